@@ -1,0 +1,32 @@
+"""What a benchmark returns, and how it times things."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One target. `ratio` is always better when higher: reference over ours, or a limit over the figure."""
+
+    name: str
+    ratio: float
+    target: float
+    ours: str
+    reference: str
+    # The accuracy and other conditions that make the ratio fair, in words, and whether each held.
+    conditions: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def met(self) -> bool:
+        return self.ratio >= self.target and all(self.conditions.values())
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    """The result of `work`, and the seconds it took."""
+    started = time.perf_counter()
+    result = work()
+    return result, time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""The Euvolem web application."""

@@ -1,0 +1,1 @@
+"""A simulated dialysis unit, for the demo, the tests and the benchmarks."""

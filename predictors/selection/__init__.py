@@ -1,0 +1,1 @@
+"""Feature selection. The optimisers take a fitness callable and know nothing of the model."""
