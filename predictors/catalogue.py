@@ -1,0 +1,76 @@
+"""The families, described without importing them, so that the web process stays light."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from predictors.family import Family
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    title: str
+    question: str
+    needs: str
+    # The kinds of record that it is given, beside patients, sessions and outcomes.
+    reads: tuple[str, ...]
+    # Whether it needs every machine reading, or only those with a cuff pressure.
+    machine_feed: bool = False
+    # Whether a patient can have a model of their own.
+    personal: bool = False
+    # Whether it has something to say before any model is approved.
+    works_untrained: bool = False
+    # Whether only nephrologists may see it.
+    prognosis: bool = False
+
+    def load(self) -> "Family":
+        return cast("Family", import_module(f"predictors.families.{self.name.replace('-', '_')}"))
+
+
+FAMILIES = {
+    entry.name: entry
+    for entry in (
+        Entry(
+            "hydration",
+            "Hydration",
+            "How overhydrated is the patient now, and at the end of the session?",
+            "Repeated BCM measurements. A personal model needs 40, on at least 8 days.",
+            reads=("bcm",),
+            personal=True,
+            works_untrained=True,
+        ),
+        Entry(
+            "dry-weight",
+            "Dry weight",
+            "What dry weight do similar patients have?",
+            "Dry weights, and sessions with pre-dialysis weights.",
+            reads=("bcm", "dry_weights", "readings"),
+        ),
+        Entry(
+            "mortality",
+            "Mortality",
+            "What is the patient's risk of death within 1, 2 and 5 years?",
+            "Outcomes with at least 30 deaths. Lab results make it sharper.",
+            reads=("labs",),
+            works_untrained=True,
+            prognosis=True,
+        ),
+        Entry(
+            "idh-pre",
+            "Hypotension before a session",
+            "Who needs closer watch today?",
+            "Sessions with a pre-dialysis pressure, and the cuff readings taken during them.",
+            reads=("readings", "labs", "dry_weights"),
+        ),
+        Entry(
+            "idh-live",
+            "Hypotension during a session",
+            "Will the pressure be low in ten minutes?",
+            "Sessions and their cuff readings. A machine feed makes it sharper.",
+            reads=("readings",),
+            machine_feed=True,
+        ),
+    )
+}

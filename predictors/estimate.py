@@ -1,0 +1,43 @@
+"""What a model says about one patient at one moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A predicted value with its interval. The unit "%" marks a probability, held from 0 to 1."""
+
+    label: str
+    value: float
+    unit: str
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    code: str
+    label: str
+    value: float | None
+    unit: str = ""
+    measured: date | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Either `values`, with the headline first, or a `refusal` that says why there are none."""
+
+    patient_id: str
+    at: datetime
+    values: dict[str, Quantity] = field(default_factory=dict)
+    refusal: str = ""
+    # What the baseline says of the headline value, on the same scale.
+    baseline: float | None = None
+    inputs: Sequence[Input] = ()
+    # The main reasons in plain words, worded as association.
+    reasons: Sequence[str] = ()
+    # What is particular to the family: a tier, a risk group, what-if curves.
+    details: dict[str, Any] = field(default_factory=dict)

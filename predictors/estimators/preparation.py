@@ -1,0 +1,56 @@
+"""From a frame with gaps to a matrix that an estimator can take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from predictors.storage import storable
+
+
+def matrix(rows: pl.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Floats, with NaN for what is missing."""
+    if not columns:
+        return np.empty((len(rows), 0))
+    return rows.select(pl.col(columns).cast(pl.Float64)).to_numpy()
+
+
+@storable("preparation")
+@dataclass(frozen=True)
+class Preparation:
+    """The columns that a training part can support, with its medians, means, SDs and ranges."""
+
+    columns: list[str]
+    # Why each other column was left out, for the report.
+    left_out: dict[str, str]
+    median: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, columns: Sequence[str], least_present: float = 0.5) -> Self:
+        left_out = {}
+        for name, values in zip(columns, matrix(rows, columns).T, strict=True):
+            present = values[~np.isnan(values)]
+            if not len(present):
+                left_out[name] = "not recorded"
+            elif len(present) < least_present * len(values):
+                left_out[name] = "too seldom recorded"
+            elif np.ptp(present) < 1e-9:
+                left_out[name] = "constant"
+        kept = [name for name in columns if name not in left_out]
+        values = matrix(rows, kept)
+        median = np.array([np.nanmedian(column) for column in values.T])
+        filled = np.where(np.isnan(values), median, values)
+        return cls(kept, left_out, median, filled.mean(0), filled.std(0), filled.min(0), filled.max(0))
+
+    def imputed(self, rows: pl.DataFrame) -> np.ndarray:
+        values = matrix(rows, self.columns)
+        return np.where(np.isnan(values), self.median, values)
+
+    def standardised(self, rows: pl.DataFrame) -> np.ndarray:
+        return (self.imputed(rows) - self.mean) / self.scale

@@ -1,0 +1,122 @@
+"""What a family of models must provide. `evaluation.train` drives all of them the same way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+import numpy as np
+import polars as pl
+
+from predictors.estimate import Estimate
+from predictors.history import History
+from predictors.report import Report
+
+BASELINE = "baseline"
+
+# Row numbers to train on, and to test on.
+Split = tuple[np.ndarray, np.ndarray]
+
+
+class CannotTrain(Exception):
+    """The data or the options do not allow a model. The message says what is needed, and names no patient."""
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str | None = None
+    compare: bool = False
+    protocol: Literal["default", "published"] = "default"
+    # The history holds one patient, who is to have a model of their own.
+    personal: bool = False
+    seed: int = 0
+
+
+class Model(Protocol):
+    """A fitted model. One that can be deployed is `storage.storable`."""
+
+    def predict(self, rows: pl.DataFrame) -> np.ndarray:
+        """A value, or a row of values, for each row of features. It never reads the outcome columns."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    # Imputing, scaling, selection, tuning and calibration all happen in here, on the rows given.
+    fit: Callable[[pl.DataFrame], Model]
+    # A contender competes to be proposed. An alternative runs when `method` names it, and a comparator,
+    # which cannot be stored, never serves. `compare` scores both. The baseline is scored whatever its role.
+    role: Literal["contender", "alternative", "comparator"] = "contender"
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: np.ndarray
+    test: np.ndarray
+    # The method chosen inside this fold's training part, with each contender's loss there.
+    method: str
+    validation: dict[str, float]
+    models: dict[str, Model]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Every method's predictions for rows that it never saw."""
+
+    history: History
+    examples: pl.DataFrame
+    options: Options
+    candidates: dict[str, Candidate]
+    folds: Sequence[Fold]
+    # The folds' test rows, one after another, with a `fold` column. The arrays below follow its order.
+    held_out: pl.DataFrame
+    predicted: dict[str, np.ndarray]
+    # From each fold's own choice of method: the honest score of the whole procedure.
+    proposed: np.ndarray
+    # The method that will serve.
+    method: str
+
+    def refit(self) -> Model:
+        return self.candidates[self.method].fit(self.examples)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    # The model that will serve: refitted on all the examples or the very one scored, as suits the family.
+    model: Model
+    report: Report
+    # The held-out predictions behind the report, in the columns that `train --predictions` writes.
+    predictions: pl.DataFrame
+
+
+class Family(Protocol):
+    """A package with these names. `moments` is a frame of `patient_id` and `at`."""
+
+    # The columns of `examples` that hold what is to be predicted.
+    OUTCOME: tuple[str, ...]
+
+    def features(self, history: History, moments: pl.DataFrame) -> pl.DataFrame:
+        """The moments, in order, with inputs from what was known at each. It serves training and predicting."""
+
+    def examples(self, history: History, options: Options) -> pl.DataFrame:
+        """Features with their outcomes. Raises CannotTrain where there are too few."""
+
+    def split(self, examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
+        """The hold-out or folds. An `inner` split, of a training part, chooses among the contenders."""
+
+    def candidates(self, options: Options) -> dict[str, Candidate]:
+        """Every method by name, BASELINE among them. Of equally good contenders, the first wins."""
+
+    def loss(self, rows: pl.DataFrame, predicted: np.ndarray) -> float:
+        """How bad these predictions are; lower is better."""
+
+    def assess(self, trial: Trial) -> Assessment: ...
+
+    def moments(self, history: History, now: datetime) -> pl.DataFrame:
+        """When to predict after new data arrive: at most one moment a patient, none later than `now`."""
+
+    def estimate(self, model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+        """One for each moment, in order. The model is None only for a family that works untrained."""
+
+    def observed(self, history: History, moments: pl.DataFrame) -> pl.Series:
+        """What the headline value turned out to be (0 or 1 for a probability); null where not yet known."""

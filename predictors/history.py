@@ -1,0 +1,124 @@
+"""What is on record for a group of patients: the one input of every model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from predictors.kinds import CLOSING_COLUMNS, KINDS, SPECTRUM_COLUMN
+from predictors.variables import Variable
+
+
+def dtype(variable: Variable, time_zone: str) -> pl.DataType:
+    match variable.type:
+        case "number":
+            return pl.Float64()
+        case "flag":
+            return pl.Boolean()
+        case "date":
+            return pl.Date()
+        case "time":
+            return pl.Datetime("us", time_zone)
+        case _:
+            return pl.String()
+
+
+def conform(kind: str, frame: pl.DataFrame | None, time_zone: str) -> pl.DataFrame:
+    """The frame with every column of its kind, in the kind's types and in key order. Absent columns are null."""
+    frame = pl.DataFrame() if frame is None else frame
+    columns = []
+    for variable in KINDS[kind].variables:
+        wanted, found = dtype(variable, time_zone), frame.schema.get(variable.code)
+        column = pl.col(variable.code)
+        if found is None:
+            column = pl.repeat(None, pl.len(), dtype=wanted)
+        elif variable.type == "time" and getattr(found, "time_zone", None):
+            column = column.dt.convert_time_zone(time_zone)
+        elif variable.type == "time":
+            column = column.cast(pl.Datetime).dt.replace_time_zone(time_zone, ambiguous="earliest")
+        columns.append(column.cast(wanted).alias(variable.code))
+    return frame.select(*columns, pl.col(SPECTRUM_COLUMN).cast(pl.Float64)).sort(KINDS[kind].key)
+
+
+@dataclass(frozen=True)
+class History:
+    """A frame for each kind of record, in stored units, sorted by patient and then time.
+
+    Times are aware and in `time_zone`, so `.dt.date()` is the ward's day and a difference is real elapsed
+    time. Failed BCM measurements and lab results with no number are left out.
+    """
+
+    patients: pl.DataFrame
+    sessions: pl.DataFrame
+    readings: pl.DataFrame
+    labs: pl.DataFrame
+    bcm: pl.DataFrame
+    dry_weights: pl.DataFrame
+    outcomes: pl.DataFrame
+    time_zone: str
+
+    @classmethod
+    def of(cls, tables: Mapping[str, pl.DataFrame], time_zone: str = "UTC") -> Self:
+        return cls(
+            **{kind: conform(kind, tables.get(kind), time_zone) for kind in KINDS}, time_zone=time_zone
+        )
+
+    @classmethod
+    def read(cls, folder: str | Path, time_zone: str = "UTC") -> Self:
+        """Read KIND.csv files, as `export_data` writes them. Untidy files need the application's importer."""
+        tables = {}
+        for kind in KINDS.values():
+            if (path := Path(folder, f"{kind.name}.csv")).exists():
+                text = pl.read_csv(path, infer_schema=False)
+                tables[kind.name] = text.with_columns(
+                    _parsed(text[variable.code], variable)
+                    for variable in kind.variables
+                    if variable.code in text
+                )
+        if "labs" in tables:
+            tables["labs"] = tables["labs"].drop_nulls("value")
+        return cls.of(tables, time_zone)
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {kind: getattr(self, kind) for kind in KINDS}
+
+    def only(self, patient_ids: Collection[str]) -> Self:
+        wanted = pl.col("patient_id").is_in(list(patient_ids))
+        return self.of({kind: frame.filter(wanted) for kind, frame in self.tables.items()}, self.time_zone)
+
+    def until(self, at: datetime) -> Self:
+        """What was known at that time. A session then running has no closing values yet."""
+        moment = self.moment(at)
+        known = self.tables
+        for kind in KINDS.values():
+            if kind.dated_by:
+                limit = moment.dt.date() if known[kind.name].schema[kind.dated_by] == pl.Date else moment
+                known[kind.name] = known[kind.name].filter(pl.col(kind.dated_by) <= limit)
+        over = (pl.col("ended_at") <= moment).fill_null(True)
+        sessions = known["sessions"].with_columns(pl.when(over).then(pl.col(CLOSING_COLUMNS)))
+        return replace(self.of(known, self.time_zone), sessions=sessions)
+
+    def moment(self, at: datetime) -> pl.Expr:
+        return pl.lit(at).dt.convert_time_zone(self.time_zone).dt.cast_time_unit("us")
+
+    def everyone_at(self, at: datetime) -> pl.DataFrame:
+        """Moments (`patient_id`, `at`) that put every patient at one time."""
+        return self.patients.select("patient_id").with_columns(at=self.moment(at))
+
+
+def _parsed(text: pl.Series, variable: Variable) -> pl.Series:
+    match variable.type:
+        case "number":
+            return text.str.strip_chars_start("<>").cast(pl.Float64, strict=variable.code != "value")
+        case "flag":
+            return text == "yes"
+        case "date":
+            return text.str.to_date()
+        case "time" if text.null_count() < len(text):
+            return text.str.to_datetime()
+        case _:
+            return text

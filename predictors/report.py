@@ -1,0 +1,102 @@
+"""A model's report as plain data: sentences, tables and charts that a page or a notebook can draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Mark = Literal["points", "line", "line+points", "steps", "bars", "ticks"]
+# Where a value comes from decides how it is drawn. A series with no role takes the next group's style.
+Role = Literal["measured", "calculated", "predicted", "prescribed", "baseline", "alert", ""]
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    range: tuple[Any, Any] | None = None
+    log: bool = False
+    percent: bool = False
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values are numbers, dates, times or category names, in a list or an array; None or NaN is a gap."""
+
+    name: str
+    x: Any
+    y: Any
+    mark: Mark = "points"
+    role: Role = ""
+    # An interval: a band around a line, or whiskers on points. It runs along x where y holds names.
+    low: Any = None
+    high: Any = None
+    # Series of one group share a colour and one legend entry, such as a curve and its censor marks.
+    group: str = ""
+    # Which of the chart's stacked panels, counted from the top.
+    panel: int = 0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A labelled reference line at one x or one y."""
+
+    label: str
+    x: Any = None
+    y: float | None = None
+    panel: int = 0
+
+
+@dataclass(frozen=True)
+class Zone:
+    """A shaded reference range. An end left as None runs to the edge."""
+
+    label: str
+    x: tuple[Any, Any] | None = None
+    y: tuple[float, float] | None = None
+    panel: int = 0
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x: Axis
+    # Several axes give stacked panels over the one x axis.
+    y: Axis | Sequence[Axis]
+    series: Sequence[Series]
+    rules: Sequence[Rule] = ()
+    zones: Sequence[Zone] = ()
+    note: str = ""
+    # A name that other pages can find the chart by.
+    key: str = ""
+    kind: Literal["chart"] = "chart"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are already formatted, and the first names the row."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    key: str = ""
+    kind: Literal["table"] = "table"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Chart]
+
+
+@dataclass(frozen=True)
+class Report:
+    # How good the model is beside its baseline, in one plain sentence.
+    summary: str
+    # True only where the held-out interval shows it.
+    beats_baseline: bool
+    held_out: dict[str, float]
+    baseline: dict[str, float]
+    # In TRIPOD+AI's order: data, method, performance, limits.
+    sections: Sequence[Section]
+    # Figures that pages compute from, such as out-of-fold risk groups or alert rates by threshold.
+    details: dict[str, Any] = field(default_factory=dict)
