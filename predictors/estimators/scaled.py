@@ -1,0 +1,80 @@
+"""The base of the fluid regressors, and the simplest of them."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from predictors.estimators.tuning import Floats, Setting
+
+
+class ScaledRegressor(RegressorMixin, BaseEstimator):
+    """Standardises the inputs and centres the target, so that no penalty depends on a unit of measure.
+
+    Subclasses see only scaled values, and keep what they learn in plain arrays.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """`X` is (rows, features) with no gaps; `y` is (rows,)."""
+        inputs, target = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
+        self.mean_, self.scale_ = _moments(inputs)
+        self.intercept_ = float(target.mean())
+        self._fit((inputs - self.mean_) / self.scale_, target - self.intercept_)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        inputs = validate_data(self, X, reset=False, dtype=np.float64)
+        return self.intercept_ + self._predict((inputs - self.mean_) / self.scale_)
+
+    def predict_settings(self, settings: list[Setting], X: Floats, y: Floats, X_new: Floats) -> Floats:
+        """What this estimator would predict for `X_new` under each setting, as (settings, new rows)."""
+        mean, scale = _moments(X)
+        variants = [type(self)(**{**self.get_params(), **setting}) for setting in settings]
+        return y.mean() + np.asarray(
+            self._predict_variants(variants, (X - mean) / scale, y - y.mean(), (X_new - mean) / scale)
+        )
+
+    def _fit(self, X: Floats, y: Floats) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _predict_variants(self, variants: list[Self], X: Floats, y: Floats, X_new: Floats) -> list[Floats]:
+        for variant in variants:
+            variant._fit(X, y)
+        return [variant._predict(X_new) for variant in variants]
+
+
+class RidgeRegressor(ScaledRegressor):
+    """Ridge regression; `alpha=0` is ordinary least squares."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def _fit(self, X: Floats, y: Floats) -> None:
+        self.coef_ = np.linalg.lstsq(X.T @ X + self.alpha * np.eye(X.shape[1]), X.T @ y)[0]
+
+    def _predict(self, X: Floats) -> Floats:
+        return X @ self.coef_
+
+
+def rbf(rows: Floats, columns: Floats, gamma: float) -> Floats:
+    """exp(−γ‖a − b‖²) for every pair, in one buffer."""
+    kernel = (2 * gamma * rows) @ columns.T
+    kernel -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
+    kernel -= gamma * np.einsum("ij,ij->i", columns, columns)
+    return np.exp(kernel, out=kernel)
+
+
+def at_most(limit: int, count: int) -> slice:
+    """Evenly spaced rows, no more than `limit` of `count`: a bound on work that is quadratic in the rows."""
+    return slice(None, None, -(-count // limit))
+
+
+def _moments(X: Floats) -> tuple[Floats, Floats]:
+    # A constant column's standard deviation is rounding error, not zero; dividing by it would amplify noise.
+    return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 1e-9, X.std(axis=0), 1.0)

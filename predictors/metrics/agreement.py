@@ -1,0 +1,129 @@
+"""How closely predictions agree with measurements: errors, Bland-Altman limits, the folded distribution."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+LIMIT_Z = 1.96
+
+
+def differences(observed: ArrayLike, predicted: ArrayLike, *, percent: bool = False) -> Floats:
+    """Predicted minus observed, in their own unit or as a percentage of the observed value."""
+    truth, guess = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
+    if truth.shape != guess.shape or truth.size == 0:
+        raise ValueError("Agreement needs one prediction for each observation, and at least one of each.")
+    return 100 * (guess - truth) / truth if percent else guess - truth
+
+
+def rmse(observed: ArrayLike, predicted: ArrayLike) -> float:
+    return float(np.sqrt(np.mean(differences(observed, predicted) ** 2)))
+
+
+def error_summary(observed: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
+    """`rmse`, `mae`, `mape` (per cent), `r` and `r2`. A figure undefined on these rows is left out."""
+    truth, guess = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
+    errors = differences(truth, guess)
+    summary = {"rmse": rmse(truth, guess), "mae": float(np.mean(np.abs(errors)))}
+    if (nonzero := truth != 0).any():
+        summary["mape"] = float(100 * np.mean(np.abs(errors[nonzero] / truth[nonzero])))
+    if np.ptp(truth) > 0:
+        summary["r2"] = float(1 - np.mean(errors**2) / np.var(truth))
+        if np.ptp(guess) > 0:
+            summary["r"] = float(np.corrcoef(truth, guess)[0, 1])
+    return summary
+
+
+@dataclass(frozen=True)
+class BlandAltman:
+    bias: float
+    sd: float
+    bias_interval: tuple[float, float]
+    limits: tuple[float, float]
+    outside: int
+    count: int
+
+
+def bland_altman(errors: ArrayLike, groups: ArrayLike | None = None) -> BlandAltman:
+    """Bias and 95% limits of agreement of `errors`, as `differences` gives them.
+
+    Rows that share a label in `groups` are repeated measurements. The variance is then the sum of its
+    between-group and within-group parts from a one-way analysis of variance (Bland and Altman 2007, for a
+    true value that varies), and the bias is no more certain than the number of groups allows.
+    """
+    from scipy.special import stdtrit  # here, so that a page can use this module's types without SciPy
+
+    error = np.asarray(errors, dtype=float)
+    count = len(error)
+    if count < 2:
+        raise ValueError("Limits of agreement need at least two measurements.")
+    member = _group_numbers(groups, count)
+    sizes = np.bincount(member)
+    bias = float(error.mean())
+    means = np.bincount(member, error) / sizes
+    within = float(np.sum((error - means[member]) ** 2)) / max(count - len(sizes), 1)
+    between_square = float(sizes @ (means - bias) ** 2) / (len(sizes) - 1)
+    typical_size = (count**2 - sizes @ sizes) / ((len(sizes) - 1) * count)
+    between = max(0.0, float((between_square - within) / typical_size))
+    sd = math.sqrt(between + within)
+    bias_variance = between * (sizes @ sizes) / count**2 + within / count
+    margin = float(stdtrit(len(sizes) - 1, 0.975)) * math.sqrt(bias_variance)
+    return BlandAltman(
+        bias=bias,
+        sd=sd,
+        bias_interval=(bias - margin, bias + margin),
+        limits=(bias - LIMIT_Z * sd, bias + LIMIT_Z * sd),
+        outside=int(np.sum(np.abs(error - bias) > LIMIT_Z * sd)),
+        count=count,
+    )
+
+
+def folded_distribution(errors: ArrayLike) -> tuple[Floats, Floats]:
+    """The mountain plot: sorted errors, and their percentiles folded over at the median."""
+    ordered = np.sort(np.asarray(errors, dtype=float))
+    percentile = 100 * np.arange(1, len(ordered) + 1) / (len(ordered) + 1)
+    return ordered, np.minimum(percentile, 100 - percentile)
+
+
+def rmse_draws(
+    errors: ArrayLike, groups: ArrayLike | None = None, *, seed: int = 0, draws: int = 1000
+) -> Floats:
+    """RMSE over bootstrap resamples of whole groups.
+
+    One seed gives the same resamples for any errors of the same rows, so subtracting two methods' draws
+    gives the distribution of their paired difference.
+    """
+    error = np.asarray(errors, dtype=float)
+    member = _group_numbers(groups, len(error))
+    squares, sizes = np.bincount(member, error**2), np.bincount(member)
+    random = np.random.default_rng(seed)
+    picks = (random.integers(len(sizes), size=len(sizes)) for _ in range(draws))
+    return np.sqrt([squares[pick].sum() / sizes[pick].sum() for pick in picks])
+
+
+def central_interval(draws: ArrayLike) -> tuple[float, float]:
+    low, high = np.percentile(np.asarray(draws, dtype=float), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def conformal_half_width(errors: ArrayLike, coverage: float = 0.9) -> float:
+    """The half-width that covers a new error at the stated rate, from errors on rows a model never saw."""
+    sizes = np.sort(np.abs(np.asarray(errors, dtype=float)))
+    rank = (len(sizes) + 1) * coverage
+    if rank <= len(sizes):
+        return float(np.interp(rank, np.arange(1, len(sizes) + 1), sizes))
+    # Too few errors to reach that rank: never narrower than the largest seen, nor than a normal tail.
+    return float(max(sizes[-1], NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(np.mean(sizes**2))))
+
+
+def _group_numbers(groups: ArrayLike | None, count: int) -> NDArray[np.intp]:
+    """Each row's group, from 0. With no groups, or only one, every row stands alone."""
+    if groups is not None:
+        member = np.unique(np.asarray(groups), return_inverse=True)[1]
+        if member.max() > 0:
+            return member
+    return np.arange(count)
