@@ -1,0 +1,48 @@
+"""The three definitions of intradialytic hypotension, for models, summaries and plots alike."""
+
+import polars as pl
+
+DEFINITIONS = {
+    "fall20": "Systolic fall of 20 mmHg or more",
+    "nadir90": "Systolic under 90 mmHg (lower in children)",
+    "fall20_map10": "Systolic fall of 20 or MAP fall of 10 mmHg or more",
+}
+ADULT_NADIR_LIMIT = 90
+SYSTOLIC_FALL = 20
+MAP_FALL = 10
+
+
+def age_in_years(birth_date: pl.Expr, at: pl.Expr) -> pl.Expr:
+    """Completed years, so that a child's limit changes on the birthday."""
+
+    def as_digits(day: pl.Expr) -> pl.Expr:
+        return day.dt.year() * 10_000 + day.dt.month().cast(pl.Int32) * 100 + day.dt.day()
+
+    return (as_digits(at) - as_digits(birth_date)) // 10_000
+
+
+def nadir_limit(age: pl.Expr, adult_limit: float = ADULT_NADIR_LIMIT) -> pl.Expr:
+    """The systolic under which a patient is hypotensive: 70 + 2 × age up to ten, the adult limit after."""
+    child_limit = pl.min_horizontal(70 + 2 * age.clip(lower_bound=0), adult_limit)
+    return pl.when(age <= 10).then(child_limit).otherwise(adult_limit).cast(pl.Float64)
+
+
+def mean_pressure(sbp: pl.Expr, dbp: pl.Expr) -> pl.Expr:
+    return (sbp + 2 * dbp) / 3
+
+
+def events(sbp: str = "sbp", map: str = "map") -> list[pl.Expr]:
+    """One Boolean column for each definition; null where the pressures it needs were not recorded.
+
+    `sbp` and `map` name a reading's columns or a session's lowest values. The frame also needs `pre_sbp`,
+    `pre_map` and `nadir_limit`.
+    """
+    # Rounded because a MAP is in thirds, and a fall of exactly 10 must not come out as 9.999….
+    systolic_fell = (pl.col("pre_sbp") - pl.col(sbp)).round(6) >= SYSTOLIC_FALL
+    map_fell = (pl.col("pre_map") - pl.col(map)).round(6) >= MAP_FALL
+    return [
+        systolic_fell.alias("fall20"),
+        (pl.col(sbp) < pl.col("nadir_limit")).alias("nadir90"),
+        # Without a MAP only the events could be labelled, and every rate would read 100%.
+        pl.when(map_fell.is_not_null()).then(systolic_fell | map_fell).alias("fall20_map10"),
+    ]

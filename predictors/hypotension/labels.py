@@ -1,0 +1,105 @@
+"""Readings joined to their sessions, and the definitions applied to both.
+
+Frames have the import files' columns and aware timestamps in one zone. Of `sessions`, these functions read
+`patient_id, started_at, ended_at, pre_sbp, pre_dbp`; of `readings`, `patient_id, measured_at, sbp, dbp, map`;
+of `patients`, `patient_id, birth_date`. Other columns pass through.
+"""
+
+from datetime import timedelta
+
+import polars as pl
+
+from predictors.hypotension.definitions import (
+    ADULT_NADIR_LIMIT,
+    age_in_years,
+    events,
+    mean_pressure,
+    nadir_limit,
+)
+
+SESSION_KEY = ["patient_id", "started_at"]
+# How long a session with no recorded end goes on collecting readings; nocturnal dialysis fits.
+LONGEST_OPEN_SESSION = timedelta(hours=12)
+
+
+def label_readings(
+    sessions: pl.DataFrame,
+    readings: pl.DataFrame,
+    patients: pl.DataFrame,
+    adult_limit: float = ADULT_NADIR_LIMIT,
+) -> pl.DataFrame:
+    """The readings that a session covers, ends included, in order of patient and time.
+
+    Adds `started_at, minutes, pre_sbp, pre_map, nadir_limit` and a column for each definition, and fills a
+    missing `map` from the cuff pressures. A row of machine values alone is kept, with null labels.
+    """
+    return _covered(_with_references(sessions, patients, adult_limit), readings).with_columns(
+        *events(), minutes=(pl.col("measured_at") - pl.col("started_at")).dt.total_seconds() / 60
+    )
+
+
+def label_sessions(
+    sessions: pl.DataFrame,
+    readings: pl.DataFrame,
+    patients: pl.DataFrame,
+    adult_limit: float = ADULT_NADIR_LIMIT,
+) -> pl.DataFrame:
+    """Every session, in order of patient and time. One with no cuff reading has null labels.
+
+    Adds `pre_map, nadir_limit, closed_at, cuff_readings, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
+    column for each definition. After `closed_at` no reading can join the session.
+    """
+    sessions = _with_references(sessions, patients, adult_limit)
+    cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map").filter(
+        pl.col("sbp").is_not_null() | pl.col("map").is_not_null()
+    )
+    lowest = (
+        _covered(sessions, cuff)
+        .group_by(SESSION_KEY)
+        .agg(
+            cuff_readings=pl.col("sbp").count(),
+            nadir_sbp=pl.col("sbp").min(),
+            nadir_map=pl.col("map").min(),
+            mean_sbp=pl.col("sbp").mean(),
+        )
+    )
+    return sessions.join(lowest, on=SESSION_KEY, how="left", maintain_order="left").with_columns(
+        *events("nadir_sbp", "nadir_map"),
+        pl.col("cuff_readings").fill_null(0),
+        largest_fall=pl.col("pre_sbp") - pl.col("nadir_sbp"),
+    )
+
+
+def _with_references(sessions: pl.DataFrame, patients: pl.DataFrame, adult_limit: float) -> pl.DataFrame:
+    """Sessions with what their readings are judged against."""
+    started = pl.col("started_at")
+    ended = pl.col("ended_at").cast(sessions.schema["started_at"]).fill_null(started + LONGEST_OPEN_SESSION)
+    born = pl.col("patient_id").replace_strict(
+        patients["patient_id"], patients["birth_date"], default=None, return_dtype=pl.Date
+    )
+    return (
+        sessions.sort(SESSION_KEY)
+        .cast({"pre_sbp": pl.Float64, "pre_dbp": pl.Float64})
+        .with_columns(
+            pre_map=mean_pressure(pl.col("pre_sbp"), pl.col("pre_dbp")),
+            nadir_limit=nadir_limit(age_in_years(born, started), adult_limit),
+            closed_at=pl.min_horizontal(ended, started.shift(-1).over("patient_id")),
+        )
+    )
+
+
+def _covered(sessions: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
+    return (
+        readings.cast({"sbp": pl.Float64, "dbp": pl.Float64, "map": pl.Float64})
+        .sort("patient_id", "measured_at")
+        .join_asof(
+            sessions.select(*SESSION_KEY, "closed_at", "pre_sbp", "pre_map", "nadir_limit"),
+            left_on="measured_at",
+            right_on="started_at",
+            by="patient_id",
+            check_sortedness=False,
+        )
+        .filter(pl.col("measured_at") <= pl.col("closed_at"))
+        .drop("closed_at")
+        .with_columns(pl.col("map").fill_null(mean_pressure(pl.col("sbp"), pl.col("dbp"))))
+    )
