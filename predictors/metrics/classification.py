@@ -1,0 +1,192 @@
+"""Scores for a yes-or-no outcome, their intervals, and paired comparisons of two models on the same rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit, ndtr, ndtri
+
+Floats = NDArray[np.float64]
+Z95 = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure and its 95% interval; a difference also has a two-sided p-value. NaN where undefined."""
+
+    value: float
+    low: float
+    high: float
+    p: float | None = None
+
+
+class Ranking:
+    """Rows grouped by distinct score, highest first. Sorted once, since a resample only reweights them."""
+
+    def __init__(self, observed: ArrayLike, score: ArrayLike) -> None:
+        self.event = np.asarray(observed, dtype=bool)
+        negated, self.level = np.unique(-np.asarray(score, dtype=float), return_inverse=True)
+        if np.isnan(negated).any():
+            raise ValueError("A score is missing, so the rows cannot be ranked.")
+        self.thresholds = -negated
+        self._cell = 2 * self.level + self.event
+
+    def counts(self, weights: NDArray | None = None) -> tuple[Floats, Floats]:
+        """Events and non-events at each score."""
+        cells = np.bincount(self._cell, weights, minlength=2 * len(self.thresholds)).astype(float)
+        return cells[1::2], cells[::2]
+
+    def auroc(self, weights: NDArray | None = None) -> float:
+        events, others = self.counts(weights)
+        pairs = events.sum() * others.sum()
+        return float(others @ (events.cumsum() - events / 2) / pairs) if pairs else np.nan
+
+    def auprc(self, weights: NDArray | None = None) -> float:
+        events, others = self.counts(weights)
+        precision = events.cumsum() / np.maximum((events + others).cumsum(), 1e-12)
+        return float(events @ precision / events.sum()) if events.any() else np.nan
+
+    def placements(self) -> tuple[Floats, Floats]:
+        """The share of non-events below each event, and of events above each non-event."""
+        events, others = self.counts()
+        below = 1 - (others.cumsum() - others / 2) / others.sum()
+        above = (events.cumsum() - events / 2) / events.sum()
+        return below[self.level[self.event]], above[self.level[~self.event]]
+
+
+def auroc(observed: ArrayLike, score: ArrayLike) -> float:
+    return Ranking(observed, score).auroc()
+
+
+def auprc(observed: ArrayLike, score: ArrayLike) -> float:
+    """Average precision: the step-wise area, without interpolation."""
+    return Ranking(observed, score).auprc()
+
+
+def brier(observed: ArrayLike, probability: ArrayLike) -> float:
+    return float(np.mean((np.asarray(probability) - np.asarray(observed, dtype=float)) ** 2))
+
+
+def log_odds(probability: ArrayLike) -> Floats:
+    return logit(np.clip(np.asarray(probability, dtype=float), 1e-6, 1 - 1e-6))
+
+
+def logistic_line(observed: ArrayLike, margin: ArrayLike, slope_prior: float = 0.0) -> tuple[Floats, Floats]:
+    """Intercept and slope of the logistic regression on `margin`, and their covariance.
+
+    `slope_prior` is the precision of a normal prior that holds the slope near 1 when events are few.
+    """
+    outcome = np.asarray(observed, dtype=float)
+    design = np.column_stack([np.ones(len(outcome)), np.asarray(margin, dtype=float)])
+    prior = np.diag([1e-9, slope_prior + 1e-9])
+    # From a flat line Newton's steps approach the optimum from inside, and do not overshoot.
+    line = np.zeros(2)
+    for _ in range(50):
+        fitted = expit(design @ line)
+        covariance = np.linalg.inv((design.T * (fitted * (1 - fitted))) @ design + prior)
+        step = covariance @ (design.T @ (outcome - fitted) - prior @ (line - [0, 1]))
+        line += step
+        if np.abs(step).max() < 1e-8:
+            break
+    return line, covariance
+
+
+def calibration_slope(observed: ArrayLike, probability: ArrayLike) -> Interval:
+    """1 is ideal; under 1, the probabilities are too extreme. Wald interval."""
+    margin = log_odds(probability)
+    if len(np.unique(np.asarray(observed))) < 2 or np.ptp(margin) == 0:
+        return Interval(np.nan, np.nan, np.nan)
+    line, covariance = logistic_line(observed, margin)
+    slope, half = float(line[1]), Z95 * float(np.sqrt(covariance[1, 1]))
+    return Interval(slope, slope - half, slope + half)
+
+
+def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = None) -> Interval:
+    """AUROC, or its paired gain over `against`, by DeLong, DeLong and Clarke-Pearson (1988).
+
+    Treats rows as independent; `bootstrap` with `groups` does not.
+    """
+    ranking = Ranking(observed, score)
+    if min(ranking.event.sum(), (~ranking.event).sum()) < 2:
+        value = ranking.auroc() - (0 if against is None else auroc(observed, against))
+        return Interval(value, np.nan, np.nan, None if against is None else np.nan)
+    events, others = ranking.placements()
+    if against is not None:
+        their_events, their_others = Ranking(observed, against).placements()
+        events, others = events - their_events, others - their_others
+    value = float(events.mean())
+    error = float(np.sqrt(events.var(ddof=1) / len(events) + others.var(ddof=1) / len(others)))
+    low, high = value - Z95 * error, value + Z95 * error
+    if against is None:
+        return Interval(value, max(low, 0.0), min(high, 1.0))
+    return Interval(value, low, high, float(2 * ndtr(-abs(value) / error)) if error else float(value == 0))
+
+
+def bootstrap(
+    metric: Literal["auroc", "auprc"],
+    observed: ArrayLike,
+    score: ArrayLike,
+    against: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    resamples: int = 500,
+    seed: int = 0,
+) -> Interval:
+    """A metric, or its paired gain over `against`, with a percentile interval.
+
+    With `groups` (patients, or sessions), each group's rows are drawn together.
+    """
+    ours = Ranking(observed, score)
+    theirs = None if against is None else Ranking(observed, against)
+    measure = getattr(Ranking, metric)
+
+    def statistic(weights: NDArray | None) -> float:
+        return measure(ours, weights) - (measure(theirs, weights) if theirs else 0.0)
+
+    group = np.arange(len(ours.event)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    draws = np.array([statistic(weights) for weights in _resamples(group, resamples, seed)])
+    draws = draws[~np.isnan(draws)]
+    if not len(draws):
+        return Interval(statistic(None), np.nan, np.nan, np.nan if theirs else None)
+    low, high = np.quantile(draws, [0.025, 0.975])
+    tail = (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1)
+    return Interval(statistic(None), float(low), float(high), float(min(1, 2 * tail)) if theirs else None)
+
+
+def _resamples(group: NDArray, resamples: int, seed: int) -> Iterator[NDArray]:
+    """How many times each row is drawn, for each resample. One group alone has nothing to resample."""
+    random = np.random.default_rng(seed)
+    count = int(group.max(initial=-1)) + 1
+    for _ in range(resamples if count > 1 else 0):
+        yield np.bincount(random.integers(count, size=count), minlength=count)[group]
+
+
+def roc_curve(observed: ArrayLike, score: ArrayLike) -> tuple[Floats, Floats]:
+    """False and true positive rates, from (0, 0)."""
+    events, others = Ranking(observed, score).counts()
+    return np.r_[0, others.cumsum() / others.sum()], np.r_[0, events.cumsum() / events.sum()]
+
+
+def precision_recall_curve(observed: ArrayLike, score: ArrayLike) -> tuple[Floats, Floats]:
+    """Recall and precision, from the highest score down."""
+    events, others = Ranking(observed, score).counts()
+    return events.cumsum() / events.sum(), events.cumsum() / (events + others).cumsum()
+
+
+def calibration_curve(observed: ArrayLike, probability: ArrayLike, bins: int = 10) -> tuple[Floats, Floats]:
+    """Mean predicted and observed risk, in groups of about equal size."""
+    predicted = np.asarray(probability, dtype=float)
+    edges = np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1])
+    _, group, sizes = np.unique(np.searchsorted(edges, predicted), return_inverse=True, return_counts=True)
+    return np.bincount(group, predicted) / sizes, np.bincount(
+        group, np.asarray(observed, dtype=float)
+    ) / sizes
+
+
+def recall_f1_precision(observed: ArrayLike, flagged: ArrayLike) -> tuple[float, float, float]:
+    """For the class marked true; 0 where there is nothing to divide by."""
+    event, flag = np.asarray(observed, dtype=bool), np.asarray(flagged, dtype=bool)
+    hits, events, flags = (int(np.count_nonzero(rows)) for rows in (event & flag, event, flag))
+    return hits / max(events, 1), 2 * hits / max(events + flags, 1), hits / max(flags, 1)
