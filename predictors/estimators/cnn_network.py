@@ -1,7 +1,7 @@
 """The network of Kim et al. (Front Med, 2022) and its training loop. Importing this module loads torch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ class Network(nn.Module):
 
     def __init__(self, channels: int, constants: int, outputs: int) -> None:
         super().__init__()
-        self.offsets = nn.Linear(constants, FILTERS[0], bias=False) if constants else None
+        self.offsets = nn.Linear(constants, FILTERS[0], bias=False)
         self.convolutions = nn.ModuleList(
             nn.Conv2d(before, after, (1, KERNEL), padding="same", bias=False)
             for before, after in zip((channels, *FILTERS), FILTERS, strict=False)
@@ -55,7 +55,7 @@ class Network(nn.Module):
         x = series.unsqueeze(1).permute(0, 3, 1, 2)
         for block, (convolve, normalise) in enumerate(zip(self.convolutions, self.norms, strict=True)):
             x = convolve(x)
-            if block == 0 and self.offsets is not None:
+            if block == 0:
                 x = x + self.offsets(constants)[:, :, None, None]
             # Rounding up keeps the last minute, the most telling one, when the length is odd.
             x = functional.avg_pool2d(functional.selu(normalise(x)), (1, 2), ceil_mode=True)
@@ -82,23 +82,24 @@ def cross_entropy(log_odds: Tensor, targets: Tensor) -> Tensor:
 
 def train(
     network: Network,
-    training: tuple[Tensor, Tensor, Tensor],
-    validation: tuple[Tensor, Tensor, Tensor] | None,
+    examples: Sequence[Tensor],
+    learn: Tensor,
+    stop: Tensor,
     *,
     epochs: int,
     patience: int,
     batch_size: int,
     learning_rate: float,
     weight_decay: float,
-    progress: Callable[[float], None],
 ) -> list[float]:
-    """Adam on a one-cycle schedule. Returns the validation loss after each epoch.
+    """Adam on a one-cycle schedule. Returns the loss on the `stop` rows after each epoch.
 
-    With validation data, training stops once that loss has not improved for `patience` epochs, and
-    the network is left with its best weights.
+    `examples` are series, constants and targets. Training stops once that loss has not improved for
+    `patience` epochs, and leaves the network with its best weights. With no such rows it runs every epoch.
     """
-    series, constants, targets = training
-    batches = math.ceil(len(series) / batch_size)
+    series, constants, targets = examples
+    validation = series[stop], constants[stop]
+    batches = math.ceil(len(learn) / batch_size)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=epochs * batches)
     losses: list[float] = []
@@ -106,16 +107,15 @@ def train(
     for epoch in range(epochs):
         network.train()
         # Batches of nearly equal size: a small last one would upset the batch norms.
-        for rows in torch.randperm(len(series)).to(series.device).tensor_split(batches):
+        for rows in learn[torch.randperm(len(learn))].tensor_split(batches):
             optimiser.zero_grad()
             log_odds = network(series.index_select(0, rows), constants.index_select(0, rows))
             cross_entropy(log_odds, targets[rows]).backward()
             optimiser.step()
             schedule.step()
-        progress((epoch + 1) / epochs)
-        if validation is None:
+        if not len(stop):
             continue
-        losses.append(cross_entropy(network.log_odds(*validation[:2]), validation[2]).item())
+        losses.append(cross_entropy(network.log_odds(*validation), targets[stop]).item())
         since_best = epoch - int(np.argmin(losses))
         if since_best == 0:
             best = network.arrays()

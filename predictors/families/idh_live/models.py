@@ -1,0 +1,221 @@
+"""The candidates. Each predicts a column for every definition, with NaN for one that it could not learn."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.model_selection import KFold
+
+from predictors.estimators.calibrated_booster import CalibratedBooster, platt
+from predictors.estimators.cnn import WindowCNN, Windows
+from predictors.estimators.preparation import Preparation, matrix
+from predictors.families.idh_live.inputs import CHANNELS, CONSTANTS, OUTCOME, WINDOW_MINUTES, window
+from predictors.hypotension.definitions import MAP_FALL, SYSTOLIC_FALL
+from predictors.storage import storable
+
+# The fewest windows with the event, and without it, from which a definition is learned.
+FEWEST_EVENTS = 15
+# A channel is used if this share of windows has it, as when only some chairs are connected.
+LEAST_PRESENT = 0.2
+NETWORKS = 3
+# Each network sees about this many windows in all, within these numbers of epochs.
+WINDOWS_SEEN = 120_000
+EPOCHS = (4, 14)
+# Standardised inputs are held within this many SDs, so that one artefact cannot swamp the rest.
+FARTHEST = 6
+
+
+def learnable(rows: pl.DataFrame) -> list[str]:
+    return [name for name in OUTCOME if min(rows[name].sum(), (~rows[name]).sum()) >= FEWEST_EVENTS]
+
+
+def closeness(definition: str) -> pl.Expr:
+    """How far the latest cuff reading is past the definition's limit, in mmHg of systolic."""
+    systolic = pl.col("sbp_fall") - SYSTOLIC_FALL
+    return {
+        "fall20": systolic,
+        "nadir90": pl.col("nadir_limit") - pl.col("sbp"),
+        "fall20_map10": pl.max_horizontal(systolic, (pl.col("map_fall") - MAP_FALL) * SYSTOLIC_FALL / MAP_FALL),
+    }[definition]
+
+
+def _by_definition(rows: pl.DataFrame, log_odds: dict[str, NDArray]) -> NDArray:
+    return np.column_stack([expit(log_odds.get(name, np.full(len(rows), np.nan))) for name in OUTCOME])
+
+
+def _labelled(rows: pl.DataFrame, definition: str) -> tuple[NDArray, NDArray]:
+    """Which rows have this definition's label, and their labels."""
+    return rows[definition].is_not_null().to_numpy(), rows[definition].drop_nulls().to_numpy()
+
+
+@storable("idh-live-inputs")
+@dataclass(frozen=True)
+class Inputs:
+    """The channels and constants that a training part supports, and their scales."""
+
+    channels: Preparation
+    constants: Preparation
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, terms: Collection[str]) -> Self:
+        return cls(
+            *(
+                Preparation.fit(rows, [name for name in names if name in terms], LEAST_PRESENT)
+                for names in (CHANNELS, CONSTANTS)
+            )
+        )
+
+    def windows(self, rows: pl.DataFrame) -> Windows:
+        scales = self.channels
+        series = np.empty((len(rows), WINDOW_MINUTES, len(scales.columns)), dtype=np.float32)
+        for position, channel in enumerate(scales.columns):
+            values = np.nan_to_num(rows[window(channel)].to_numpy(), nan=scales.median[position])
+            series[:, :, position] = (values - scales.mean[position]) / scales.scale[position]
+        constants = self.constants.standardised(rows).astype(np.float32)
+        return series.clip(-FARTHEST, FARTHEST, out=series), constants.clip(-FARTHEST, FARTHEST)
+
+    def summaries(self, rows: pl.DataFrame, *, latest: bool) -> tuple[NDArray, list[str]]:
+        """Each window's mean, SD and perhaps `latest` value, then the constants; and each column's term."""
+        columns, terms = [], []
+        for channel in self.channels.columns:
+            values = rows[window(channel)].to_numpy()
+            # Taken about the latest value, so that an unchanging window has an SD of exactly nought.
+            about = values - values[:, -1:]
+            parts = [values[:, -1] + about.mean(1), about.std(1), *([values[:, -1]] if latest else [])]
+            columns += parts
+            terms += [channel] * len(parts)
+        constants = self.constants.columns
+        return np.column_stack([*columns, matrix(rows, constants)]).astype(np.float32), terms + constants
+
+
+@storable("idh-live-baseline")
+@dataclass(frozen=True)
+class LatestReading:
+    """The latest systolic, or its fall, on a logistic curve."""
+
+    lines: dict[str, NDArray]
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame) -> Self:
+        lines = {}
+        for name in learnable(rows):
+            known, observed = _labelled(rows, name)
+            lines[name] = platt(observed, cls._score(rows, name)[known])
+        return cls(lines)
+
+    @staticmethod
+    def _score(rows: pl.DataFrame, definition: str) -> NDArray:
+        return rows.select(closeness(definition) / 10).to_series().to_numpy()
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        return _by_definition(rows, {name: a + b * self._score(rows, name) for name, (a, b) in self.lines.items()})
+
+    def contributions(self, rows: pl.DataFrame, definition: str) -> dict[str, NDArray]:
+        return {"sbp": self.lines[definition][1] * (self._score(rows, definition) + 1)}
+
+
+@storable("idh-live-networks")
+@dataclass(frozen=True)
+class Networks:
+    """The mean of three CNNs. Each is stopped by a third of the record, whose scores then calibrate them."""
+
+    inputs: Inputs
+    networks: list[WindowCNN]
+    lines: dict[str, NDArray]
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, terms: Collection[str], seed: int) -> Self:
+        inputs, definitions = Inputs.fit(rows, terms), learnable(rows)
+        series, constants = inputs.windows(rows)
+        observed = matrix(rows, OUTCOME)
+        unseen = np.empty_like(observed)
+        networks = []
+        # Rows are in order of time, so each third is a run of whole months, not a sample of minutes.
+        for number, (learn, stop) in enumerate(KFold(NETWORKS).split(observed)):
+            epochs = int(np.clip(WINDOWS_SEEN // len(learn), *EPOCHS))
+            # A small record takes smaller batches, or the network would get too few steps to learn.
+            batch_size = int(np.clip(len(learn) // 24, 32, 256))
+            network = WindowCNN(epochs, batch_size=batch_size, seed=seed + number)
+            networks.append(network.fit((series, constants), observed, (learn, stop)))
+            unseen[stop] = network.decision_function((series[stop], constants[stop]))
+        lines = {}
+        for name in definitions:
+            known, events = _labelled(rows, name)
+            lines[name] = platt(events, unseen[known, OUTCOME.index(name)])
+        return cls(inputs, networks, lines)
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        windows = self.inputs.windows(rows)
+        margins = np.mean([network.decision_function(windows) for network in self.networks], axis=0)
+        return _by_definition(
+            rows, {name: a + b * margins[:, OUTCOME.index(name)] for name, (a, b) in self.lines.items()}
+        )
+
+    def over_time(self, rows: pl.DataFrame, definition: str) -> Windows:
+        """SHAP values in calibrated log-odds, for each minute of each channel and for each constant."""
+        windows, slope = self.inputs.windows(rows), self.lines[definition][1]
+        each = [network.contributions(windows, OUTCOME.index(definition)) for network in self.networks]
+        series, constants = (slope * np.mean(part, axis=0) for part in zip(*each, strict=True))
+        return series, constants
+
+    def contributions(self, rows: pl.DataFrame, definition: str) -> dict[str, NDArray]:
+        series, constants = self.over_time(rows, definition)
+        terms = self.inputs.channels.columns + self.inputs.constants.columns
+        return dict(zip(terms, np.hstack([series.sum(axis=1), constants]).T, strict=True))
+
+
+@storable("idh-live-trees")
+@dataclass(frozen=True)
+class Trees:
+    """Shallow, calibrated XGBoost on each window's mean, SD and latest value."""
+
+    inputs: Inputs
+    boosters: dict[str, CalibratedBooster]
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, terms: Collection[str], seed: int) -> Self:
+        inputs = Inputs.fit(rows, terms)
+        summaries, _ = inputs.summaries(rows, latest=True)
+        boosters = {}
+        for name in learnable(rows):
+            known, observed = _labelled(rows, name)
+            boosters[name] = CalibratedBooster(trees=140, seed=seed).fit(summaries[known], observed)
+        return cls(inputs, boosters)
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        summaries, _ = self.inputs.summaries(rows, latest=True)
+        return _by_definition(
+            rows, {name: booster.decision_function(summaries) for name, booster in self.boosters.items()}
+        )
+
+    def contributions(self, rows: pl.DataFrame, definition: str) -> dict[str, NDArray]:
+        summaries, terms = self.inputs.summaries(rows, latest=True)
+        shares = self.boosters[definition].contributions(summaries)
+        return {term: shares[:, np.equal(terms, term)].sum(axis=1) for term in dict.fromkeys(terms)}
+
+
+@dataclass(frozen=True)
+class Comparator:
+    """One of the paper's scikit-learn style classifiers, on window means and SDs."""
+
+    inputs: Inputs
+    classifiers: dict[str, Any]
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, terms: Collection[str], make: Callable[[], Any]) -> Self:
+        inputs = Inputs.fit(rows, terms)
+        summaries, _ = inputs.summaries(rows, latest=False)
+        classifiers = {}
+        for name in learnable(rows):
+            known, observed = _labelled(rows, name)
+            classifiers[name] = make().fit(summaries[known], observed)
+        return cls(inputs, classifiers)
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        summaries, _ = self.inputs.summaries(rows, latest=False)
+        risks = {name: model.predict_proba(summaries)[:, 1] for name, model in self.classifiers.items()}
+        return np.column_stack([risks.get(name, np.full(len(rows), np.nan)) for name in OUTCOME])
