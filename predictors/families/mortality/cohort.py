@@ -1,0 +1,168 @@
+"""Who is at risk from when, with which inputs, and how their follow-up ended."""
+
+from datetime import datetime
+
+import polars as pl
+
+from predictors.adequacy import from_paired_ureas
+from predictors.family import CannotTrain, Options
+from predictors.history import History
+from predictors.prognosis.curves import HORIZONS
+from predictors.prognosis.factors import FACTORS, LABS
+from predictors.timeline import ADULT_AGE, DAYS_PER_YEAR, latest, with_departure, with_labs, with_patient
+
+LEAST_DEATHS = 30
+# With fewer children than this, the model is for adults alone.
+LEAST_CHILDREN = 50
+# A risk is given for a horizon only if this many patients were followed beyond it.
+LEAST_FOLLOWED = 10
+# Results of this many tests on one day make a panel.
+PANEL = 3
+# A patient with no record for this long is no longer taken to be under care.
+LOST_AFTER_DAYS = 180
+ADEQUACY = ("ktv", "urr")
+
+
+def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """The 16 factors. Each lab has its time in `CODE_at`; Kt/V and URR say if they were `CODE_derived`."""
+    # Labs report adequacy with either sample, so its timing means nothing.
+    labs = history.labs.with_columns(pl.when(~pl.col("test").is_in(ADEQUACY)).then("timing"))
+    rows = with_labs(labs, with_patient(history, moments), LABS)
+    pairs = from_paired_ureas(history.labs, history.sessions).with_columns(timing=pl.lit("pre"))
+    derived = with_labs(pairs, moments.select("patient_id", "at"), ADEQUACY)
+    for test in ADEQUACY:
+        value, sampled = pl.lit(derived[test]), pl.lit(derived[f"{test}_at"])
+        # The lab's own figure for the same session wins, even if that session ran past midnight.
+        newer = (sampled.dt.date() - pl.col(f"{test}_at").dt.date()).dt.total_days().gt(1).fill_null(True)
+        use = newer & sampled.is_not_null()
+        rows = rows.with_columns(
+            pl.when(use).then(value).otherwise(test).alias(test),
+            pl.when(use).then(sampled).otherwise(f"{test}_at").alias(f"{test}_at"),
+            use.alias(f"{test}_derived"),
+        )
+    return rows.with_columns(female=1 - pl.col("male")).drop("male", "height_cm")
+
+
+def horizon_days(years: int) -> int:
+    return int(years * DAYS_PER_YEAR)
+
+
+def horizons(rows: pl.DataFrame) -> list[int]:
+    """The years for which the follow-up can support a risk."""
+    days, died = rows["days"].to_numpy(), rows["died"].to_numpy() == 1
+    return [
+        years
+        for years in HORIZONS
+        if (days > horizon_days(years)).sum() >= LEAST_FOLLOWED and (days[died] <= horizon_days(years)).any()
+    ]
+
+
+def examples(history: History, options: Options) -> pl.DataFrame:
+    """One row for each patient, at entry, with `days` of follow-up and `died` as 0 or 1."""
+    panels = _panel_days(history).group_by("patient_id").agg(panel=pl.col("day").min())
+    sessions = history.sessions.group_by("patient_id").agg(session=pl.col("started_at").min().dt.date())
+    entry = pl.coalesce("panel", "session", "admitted_date", "first_dialysis_date")
+    entries = (
+        history.patients.join(panels, on="patient_id", how="left")
+        .join(sessions, on="patient_id", how="left")
+        .select("patient_id", at=_end_of(entry, history))
+        .drop_nulls()
+        .sort("patient_id")
+    )
+    entries = _follow_up(history, entries).filter((pl.col("days") > 0) | (pl.col("died") == 1))
+    # Someone who leaves on the day of entry was still under care that morning.
+    gone = with_departure(history, entries)["left_on"] < entries["at"].dt.date()
+    rows = features(history, entries.filter(~gone.fill_null(False)))
+    if (rows["age"] < ADULT_AGE).sum() < LEAST_CHILDREN:
+        rows = rows.filter(pl.col("age") >= ADULT_AGE)
+    if (deaths := rows["died"].sum()) < LEAST_DEATHS:
+        raise CannotTrain(
+            f"A mortality model needs at least {LEAST_DEATHS} deaths, and there are {deaths} among the "
+            f"{len(rows):,} patients with follow-up. Import the outcomes of past patients. Each patient also "
+            "needs a lab result, a session, an admission date or a first dialysis date to be followed from."
+        )
+    if not horizons(rows):
+        raise CannotTrain(
+            f"A mortality model needs at least {LEAST_FOLLOWED} patients followed for over a year, and some "
+            "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
+        )
+    return rows.select("patient_id", "at", *FACTORS, pl.exclude("patient_id", "at", *FACTORS))
+
+
+def moments(history: History, now: datetime) -> pl.DataFrame:
+    """Now; or, for someone who has left or been lost, the last day under care on which inputs were current."""
+    rows = with_care(history, history.everyone_at(now))
+    last_day = pl.coalesce(pl.col("left_on").dt.offset_by("-1d"), pl.when("lost").then("last_seen"))
+    rows = rows.with_columns(at=_end_of(last_day, history), former=last_day.is_not_null())
+    rows = latest(rows.with_columns(pl.col("at").fill_null(history.moment(now))), _panel_days(history), "day")
+    at = pl.when("former").then(pl.coalesce(_end_of(pl.col("day"), history), "at")).otherwise("at")
+    return rows.select("patient_id", at=at)
+
+
+def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+    """Death within a year. Deaths wait until their year is up, or they would be the only results in."""
+    rows = _follow_up(history, moments.select("patient_id", "at"))
+    year = horizon_days(1)
+    due = (pl.lit(_contacts(history)["last_seen"].max(), pl.Date) - pl.col("at").dt.date()).dt.total_days()
+    died = (pl.col("died") == 1) & (pl.col("days") <= year) & (due >= year)
+    return rows.select(observed=pl.when(died).then(1.0).when(pl.col("days") >= year).then(0.0)).to_series()
+
+
+def with_care(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """Add the departure, the day that the patient was `last_seen`, and whether that makes them `lost`."""
+    rows = latest(with_departure(history, moments), _contacts(history), "last_seen")
+    silence = (pl.col("at").dt.date() - pl.col("last_seen")).dt.total_days()
+    return rows.with_columns(lost=(silence > LOST_AFTER_DAYS).fill_null(False))
+
+
+def _end_of(day: pl.Expr, history: History) -> pl.Expr:
+    """Late enough to see all of that day's samples, and the session that they were drawn at."""
+    return day.dt.combine(pl.time(23, 59)).dt.replace_time_zone(
+        history.time_zone, ambiguous="latest", non_existent="null"
+    )
+
+
+def _panel_days(history: History) -> pl.DataFrame:
+    """Each patient's days with a lab panel since starting dialysis; with no panel, their days with any result."""
+    days = (
+        history.labs.filter(pl.col("test").is_in(LABS))
+        .group_by("patient_id", day=pl.col("sampled_at").dt.date())
+        .agg(full=pl.col("test").n_unique() >= PANEL)
+        .join(history.patients.select("patient_id", "first_dialysis_date"), on="patient_id")
+        .filter((pl.col("day") >= pl.col("first_dialysis_date")).fill_null(True))
+    )
+    return days.filter(pl.col("full") == pl.col("full").any().over("patient_id")).select("patient_id", "day")
+
+
+def _contacts(history: History) -> pl.DataFrame:
+    times = ((history.sessions, "started_at"), (history.labs, "sampled_at"), (history.outcomes, "date"))
+    return pl.concat(frame.select("patient_id", last_seen=pl.col(time).dt.date()) for frame, time in times)
+
+
+def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """Add `days` to the first outcome from that day on, or else to the last record, and `died`."""
+    rows = moments.with_row_index().with_columns(day=pl.col("at").dt.date())
+    endings = (
+        history.outcomes.filter(pl.col("outcome") != "last_contact")
+        .group_by("patient_id", "date")
+        .agg(died=pl.col("outcome").eq("death").any())
+        .sort("date")
+    )
+    rows = (
+        rows.sort("day")
+        .join_asof(
+            endings,
+            left_on="day",
+            right_on="date",
+            by="patient_id",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .join(_contacts(history).group_by("patient_id").max(), on="patient_id", how="left")
+        .sort("index")
+    )
+    return rows.select(
+        *moments.columns,
+        days=(pl.coalesce("date", "last_seen") - pl.col("day")).dt.total_days(),
+        died=pl.col("died").fill_null(False).cast(pl.Int8),
+    )

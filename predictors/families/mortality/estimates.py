@@ -1,0 +1,171 @@
+"""One patient's prognosis: risks with intervals and what drives them, or the reason that there is none."""
+
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from predictors.estimate import Estimate, Input, Quantity
+from predictors.estimators.preparation import matrix
+from predictors.families.mortality.cohort import features, horizon_days, with_care
+from predictors.families.mortality.model import GROUP, Prognosis, terms
+from predictors.family import Model
+from predictors.history import History
+from predictors.metrics.kaplan_meier import Floats
+from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
+from predictors.timeline import ADULT_AGE
+
+Row = dict[str, Any]
+
+# How far past the training range an input may lie: years for age, and standard deviations for a lab.
+AGE_MARGIN, LAB_MARGIN = 5, 1
+# A smaller change in hazard than this is not worth naming as a reason.
+NOTABLE = np.log(1.1)
+
+
+def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+    rows = with_care(history, features(history, moments))
+    if model is None:
+        return [_day_one(row) for row in rows.iter_rows(named=True)]
+    assert isinstance(model, Prognosis)
+    x, trained = model.inputs(rows), model.preparation
+    missing = np.isnan(matrix(rows, model.factors))
+    doubt = missing @ (model.cox.coef_ * trained.scale) ** 2
+    risks = {years: model.cox.risk(x, horizon_days(years), doubt) for years in model.horizons}
+    by_age = model.by_age.risk(rows.select("age").to_numpy(), horizon_days(model.horizons[0]))[:, 0]
+    groups = model.predict(rows)[:, GROUP].astype(int)
+    effects = (x - trained.median) * model.cox.coef_
+    outside = _outside(model, rows)
+
+    estimates = []
+    for i, row in enumerate(rows.iter_rows(named=True)):
+        inputs, details = _inputs(row, model.factors), _details(row)
+        if refusal := _not_under_care(row) or _unsupported(model, row, outside[i]):
+            estimates.append(
+                Estimate(row["patient_id"], row["at"], {}, refusal, inputs=inputs, details=details)
+            )
+            continue
+        values = {
+            f"risk_{years}y": Quantity(
+                f"{years}-year risk of death", float(risk[i, 0]), "%", *risk[i, 1:].tolist()
+            )
+            for years, risk in risks.items()
+        }
+        drivers = _drivers(model, row, effects[i])
+        details |= {
+            "risk_group": RISK_GROUPS[groups[i]],
+            "drivers": drivers,
+            "assumed": [code for code in model.factors if row[code] is None],
+        }
+        reasons = [_reason(driver) for driver in drivers if abs(np.log(driver["ratio"])) >= NOTABLE][:4]
+        estimates.append(
+            Estimate(row["patient_id"], row["at"], values, "", float(by_age[i]), inputs, reasons, details)
+        )
+    return estimates
+
+
+def _day_one(row: Row) -> Estimate:
+    refusal = _not_under_care(row)
+    if not refusal and row["age"] < ADULT_AGE:
+        refusal = "The published risk factors are for adults."
+    inputs, details = _inputs(row, list(PUBLISHED_RISKS)), _details(row)
+    if refusal:
+        return Estimate(row["patient_id"], row["at"], refusal=refusal, inputs=inputs, details=details)
+    published = details["published"]
+    label = "Published risk factors, not validated locally"
+    if published["missing"]:
+        label += f" ({published['missing']} missing)"
+    reasons = [
+        FACTORS[code].level(PUBLISHED_RISKS[code]) for code, found in published["factors"].items() if found
+    ]
+    values = {"published_count": Quantity(label, published["count"], f"of {len(PUBLISHED_RISKS)}")}
+    return Estimate(row["patient_id"], row["at"], values, inputs=inputs, reasons=reasons, details=details)
+
+
+def _details(row: Row) -> dict[str, Any]:
+    details: dict[str, Any] = {"derived": [code for code in LABS if row.get(f"{code}_derived")]}
+    if row["age"] < ADULT_AGE or _not_under_care(row):
+        return details
+    found = {
+        code: None if row[code] is None else (row[code] >= FACTORS[code].cut) == above
+        for code, above in PUBLISHED_RISKS.items()
+    }
+    count, missing = list(found.values()).count(True), list(found.values()).count(None)
+    # None where the missing factors could tip it either way.
+    high = True if count >= PUBLISHED_HIGH_RISK else None if count + missing >= PUBLISHED_HIGH_RISK else False
+    return details | {"published": {"factors": found, "count": count, "missing": missing, "high_risk": high}}
+
+
+def _inputs(row: Row, codes: list[str]) -> list[Input]:
+    """The model's factors, then the rest of the published eight. A stale result keeps its date alone."""
+    return [
+        Input(code, FACTORS[code].label, row[code], FACTORS[code].variable.unit, _sampled(row, code))
+        for code in dict.fromkeys([*codes, *PUBLISHED_RISKS])
+    ]
+
+
+def _sampled(row: Row, code: str) -> date | None:
+    return row[f"{code}_at"].date() if row.get(f"{code}_at") else None
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def _not_under_care(row: Row) -> str:
+    if row["departure"]:
+        return row["departure"]
+    return f"Nothing has been recorded since {_day(row['last_seen'])}." if row["lost"] else ""
+
+
+def _outside(model: Prognosis, rows: pl.DataFrame) -> np.ndarray:
+    trained = model.preparation
+    margin = [
+        AGE_MARGIN / FACTORS[code].step if code == "age" else LAB_MARGIN * scale if code in LABS else np.inf
+        for code, scale in zip(model.factors, trained.scale, strict=True)
+    ]
+    x = matrix(terms(rows, model.cut), model.factors)
+    return (x < trained.lowest - margin) | (x > trained.highest + margin)
+
+
+def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
+    if row["age"] < 0:
+        return "That time is before the patient's birth."
+    if row["age"] < ADULT_AGE and not model.covers_children:
+        return "The model was trained on adults, and this patient is a child."
+    labs = [code for code in model.factors if code in LABS]
+    missing = [code for code in labs if row[code] is None]
+    if stale := [f"{FACTORS[code].label} ({_day(day)})" for code in missing if (day := _sampled(row, code))]:
+        return f"These results are too old to use: {', '.join(stale)}."
+    if 2 * len(missing) > len(labs):
+        return f"These results are needed and not recorded: {', '.join(FACTORS[c].label for c in missing)}."
+    if beyond := [FACTORS[code] for code, out in zip(model.factors, outside, strict=True) if out]:
+        named = ", ".join(f"{factor.label} {factor.show(row[factor.code])}" for factor in beyond)
+        return f"Outside the range of the patients that the model was trained on: {named}."
+    return ""
+
+
+def _drivers(model: Prognosis, row: Row, effects: Floats) -> list[dict[str, Any]]:
+    """Each recorded factor's hazard ratio against the cohort's median patient, largest effect first."""
+    drivers = []
+    for column in np.argsort(-np.abs(effects), kind="stable"):
+        factor, median = FACTORS[model.factors[column]], model.preparation.median[column]
+        if row[factor.code] is not None:
+            typical = 2**median if factor.skewed else median * factor.step
+            drivers.append(
+                {
+                    "code": factor.code,
+                    "value": factor.show(row[factor.code]),
+                    "typical": factor.show(typical),
+                    "ratio": float(np.exp(effects[column])),
+                }
+            )
+    return drivers
+
+
+def _reason(driver: dict[str, Any]) -> str:
+    factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
+    if factor.names:
+        return f"{driver['value']}: associated with {direction} risk than {driver['typical'].lower()}."
+    return f"{factor.label} {driver['value']}: associated with {direction} risk than the typical {driver['typical']}."

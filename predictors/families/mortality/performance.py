@@ -1,0 +1,115 @@
+"""How well out-of-fold predictions rank patients and match what happened."""
+
+import numpy as np
+import polars as pl
+
+from predictors.estimators.cox import Cox, Design, proportional_hazards
+from predictors.families.mortality.cohort import horizon_days
+from predictors.families.mortality.model import FIRST_RISK, SCORE, Prognosis, outcomes
+from predictors.metrics.concordance import Concordance
+from predictors.metrics.kaplan_meier import Z_95, Floats, kaplan_meier
+from predictors.metrics.survival import brier_and_auc, calibration
+from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS, p_value, percent_interval
+from predictors.prognosis.factors import FACTORS
+from predictors.report import Axis, Chart, Series, Table
+from predictors.timeline import ADULT_AGE
+
+Interval = tuple[float, float, float]
+
+LEAST_SUBGROUP_DEATHS = 5
+SUBGROUPS = {
+    "Female": pl.col("female") == 1,
+    "Male": pl.col("female") == 0,
+    "Sex not recorded": pl.col("female").is_null(),
+    "Under 18": pl.col("age") < ADULT_AGE,
+    "18 to 49": pl.col("age").is_between(ADULT_AGE, 50, closed="left"),
+    "50 to 64": pl.col("age").is_between(50, 65, closed="left"),
+    "65 to 74": pl.col("age").is_between(65, 75, closed="left"),
+    "75 or over": pl.col("age") >= 75,
+}
+
+
+def held_out_c(rows: pl.DataFrame, predicted: Floats, baseline: Floats | None = None) -> Interval:
+    """C, or its gain over a baseline, with an interval that allows for the folds' shared training."""
+    against = None if baseline is None else baseline[:, SCORE]
+    return Concordance(*outcomes(rows)).interval(predicted[:, SCORE], against, inflation=SHARED_FOLDS)
+
+
+def shown(interval: Interval) -> str:
+    return "{:z.3f} ({:z.3f} to {:z.3f})".format(*interval).replace("-", "−")
+
+
+def _risk(predicted: Floats, years: int) -> Floats:
+    return predicted[:, FIRST_RISK + HORIZONS.index(years)]
+
+
+def metrics(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> dict[str, float]:
+    found = dict(zip(("c_index", "c_index_low", "c_index_high"), held_out_c(rows, predicted), strict=True))
+    for years in horizons:
+        scores = brier_and_auc(*outcomes(rows), _risk(predicted, years), horizon_days(years))
+        found[f"brier_{years}y"], found[f"auc_{years}y"] = scores
+    return found
+
+
+def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> Chart:
+    days, died = outcomes(rows)
+    bins = int(np.clip(died.sum() // 25, 3, 10))
+    series = []
+    for years in horizons:
+        expected, seen, low, high = calibration(
+            days, died, _risk(predicted, years), horizon_days(years), bins
+        ).T
+        series.append(Series(f"{years}-year risk", expected, seen, low=low, high=high))
+    top = max(np.max(np.r_[one.x, one.high], initial=0) for one in series)
+    series.append(Series("Perfect", [0, top], [0, top], "line", "baseline"))
+    note = f"Held-out patients in {bins} groups of predicted risk, with 95% intervals."
+    slope = Cox().fit(predicted[:, [SCORE]], days, died)
+    if not np.isnan(slope.hazard_ratios()[0, 0]):
+        value, margin = slope.coef_[0], Z_95 * slope.standard_errors[0]
+        note += f" Calibration slope {shown((value, value - margin, value + margin))}: under 1, risks are too extreme."
+    x, y = Axis("Predicted risk", percent=True), Axis("Observed risk (Kaplan-Meier)", percent=True)
+    return Chart("Calibration", x, y, series, note=note, key="calibration")
+
+
+def subgroups(rows: pl.DataFrame, predicted: Floats, baseline: Floats, years: int) -> Table:
+    lines = []
+    for name, condition in SUBGROUPS.items():
+        inside = rows.select(condition.fill_null(False)).to_series().to_numpy()
+        if not inside.any():
+            continue
+        members = rows.filter(inside)
+        days, died = outcomes(members)
+        scores = ["too few deaths"] * 2
+        if died.sum() >= LEAST_SUBGROUP_DEATHS:
+            scores = [shown(held_out_c(members, values[inside])) for values in (predicted, baseline)]
+        alive = kaplan_meier(days, died).at(horizon_days(years))
+        seen = percent_interval(1 - alive[0], 1 - alive[2], 1 - alive[1]) if alive else "not followed"
+        expected = f"{_risk(predicted, years)[inside].mean():.0%}"
+        lines.append([name, f"{len(members):,}", f"{died.sum():,}", *scores, expected, seen])
+    columns = [
+        "Group",
+        "Patients",
+        "Deaths",
+        "Held-out C",
+        "Age alone",
+        f"Predicted {years}-year risk",
+        "Observed",
+    ]
+    return Table("By sex and age group", columns, lines, key="subgroups")
+
+
+def hazards_check(model: Prognosis, rows: pl.DataFrame) -> Table | str:
+    if not model.factors:
+        return "The model has no factors, so there are no hazards to check."
+    each, overall = proportional_hazards(Design(model.inputs(rows), *outcomes(rows)))
+    tests = {FACTORS[code].label: test for code, test in zip(model.factors, each, strict=True) if test}
+    lines = [
+        [name, f"{test.statistic:.2f}", str(test.df), p_value(test.p)]
+        for name, test in (tests | {"All together": overall}).items()
+    ]
+    note = "Grambsch and Therneau's test of whether an effect changes with follow-up. " + (
+        "Some do, so each hazard ratio is an average over time: check the calibration at each horizon."
+        if overall.p < 0.05
+        else "Taken together, there is no evidence that any does."
+    )
+    return Table("Proportional hazards", ["Factor", "χ²", "df", "p"], lines, note, "proportional_hazards")

@@ -1,0 +1,32 @@
+"""Censoring-aware scores of the risk of death by one time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from predictors.metrics.kaplan_meier import Floats, kaplan_meier
+
+
+def brier_and_auc(
+    times: Floats, died: NDArray[np.bool_], risk: Floats, horizon: float
+) -> tuple[float, float]:
+    """The Brier score and the time-dependent AUC, weighted for censoring. Someone must outlive the horizon."""
+    from sksurv.metrics import (
+        brier_score,
+        cumulative_dynamic_auc,
+    )  # slow to import; predicting never needs it
+    from sksurv.util import Surv
+
+    # What happens after the horizon is beside the point, and a last death would have no censoring weight.
+    outcomes = Surv.from_arrays(died & (times <= horizon), np.minimum(times, horizon + 1))
+    brier = brier_score(outcomes, outcomes, 1 - risk, horizon)[1][0]
+    return float(brier), float(cumulative_dynamic_auc(outcomes, outcomes, risk, horizon)[0][0])
+
+
+def calibration(times: Floats, died: NDArray[np.bool_], risk: Floats, horizon: float, bins: int) -> Floats:
+    """Mean predicted risk, Kaplan-Meier risk and its 95% interval, for each group followed that long."""
+    group = np.searchsorted(np.quantile(risk, np.linspace(0, 1, bins + 1)[1:-1]), risk)
+    points = []
+    for rows in (group == number for number in np.unique(group)):
+        if alive := kaplan_meier(times[rows], died[rows]).at(horizon):
+            points.append([risk[rows].mean(), 1 - alive[0], 1 - alive[2], 1 - alive[1]])
+    return np.reshape(points, (-1, 4))

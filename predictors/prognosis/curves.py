@@ -1,0 +1,106 @@
+"""Kaplan-Meier curves of named groups as a chart, tables and a sentence, for reports and the explorer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from predictors.metrics.kaplan_meier import ChiSquare, Curve, Floats, kaplan_meier, log_rank
+from predictors.report import Axis, Chart, Series, Table
+from predictors.timeline import DAYS_PER_YEAR
+
+HORIZONS = (1, 2, 5)
+# Folds are scored by models trained on each other, so each pair of folds counts twice. With nothing to
+# find, that doubles the variance of an out-of-fold statistic.
+SHARED_FOLDS = 2
+# More steps or censor marks than this cannot be told apart on a screen.
+MOST_POINTS = 300
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def percent_interval(value: float, low: float, high: float) -> str:
+    return f"{value:.0%} ({100 * low:.0f}–{high:.0%})"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    curves: dict[str, Curve]
+    test: ChiSquare | None
+    out_of_fold: bool
+
+    @property
+    def p(self) -> float | None:
+        if self.test is None:
+            return None
+        return ChiSquare(self.test.statistic / (SHARED_FOLDS if self.out_of_fold else 1), self.test.df).p
+
+    @property
+    def verdict(self) -> str:
+        if self.test is None or self.p is None:
+            return "No log-rank test: it needs a death while two groups are at risk."
+        p = f"p {p_value(self.p)}" if self.p < 0.001 else f"p = {p_value(self.p)}"
+        sentence = f"Log-rank χ² = {self.test.statistic:.1f} on {self.test.df} df, {p}."
+        if self.out_of_fold:
+            sentence += " The p-value uses half of χ², because the folds share training patients."
+        return sentence
+
+    def chart(self, title: str, key: str = "", *, censor_marks: bool = True) -> Chart:
+        series = []
+        for name, curve in self.curves.items():
+            years = curve.times / DAYS_PER_YEAR
+            steps = _thinned(np.union1d(np.flatnonzero(curve.deaths), [len(years) - 1]))
+            survival, low, high = (np.append(1, y[steps]) for y in (curve.survival, curve.low, curve.high))
+            series.append(Series(name, np.append(0, years[steps]), survival, "steps", "", low, high, name))
+            if censor_marks:
+                marks = _thinned(np.flatnonzero(curve.censored))
+                series.append(
+                    Series(f"{name}, censored", years[marks], curve.survival[marks], "ticks", group=name)
+                )
+        x, y = Axis("Years since entry"), Axis("Surviving", (0, 1.02), percent=True)
+        return Chart(title, x, y, series, note=self.verdict, key=key)
+
+    def at_risk(self) -> Table:
+        longest = max(curve.times[-1] for curve in self.curves.values()) / DAYS_PER_YEAR
+        step = next(step for step in (0.25, 0.5, 1, 2, 5, 10, np.inf) if longest <= 8 * step)
+        years = np.arange(0, longest + 1e-9, step)
+        rows = [
+            [name, *(f"{count:,}" for count in curve.at_risk_at(np.floor(years * DAYS_PER_YEAR)))]
+            for name, curve in self.curves.items()
+        ]
+        return Table("Numbers at risk", ["Years since entry", *(f"{year:g}" for year in years)], rows)
+
+    def summary(self) -> Table:
+        def surviving(curve: Curve, years: int) -> str:
+            found = curve.at(np.floor(years * DAYS_PER_YEAR))
+            return percent_interval(*found) if found else "not followed"
+
+        rows = [
+            [
+                name,
+                f"{curve.at_risk[0]:,}",
+                f"{curve.deaths.sum():,}",
+                *(surviving(curve, years) for years in HORIZONS),
+                "not reached" if curve.median is None else f"{curve.median / DAYS_PER_YEAR:.1f} years",
+            ]
+            for name, curve in self.curves.items()
+        ]
+        columns = ["Group", "Patients", "Deaths", *(f"{years}-year survival" for years in HORIZONS), "Median"]
+        return Table("Survival", columns, rows, "Kaplan-Meier estimates with 95% intervals.")
+
+
+def compare(
+    days: Floats, died: np.ndarray, level: np.ndarray, names: Sequence[str], *, out_of_fold: bool = False
+) -> Comparison:
+    """`level` is each patient's place in `names`. A patient with any other level, such as NaN, is left out."""
+    members = {name: level == place for place, name in enumerate(names)}
+    known = np.any(list(members.values()), axis=0)
+    curves = {name: kaplan_meier(days[rows], died[rows]) for name, rows in members.items() if rows.any()}
+    test = log_rank(days[known], died[known], level[known]) if curves else None
+    return Comparison(curves, test, out_of_fold)
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).round().astype(int)]
