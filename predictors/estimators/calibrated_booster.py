@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import KFold
 
 from predictors.metrics.classification import logistic_line
+from predictors.storage import storable
 
 Folds = Iterable[tuple[NDArray, NDArray]]
 
@@ -38,6 +39,7 @@ def platt(observed: ArrayLike, margin: ArrayLike) -> NDArray:
     return line
 
 
+@storable("calibrated_booster")
 class CalibratedBooster(ClassifierMixin, BaseEstimator):
     """XGBoost, then Platt scaling on out-of-fold margins. NaN marks a missing input.
 

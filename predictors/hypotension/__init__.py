@@ -1,1 +1,4 @@
-"""What counts as hypotension, and each patient's record of it. Polars only, so that pages can use it."""
+"""What counts as hypotension, and each patient's record of it.
+
+Pages may import `definitions`, `labels` and `summaries`, which need only Polars.
+"""

@@ -1,0 +1,173 @@
+"""Held-out predictions of hypotension, and the figures, tables and charts that a report makes of them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from predictors.hypotension.definitions import DEFINITIONS
+from predictors.metrics import classification as metrics
+from predictors.metrics.classification import Interval
+from predictors.report import Axis, Chart, Series, Table
+
+# With fewer patients than this, resampling them gives intervals that cannot be trusted.
+FEWEST_PATIENTS_TO_RESAMPLE = 20
+CURVE_POINTS = 120
+
+
+def held_out_table(
+    rows: pl.DataFrame,
+    predicted: np.ndarray,
+    baseline: np.ndarray,
+    definitions: Sequence[str] = tuple(DEFINITIONS),
+) -> pl.DataFrame:
+    """`patient_id, at, definition, observed, predicted, baseline`, wherever all three values exist.
+
+    `rows` has a label column for each definition, and the arrays have a column for each, in that order.
+    """
+    return pl.concat(
+        rows.select(
+            "patient_id",
+            "at",
+            definition=pl.lit(definition),
+            observed=pl.col(definition).cast(pl.Float64).fill_nan(None).cast(pl.Int8),
+            predicted=pl.Series(predicted[:, column], dtype=pl.Float64).fill_nan(None),
+            baseline=pl.Series(baseline[:, column], dtype=pl.Float64).fill_nan(None),
+        ).drop_nulls()
+        for column, definition in enumerate(definitions)
+    )
+
+
+def scorable(table: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each definition's rows, where they hold both outcomes."""
+    for definition in DEFINITIONS:
+        rows = table.filter(definition=definition)
+        if rows["observed"].n_unique() == 2:
+            yield definition, rows
+
+
+def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool = True) -> dict[str, float]:
+    """Metrics by name, such as `auroc_fall20`. A score that is no `probability` has no calibration."""
+    found = {}
+    for definition, rows in scorable(table):
+        observed, score = rows["observed"], rows[column]
+        found[f"auroc_{definition}"] = metrics.auroc(observed, score)
+        found[f"auprc_{definition}"] = metrics.auprc(observed, score)
+        if probability:
+            found[f"brier_{definition}"] = metrics.brier(observed, score)
+            found[f"calibration_slope_{definition}"] = metrics.calibration_slope(observed, score).value
+    return found
+
+
+def interval(rows: pl.DataFrame, metric: Literal["auroc", "auprc"], *, gain: bool = False) -> Interval:
+    """For one definition's rows: the model's metric, or its paired gain over the baseline."""
+    unit = pl.col("patient_id") if _by_patient(rows) else pl.struct("patient_id", pl.col("at").dt.date())
+    groups = rows.select(unit.rank("dense")).to_series()
+    against = rows["baseline"] if gain else None
+    return metrics.bootstrap(metric, rows["observed"], rows["predicted"], against, groups=groups)
+
+
+def _by_patient(rows: pl.DataFrame) -> bool:
+    return rows["patient_id"].n_unique() >= FEWEST_PATIENTS_TO_RESAMPLE
+
+
+def show(figure: Interval, decimals: int = 3) -> str:
+    if np.isnan(figure.value):
+        return "not defined"
+    value, low, high = (
+        f"{number:z.{decimals}f}".replace("-", "−") for number in (figure.value, figure.low, figure.high)
+    )
+    return value if np.isnan(figure.low) else f"{value} ({low} to {high})"
+
+
+def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, bool]:
+    """A report's summary, for the first definition that can be scored, and whether it beats the baseline.
+
+    `held_out` and `baseline` are noun phrases: "later sessions", "the patient's recent rate".
+    """
+    for definition, rows in scorable(table):
+        gain = interval(rows, "auroc", gain=True)
+        ours, theirs = (metrics.auroc(rows["observed"], rows[name]) for name in ("predicted", "baseline"))
+        finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better"
+        event = DEFINITIONS[definition]
+        return (
+            f"On {len(rows):,} {held_out}, the model ranked the risk of a {event[0].lower()}{event[1:]} "
+            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a difference of {show(gain)}.",
+            bool(gain.low > 0),
+        )
+    return f"The {held_out} all had the same outcome, so the model could not be scored.", False
+
+
+def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
+    """A column for each definition: discrimination beside the baseline, and calibration, with intervals."""
+    columns = {}
+    for definition, rows in scorable(table):
+        observed, predicted, baseline = (
+            rows[name].to_numpy() for name in ("observed", "predicted", "baseline")
+        )
+        p = metrics.delong(observed, predicted, baseline).p
+        columns[DEFINITIONS[definition]] = {
+            "Events": f"{observed.sum():,} of {len(rows):,}",
+            "AUROC": show(interval(rows, "auroc")),
+            "Baseline AUROC": f"{metrics.auroc(observed, baseline):.3f}",
+            "AUROC gain": show(interval(rows, "auroc", gain=True)),
+            "DeLong p": "not defined" if p is None or np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
+            "AUPRC": show(interval(rows, "auprc")),
+            "Baseline AUPRC": f"{metrics.auprc(observed, baseline):.3f}",
+            "AUPRC gain": show(interval(rows, "auprc", gain=True)),
+            "Calibration slope": show(metrics.calibration_slope(observed, predicted), 2),
+            "Mean predicted risk": f"{predicted.mean():.1%}",
+            "Observed rate": f"{observed.mean():.1%}",
+            "Brier score": f"{metrics.brier(observed, predicted):.3f}",
+        }
+    measures = next(iter(columns.values()), {})
+    note = (
+        f"Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment where "
+        f"there are fewer than {FEWEST_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
+        "treat rows as independent. A slope of 1 is ideal; under 1, the risks are too extreme."
+    )
+    cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]
+    return Table(title, ["Measure", *columns], cells, note, key)
+
+
+def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
+    """ROC, precision-recall and calibration charts; `subject` ends their titles, as in "later sessions"."""
+    roc, precision, calibration = [], [], []
+    for number, (definition, rows) in enumerate(scorable(table)):
+        name, observed = DEFINITIONS[definition], rows["observed"].to_numpy()
+        for chart, curve in ((roc, metrics.roc_curve), (precision, metrics.precision_recall_curve)):
+            chart.append(Series(name, *_thinned(*curve(observed, rows["predicted"])), "line"))
+            if number == 0:
+                points = _thinned(*curve(observed, rows["baseline"]))
+                chart.append(Series(f"Baseline: {name}", *points, "line", "baseline"))
+        bins = int(np.clip(observed.sum() // 5, 3, 10))
+        calibration.append(
+            Series(name, *metrics.calibration_curve(observed, rows["predicted"], bins), "line+points")
+        )
+    if not roc:
+        return []
+    ideal = Series("Ideal", [0, 1], [0, 1], "line", "baseline")
+    return [
+        Chart(f"ROC, {subject}", _share("False alarm rate"), _share("Events caught"), roc),
+        Chart(
+            f"Precision-recall, {subject}", _share("Events caught"), _share("Flags that were true"), precision
+        ),
+        Chart(
+            f"Calibration, {subject}",
+            _share("Predicted risk"),
+            _share("Observed rate"),
+            [*calibration, ideal],
+        ),
+    ]
+
+
+def _share(title: str) -> Axis:
+    return Axis(title, (0, 1), percent=True)
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points evenly spaced along the curve, so that a report's size does not grow with the data."""
+    length = np.r_[0, np.hypot(np.diff(x), np.diff(y)).cumsum()]
+    kept = np.unique(np.searchsorted(length, np.linspace(0, length[-1], CURVE_POINTS)))
+    return x[kept].round(4), y[kept].round(4)
