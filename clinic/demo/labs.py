@@ -1,0 +1,136 @@
+"""Blood tests: each patient's usual levels, and the panels that sample them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clinic.demo.clock import DAY, Clock
+from clinic.demo.cohort import Cohort
+from clinic.demo.schedule import SESSIONS_A_MONTH
+from clinic.demo.treatment import Treatment
+
+
+class Analyte(NamedTuple):
+    """A log-normal level. Spreads are SDs of the logarithm; `frailty` is the correlation with that trait."""
+
+    unit: str | None
+    median: float
+    between_patients: float
+    between_panels: float
+    frailty: float
+    decimals: int
+
+
+ANALYTES = {
+    "hemoglobin": Analyte("g/dL", 10.64, 0.10, 0.05, -0.25, 1),
+    "albumin": Analyte("g/dL", 3.92, 0.075, 0.035, -0.55, 1),
+    "creatinine": Analyte("mg/dL", 10.45, 0.20, 0.07, -0.55, 1),
+    "bun": Analyte("mg/dL", 68.7, 0.19, 0.12, -0.25, 0),
+    "potassium": Analyte("mmol/L", 4.95, 0.10, 0.065, -0.2, 1),
+    "sodium": Analyte("mmol/L", 138, 0.015, 0.012, -0.15, 0),
+    "bicarbonate": Analyte("mmol/L", 22.5, 0.08, 0.07, 0.1, 0),
+    "calcium": Analyte("mg/dL", 9.15, 0.065, 0.035, -0.15, 1),
+    "phosphate": Analyte("mg/dL", 4.8, 0.22, 0.15, -0.2, 1),
+    "crp": Analyte("mg/L", 4.0, 0.7, 0.55, 0.4, 1),
+    "pth": Analyte("pg/mL", 205.6, 0.7, 0.25, -0.05, 0),
+    "ferritin": Analyte("ng/mL", 412.7, 0.5, 0.22, 0.15, 0),
+    "tsat": Analyte("%", 27, 0.2, 0.14, -0.15, 0),
+    "cardiothoracic_ratio": Analyte(None, 0.5, 0.095, 0.025, 0.35, 2),
+    "ktv": Analyte(None, 1.67, 0.135, 0.06, -0.05, 2),
+}
+QUARTERLY = ["pth", "ferritin", "tsat", "cardiothoracic_ratio"]
+ARCHIVE_INTERVAL_DAYS = 182
+LOST_SHARE = 0.015
+
+
+def draw_levels(cohort: Cohort, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Each patient's usual level of each test, as a standard score."""
+    return {
+        test: rng.normal(analyte.frailty * cohort.frailty, np.sqrt(1 - analyte.frailty**2)).clip(-3, 3)
+        for test, analyte in ANALYTES.items()
+    }
+
+
+def labs_table(
+    cohort: Cohort,
+    levels: dict[str, np.ndarray],
+    treatment: Treatment,
+    last_day: np.ndarray,
+    clock: Clock,
+    rng: np.random.Generator,
+) -> pl.DataFrame:
+    """Monthly panels at sessions, and two a year from admission to each patient's `last_day` before those."""
+    panels = pl.concat([_archive_panels(cohort, last_day, clock), _session_panels(treatment, clock)])
+    patient, start, minutes, uf_share, full = (column.to_numpy() for column in panels)
+    values = {}
+    for test, analyte in ANALYTES.items():
+        usual = analyte.between_patients * levels[test][patient]
+        noise = analyte.between_panels * rng.normal(size=len(patient)).clip(-3, 3)
+        values[test] = analyte.median * np.exp(usual + noise)
+    values["creatinine"] *= np.where(cohort.child[patient], 0.65, 1)
+    values = {test: value.round(ANALYTES[test].decimals) for test, value in values.items()}
+    clearance = _clearance(values["bun"], values.pop("ktv"), minutes / 60, uf_share)
+
+    def rows(
+        test: str, value: np.ndarray, unit: str | None, timing: str | None, at: np.ndarray
+    ) -> pl.DataFrame:
+        return pl.DataFrame({"patient": patient, "sampled_at": clock.timestamps(at)}).with_columns(
+            test=pl.lit(test), value=value, unit=pl.lit(unit, pl.String), timing=pl.lit(timing, pl.String)
+        )
+
+    before, after = start - 5, start + minutes
+    results = [
+        rows("bun", clearance.post_bun, "mg/dL", "post", after),
+        rows("ktv", clearance.ktv, None, None, after),
+        rows("urr", clearance.urr, "%", None, after),
+    ]
+    for test, value in values.items():
+        reported = (full | (test not in QUARTERLY)) & (
+            (test == "bun") | (rng.random(len(full)) >= LOST_SHARE)
+        )
+        timing = None if test == "cardiothoracic_ratio" else "pre"
+        results.append(rows(test, value, ANALYTES[test].unit, timing, before).filter(reported))
+    labs = pl.concat(results).sort("patient", "sampled_at", "test")
+    return labs.select(cohort.patient_id[labs["patient"]].alias("patient_id"), pl.exclude("patient"))
+
+
+class Clearance(NamedTuple):
+    post_bun: np.ndarray
+    ktv: np.ndarray
+    urr: np.ndarray
+
+
+def _clearance(
+    pre_bun: np.ndarray, usual_ktv: np.ndarray, hours: np.ndarray, uf_share: np.ndarray
+) -> Clearance:
+    """The post-dialysis urea that gives about this Kt/V, and what Daugirdas's formula then makes of it."""
+    post_bun = (pre_bun * (np.exp(3.1 * uf_share - usual_ktv) + 0.008 * hours)).round(1)
+    ratio = post_bun / pre_bun
+    ktv = -np.log(ratio - 0.008 * hours) + (4 - 3.5 * ratio) * uf_share
+    return Clearance(post_bun, ktv.round(2), (100 * (1 - ratio)).round(1))
+
+
+def _archive_panels(cohort: Cohort, last_day: np.ndarray, clock: Clock) -> pl.DataFrame:
+    since_admission = np.arange(0, -cohort.admitted_day.min(), ARCHIVE_INTERVAL_DAYS)
+    days = cohort.admitted_day[:, None] + since_admission
+    patient, panel = np.nonzero(days < last_day[:, None])
+    return pl.DataFrame(
+        {"patient": patient, "start": clock.minutes(days[patient, panel], 8 * 60)}
+    ).with_columns(minutes=pl.lit(240, pl.Int64), uf_share=0.038, full=True)
+
+
+def _session_panels(treatment: Treatment, clock: Clock) -> pl.DataFrame:
+    schedule, sessions = treatment.schedule, treatment.sessions
+    panels = pl.DataFrame(
+        {
+            "patient": schedule.patient,
+            "start": schedule.start,
+            "minutes": schedule.minutes,
+            "uf_share": sessions["uf_removed_ml"] / 1000 / sessions["post_weight_kg"],
+        }
+    )
+    # The laboratory reports the next day.
+    reported = panels.filter(~schedule.away & (schedule.end < clock.now - DAY))
+    turn = pl.int_range(pl.len()).over("patient")
+    return reported.filter(turn % SESSIONS_A_MONTH == 0).with_columns(full=turn % 3 == 0)

@@ -1,0 +1,122 @@
+"""A seeded, simulated haemodialysis unit, as the tables that the importer takes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clinic.demo import samples
+from clinic.demo.bioimpedance import bcm_table
+from clinic.demo.clock import DAY, Clock
+from clinic.demo.cohort import draw_cohort, patients_table
+from clinic.demo.labs import draw_levels, labs_table
+from clinic.demo.outcomes import draw_outcomes, log_hazard
+from clinic.demo.readings import readings_table
+from clinic.demo.schedule import draw_schedule
+from clinic.demo.size import TINY, Size
+from clinic.demo.treatment import treat
+
+__all__ = ["CLOSING_COLUMNS", "TINY", "SimulatedUnit", "Size", "simulate"]
+
+CLOSING_COLUMNS = ["ended_at", "post_weight_kg", "post_sbp", "post_dbp", "post_pulse", "uf_removed_ml"]
+LAB_SHEET_PATIENTS = 12
+
+
+@dataclass(frozen=True)
+class SimulatedUnit:
+    """
+    tables: the seven kinds, in an order in which they import. Nothing in them is later than `now`.
+    truth: what no unit could know, for `bcm`, `sessions` and `patients`, row for row with those tables.
+    upcoming: whole `sessions` that are running or start within 24 hours, and their `readings` after `now`.
+    withheld: the `bcm`, `labs` and `sessions` rows of the sample files, which `tables` lacks.
+    """
+
+    tables: dict[str, pl.DataFrame]
+    truth: dict[str, pl.DataFrame]
+    upcoming: dict[str, pl.DataFrame]
+    withheld: dict[str, pl.DataFrame]
+
+    def write(self, folder: Path) -> dict[str, Path]:
+        """Write a CSV file for each kind, and return their paths by kind."""
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = {kind: folder / f"{kind}.csv" for kind in self.tables}
+        for kind, path in paths.items():
+            self.tables[kind].write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+        return paths
+
+    def write_samples(self, folder: Path) -> dict[str, Path]:
+        """Write files to upload, and return their paths by kind. A BCM export needs a child to spare."""
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = {"labs": folder / "labs-si-units.csv", "sessions": folder / "sessions-semicolons.csv"}
+        samples.write_lab_sheet(self.withheld["labs"], paths["labs"])
+        samples.write_session_sheet(self.withheld["sessions"], paths["sessions"])
+        if len(self.withheld["bcm"]):
+            paths["bcm"] = folder / "bcm-export.csv"
+            samples.write_bcm_export(self.withheld["bcm"], self.tables["patients"], paths["bcm"])
+        return paths
+
+
+def simulate(size: Size = Size(), *, seed: int, now: datetime) -> SimulatedUnit:  # noqa: B008 (it is frozen)
+    """The same size, seed and `now` give the same unit. `now` has the unit's zone: a ZoneInfo, or UTC."""
+    clock = Clock(now)
+    # Apart, so that the patients and their outcomes stay the same whatever the hour.
+    people_rng, rng = np.random.default_rng(seed).spawn(2)
+    cohort = draw_cohort(size, people_rng)
+    levels = draw_levels(cohort, people_rng)
+    risk = log_hazard(cohort, levels)
+    outcomes, leaving_day = draw_outcomes(cohort, risk, clock, people_rng)
+
+    schedule = draw_schedule(size, cohort, clock, rng)
+    treatment = treat(cohort, schedule, clock, rng)
+    readings = readings_table(treatment, clock.now - size.minute_days * DAY, clock, rng)
+    archive_end = np.where(cohort.current, -size.session_days, leaving_day)
+    labs = labs_table(cohort, levels, treatment, archive_end, clock, rng)
+
+    # One more child follows the dense protocol, and those measurements become the sample export.
+    children = np.flatnonzero(cohort.child)
+    dense = np.isin(np.arange(len(cohort)), children[: size.dense_children + 1])
+    bcm = bcm_table(cohort, treatment, dense, clock, rng)
+    in_export = pl.col("patient_id").is_in(cohort.patient_id[children[size.dense_children :][:1]].to_list())
+    bcm_truth = ["true_oh_l", "failed"]
+
+    in_lab_sheet = _latest_chemistry(cohort.patient_id[: min(LAB_SHEET_PATIENTS, size.current_patients)])
+    charted = ~schedule.away & (schedule.start <= clock.now)
+    sessions = treatment.sessions.filter(charted).with_columns(
+        pl.when(clock.is_past("ended_at")).then(pl.col(CLOSING_COLUMNS))
+    )
+    return SimulatedUnit(
+        tables={
+            "patients": patients_table(cohort, clock),
+            "sessions": sessions,
+            "readings": readings.filter(clock.is_past("measured_at")),
+            "labs": labs.filter(~in_lab_sheet),
+            "bcm": bcm.filter(~in_export).drop(bcm_truth),
+            "dry_weights": treatment.dry_weights,
+            "outcomes": outcomes,
+        },
+        truth={
+            "patients": pl.DataFrame({"patient_id": cohort.patient_id, "true_log_hazard": risk}),
+            "sessions": treatment.truth.filter(charted),
+            "bcm": bcm.filter(~in_export).select("patient_id", "measured_at", *bcm_truth),
+        },
+        upcoming={
+            "sessions": treatment.sessions.filter(~clock.is_past("ended_at")).sort(
+                "started_at", "patient_id"
+            ),
+            "readings": readings.filter(~clock.is_past("measured_at")).sort("measured_at", "patient_id"),
+        },
+        withheld={
+            "bcm": bcm.filter(in_export).drop(bcm_truth),
+            "labs": labs.filter(in_lab_sheet),
+            "sessions": treatment.sessions.filter(schedule.away),
+        },
+    )
+
+
+def _latest_chemistry(patient_ids: pl.Series) -> pl.Expr:
+    """Picks these patients' latest pre-dialysis results for the tests on the sample lab sheet."""
+    on_sheet = pl.col("test").is_in(list(samples.SI_COLUMNS)) & pl.col("timing").eq_missing("pre")
+    latest = pl.col("sampled_at") == pl.col("sampled_at").filter(on_sheet).max().over("patient_id")
+    return pl.col("patient_id").is_in(patient_ids.to_list()) & on_sheet & latest
