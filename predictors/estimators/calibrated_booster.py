@@ -1,5 +1,6 @@
-"""Shallow boosted trees whose scores are turned into probabilities on rows that they did not see."""
+"""Classifiers, boosted trees above all, whose scores become probabilities on rows they did not see."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import xgboost
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import KFold
 
 from predictors.metrics.classification import logistic_line
@@ -39,12 +40,54 @@ def platt(observed: ArrayLike, margin: ArrayLike) -> NDArray:
     return line
 
 
+class CalibratedClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """Platt scaling on out-of-fold margins. Learned: `calibration_`, an intercept and a slope."""
+
+    @abstractmethod
+    def fit_uncalibrated(self, inputs: NDArray, observed: NDArray) -> Self: ...
+
+    @abstractmethod
+    def margin(self, inputs: NDArray) -> NDArray:
+        """Log-odds before calibration."""
+
+    @abstractmethod
+    def contributions(self, X: ArrayLike) -> NDArray:
+        """Each input's share of the calibrated log-odds, of shape (rows, columns)."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, folds: Folds | None = None) -> Self:
+        """`folds` are pairs of training and test rows; by default, three consecutive blocks."""
+        inputs, observed = np.asarray(X), np.asarray(y, dtype=bool)
+        if observed.all() or not observed.any():
+            raise ValueError("Training needs rows both with and without the event.")
+        self.fit_uncalibrated(inputs, observed)
+        unseen = np.full(len(observed), np.nan)
+        for train, test in KFold(3).split(inputs) if folds is None else folds:
+            # Where every event lies in one fold, the whole model's own margins have to stand in.
+            mixed = observed[train].any() and not observed[train].all()
+            model = clone(self).fit_uncalibrated(inputs[train], observed[train]) if mixed else self
+            unseen[test] = model.margin(inputs[test])
+        scored = ~np.isnan(unseen)
+        self.calibration_ = platt(observed[scored], unseen[scored])
+        return self
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """Calibrated log-odds."""
+        return self.calibration_[0] + self.calibration_[1] * self.margin(np.asarray(X))
+
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        risk = expit(self.decision_function(X))
+        return np.column_stack([1 - risk, risk])
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        return self.decision_function(X) > 0
+
+
 @storable("calibrated_booster")
-class CalibratedBooster(ClassifierMixin, BaseEstimator):
-    """XGBoost, then Platt scaling on out-of-fold margins. NaN marks a missing input.
+class CalibratedBooster(CalibratedClassifier):
+    """Shallow XGBoost trees. NaN marks a missing input.
 
     `balanced` trains on a 1:1 random undersample, while calibration uses every row. `monotone` holds 1, 0 or
-    −1 for each column. Learned: `booster_`, and `calibration_` (intercept and slope).
+    −1 for each column. Learned: `booster_` and `calibration_`.
     """
 
     def __init__(
@@ -65,21 +108,8 @@ class CalibratedBooster(ClassifierMixin, BaseEstimator):
         self.monotone = monotone
         self.seed = seed
 
-    def fit(self, X: ArrayLike, y: ArrayLike, folds: Folds | None = None) -> Self:
-        """`folds` are pairs of training and test rows; by default, three consecutive blocks."""
-        inputs, observed = np.asarray(X, dtype=np.float32), np.asarray(y, dtype=bool)
-        if observed.all() or not observed.any():
-            raise ValueError("Training needs rows both with and without the event.")
+    def fit_uncalibrated(self, inputs: NDArray, observed: NDArray) -> Self:
         self.booster_ = self.grow(inputs, observed)
-        unseen = np.full(len(observed), np.nan)
-        for train, test in KFold(3).split(inputs) if folds is None else folds:
-            if observed[train].any() and not observed[train].all():
-                booster = self.grow(inputs[train], observed[train])
-                unseen[test] = booster.inplace_predict(inputs[test], predict_type="margin")
-        scored = ~np.isnan(unseen)
-        if not scored.any():
-            raise ValueError("Calibration needs a fold that has rows both with and without the event.")
-        self.calibration_ = platt(observed[scored], unseen[scored])
         return self
 
     def grow(self, inputs: NDArray, observed: NDArray) -> xgboost.Booster:
@@ -101,17 +131,8 @@ class CalibratedBooster(ClassifierMixin, BaseEstimator):
             settings["monotone_constraints"] = tuple(int(sign) for sign in self.monotone)
         return xgboost.train(settings, xgboost.QuantileDMatrix(inputs, observed, max_bin=32), self.trees)
 
-    def decision_function(self, X: ArrayLike) -> NDArray:
-        """Calibrated log-odds."""
-        margin = self.booster_.inplace_predict(np.asarray(X, dtype=np.float32), predict_type="margin")
-        return self.calibration_[0] + self.calibration_[1] * margin.astype(float)
-
-    def predict_proba(self, X: ArrayLike) -> NDArray:
-        risk = expit(self.decision_function(X))
-        return np.column_stack([1 - risk, risk])
-
-    def predict(self, X: ArrayLike) -> NDArray:
-        return self.decision_function(X) > 0
+    def margin(self, inputs: NDArray) -> NDArray:
+        return self.booster_.inplace_predict(inputs, predict_type="margin").astype(float)
 
     def contributions(self, X: ArrayLike) -> NDArray:
         """SHAP values in calibrated log-odds, of shape (rows, columns)."""
