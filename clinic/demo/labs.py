@@ -9,35 +9,35 @@ from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
 from clinic.demo.schedule import SESSIONS_A_MONTH
 from clinic.demo.treatment import Treatment
+from predictors import adequacy
+from predictors.variables import LAB_TESTS
 
 
 class Analyte(NamedTuple):
     """A log-normal level. Spreads are SDs of the logarithm; `frailty` is the correlation with that trait."""
 
-    unit: str | None
     median: float
     between_patients: float
     between_panels: float
     frailty: float
-    decimals: int
 
 
 ANALYTES = {
-    "hemoglobin": Analyte("g/dL", 10.64, 0.10, 0.05, -0.25, 1),
-    "albumin": Analyte("g/dL", 3.92, 0.075, 0.035, -0.55, 1),
-    "creatinine": Analyte("mg/dL", 10.45, 0.20, 0.07, -0.55, 1),
-    "bun": Analyte("mg/dL", 68.7, 0.19, 0.12, -0.25, 0),
-    "potassium": Analyte("mmol/L", 4.95, 0.10, 0.065, -0.2, 1),
-    "sodium": Analyte("mmol/L", 138, 0.015, 0.012, -0.15, 0),
-    "bicarbonate": Analyte("mmol/L", 22.5, 0.08, 0.07, 0.1, 0),
-    "calcium": Analyte("mg/dL", 9.15, 0.065, 0.035, -0.15, 1),
-    "phosphate": Analyte("mg/dL", 4.8, 0.22, 0.15, -0.2, 1),
-    "crp": Analyte("mg/L", 4.0, 0.7, 0.55, 0.4, 1),
-    "pth": Analyte("pg/mL", 205.6, 0.7, 0.25, -0.05, 0),
-    "ferritin": Analyte("ng/mL", 412.7, 0.5, 0.22, 0.15, 0),
-    "tsat": Analyte("%", 27, 0.2, 0.14, -0.15, 0),
-    "cardiothoracic_ratio": Analyte(None, 0.5, 0.095, 0.025, 0.35, 2),
-    "ktv": Analyte(None, 1.67, 0.135, 0.06, -0.05, 2),
+    "hemoglobin": Analyte(10.64, 0.10, 0.05, -0.25),
+    "albumin": Analyte(3.92, 0.075, 0.035, -0.55),
+    "creatinine": Analyte(10.45, 0.20, 0.07, -0.55),
+    "bun": Analyte(68.7, 0.19, 0.12, -0.25),
+    "potassium": Analyte(4.95, 0.10, 0.065, -0.2),
+    "sodium": Analyte(138, 0.015, 0.012, -0.15),
+    "bicarbonate": Analyte(22.5, 0.08, 0.07, 0.1),
+    "calcium": Analyte(9.15, 0.065, 0.035, -0.15),
+    "phosphate": Analyte(4.8, 0.22, 0.15, -0.2),
+    "crp": Analyte(4.0, 0.7, 0.55, 0.4),
+    "pth": Analyte(205.6, 0.7, 0.25, -0.05),
+    "ferritin": Analyte(412.7, 0.5, 0.22, 0.15),
+    "tsat": Analyte(27, 0.2, 0.14, -0.15),
+    "cardiothoracic_ratio": Analyte(0.5, 0.095, 0.025, 0.35),
+    "ktv": Analyte(1.67, 0.135, 0.06, -0.05),
 }
 QUARTERLY = ["pth", "ferritin", "tsat", "cardiothoracic_ratio"]
 ARCHIVE_INTERVAL_DAYS = 182
@@ -69,46 +69,37 @@ def labs_table(
         noise = analyte.between_panels * rng.normal(size=len(patient)).clip(-3, 3)
         values[test] = analyte.median * np.exp(usual + noise)
     values["creatinine"] *= np.where(cohort.child[patient], 0.65, 1)
-    values = {test: value.round(ANALYTES[test].decimals) for test, value in values.items()}
-    clearance = _clearance(values["bun"], values.pop("ktv"), minutes / 60, uf_share)
+    values = {test: value.round(LAB_TESTS[test].decimals) for test, value in values.items()}
+    after = _clearance(values["bun"], values.pop("ktv"), minutes / 60, uf_share)
 
-    def rows(
-        test: str, value: np.ndarray, unit: str | None, timing: str | None, at: np.ndarray
-    ) -> pl.DataFrame:
+    def rows(test: str, value: np.ndarray | pl.Series, timing: str | None, at: np.ndarray) -> pl.DataFrame:
         return pl.DataFrame({"patient": patient, "sampled_at": clock.timestamps(at)}).with_columns(
-            test=pl.lit(test), value=value, unit=pl.lit(unit, pl.String), timing=pl.lit(timing, pl.String)
+            test=pl.lit(test),
+            value=value,
+            unit=pl.lit(LAB_TESTS[test].unit or None, pl.String),
+            timing=pl.lit(timing, pl.String),
         )
 
-    before, after = start - 5, start + minutes
     results = [
-        rows("bun", clearance.post_bun, "mg/dL", "post", after),
-        rows("ktv", clearance.ktv, None, None, after),
-        rows("urr", clearance.urr, "%", None, after),
+        rows(test.name, test, "post" if test.name == "bun" else None, start + minutes) for test in after
     ]
     for test, value in values.items():
-        reported = (full | (test not in QUARTERLY)) & (
-            (test == "bun") | (rng.random(len(full)) >= LOST_SHARE)
-        )
+        lost = (test != "bun") & (rng.random(len(full)) < LOST_SHARE)
         timing = None if test == "cardiothoracic_ratio" else "pre"
-        results.append(rows(test, value, ANALYTES[test].unit, timing, before).filter(reported))
+        results.append(rows(test, value, timing, start - 5).filter((full | (test not in QUARTERLY)) & ~lost))
     labs = pl.concat(results).sort("patient", "sampled_at", "test")
     return labs.select(cohort.patient_id[labs["patient"]].alias("patient_id"), pl.exclude("patient"))
 
 
-class Clearance(NamedTuple):
-    post_bun: np.ndarray
-    ktv: np.ndarray
-    urr: np.ndarray
-
-
-def _clearance(
-    pre_bun: np.ndarray, usual_ktv: np.ndarray, hours: np.ndarray, uf_share: np.ndarray
-) -> Clearance:
-    """The post-dialysis urea that gives about this Kt/V, and what Daugirdas's formula then makes of it."""
-    post_bun = (pre_bun * (np.exp(3.1 * uf_share - usual_ktv) + 0.008 * hours)).round(1)
-    ratio = post_bun / pre_bun
-    ktv = -np.log(ratio - 0.008 * hours) + (4 - 3.5 * ratio) * uf_share
-    return Clearance(post_bun, ktv.round(2), (100 * (1 - ratio)).round(1))
+def _clearance(pre_bun: np.ndarray, aim: np.ndarray, hours: np.ndarray, uf_share: np.ndarray) -> pl.DataFrame:
+    """The post-dialysis urea that gives a Kt/V near `aim`, with the Kt/V and URR that follow from it."""
+    post_bun = pre_bun * (np.exp(3.1 * uf_share - aim) + 0.008 * hours)
+    pre, post = pl.lit(pre_bun), pl.lit(post_bun.round())
+    return pl.select(
+        bun=post,
+        ktv=adequacy.ktv(pre, post, pl.lit(hours), pl.lit(uf_share), post_kg=pl.lit(1)).round(2),
+        urr=adequacy.urr(pre, post).round(),
+    )
 
 
 def _archive_panels(cohort: Cohort, last_day: np.ndarray, clock: Clock) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from clinic.demo.bioimpedance import FREQUENCIES_KHZ
+from predictors.variables import LAB_TESTS
 
 BCM_HEADINGS = {
     "weight_kg": "Weight [kg]",
@@ -28,16 +29,16 @@ BCM_HEADINGS = {
     **{f"z_{khz}_khz": f"Z {khz} kHz [Ohm]" for khz in FREQUENCIES_KHZ},
     **{f"phi_{khz}_khz": f"Phi {khz} kHz [°]" for khz in FREQUENCIES_KHZ},
 }
-# Heading, factor from the stored unit, decimals.
-SI_COLUMNS = {
-    "hemoglobin": ("Haemoglobin (g/L)", 10, 0),
-    "albumin": ("Albumin (g/L)", 10, 0),
-    "creatinine": ("Creatinine (µmol/L)", 88.4, 0),
-    "bun": ("Urea (mmol/L)", 0.357, 1),
-    "potassium": ("Potassium (mmol/L)", 1, 1),
-    "sodium": ("Sodium (mmol/L)", 1, 0),
-    "calcium": ("Calcium (mmol/L)", 0.2495, 2),
-    "phosphate": ("Phosphate (mmol/L)", 0.3229, 2),
+# The sheet's tests, and their decimals in SI units.
+SI_DECIMALS = {
+    "hemoglobin": 0,
+    "albumin": 0,
+    "creatinine": 0,
+    "bun": 1,
+    "potassium": 1,
+    "sodium": 0,
+    "calcium": 2,
+    "phosphate": 2,
 }
 
 
@@ -56,10 +57,15 @@ def write_bcm_export(bcm: pl.DataFrame, patients: pl.DataFrame, path: Path) -> N
 
 def write_lab_sheet(labs: pl.DataFrame, path: Path) -> None:
     """A row a panel and a column a test, in SI units."""
-    labs.group_by("patient_id", "sampled_at", maintain_order=True).agg(
-        (pl.col("value").filter(pl.col("test") == test).first() * factor).round(decimals).alias(heading)
-        for test, (heading, factor, decimals) in SI_COLUMNS.items()
-    ).write_csv(path, datetime_format="%Y-%m-%d %H:%M")
+    panels = labs.group_by("patient_id", "sampled_at", maintain_order=True)
+    panels.agg(map(_si_column, SI_DECIMALS)).write_csv(path, datetime_format="%Y-%m-%d %H:%M")
+
+
+def _si_column(code: str) -> pl.Expr:
+    test = LAB_TESTS[code]
+    unit = test.si_unit or test.unit
+    value = pl.col("value").filter(pl.col("test") == code).first() * test.conversions.get(unit, 1)
+    return value.round(SI_DECIMALS[code]).alias(f"{'Urea' if code == 'bun' else test.label} ({unit})")
 
 
 def write_session_sheet(sessions: pl.DataFrame, path: Path) -> None:

@@ -17,10 +17,10 @@ from clinic.demo.readings import readings_table
 from clinic.demo.schedule import draw_schedule
 from clinic.demo.size import TINY, Size
 from clinic.demo.treatment import treat
+from predictors.kinds import CLOSING_COLUMNS
 
-__all__ = ["CLOSING_COLUMNS", "TINY", "SimulatedUnit", "Size", "simulate"]
+__all__ = ["TINY", "SimulatedUnit", "Size", "simulate"]
 
-CLOSING_COLUMNS = ["ended_at", "post_weight_kg", "post_sbp", "post_dbp", "post_pulse", "uf_removed_ml"]
 LAB_SHEET_PATIENTS = 12
 
 
@@ -42,8 +42,9 @@ class SimulatedUnit:
         """Write a CSV file for each kind, and return their paths by kind."""
         folder.mkdir(parents=True, exist_ok=True)
         paths = {kind: folder / f"{kind}.csv" for kind in self.tables}
+        flags = pl.col(pl.Boolean).replace_strict({True: "yes", False: "no"})
         for kind, path in paths.items():
-            self.tables[kind].write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+            self.tables[kind].with_columns(flags).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
         return paths
 
     def write_samples(self, folder: Path) -> dict[str, Path]:
@@ -117,6 +118,6 @@ def simulate(size: Size = Size(), *, seed: int, now: datetime) -> SimulatedUnit:
 
 def _latest_chemistry(patient_ids: pl.Series) -> pl.Expr:
     """Picks these patients' latest pre-dialysis results for the tests on the sample lab sheet."""
-    on_sheet = pl.col("test").is_in(list(samples.SI_COLUMNS)) & pl.col("timing").eq_missing("pre")
+    on_sheet = pl.col("test").is_in(list(samples.SI_DECIMALS)) & pl.col("timing").eq_missing("pre")
     latest = pl.col("sampled_at") == pl.col("sampled_at").filter(on_sheet).max().over("patient_id")
     return pl.col("patient_id").is_in(patient_ids.to_list()) & on_sheet & latest

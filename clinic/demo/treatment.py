@@ -82,7 +82,7 @@ def treat(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Gener
         course.store(rows, part)
         removed[rows] = part.removed_l()[:, -1]
         oh[patient] = post_oh[rows] = pre_oh[rows] - removed[rows]
-        prescriber.note(patient, (part.cuff_sbp < circulation.hypotension_sbp[patient, None]).any(axis=1))
+        prescriber.note(patient, np.nanmin(part.cuff_sbp, axis=1) < circulation.hypotension_sbp[patient])
 
     pulse_today = rng.normal(circulation.usual_pulse[schedule.patient], 5.5)
     key = {"patient_id": cohort.patient_id[schedule.patient], "started_at": clock.timestamps(schedule.start)}
@@ -151,7 +151,7 @@ def _charted_pressures(
     last = np.arange(len(schedule)), schedule.minutes // STEP_MINUTES
     # Returning the blood in the circuit wins back part of the fall.
     after = 0.7 * course.sbp[last] + 0.3 * course.sbp[:, 0]
-    charted = {}
+    charted: dict[str, np.ndarray] = {}
     for when, true_sbp, shortfall in (
         ("pre", course.sbp[:, 0], 0.0),
         ("post", after, course.shortfall[last]),
