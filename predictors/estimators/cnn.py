@@ -33,10 +33,10 @@ class WindowCNN(BaseEstimator):
     def __init__(
         self,
         epochs: int = 12,
-        patience: int = 4,
+        patience: int = 10,
         batch_size: int = 256,
-        learning_rate: float = 0.008,
-        weight_decay: float = 0.1,
+        learning_rate: float = 0.02,
+        weight_decay: float = 0.3,
         seed: int = 0,
     ) -> None:
         self.epochs = epochs

@@ -1,0 +1,87 @@
+"""What each threshold would have meant on the ward, from held-out sessions replayed reading by reading."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from predictors.families.idh_live.estimates import already_low, refusal
+from predictors.families.idh_live.inputs import OUTCOME, WINDOW_MINUTES
+from predictors.families.idh_live.windows import cuff_readings, features
+from predictors.family import Model
+from predictors.history import History
+from predictors.hypotension.alert_rule import FOLLOW_UP_MINUTES, is_due
+from predictors.hypotension.labels import SESSION_KEY, label_readings
+
+THRESHOLDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+# The latest held-out sessions are replayed, up to about this many readings.
+MOST_READINGS = 60_000
+
+
+@dataclass(frozen=True)
+class AlertRate:
+    threshold: float
+    sessions: int
+    alerts: int
+    alerts_per_session: float
+    # NaN where there is no alert, or no true one, to count from.
+    true_share: float
+    lead_minutes: float
+    onsets: int
+    onsets_warned: float
+
+
+def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[str, list[AlertRate]]:
+    """For each definition that the model predicts, a row for each threshold that raises any alert."""
+    first_day = held_out["started_at"].min()
+    readings = (
+        label_readings(history.sessions, history.readings.filter(pl.col("measured_at") >= first_day), history.patients)
+        .join(held_out.select(SESSION_KEY), on=SESSION_KEY, how="semi")
+        .sort("started_at", "patient_id", "measured_at")
+    )
+    readings = readings.filter(pl.col("started_at") >= readings["started_at"].tail(MOST_READINGS)[0])
+    # Sessions are laid end to end on one clock, a week apart, so that none reaches into the next.
+    sessions = readings.select(SESSION_KEY).unique(maintain_order=True).with_row_index("session")
+    clock = (pl.col("session") * 10_080.0 + pl.col("minutes")).alias("clock")
+
+    moments = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
+    rows = features(history, moments).filter(refusal().is_null())
+    rows = rows.join(sessions, on=SESSION_KEY, maintain_order="left").with_columns(clock)
+    cuff = cuff_readings(history).join(sessions, on=SESSION_KEY).with_columns(clock).sort("clock")
+    rates = {}
+    for definition, risk in zip(OUTCOME, model.predict(rows).T, strict=True):
+        low = pl.col(definition).fill_null(False)
+        onset = low & ~low.shift(fill_value=False).over("session") & (pl.col("minutes") > WINDOW_MINUTES)
+        lows, onsets = (cuff.filter(which)["clock"].to_numpy() for which in (low, onset))
+        timeline = rows["clock"].to_numpy(), risk, rows.select(already_low(definition)).to_series().to_numpy()
+        rates[definition] = [
+            _rate(threshold, alerts, lows, onsets, len(sessions))
+            for threshold in THRESHOLDS
+            if len(alerts := _alerts(*timeline, threshold))
+        ]
+    return {definition: table for definition, table in rates.items() if table}
+
+
+def _alerts(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:
+    raised: list[float] = []
+    over = risk >= threshold
+    for now, chance, is_low in zip(clock[over].tolist(), risk[over].tolist(), low[over].tolist(), strict=True):
+        if is_due(chance, threshold, already_low=is_low, minutes_since_alert=now - raised[-1] if raised else None):
+            raised.append(now)
+    return np.array(raised)
+
+
+def _rate(threshold: float, alerts: np.ndarray, lows: np.ndarray, onsets: np.ndarray, sessions: int) -> AlertRate:
+    until_low = np.r_[lows, np.inf][np.searchsorted(lows, alerts, side="right")] - alerts
+    since_alert = onsets - np.r_[-np.inf, alerts][np.searchsorted(alerts, onsets)]
+    true = until_low <= FOLLOW_UP_MINUTES
+    return AlertRate(
+        threshold=threshold,
+        sessions=sessions,
+        alerts=len(alerts),
+        alerts_per_session=len(alerts) / sessions,
+        true_share=float(true.mean()),
+        lead_minutes=float(np.median(until_low[true])) if true.any() else np.nan,
+        onsets=len(onsets),
+        onsets_warned=float(np.mean(since_alert <= FOLLOW_UP_MINUTES)) if len(onsets) else np.nan,
+    )

@@ -1,0 +1,129 @@
+"""The report: all windows and first onsets, alert rates, and the paper's comparisons."""
+
+import numpy as np
+import polars as pl
+
+from predictors.families.idh_live import comparisons
+from predictors.families.idh_live.alert_rates import AlertRate, alert_rates
+from predictors.families.idh_live.estimates import LiveModel, already_low
+from predictors.families.idh_live.explanation import explanation
+from predictors.families.idh_live.inputs import OUTCOME, TERMS
+from predictors.families.idh_live.models import FEWEST_EVENTS, Inputs, learnable
+from predictors.families.idh_live.training import terms
+from predictors.family import BASELINE, Assessment, Trial
+from predictors.hypotension import scoring
+from predictors.hypotension.alert_rule import FOLLOW_UP_MINUTES, QUIET_MINUTES
+from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.labels import SESSION_KEY
+from predictors.report import Report, Section, Table
+
+LIMITS = [
+    "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
+    "extra readings when they are worried, so risks soon after a reading may run high. The alert rates "
+    "include this, since they come from replaying every reading.",
+    "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
+    "The reasons are associations. They do not say what would happen if a setting were changed.",
+]
+
+
+def assess(trial: Trial) -> Assessment:
+    """The model that serves is the very one scored, so that its alert rates are its own."""
+    fold, default = trial.folds[-1], trial.options.protocol == "default"
+    training, held_out = trial.examples[fold.train], trial.held_out
+    ages = training["age"].to_numpy()
+    model = LiveModel(fold.models[fold.method], fold.models[BASELINE], float(ages.min()), float(ages.max()))  # type: ignore[arg-type]
+
+    table = scoring.held_out_table(held_out, trial.proposed, trial.predicted[BASELINE])
+    not_yet_low = held_out.with_columns(pl.when(~already_low(name)).then(name).alias(name) for name in OUTCOME)
+    onsets = scoring.held_out_table(not_yet_low, trial.proposed, trial.predicted[BASELINE])
+    subject = "later cuff readings" if default else "cuff readings in five folds"
+    summary, beats_baseline = scoring.verdict(table, subject, "the latest reading")
+    rates = alert_rates(model, trial.history, held_out) if default else {}
+
+    sections = [
+        _data(trial, training),
+        Section(
+            "Performance",
+            [
+                scoring.performance(table, "All windows"),
+                "A reading that is already low usually stays low, which flatters any model. First onsets are "
+                "the windows whose latest reading was not yet low, and only they can raise an alert.",
+                scoring.performance(onsets, "First onsets"),
+                *scoring.curves(table, subject),
+            ],
+        ),
+        Section("Alerts", [_alert_table(name, rows) for name, rows in rates.items()]),
+        Section("A held-out unit", comparisons.held_out_unit(trial)),
+        Section("Comparators", comparisons.comparators(trial)),
+        Section("Variable groups", comparisons.ablation(trial)),
+        Section("What the model relies on", explanation(fold, trial.examples[fold.test])),
+        Section("Limits", LIMITS),
+    ]
+
+    def figures(column: str) -> dict[str, float]:
+        of_onsets = scoring.figures(onsets, column, probability=False)
+        return scoring.figures(table, column) | {f"onset_{name}": value for name, value in of_onsets.items()}
+
+    report = Report(
+        summary,
+        beats_baseline,
+        figures("predicted"),
+        figures("baseline"),
+        [section for section in sections if section.blocks],
+        details={"alert_rates": rates},
+    )
+    return Assessment(model, report, table)
+
+
+def _data(trial: Trial, training: pl.DataFrame) -> Section:
+    def describe(name: str, rows: pl.DataFrame) -> list[str]:
+        days = rows["at"].dt.date()
+        counts = rows["patient_id"].n_unique(), rows.select(SESSION_KEY).n_unique(), len(rows)
+        shares = [rows[definition].mean() for definition in OUTCOME]
+        return [
+            name,
+            f"{days.min()!s} to {days.max()!s}",
+            *(f"{count:,}" for count in counts),
+            *("not recorded" if share is None else f"{share:.1%}" for share in shares),
+        ]
+
+    columns = ["Part", "Dates", "Patients", "Sessions", "Windows", *DEFINITIONS.values()]
+    parts = [describe("Training", training), describe("Held out", trial.held_out)]
+    inputs = Inputs.fit(training, terms(trial.options))
+    left_out = inputs.channels.left_out | inputs.constants.left_out
+    blocks: list[str | Table] = [
+        "A window is the 30 minutes that end 10 minutes before a cuff reading. No name, identifier, age or "
+        f"sex is an input. The method is: {trial.candidates[trial.method].label}.",
+        Table("Windows and events", columns, parts),
+        f"Channels used: {'; '.join(TERMS[name].label for name in inputs.channels.columns)}.",
+    ]
+    if left_out:
+        blocks.append(f"Left out: {'; '.join(f'{TERMS[name].label} ({why})' for name, why in left_out.items())}.")
+    blocks += [
+        f"Not predicted: {label}. It needs {FEWEST_EVENTS} windows with the event, and as many without."
+        for name, label in DEFINITIONS.items()
+        if name not in learnable(training)
+    ]
+    return Section("Data", blocks)
+
+
+def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
+    def show(value: float, form: str) -> str:
+        return "none" if np.isnan(value) else format(value, form)
+
+    return Table(
+        DEFINITIONS[definition],
+        ["Threshold", "Alerts per session", "True", "Median lead time (min)", "Onsets warned of"],
+        [
+            [
+                f"{rate.threshold:.0%}",
+                f"{rate.alerts_per_session:.2f}",
+                show(rate.true_share, ".0%"),
+                show(rate.lead_minutes, ".0f"),
+                show(rate.onsets_warned, ".0%"),
+            ]
+            for rate in rates
+        ],
+        f"From {rates[0].sessions:,} held-out sessions with {rates[0].onsets:,} onsets. An alert is true if a low "
+        f"reading follows within {FOLLOW_UP_MINUTES} minutes, and is not repeated for {QUIET_MINUTES}.",
+    )

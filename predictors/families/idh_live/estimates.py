@@ -1,0 +1,182 @@
+"""The risk at a moment in a running session, with its reasons, or why there is none."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from predictors.estimate import Estimate, Input, Quantity
+from predictors.families.idh_live.inputs import CHANNELS, OUTCOME, TERMS, WINDOW_MINUTES
+from predictors.families.idh_live.models import LatestReading, Networks, Trees
+from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
+from predictors.family import Model
+from predictors.history import History
+from predictors.hypotension.alert_rule import HORIZON_MINUTES
+from predictors.hypotension.definitions import DEFINITIONS, events
+from predictors.storage import storable
+from predictors.timeline import ADULT_AGE
+from predictors.variables import VARIABLES
+
+MOST_REASONS = 3
+# In log-odds. Anything less moves the odds by under a tenth, and is not worth a nurse's attention.
+LEAST_REASON = 0.1
+
+
+@storable("idh-live")
+@dataclass(frozen=True)
+class LiveModel:
+    """The model that serves, with the baseline to show beside it and the ages that it was trained on."""
+
+    method: Networks | Trees | LatestReading
+    baseline: LatestReading
+    youngest: float
+    oldest: float
+
+    def predict(self, rows: pl.DataFrame) -> np.ndarray:
+        return self.method.predict(rows)
+
+
+def moments(history: History, now: datetime) -> pl.DataFrame:
+    """The latest reading of each patient who has had one within the horizon."""
+    recent = pl.col("measured_at").is_between(
+        history.moment(now) - pl.duration(minutes=HORIZON_MINUTES), history.moment(now)
+    )
+    return history.readings.filter(recent).group_by("patient_id", maintain_order=True).agg(at=pl.max("measured_at"))
+
+
+def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+    """`fall20` at the cuff reading nearest the horizon, where one was taken within five minutes of it."""
+    return (
+        moments.with_row_index()
+        .with_columns(due=pl.col("at") + pl.duration(minutes=HORIZON_MINUTES))
+        .sort("due")
+        .join_asof(
+            cuff_readings(history).select("patient_id", "measured_at", "fall20"),
+            left_on="due",
+            right_on="measured_at",
+            by="patient_id",
+            strategy="nearest",
+            tolerance="5m",
+            check_sortedness=False,
+        )
+        .sort("index")["fall20"]
+        .cast(pl.Float64)
+    )
+
+
+def already_low(definition: str) -> pl.Expr:
+    """Whether the latest cuff reading meets the definition."""
+    return next(low for low in events() if low.meta.output_name() == definition).fill_null(False)
+
+
+def refusal(youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
+    """Why a row of features gets no estimate; null where it gets one."""
+    age, ready = pl.col("age"), pl.col("started_at") + pl.duration(minutes=WINDOW_MINUTES)
+    causes = [
+        (pl.col("departure").is_not_null(), pl.col("departure")),
+        (pl.col("started_at").is_null(), pl.lit("No session is running at this time.")),
+        (pl.col("pre_sbp").is_null(), pl.lit("The session has no pre-dialysis systolic.")),
+        (
+            (age < ADULT_AGE) & (age < youngest - 1),
+            pl.lit("The model was not trained on patients this young."),
+        ),
+        ((age >= ADULT_AGE) & (oldest < ADULT_AGE), pl.lit("The model was trained only on children.")),
+        (
+            pl.col("minutes") < WINDOW_MINUTES,
+            pl.format("It needs the first 30 minutes of the session, until {}.", ready.dt.strftime("%H:%M")),
+        ),
+        (
+            pl.col("since_cuff") > SHELF_LIFE_MINUTES,
+            pl.format("No cuff reading since {}.", pl.col("cuff_at").dt.strftime("%H:%M")),
+        ),
+    ]
+    return pl.coalesce(pl.when(applies).then(cause) for applies, cause in causes)
+
+
+def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+    assert isinstance(model, LiveModel)
+    rows = features(history, moments).with_columns(refusal=refusal(model.youngest, model.oldest))
+    answered = rows.filter(pl.col("refusal").is_null())
+    answers = iter(_answers(model, answered) if len(answered) else [])
+    return [
+        Estimate(patient_id, at, refusal=cause) if cause else next(answers)
+        for patient_id, at, cause in rows.select("patient_id", "at", "refusal").iter_rows()
+    ]
+
+
+def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
+    risks = dict(zip(OUTCOME, model.predict(rows).T, strict=True))
+    learned = [name for name, risk in risks.items() if not np.isnan(risk).any()]
+    baseline = model.baseline.predict(rows)[:, OUTCOME.index(learned[0])]
+    topics = {name: _by_topic(model.method.contributions(rows, name)) for name in learned}
+    known = rows.with_columns(map(already_low, OUTCOME)).select(pl.exclude("^.*_window$"))
+    estimates = []
+    for number, row in enumerate(known.iter_rows(named=True)):
+        # A unit that measures MAP may still lack it for one session.
+        defined = [name for name in learned if name != "fall20_map10" or row["map_fall"] is not None]
+        reasons = {name: _reasons(row, {topic: share[number] for topic, share in topics[name].items()}) for name in defined}
+        estimates.append(
+            Estimate(
+                row["patient_id"],
+                row["at"],
+                values={name: Quantity(DEFINITIONS[name], float(risks[name][number]), "%") for name in defined},
+                baseline=float(baseline[number]),
+                inputs=[
+                    Input(code, _label(code), row[code], TERMS[code].unit, row["cuff_at"] if code == "sbp" else None)
+                    for code in ("pre_sbp", "minutes", "since_cuff", *CHANNELS)
+                    if row[code] is not None
+                ],
+                reasons=next(iter(reasons.values()), []),
+                details={"already_low": [name for name in defined if row[name]], "reasons": reasons},
+            )
+        )
+    return estimates
+
+
+def _label(code: str) -> str:
+    return TERMS[code].label + (", change since the start" if code in LINE_PRESSURES else "")
+
+
+def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    topics: dict[str, np.ndarray] = {}
+    for term, share in contributions.items():
+        if topic := TERMS[term].topic:
+            topics[topic] = topics.get(topic, 0) + share
+    return topics
+
+
+def _reasons(row: dict[str, Any], topics: dict[str, float]) -> list[str]:
+    """What most goes with a higher risk than the average window's."""
+    # A value that is missing, or a fall of nought, would tell the reader nothing.
+    raising = [topic for topic, share in topics.items() if share >= LEAST_REASON and row[topic]]
+    return [_phrase(topic, row) for topic in sorted(raising, key=topics.__getitem__, reverse=True)[:MOST_REASONS]]
+
+
+def _phrase(topic: str, row: dict[str, Any]) -> str:
+    value = row[topic]
+
+    def against(difference: float, reference: str) -> str:
+        side = "above" if difference > 0 else "below"
+        return f"{abs(difference):.0f} mmHg {side} {reference}" if round(difference) else f"level with {reference}"
+
+    match topic:
+        case "sbp":
+            return f"Systolic {value:.0f}, {against(-row['sbp_fall'], 'pre-dialysis')}"
+        case "largest_fall":
+            return f"Systolic fell by up to {value:.0f} mmHg today"
+        case "above_mean_12":
+            return f"Started {against(value, 'their usual level on dialysis')}"
+        case "swing_12":
+            return f"Systolic usually moves {value:.0f} mmHg between readings"
+        case "fall20_share_12":
+            return f"{value:.0f}% of readings fell by 20 in recent sessions"
+        case "nadir90_share_12":
+            return f"{value:.0f}% of readings were under the limit in recent sessions"
+        case "minutes":
+            return f"{value // 60:.0f} h {value % 60 // 1:02.0f} min into the session"
+        case _ if topic in LINE_PRESSURES:
+            return f"{TERMS[topic].label} {against(value, 'its starting level')}"
+        case _:
+            return f"{TERMS[topic].label} {VARIABLES[topic].show(value)}"

@@ -1,0 +1,113 @@
+"""The examples, how they are split, and the methods that compete on them."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
+from predictors.families.idh_live.models import FEWEST_EVENTS, Comparator, LatestReading, Networks, Trees, learnable
+from predictors.families.idh_live.windows import cuff_readings, features
+from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
+from predictors.history import History
+from predictors.hypotension.alert_rule import HORIZON_MINUTES
+from predictors.metrics.classification import log_odds
+from predictors.splits import latest_share, patient_folds
+
+FEWEST_WINDOWS = 500
+FEWEST_DAYS = 10
+# The latest windows are kept. The paper trained on as many, and it bounds time and memory.
+MOST_WINDOWS = 100_000
+PUBLISHED_FOLDS = 5
+
+
+def examples(history: History, options: Options) -> pl.DataFrame:
+    """A window for each cuff reading from the 40th minute on, in order of time."""
+    readings = (
+        cuff_readings(history)
+        .filter(pl.col("minutes") >= WINDOW_MINUTES + HORIZON_MINUTES, pl.col("pre_sbp").is_not_null())
+        .sort("started_at", "patient_id", "measured_at")
+        .tail(MOST_WINDOWS)
+        .with_columns(at=pl.col("measured_at") - pl.duration(minutes=HORIZON_MINUTES))
+    )
+    days = readings["started_at"].dt.date().n_unique()
+    if len(readings) < FEWEST_WINDOWS or days < FEWEST_DAYS:
+        raise CannotTrain(
+            f"It needs {FEWEST_WINDOWS} cuff readings, on at least {FEWEST_DAYS} days, taken 40 minutes or more "
+            f"into sessions that have a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
+        )
+    units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
+    return features(history, readings).with_columns(*readings.select(OUTCOME), units)
+
+
+def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
+    if options.protocol == "published" and not inner:
+        sessions = examples.select(pl.struct("patient_id", "started_at").rle_id()).to_series()
+        splits = patient_folds(sessions, PUBLISHED_FOLDS, options.seed)
+    else:
+        # The latest fifth of sessions, moved to the start of a day.
+        days = examples["started_at"].dt.date()
+        first = examples.select(pl.struct("patient_id", "started_at").is_first_distinct()).to_series()
+        [(_, latest)] = latest_share(days.filter(first), of_rows=True)
+        held = (days >= days.filter(first)[latest].min()).to_numpy()
+        splits = [(np.flatnonzero(~held), np.flatnonzero(held))]
+    if not all(learnable(examples.select(OUTCOME)[train]) for train, _ in splits):
+        raise CannotTrain(
+            f"It needs at least {FEWEST_EVENTS} hypotensive cuff readings, and as many normal ones, "
+            "in the earlier two thirds of the record."
+        )
+    return splits
+
+
+def terms(options: Options) -> list[str]:
+    return [name for name, term in TERMS.items() if term.published or options.protocol == "default"]
+
+
+def candidates(options: Options) -> dict[str, Candidate]:
+    given, seed = terms(options), options.seed
+    challenger: Any = "contender" if options.protocol == "default" else "alternative"
+    return {
+        "cnn": Candidate("CNN", partial(Networks.fit, terms=given, seed=seed)),
+        "xgboost": Candidate("Shallow XGBoost", partial(Trees.fit, terms=given, seed=seed), challenger),
+        BASELINE: Candidate("Latest reading", LatestReading.fit, challenger),
+        **_comparators(given, seed),
+    }
+
+
+def _comparators(given: Collection[str], seed: int) -> dict[str, Candidate]:
+    def logistic() -> Any:
+        from sklearn.impute import SimpleImputer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        return make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(max_iter=500))
+
+    def forest() -> Any:
+        from sklearn.ensemble import RandomForestClassifier
+
+        return RandomForestClassifier(random_state=seed, n_jobs=-1)
+
+    def deep_trees() -> Any:
+        from xgboost import XGBClassifier
+
+        return XGBClassifier(max_depth=6, n_estimators=100, random_state=seed)
+
+    return {
+        name: Candidate(label, partial(Comparator.fit, terms=given, make=make), "comparator")
+        for name, label, make in [
+            ("logistic", "Logistic regression", logistic),
+            ("forest", "Random forest", forest),
+            ("deep-xgboost", "XGBoost, depth 6", deep_trees),
+        ]
+    }
+
+
+def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
+    """Cross-entropy over every known label, so that a method must be calibrated to win."""
+    observed = rows.select(pl.col(OUTCOME).cast(pl.Float64)).to_numpy()
+    margin = log_odds(predicted)
+    losses = (np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))) - observed * margin).ravel()
+    return float(np.nanmean(losses)) if np.isfinite(losses).any() else np.inf
