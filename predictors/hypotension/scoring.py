@@ -81,6 +81,10 @@ def show(figure: Interval, decimals: int = 3) -> str:
     return value if np.isnan(figure.low) else f"{value} ({low} to {high})"
 
 
+def show_p(p: float | None) -> str:
+    return "not defined" if p is None or np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, bool]:
     """A report's summary, for the first definition that can be scored, and whether it beats the baseline.
 
@@ -112,7 +116,7 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
             "AUROC": show(interval(rows, "auroc")),
             "Baseline AUROC": f"{metrics.auroc(observed, baseline):.3f}",
             "AUROC gain": show(interval(rows, "auroc", gain=True)),
-            "DeLong p": "not defined" if p is None or np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
+            "DeLong p": show_p(p),
             "AUPRC": show(interval(rows, "auprc")),
             "Baseline AUPRC": f"{metrics.auprc(observed, baseline):.3f}",
             "AUPRC gain": show(interval(rows, "auprc", gain=True)),

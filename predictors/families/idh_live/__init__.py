@@ -6,4 +6,15 @@ from predictors.families.idh_live.inputs import OUTCOME
 from predictors.families.idh_live.training import candidates, examples, loss, split
 from predictors.families.idh_live.windows import features
 
-__all__ = ["OUTCOME", "assess", "candidates", "estimate", "examples", "features", "loss", "moments", "observed", "split"]
+__all__ = [
+    "OUTCOME",
+    "assess",
+    "candidates",
+    "estimate",
+    "examples",
+    "features",
+    "loss",
+    "moments",
+    "observed",
+    "split",
+]

@@ -35,7 +35,9 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
     """For each definition that the model predicts, a row for each threshold that raises any alert."""
     first_day = held_out["started_at"].min()
     readings = (
-        label_readings(history.sessions, history.readings.filter(pl.col("measured_at") >= first_day), history.patients)
+        label_readings(
+            history.sessions, history.readings.filter(pl.col("measured_at") >= first_day), history.patients
+        )
         .join(held_out.select(SESSION_KEY), on=SESSION_KEY, how="semi")
         .sort("started_at", "patient_id", "measured_at")
     )
@@ -65,13 +67,19 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
 def _alerts(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:
     raised: list[float] = []
     over = risk >= threshold
-    for now, chance, is_low in zip(clock[over].tolist(), risk[over].tolist(), low[over].tolist(), strict=True):
-        if is_due(chance, threshold, already_low=is_low, minutes_since_alert=now - raised[-1] if raised else None):
+    for now, chance, is_low in zip(
+        clock[over].tolist(), risk[over].tolist(), low[over].tolist(), strict=True
+    ):
+        if is_due(
+            chance, threshold, already_low=is_low, minutes_since_alert=now - raised[-1] if raised else None
+        ):
             raised.append(now)
     return np.array(raised)
 
 
-def _rate(threshold: float, alerts: np.ndarray, lows: np.ndarray, onsets: np.ndarray, sessions: int) -> AlertRate:
+def _rate(
+    threshold: float, alerts: np.ndarray, lows: np.ndarray, onsets: np.ndarray, sessions: int
+) -> AlertRate:
     until_low = np.r_[lows, np.inf][np.searchsorted(lows, alerts, side="right")] - alerts
     since_alert = onsets - np.r_[-np.inf, alerts][np.searchsorted(alerts, onsets)]
     true = until_low <= FOLLOW_UP_MINUTES

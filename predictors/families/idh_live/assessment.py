@@ -34,7 +34,9 @@ def assess(trial: Trial) -> Assessment:
     model = LiveModel(fold.models[fold.method], fold.models[BASELINE], float(ages.min()), float(ages.max()))  # type: ignore[arg-type]
 
     table = scoring.held_out_table(held_out, trial.proposed, trial.predicted[BASELINE])
-    not_yet_low = held_out.with_columns(pl.when(~already_low(name)).then(name).alias(name) for name in OUTCOME)
+    not_yet_low = held_out.with_columns(
+        pl.when(~already_low(name)).then(name).alias(name) for name in OUTCOME
+    )
     onsets = scoring.held_out_table(not_yet_low, trial.proposed, trial.predicted[BASELINE])
     subject = "later cuff readings" if default else "cuff readings in five folds"
     summary, beats_baseline = scoring.verdict(table, subject, "the latest reading")
@@ -98,7 +100,9 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
         f"Channels used: {'; '.join(TERMS[name].label for name in inputs.channels.columns)}.",
     ]
     if left_out:
-        blocks.append(f"Left out: {'; '.join(f'{TERMS[name].label} ({why})' for name, why in left_out.items())}.")
+        blocks.append(
+            f"Left out: {'; '.join(f'{TERMS[name].label} ({why})' for name, why in left_out.items())}."
+        )
     blocks += [
         f"Not predicted: {label}. It needs {FEWEST_EVENTS} windows with the event, and as many without."
         for name, label in DEFINITIONS.items()

@@ -3,7 +3,15 @@
 import numpy as np
 import polars as pl
 
-from predictors.families.idh_live.inputs import EARLIER, OUTCOME, PRESSURES, SETTINGS, TERMS, TIME, VITAL_SIGNS
+from predictors.families.idh_live.inputs import (
+    EARLIER,
+    OUTCOME,
+    PRESSURES,
+    SETTINGS,
+    TERMS,
+    TIME,
+    VITAL_SIGNS,
+)
 from predictors.families.idh_live.models import Inputs, Networks, learnable
 from predictors.families.idh_live.training import FEWEST_WINDOWS, terms
 from predictors.family import BASELINE, Trial
@@ -68,11 +76,17 @@ def _against_first(rows: pl.DataFrame, predicted: dict[str, np.ndarray], heading
             [
                 name,
                 f"{metrics.auroc(observed, score):.3f}",
-                "reference" if name == first else scoring.show_p(metrics.delong(observed, score, scores[first]).p),
+                "reference"
+                if name == first
+                else scoring.show_p(metrics.delong(observed, score, scores[first]).p),
                 f"{metrics.auprc(observed, score):.3f}",
-                "reference" if name == first else scoring.show_p(metrics.bootstrap("auprc", observed, score, scores[first]).p),
+                "reference"
+                if name == first
+                else scoring.show_p(metrics.bootstrap("auprc", observed, score, scores[first]).p),
             ]
             for name, score in scores.items()
         ]
-        tables.append(Table(DEFINITIONS[definition], [heading, "AUROC", "DeLong p", "AUPRC", "Bootstrap p"], cells))
+        tables.append(
+            Table(DEFINITIONS[definition], [heading, "AUROC", "DeLong p", "AUPRC", "Bootstrap p"], cells)
+        )
     return tables

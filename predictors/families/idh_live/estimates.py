@@ -43,7 +43,11 @@ def moments(history: History, now: datetime) -> pl.DataFrame:
     recent = pl.col("measured_at").is_between(
         history.moment(now) - pl.duration(minutes=HORIZON_MINUTES), history.moment(now)
     )
-    return history.readings.filter(recent).group_by("patient_id", maintain_order=True).agg(at=pl.max("measured_at"))
+    return (
+        history.readings.filter(recent)
+        .group_by("patient_id", maintain_order=True)
+        .agg(at=pl.max("measured_at"))
+    )
 
 
 def observed(history: History, moments: pl.DataFrame) -> pl.Series:
@@ -116,15 +120,26 @@ def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
     for number, row in enumerate(known.iter_rows(named=True)):
         # A unit that measures MAP may still lack it for one session.
         defined = [name for name in learned if name != "fall20_map10" or row["map_fall"] is not None]
-        reasons = {name: _reasons(row, {topic: share[number] for topic, share in topics[name].items()}) for name in defined}
+        reasons = {
+            name: _reasons(row, {topic: share[number] for topic, share in topics[name].items()})
+            for name in defined
+        }
         estimates.append(
             Estimate(
                 row["patient_id"],
                 row["at"],
-                values={name: Quantity(DEFINITIONS[name], float(risks[name][number]), "%") for name in defined},
+                values={
+                    name: Quantity(DEFINITIONS[name], float(risks[name][number]), "%") for name in defined
+                },
                 baseline=float(baseline[number]),
                 inputs=[
-                    Input(code, _label(code), row[code], TERMS[code].unit, row["cuff_at"] if code == "sbp" else None)
+                    Input(
+                        code,
+                        _label(code),
+                        row[code],
+                        TERMS[code].unit,
+                        row["cuff_at"] if code == "sbp" else None,
+                    )
                     for code in ("pre_sbp", "minutes", "since_cuff", *CHANNELS)
                     if row[code] is not None
                 ],
@@ -151,7 +166,9 @@ def _reasons(row: dict[str, Any], topics: dict[str, float]) -> list[str]:
     """What most goes with a higher risk than the average window's."""
     # A value that is missing, or a fall of nought, would tell the reader nothing.
     raising = [topic for topic, share in topics.items() if share >= LEAST_REASON and row[topic]]
-    return [_phrase(topic, row) for topic in sorted(raising, key=topics.__getitem__, reverse=True)[:MOST_REASONS]]
+    return [
+        _phrase(topic, row) for topic in sorted(raising, key=topics.__getitem__, reverse=True)[:MOST_REASONS]
+    ]
 
 
 def _phrase(topic: str, row: dict[str, Any]) -> str:
@@ -159,7 +176,11 @@ def _phrase(topic: str, row: dict[str, Any]) -> str:
 
     def against(difference: float, reference: str) -> str:
         side = "above" if difference > 0 else "below"
-        return f"{abs(difference):.0f} mmHg {side} {reference}" if round(difference) else f"level with {reference}"
+        return (
+            f"{abs(difference):.0f} mmHg {side} {reference}"
+            if round(difference)
+            else f"level with {reference}"
+        )
 
     match topic:
         case "sbp":

@@ -23,7 +23,9 @@ def explanation(fold: Fold, held_out: pl.DataFrame) -> list[Chart]:
     if isinstance(model := fold.models[fold.method], Networks | Trees):
         risks = model.predict(sample.head(1))[0]
         charts += [
-            _importance(model, sample, name) for name, risk in zip(OUTCOME, risks, strict=True) if not np.isnan(risk)
+            _importance(model, sample, name)
+            for name, risk in zip(OUTCOME, risks, strict=True)
+            if not np.isnan(risk)
         ]
     if isinstance(cnn := fold.models.get("cnn"), Networks):
         definition = next(iter(cnn.lines))
@@ -38,10 +40,19 @@ def explanation(fold: Fold, held_out: pl.DataFrame) -> list[Chart]:
 
 
 def _importance(model: Networks | Trees, rows: pl.DataFrame, definition: str) -> Chart:
-    sizes = {term: float(np.abs(share).mean()) for term, share in model.contributions(rows, definition).items()}
+    sizes = {
+        term: float(np.abs(share).mean()) for term, share in model.contributions(rows, definition).items()
+    }
     shown = sorted(sizes, key=sizes.__getitem__, reverse=True)[:TERMS_SHOWN]
-    bars = Series("Importance", [sizes[term] for term in shown], [TERMS[term].label for term in shown], "bars")
-    return Chart(f"Main inputs: {DEFINITIONS[definition]}", Axis("Mean size of the SHAP value (log-odds)"), Axis(""), [bars])
+    bars = Series(
+        "Importance", [sizes[term] for term in shown], [TERMS[term].label for term in shown], "bars"
+    )
+    return Chart(
+        f"Main inputs: {DEFINITIONS[definition]}",
+        Axis("Mean size of the SHAP value (log-odds)"),
+        Axis(""),
+        [bars],
+    )
 
 
 def _over_time(cnn: Networks, values: np.ndarray, definition: str, title: str) -> Chart:

@@ -23,7 +23,7 @@ FEWEST_EVENTS = 15
 LEAST_PRESENT = 0.2
 NETWORKS = 3
 # Each network sees about this many windows in all, within these numbers of epochs.
-WINDOWS_SEEN = 120_000
+WINDOWS_SEEN = 100_000
 EPOCHS = (4, 14)
 # Standardised inputs are held within this many SDs, so that one artefact cannot swamp the rest.
 FARTHEST = 6
@@ -39,7 +39,9 @@ def closeness(definition: str) -> pl.Expr:
     return {
         "fall20": systolic,
         "nadir90": pl.col("nadir_limit") - pl.col("sbp"),
-        "fall20_map10": pl.max_horizontal(systolic, (pl.col("map_fall") - MAP_FALL) * SYSTOLIC_FALL / MAP_FALL),
+        "fall20_map10": pl.max_horizontal(
+            systolic, (pl.col("map_fall") - MAP_FALL) * SYSTOLIC_FALL / MAP_FALL
+        ),
     }[definition]
 
 
@@ -112,7 +114,9 @@ class LatestReading:
         return rows.select(closeness(definition) / 10).to_series().to_numpy()
 
     def predict(self, rows: pl.DataFrame) -> NDArray:
-        return _by_definition(rows, {name: a + b * self._score(rows, name) for name, (a, b) in self.lines.items()})
+        return _by_definition(
+            rows, {name: a + b * self._score(rows, name) for name, (a, b) in self.lines.items()}
+        )
 
     def contributions(self, rows: pl.DataFrame, definition: str) -> dict[str, NDArray]:
         return {"sbp": self.lines[definition][1] * (self._score(rows, definition) + 1)}

@@ -8,7 +8,14 @@ import numpy as np
 import polars as pl
 
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
-from predictors.families.idh_live.models import FEWEST_EVENTS, Comparator, LatestReading, Networks, Trees, learnable
+from predictors.families.idh_live.models import (
+    FEWEST_EVENTS,
+    Comparator,
+    LatestReading,
+    Networks,
+    Trees,
+    learnable,
+)
 from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
 from predictors.history import History

@@ -171,7 +171,9 @@ def _windows(rows: pl.DataFrame, timeline: pl.DataFrame) -> list[pl.Series]:
         source = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))
         # A cuff value lasts the session, since its age is an input of its own.
         life = apart / 2 if term.group == VITAL_SIGNS else SHELF_LIFE_MINUTES
-        series = np.where(times <= (clock[source] + life)[in_force], values[source][in_force], np.float32("nan"))
+        series = np.where(
+            times <= (clock[source] + life)[in_force], values[source][in_force], np.float32("nan")
+        )
         columns += [
             pl.Series(window(channel), series, dtype=pl.Array(pl.Float32, WINDOW_MINUTES)),
             pl.Series(channel, series[:, -1].astype(float), nan_to_null=True),
