@@ -131,7 +131,7 @@ class Cox:
         return np.sqrt(np.diag(self.covariance_))
 
     def hazard_ratios(self, per: ArrayLike = 1.0) -> Floats:
-        """Ratio, 95% interval and Wald p for a rise of `per`: (factors, 4). NaN where there is no estimate."""
+        """Ratio, 95% interval and Wald p for a rise of `per`: (factors, 4). NaN where there is none."""
         known = ~(self.constant_ | self.redundant_ | self.separated_)
         logs = (self.coef_ + np.outer([0, -Z_95, Z_95], self.standard_errors)) * np.asarray(per)
         table = np.full((len(known), 4), np.nan)

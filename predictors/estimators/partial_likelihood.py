@@ -89,7 +89,7 @@ def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = 
         if gradient @ step < 1e-13 * max(1, -height) or np.abs(coef).max(initial=0) > 50:
             break
         for length in 0.5 ** np.arange(30):
-            trial = coef + step * length * min(1, 5 / np.abs(step).max())
+            trial = coef + step * length * min(1.0, 5 / float(np.abs(step).max()))
             trial_point = Point(sets, x @ trial)
             trial_height = trial_point.log_likelihood() - penalty @ trial**2 / 2
             if trial_height >= height:

@@ -71,7 +71,7 @@ class Concordance:
     def interval(
         self, risk: ArrayLike, baseline: ArrayLike | None = None, inflation: float = 1
     ) -> tuple[float, float, float]:
-        """C with its 95% interval; with a `baseline`, the paired gain. `inflation` multiplies the variance."""
+        """C, or its paired gain over `baseline`, with a 95% interval. `inflation` scales the variance."""
         if not self.pairs:
             return (float("nan"),) * 3
         value, pull = self(risk), self.influence(risk)

@@ -9,7 +9,7 @@ from predictors.metrics.kaplan_meier import Floats, kaplan_meier
 def brier_and_auc(
     times: Floats, died: NDArray[np.bool_], risk: Floats, horizon: float
 ) -> tuple[float, float]:
-    """The Brier score and the time-dependent AUC, weighted for censoring. Someone must outlive the horizon."""
+    """Brier score and time-dependent AUC, weighted for censoring. Someone must survive to the horizon."""
     from sksurv.metrics import (
         brier_score,
         cumulative_dynamic_auc,
@@ -17,7 +17,8 @@ def brier_and_auc(
     from sksurv.util import Surv
 
     # What happens after the horizon is beside the point, and a last death would have no censoring weight.
-    outcomes = Surv.from_arrays(died & (times <= horizon), np.minimum(times, horizon + 1))
+    dead = died & (times <= horizon)
+    outcomes = Surv.from_arrays(dead, np.where(~dead & (times >= horizon), horizon + 1, times))
     brier = brier_score(outcomes, outcomes, 1 - risk, horizon)[1][0]
     return float(brier), float(cumulative_dynamic_auc(outcomes, outcomes, risk, horizon)[0][0])
 

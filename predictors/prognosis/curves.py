@@ -94,7 +94,7 @@ class Comparison:
 def compare(
     days: Floats, died: np.ndarray, level: np.ndarray, names: Sequence[str], *, out_of_fold: bool = False
 ) -> Comparison:
-    """`level` is each patient's place in `names`. A patient with any other level, such as NaN, is left out."""
+    """`level` is each patient's place in `names`. Anyone with another level, such as NaN, is left out."""
     members = {name: level == place for place, name in enumerate(names)}
     known = np.any(list(members.values()), axis=0)
     curves = {name: kaplan_meier(days[rows], died[rows]) for name, rows in members.items() if rows.any()}

@@ -1,4 +1,4 @@
-"""The training cohort as the explorer needs it: one row a patient, however many sessions and labs they have."""
+"""The training cohort as the explorer needs it: one row a patient, whatever their sessions and labs."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -14,7 +14,7 @@ TIME_STEPS = 32
 
 
 def stepwise(design: Design, threshold: float = 0.2) -> Mask:
-    """From the full model, drop the weakest factor while its p ≥ `threshold`; readmit any that then passes."""
+    """From the full model, drop the weakest factor while its p ≥ `threshold`; readmit any that passes."""
     subset = design.usable.copy()
     visited = set()
     while subset.tobytes() not in visited:

@@ -14,7 +14,8 @@ from predictors.metrics.concordance import Concordance
 from predictors.splits import patient_folds
 
 __all__ = [
-    "OUTCOME", "assess", "candidates", "estimate", "examples", "features", "loss", "moments", "observed", "split",
+    "OUTCOME", "assess", "candidates", "estimate", "examples", "features", "loss",
+    "moments", "observed", "split",
 ]  # fmt: skip
 
 OUTCOME = ("days", "died")

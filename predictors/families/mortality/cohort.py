@@ -14,7 +14,7 @@ from predictors.timeline import ADULT_AGE, DAYS_PER_YEAR, latest, with_departure
 LEAST_DEATHS = 30
 # With fewer children than this, the model is for adults alone.
 LEAST_CHILDREN = 50
-# A risk is given for a horizon only if this many patients were followed beyond it.
+# A risk is given for a horizon only if this many patients were followed that long.
 LEAST_FOLLOWED = 10
 # Results of this many tests on one day make a panel.
 PANEL = 3
@@ -53,7 +53,8 @@ def horizons(rows: pl.DataFrame) -> list[int]:
     return [
         years
         for years in HORIZONS
-        if (days > horizon_days(years)).sum() >= LEAST_FOLLOWED and (days[died] <= horizon_days(years)).any()
+        if (early := died & (days <= horizon_days(years))).any()
+        and (days[~early] >= horizon_days(years)).sum() >= LEAST_FOLLOWED
     ]
 
 
@@ -83,14 +84,14 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         )
     if not horizons(rows):
         raise CannotTrain(
-            f"A mortality model needs at least {LEAST_FOLLOWED} patients followed for over a year, and some "
+            f"A mortality model needs at least {LEAST_FOLLOWED} patients followed for a year, and some "
             "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
         )
     return rows.select("patient_id", "at", *FACTORS, pl.exclude("patient_id", "at", *FACTORS))
 
 
 def moments(history: History, now: datetime) -> pl.DataFrame:
-    """Now; or, for someone who has left or been lost, the last day under care on which inputs were current."""
+    """Now; or, for someone who has left or been lost, their last lab panel or else last day under care."""
     rows = with_care(history, history.everyone_at(now))
     last_day = pl.coalesce(pl.col("left_on").dt.offset_by("-1d"), pl.when("lost").then("last_seen"))
     rows = rows.with_columns(at=_end_of(last_day, history), former=last_day.is_not_null())
@@ -123,7 +124,7 @@ def _end_of(day: pl.Expr, history: History) -> pl.Expr:
 
 
 def _panel_days(history: History) -> pl.DataFrame:
-    """Each patient's days with a lab panel since starting dialysis; with no panel, their days with any result."""
+    """Each patient's days on dialysis with a lab panel; with no panel, their days with any result."""
     days = (
         history.labs.filter(pl.col("test").is_in(LABS))
         .group_by("patient_id", day=pl.col("sampled_at").dt.date())

@@ -168,4 +168,5 @@ def _reason(driver: dict[str, Any]) -> str:
     factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
     if factor.names:
         return f"{driver['value']}: associated with {direction} risk than {driver['typical'].lower()}."
-    return f"{factor.label} {driver['value']}: associated with {direction} risk than the typical {driver['typical']}."
+    typical = f"the typical {driver['typical']}"
+    return f"{factor.label} {driver['value']}: associated with {direction} risk than {typical}."

@@ -37,7 +37,7 @@ def outcomes(rows: pl.DataFrame) -> tuple[Floats, Mask]:
 
 
 def terms(rows: pl.DataFrame, cut: bool) -> pl.DataFrame:
-    """The factors as they enter a model: 0 or 1 at the paper's cuts, or in the steps that ratios are quoted for."""
+    """The factors as a model takes them: 0 or 1 at the paper's cuts, or in each factor's steps."""
 
     def term(code: str) -> pl.Expr:
         factor, value = FACTORS[code], pl.col(code)
@@ -101,7 +101,7 @@ class Prognosis:
         return self.preparation.columns
 
     def inputs(self, rows: pl.DataFrame) -> Floats:
-        """Gaps take the training median. Time on dialysis, which only grows, stops at the longest trained on."""
+        """Gaps take the training median. Time on dialysis only grows, so it stops at the longest seen."""
         x = self.preparation.imputed(terms(rows, self.cut))
         growing = np.array(self.factors, dtype=str) == "years_on_dialysis"
         return np.minimum(x, np.where(growing, self.preparation.highest, np.inf))

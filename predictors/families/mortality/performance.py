@@ -66,7 +66,8 @@ def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]
     slope = Cox().fit(predicted[:, [SCORE]], days, died)
     if not np.isnan(slope.hazard_ratios()[0, 0]):
         value, margin = slope.coef_[0], Z_95 * slope.standard_errors[0]
-        note += f" Calibration slope {shown((value, value - margin, value + margin))}: under 1, risks are too extreme."
+        note += f" Calibration slope {shown((value, value - margin, value + margin))}."
+        note += " A slope under 1 means that risks are too extreme."
     x, y = Axis("Predicted risk", percent=True), Axis("Observed risk (Kaplan-Meier)", percent=True)
     return Chart("Calibration", x, y, series, note=note, key="calibration")
 

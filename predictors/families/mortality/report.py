@@ -123,10 +123,12 @@ def _summary(c: Interval, baseline: float, beats_baseline: bool) -> str:
 def _data(trial: Trial, full: Prognosis, fold_models: Sequence[Prognosis]) -> list[str | Table]:
     rows = trial.examples
     days, died = outcomes(rows)
+    first, last = rows["at"].sort().gather([0, -1])
     blocks: list[str | Table] = [
-        f"{len(rows):,} patients entered between {rows['at'].min():%B %Y} and {rows['at'].max():%B %Y}, and "
+        f"{len(rows):,} patients entered between {first:%B %Y} and {last:%B %Y}, and "
         f"{died.sum():,} died. Median follow-up was {np.median(days) / DAYS_PER_YEAR:.1f} years. A patient "
-        "enters at their first lab panel; with no labs, at their first session, else admission, else first dialysis."
+        "enters at their first lab panel; with no labs, at their first session, else admission, else first "
+        "dialysis."
     ]
     if others := len(trial.history.patients) - len(rows):
         children = (
@@ -149,9 +151,9 @@ def _method(trial: Trial, model: Prognosis) -> str:
     factors = ", ".join(FACTORS[code].label for code in model.factors) or "none"
     scale = "cut at the paper's values" if model.cut else "kept continuous"
     return (
-        f"{trial.candidates[trial.method].label}, with Efron's ties and values {scale}. Factors: {factors}. A "
-        f"gap takes the training median. Filling gaps and selecting were repeated inside each of "
-        f"{len(trial.folds)} folds of patients, and the model that serves was then fitted on everyone."
+        f"{trial.candidates[trial.method].label}, with Efron's ties and values {scale}. "
+        f"Factors: {factors}. A gap takes the training median. Filling gaps and selecting were repeated "
+        f"inside each of {len(trial.folds)} folds of patients; the model that serves was fitted on everyone."
     )
 
 
@@ -160,8 +162,8 @@ def _separation(models: Mapping[str, Prognosis]) -> list[str]:
     if not codes:
         return []
     return [
-        f"Separation: {', '.join(factor.label for code, factor in FACTORS.items() if code in codes)}. The deaths "
-        "fall wholly on one side, so there is no hazard ratio to give. Predictions use a shrunken effect."
+        f"Separation: {', '.join(factor.label for code, factor in FACTORS.items() if code in codes)}. "
+        "Deaths fall wholly on one side, so there is no hazard ratio. Predictions use a shrunken effect."
     ]
 
 

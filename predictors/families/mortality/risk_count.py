@@ -1,4 +1,4 @@
-"""The paper's integrated score: a count of a model's significant risk factors, cut where its ROC curve says."""
+"""The paper's integrated score: a count of significant risk factors, cut where its ROC curve says."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -80,14 +80,12 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
             for fold, fold_model in zip(trial.folds, fold_models, strict=True)
         ]
         held_out = compare(*outcomes(trial.held_out), np.concatenate(high), GROUPS, out_of_fold=True)
-        groups = held_out.chart(
-            "Survival by count, with factors and cut-off chosen in the other folds", "count"
-        )
+        groups = held_out.chart("Survival by count, out of fold", "count")
     return Section(
         title,
         [
-            f"One point for each factor with p < 0.05: {named}. The ROC cut-off is {score.cut_off} or more of "
-            f"{len(score.risks)}. A missing factor scores no point.",
+            f"One point for each factor with p < 0.05: {named}. The ROC cut-off is {score.cut_off} or more "
+            f"of {len(score.risks)}. A missing factor scores no point.",
             Table("Cut-offs, in-sample", ["Count", "Patients", "Sensitivity", "Specificity"], cut_offs),
             roc,
             groups,
