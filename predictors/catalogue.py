@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, cast
 if TYPE_CHECKING:
     from predictors.family import Family
 
+# What a personal model needs: this many BCM measurements, on this many days.
+PERSONAL_MEASUREMENTS = 40
+PERSONAL_DAYS = 8
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -36,7 +40,7 @@ FAMILIES = {
             "hydration",
             "Hydration",
             "How overhydrated is the patient now, and at the end of the session?",
-            "Repeated BCM measurements. A personal model needs 40, on at least 8 days.",
+            f"Repeated BCM measurements. A personal model needs {PERSONAL_MEASUREMENTS}, on {PERSONAL_DAYS} days.",
             reads=("bcm",),
             personal=True,
             works_untrained=True,

@@ -96,7 +96,7 @@ class Family(Protocol):
     OUTCOME: tuple[str, ...]
 
     def features(self, history: History, moments: pl.DataFrame) -> pl.DataFrame:
-        """The moments, in order, with inputs from what was known at each. It serves training and predicting."""
+        """The moments, in order, with inputs from what was known at each, for training and predicting."""
 
     def examples(self, history: History, options: Options) -> pl.DataFrame:
         """Features with their outcomes. Raises CannotTrain where there are too few."""

@@ -27,7 +27,7 @@ def dtype(variable: Variable, time_zone: str) -> pl.DataType:
 
 
 def conform(kind: str, frame: pl.DataFrame | None, time_zone: str) -> pl.DataFrame:
-    """The frame with every column of its kind, in the kind's types and in key order. Absent columns are null."""
+    """The frame with every column of its kind, typed and in key order. Absent columns are null."""
     frame = pl.DataFrame() if frame is None else frame
     columns = []
     for variable in KINDS[kind].variables:

@@ -1,6 +1,12 @@
+from datetime import date
 from pathlib import Path
 
 import pytest
+from django.test import Client
+
+from clinic.models import Patient, Unit, User
+
+PASSWORD = "a long test password"
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +16,61 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def unit(db):
+    return Unit.first()
+
+
+@pytest.fixture
+def other_unit(unit):
+    return Unit.objects.create(name="Harbour", time_zone="America/New_York")
+
+
+def add_user(name, role, unit):
+    user = User(username=name, roles=[role])
+    user.set_password(PASSWORD)
+    user.save()
+    user.units.add(unit)
+    return user
+
+
+@pytest.fixture
+def nurse(unit):
+    return add_user("nurse", "staff", unit)
+
+
+@pytest.fixture
+def nephrologist(unit):
+    return add_user("nephrologist", "nephrologist", unit)
+
+
+@pytest.fixture
+def admin(unit):
+    return add_user("admin", "admin", unit)
+
+
+@pytest.fixture
+def outsider(other_unit):
+    """A nephrologist of another unit."""
+    return add_user("outsider", "nephrologist", other_unit)
+
+
+@pytest.fixture
+def patient(unit):
+    return Patient.objects.create(
+        identifier="P1", unit=unit, birth_date=date(1956, 3, 14), family_name="Test-Alder", sex="F"
+    )
+
+
+@pytest.fixture
+def client_of():
+    """`client_of(nurse)` is a client signed in as that user."""
+
+    def signed_in(user):
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return signed_in

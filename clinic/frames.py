@@ -1,0 +1,39 @@
+"""Query results as Polars frames, without a Python object for each row's model or time."""
+
+from collections.abc import Mapping
+
+import polars as pl
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+from django.db.models import F, QuerySet, TextField
+from django.db.models.functions import Cast
+
+CHUNK_ROWS = 50_000
+
+
+def frame(rows: QuerySet, columns: Mapping[str, tuple[str, pl.DataType]]) -> pl.DataFrame:
+    """`columns` maps each column's name to its field path and type. Empty text becomes null."""
+    as_text = {name for name, (_, dtype) in columns.items() if dtype.is_temporal() or dtype == pl.String}
+    selected = [
+        Cast(path, TextField()) if name in as_text else F(path) for name, (path, _) in columns.items()
+    ]
+    fetched = {name: pl.String() if name in as_text else dtype for name, (_, dtype) in columns.items()}
+    chunks = [pl.DataFrame(schema=fetched)]
+    try:
+        query = rows.values_list(*selected).query.sql_with_params()
+    except EmptyResultSet:
+        pass
+    else:
+        with connection.chunked_cursor() as cursor:
+            cursor.execute(*query)
+            while chunk := cursor.fetchmany(CHUNK_ROWS):
+                chunks.append(pl.DataFrame(chunk, schema=fetched, orient="row", strict=False))
+    return pl.concat(chunks).with_columns(_from_text(pl.col(name), columns[name][1]) for name in as_text)
+
+
+def _from_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if isinstance(dtype, pl.Datetime):
+        # Both databases give UTC; PostgreSQL says so with a suffix.
+        utc = text.str.strip_suffix("+00").str.to_datetime("%F %T%.f", time_unit="us", time_zone="UTC")
+        return utc.dt.convert_time_zone(dtype.time_zone or "UTC")
+    return text.str.to_date("%F") if dtype == pl.Date else text.replace("", None)

@@ -1,0 +1,43 @@
+"""The data folder, which holds the database, the secret key, uploads and models."""
+
+import os
+import secrets
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_dir
+
+# A folder with this file holds the demo, whichever command opens it.
+SIMULATED_MARK = "SIMULATED"
+
+
+def folder() -> Path:
+    path = Path(os.environ.get("EUVOLEM_HOME") or user_data_dir("euvolem", appauthor=False)).expanduser()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path.resolve()
+
+
+def is_simulated() -> bool:
+    return (folder() / SIMULATED_MARK).exists()
+
+
+def enter_demo() -> None:
+    """Point this process and its children at the demo's own folder, and away from any real database."""
+    if not is_simulated():
+        os.environ["EUVOLEM_HOME"] = str(folder() / "demo")
+        (folder() / SIMULATED_MARK).touch()
+    for name in ("DATABASE_URL", "REDIS_URL"):
+        os.environ.pop(name, None)
+
+
+def lock(name: str) -> FileLock:
+    return FileLock(folder() / f".{name}.lock")
+
+
+def secret_key() -> str:
+    path = folder() / "secret_key"
+    with lock("secret_key"):
+        if not path.exists():
+            path.touch(mode=0o600)
+            path.write_text(secrets.token_urlsafe(64))
+        return path.read_text()

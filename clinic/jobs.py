@@ -1,0 +1,116 @@
+"""Queueing, claiming and ending jobs.
+
+A worker claims a job by a conditional UPDATE, holds it by renewing a lease, and commits its results in the
+transaction that ends its attempt. So a job takes effect once, however often it is delivered or killed.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from clinic import broker
+from clinic.models import Job, Patient, User
+
+LEASE = timedelta(seconds=30)
+MOST_ATTEMPTS = 4
+
+# Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it.
+STORE = "store"
+
+State = Job.State
+# Writes an attempt's results and returns what the job should keep of them. It runs inside a transaction.
+Commit = Callable[[], dict[str, Any]]
+
+
+def enqueue(
+    kind: str,
+    lane: str,
+    title: str,
+    arguments: dict[str, Any],
+    *,
+    author: User | None = None,
+    patient: Patient | None = None,
+) -> Job:
+    """Queue a job, or return the equal one that is already waiting."""
+    key = f"{kind} {patient.pk if patient else '-'} {json.dumps(arguments, sort_keys=True)}"
+    fields = {"kind": kind, "lane": lane, "title": title, "arguments": arguments, "author": author}
+    with transaction.atomic():
+        # The lock keeps the waiting job from starting until the caller's changes are committed.
+        waiting = Job.objects.select_for_update()
+        job, created = waiting.get_or_create(key=key, state=State.QUEUED, patient=patient, defaults=fields)
+    if created:
+        transaction.on_commit(partial(broker.send, job.pk, lane))
+    return job
+
+
+def due() -> QuerySet[Job]:
+    """Jobs that a worker may claim: those waiting their turn, and those whose worker has gone quiet."""
+    running = Job.objects.filter(state=State.RUNNING)
+    waiting = Q(state=State.QUEUED) & ~Exists(running.filter(key=OuterRef("key")))
+    abandoned = Q(state=State.RUNNING, lease_until__lt=timezone.now())
+    records_are_whole = Q(kind=STORE) | ~Exists(running.filter(kind=STORE))
+    return Job.objects.filter(state__in=[State.QUEUED, State.RUNNING]).filter(
+        waiting | abandoned, records_are_whole
+    )
+
+
+def claim(job_id: int) -> "Attempt | None":
+    job = due().filter(pk=job_id).first()
+    if job is None:
+        return None
+    now = timezone.now()
+    try:
+        with transaction.atomic():
+            claimed = Job.objects.filter(pk=job.pk, attempt=job.attempt, state=job.state).update(
+                state=State.RUNNING, attempt=F("attempt") + 1, lease_until=now + LEASE, started_at=now
+            )
+    except IntegrityError:  # An equal job began in the same instant.
+        return None
+    if not claimed:
+        return None
+    attempt = Attempt(job, job.attempt + 1)
+    if attempt.number > MOST_ATTEMPTS:
+        attempt.fail(f"Stopped after {MOST_ATTEMPTS} attempts. {job.error}".strip())
+        return None
+    return attempt
+
+
+class Superseded(Exception):
+    """The lease ran out and another worker has the job."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    job: Job
+    number: int
+
+    def renew(self) -> bool:
+        return self._update(lease_until=timezone.now() + LEASE)
+
+    def report(self, progress: float, step: str) -> None:
+        if not self._update(progress=progress, step=step[:200], lease_until=timezone.now() + LEASE):
+            raise Superseded
+
+    @transaction.atomic
+    def finish(self, commit: Commit) -> None:
+        if not self._update(state=State.DONE, progress=1, step="", error="", finished_at=timezone.now()):
+            raise Superseded
+        Job.objects.filter(pk=self.job.pk).update(result=commit())
+
+    def fail(self, error: str) -> None:
+        self._update(state=State.FAILED, step="", error=error, finished_at=timezone.now())
+
+    def retry_later(self, error: str) -> None:
+        pause = timedelta(seconds=2**self.number)
+        self._update(step="Waiting to try again", error=error, lease_until=timezone.now() + pause)
+
+    def _update(self, **changes: Any) -> bool:
+        mine = Job.objects.filter(pk=self.job.pk, attempt=self.number, state=State.RUNNING)
+        return bool(mine.update(**changes))

@@ -1,0 +1,47 @@
+"""What every command shares: a ready database, and refusals with no traceback."""
+
+import json
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from clinic import home
+from clinic.models import Patient, Unit
+from clinic.refusal import Refusal
+
+
+class EuvolemCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
+    }  # fmt: skip
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            self.prepare()
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(str(refusal)) from None
+
+    def prepare(self) -> None:
+        with home.lock("migrate"):
+            try:
+                connection.ensure_connection()
+            except OperationalError as error:
+                raise Refusal(f"The database cannot be opened: {error}") from None
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0)
+            Unit.first()
+
+    def print_json(self, value: dict[str, Any]) -> None:
+        self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
+
+
+def find_patient(identifier: str) -> Patient:
+    patient = Patient.objects.select_related("unit").filter(identifier=identifier).first()
+    if patient is None:
+        raise Refusal(f"There is no patient “{identifier}”.")
+    return patient

@@ -1,0 +1,125 @@
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from clinic.models.patients import Patient
+from predictors.catalogue import FAMILIES, Entry
+
+
+class ModelVersion(models.Model):
+    class Status(models.TextChoices):
+        CANDIDATE = "candidate"
+        APPROVED = "approved"
+        REPLACED = "replaced"
+        WITHDRAWN = "withdrawn"
+        # Trained by a paper's own protocol, which can never be approved.
+        COMPARISON = "comparison", "For comparison"
+
+    family = models.CharField(max_length=20)
+    # Null for a model of the whole installation.
+    patient = models.ForeignKey(Patient, models.PROTECT, null=True, related_name="model_versions")
+    status = models.CharField(max_length=10, choices=Status)
+    method = models.CharField(max_length=40)
+    method_label = models.CharField(max_length=200)
+    summary = models.TextField()
+    beats_baseline = models.BooleanField()
+    held_out = models.JSONField()
+    baseline = models.JSONField()
+    seconds = models.FloatField()
+    file = models.FileField(upload_to="models")
+    sha256 = models.CharField(max_length=64)
+
+    trained_at = models.DateTimeField(default=timezone.now)
+    trained_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    decided_at = models.DateTimeField(null=True)
+    decided_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        indexes = [models.Index(fields=["family", "status"])]
+        # Two constraints, because null patients do not collide.
+        constraints = [
+            models.UniqueConstraint(
+                fields=["family"], condition=Q(status="approved", patient=None), name="one_approved_a_family"
+            ),
+            models.UniqueConstraint(
+                fields=["family", "patient"], condition=Q(status="approved"), name="one_approved_a_patient"
+            ),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("model", args=[self.pk])
+
+    @property
+    def entry(self) -> Entry:
+        return FAMILIES[self.family]
+
+
+class ModelReport(models.Model):
+    """The long parts of a `predictors.report.Report`, kept apart so that lists of versions stay light."""
+
+    version = models.OneToOneField(ModelVersion, models.CASCADE, primary_key=True, related_name="report")
+    sections = models.JSONField()
+    details = models.JSONField()
+
+    def block(self, key: str) -> dict[str, Any] | None:
+        """The chart or table with that key."""
+        blocks = (block for section in self.sections for block in section["blocks"])
+        return next((block for block in blocks if isinstance(block, dict) and block["key"] == key), None)
+
+
+class Prediction(models.Model):
+    """A stored `predictors.estimate.Estimate`. Only `is_current` ever changes."""
+
+    patient = models.ForeignKey(Patient, models.CASCADE, db_index=False, related_name="predictions")
+    family = models.CharField(max_length=20)
+    # Null where the family answered without a trained model.
+    version = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="predictions")
+    at = models.DateTimeField()
+    made_at = models.DateTimeField(default=timezone.now)
+    is_current = models.BooleanField(default=True)
+
+    # The headline value, repeated from `quantities` so that lists can sort by it.
+    value = models.FloatField(null=True)
+    baseline = models.FloatField(null=True)
+    refusal = models.TextField(blank=True)
+    # Quantities in order, each with its `name`. A list, since PostgreSQL reorders an object's keys.
+    quantities = models.JSONField(default=list)
+    inputs = models.JSONField(default=list)
+    reasons = models.JSONField(default=list)
+    details = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [models.Index(fields=["patient", "family", "at"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["patient", "family"], condition=Q(is_current=True), name="one_current_prediction"
+            )
+        ]
+
+    @cached_property
+    def values(self) -> dict[str, dict[str, Any]]:
+        return {quantity["name"]: quantity for quantity in self.quantities}
+
+    @property
+    def headline(self) -> dict[str, Any] | None:
+        return self.quantities[0] if self.quantities else None
+
+
+class MonthlyScore(models.Model):
+    """A version's stored predictions of one month, against what later happened."""
+
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="monthly_scores")
+    month = models.DateField()
+    count = models.PositiveIntegerField()
+    rmse = models.FloatField()
+    baseline_rmse = models.FloatField()
+    behind_baseline = models.BooleanField()
+
+    class Meta:
+        ordering = ["month"]
+        constraints = [models.UniqueConstraint(fields=["version", "month"], name="one_score_a_month")]

@@ -1,0 +1,2 @@
+class Refusal(Exception):
+    """Something that Euvolem will not do. The message is written for the person who asked."""

@@ -1,0 +1,64 @@
+"""The application itself: apps, templates, static files, time and logs."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import environ
+import tzlocal
+
+from clinic import home
+
+env = environ.Env()
+
+HOME = home.folder()
+SIMULATED = home.is_simulated()
+
+# A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).resolve().parents[1]
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+DEBUG = False
+ROOT_URLCONF = "clinic.urls"
+WSGI_APPLICATION = "clinic.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+FORM_RENDERER = "clinic.web.forms.Renderer"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["django.templatetags.static", "clinic.web.templatetags.ward"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "clinic.web.navigation.context",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+# Wards are often offline, so plotly.js comes from the installed package, which need not be imported.
+_PLOTLY = Path(find_spec("plotly").origin).parent  # type: ignore[arg-type, union-attr]
+STATICFILES_DIRS = [_ASSETS / "static", ("plotly", _PLOTLY / "package_data")]
+WHITENOISE_USE_FINDERS = True
+
+# The first unit's time zone, and that of pages that belong to no unit.
+TIME_ZONE = env.str("EUVOLEM_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
+USE_TZ = True
+USE_I18N = False
+DATE_FORMAT = "j M Y"
+DATETIME_FORMAT = "j M Y, H:i"
+TIME_FORMAT = "H:i"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"private": {"()": "clinic.logs.PrivateFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "private"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+}

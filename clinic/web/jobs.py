@@ -1,0 +1,31 @@
+"""The list of jobs, and their live progress."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django_htmx.http import HttpResponseClientRefresh
+
+from clinic import access, staleness
+from clinic.models import Job
+from clinic.web.guard import allow
+from clinic.web.paging import page_of
+
+
+@allow(access.EVERY_ROLE)
+def jobs(request: HttpRequest) -> HttpResponse:
+    # Refreshes run all day, and would bury everything else.
+    listed = access.jobs(request.user).exclude(kind=staleness.REFRESH, state=Job.State.DONE)
+    page = page_of(request, listed.select_related("author").order_by("-pk"))
+    template = "jobs/rows.html" if request.htmx else "jobs/list.html"
+    return render(request, template, {"page": page, "versions_open": request.user.is_nephrologist})
+
+
+@allow(access.EVERY_ROLE)
+def progress(request: HttpRequest, job: int) -> HttpResponse:
+    found = get_object_or_404(access.jobs(request.user), pk=job)
+    return (
+        render(request, "parts/job.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()
+    )
+
+
+urlpatterns = [path("jobs/", jobs, name="jobs"), path("jobs/<int:job>/", progress, name="job-progress")]

@@ -1,0 +1,91 @@
+"""The menus, which offer each user only what they may open."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import NoReverseMatch, path, resolve, reverse
+from django.views.decorators.http import require_POST
+
+from clinic import access
+from clinic.models import Patient
+from clinic.web.guard import allow
+
+MAIN_MENU = {
+    "today": "Today",
+    "board": "Live board",
+    "patients": "Patients",
+    "fluid-round": "Fluid round",
+    "unit-review": "Unit",
+    "explorer": "Survival",
+    "uploads": "Uploads",
+    "models": "Models",
+    "users": "Users",
+    "units": "Units",
+    "tokens": "Tokens",
+    "audit": "Audit log",
+    "status": "Status",
+    "jobs": "Jobs",
+}
+PATIENT_TABS = {
+    "patient": "Overview",
+    "patient-fluid": "Fluid",
+    "patient-sessions": "Sessions",
+    "patient-labs": "Labs",
+    "patient-prognosis": "Prognosis",
+    "patient-history": "History",
+}
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+    is_current: bool
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    return {"simulated": settings.SIMULATED, "main_menu": lambda: _links(request, MAIN_MENU)}
+
+
+def patient_tabs(request: HttpRequest, patient: Patient) -> list[Link]:
+    return _links(request, PATIENT_TABS, patient.pk)
+
+
+def _links(request: HttpRequest, menu: dict[str, str], *arguments: int) -> list[Link]:
+    if not request.user.is_authenticated:
+        return []
+    urls = {
+        label: reverse(name, args=arguments)
+        for name, label in menu.items()
+        if request.user.has_role(*_roles(name, len(arguments)))
+    }
+    current = max((url for url in urls.values() if request.path.startswith(url)), key=len, default=None)
+    return [Link(label, url, url == current) for label, url in urls.items()]
+
+
+@cache
+def _roles(name: str, argument_count: int) -> tuple[str, ...]:
+    try:
+        return resolve(reverse(name, args=[0] * argument_count)).func.roles
+    except NoReverseMatch:
+        return ()
+
+
+@allow(access.EVERY_ROLE)
+def home(request: HttpRequest) -> HttpResponse:
+    return redirect(_links(request, MAIN_MENU)[0].url)
+
+
+@allow(access.CLINICIANS)
+@require_POST
+def choose_unit(request: HttpRequest) -> HttpResponse:
+    key = request.POST.get("unit", "")
+    request.session["unit"] = get_object_or_404(
+        access.units(request.user), pk=key if key.isdecimal() else 0
+    ).pk
+    return redirect("home")
+
+
+urlpatterns = [path("", home, name="home"), path("choose-unit/", choose_unit, name="choose-unit")]

@@ -1,0 +1,70 @@
+"""How values read on a page. Every template has these without loading them."""
+
+from datetime import date, datetime
+from typing import Any
+
+from django import template
+from django.utils import dateformat, timezone
+from django.utils.html import format_html
+
+from clinic.models import Patient
+from clinic.web import navigation, plots
+from predictors.plain import plain
+from predictors.variables import VARIABLES
+
+register = template.Library()
+
+NOT_RECORDED = format_html('<span class="missing">{}</span>', "not recorded")
+
+
+@register.filter
+def measured(value: float | None, code: str) -> str:
+    """`{{ session.pre_weight_kg|measured:"weight_kg" }}` gives "70.5 kg"."""
+    return NOT_RECORDED if value in (None, "") else VARIABLES[code].show(value)
+
+
+@register.filter
+def choice(value: str, code: str) -> str:
+    return VARIABLES[code].choices.get(value, NOT_RECORDED)
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    """A model is never certain, so a probability never rounds to 0% or 100%."""
+    if share is None:
+        return NOT_RECORDED
+    return "<1%" if share < 0.005 else ">99%" if share > 0.995 else f"{share:.0%}"
+
+
+@register.filter
+def amount(value: float | None, unit: str) -> str:
+    """A predicted value or an end of its interval, in the unit of its `Quantity`."""
+    if value is None or unit == "%":
+        return percent(value)
+    return f"{value:z.{1 if unit else 0}f} {unit}".strip().replace("-", "−")
+
+
+@register.filter
+def day(value: date | str | None, precision: str = "day") -> str:
+    """A date, as precisely as it is known. Stored JSON gives dates as ISO text."""
+    if not value:
+        return NOT_RECORDED
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        value = timezone.localtime(value)
+    return dateformat.format(value, {"day": "j M Y", "month": "M Y", "year": "Y"}[precision])
+
+
+@register.inclusion_tag("parts/block.html")
+def show(block: Any) -> dict[str, Any]:
+    """A sentence, `Table` or `Chart` of `predictors.report`, fresh or as stored."""
+    block = block if isinstance(block, str | dict) else plain(block)
+    if isinstance(block, dict) and block["kind"] == "chart":
+        return {"chart": block, "figure": plots.figure(block)}
+    return {"sentence": block} if isinstance(block, str) else {"table": block}
+
+
+@register.simple_tag(takes_context=True)
+def patient_tabs(context: template.Context, patient: Patient) -> list[navigation.Link]:
+    return navigation.patient_tabs(context["request"], patient)

@@ -1,0 +1,43 @@
+// What every page shares: drawing plots, printing, and telling the user when the server is gone.
+(() => {
+  const plotlySource = document.currentScript.dataset.plotly;
+  let plotlyReady;
+
+  // plotly.js is large, so only a page with a plot fetches it.
+  const loadPlotly = () =>
+    (plotlyReady ??= new Promise((onload) =>
+      document.head.append(Object.assign(document.createElement("script"), { src: plotlySource, onload })),
+    ));
+
+  async function drawPlots() {
+    for (const plot of document.querySelectorAll(".plot:not([data-drawn])")) {
+      plot.dataset.drawn = "";
+      const { data, layout } = JSON.parse(plot.nextElementSibling.textContent);
+      plot.style.height = `${layout.height}px`;
+      delete layout.height;
+      loadPlotly().then(() =>
+        Plotly.newPlot(plot, data, layout, {
+          responsive: true,
+          displaylogo: false,
+          modeBarButtons: [["toImage", "resetScale2d"]],
+          toImageButtonOptions: { format: "svg", filename: plot.dataset.title },
+        }),
+      );
+    }
+  }
+
+  const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
+
+  document.addEventListener("htmx:load", drawPlots);
+  document.addEventListener("htmx:beforeCleanupElement", ({ target }) => {
+    if (target.matches?.(".js-plotly-plot")) Plotly.purge(target);
+  });
+  // A request that the page makes by itself must not count as the user's activity.
+  document.addEventListener("htmx:configRequest", ({ detail }) => {
+    if (detail.elt.hasAttribute("data-poll")) detail.headers["X-Poll"] = "true";
+  });
+  document.addEventListener("htmx:sendError", () => showOffline(true));
+  document.addEventListener("htmx:afterOnLoad", ({ detail }) => showOffline(detail.xhr.status >= 500));
+  document.addEventListener("click", ({ target }) => target.closest("[data-print]") && window.print());
+  document.addEventListener("change", ({ target }) => target.closest("form[data-submit-on-change]")?.requestSubmit());
+})();
