@@ -13,20 +13,18 @@ KEY = ["session", "minute"]
 def readings_table(
     treatment: Treatment, machine_feed_from: int, clock: Clock, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """Cuff readings for every session in the unit, and a row a minute once the machine feed began."""
+    """A row a minute once the machine feed began. Before that, nurses chart the machine with each cuff."""
     schedule = treatment.schedule
     fed = np.flatnonzero(~schedule.away & (schedule.end > machine_feed_from))
-    readings = (
-        _cuff_readings(treatment, rng)
-        .join(_machine_readings(treatment, fed, rng), on=KEY, how="full", coalesce=True)
-        .sort(KEY)
-    )
-    session, minute = (readings[name].to_numpy() for name in KEY)
-    return readings.select(
+    row, minute = np.nonzero(np.arange(STEPS * STEP_MINUTES) <= schedule.minutes[fed, None])
+    feed = pl.DataFrame({"session": fed[row], "minute": minute})
+    cuffs = _cuff_readings(treatment, rng).join(feed, on=KEY, how="full", coalesce=True).sort(KEY)
+    session, minute = (cuffs[name].to_numpy() for name in KEY)
+    return cuffs.select(
         treatment.sessions["patient_id"][session],
         clock.timestamps(schedule.start[session] + minute).alias("measured_at"),
         pl.exclude(KEY),
-    )
+    ).hstack(_machine_readings(treatment, session, minute, rng))
 
 
 def _cuff_readings(treatment: Treatment, rng: np.random.Generator) -> pl.DataFrame:
@@ -45,23 +43,23 @@ def _cuff_readings(treatment: Treatment, rng: np.random.Generator) -> pl.DataFra
     return pl.DataFrame({"session": session, "minute": minute} | _whole(values))
 
 
-def _machine_readings(treatment: Treatment, fed: np.ndarray, rng: np.random.Generator) -> pl.DataFrame:
+def _machine_readings(
+    treatment: Treatment, session: np.ndarray, minute: np.ndarray, rng: np.random.Generator
+) -> pl.DataFrame:
     schedule, course = treatment.schedule, treatment.course
-    row, minute = np.nonzero(np.arange(STEPS * STEP_MINUTES) <= schedule.minutes[fed, None])
-    session, count = fed[row], len(row)
     step, into_step = np.divmod(minute, STEP_MINUTES)
 
     def between_steps(track: np.ndarray) -> np.ndarray:
-        here, following = track[row, step], track[row, np.minimum(step + 1, STEPS - 1)]
+        here, following = track[session, step], track[session, np.minimum(step + 1, STEPS - 1)]
         return here + (following - here) * into_step / STEP_MINUTES
 
     def wander(sd: float) -> np.ndarray:
-        return between_steps(rng.normal(0, sd, (len(fed), STEPS)).cumsum(axis=1))
+        return between_steps(rng.standard_normal(course.sbp.shape, np.float32).cumsum(axis=1)) * sd
 
     def resistance() -> np.ndarray:
         """Of the patient's vascular access, and of today's needle."""
         access = rng.lognormal(0, 0.16, schedule.patient.max() + 1)
-        return access[schedule.patient[session]] * rng.lognormal(0, 0.1, len(fed))[row]
+        return access[schedule.patient[session]] * rng.lognormal(0, 0.1, len(schedule))[session]
 
     def prescribed(name: str) -> np.ndarray:
         return treatment.sessions[name].to_numpy()[session]
@@ -70,8 +68,8 @@ def _machine_readings(treatment: Treatment, fed: np.ndarray, rng: np.random.Gene
     paused = (uf_rate == 0) & (prescribed("uf_goal_ml") > 0) & (minute < schedule.minutes[session])
     blood_flow = prescribed("blood_flow") * np.minimum(0.6 + 0.1 * minute, 1) * np.where(paused, 0.8, 1)
     # Blood thickens as water leaves it, and both lines carry a little of the patient's own pressure.
-    viscosity = 0.93 + 0.8 * between_steps(course.shortfall[fed])
-    fall = course.sbp[session, 0] - between_steps(course.sbp[fed])
+    viscosity = 0.93 + 0.8 * between_steps(course.shortfall)
+    fall = course.sbp[session, 0] - between_steps(course.sbp)
     suction = 0.5 * blood_flow * resistance() * viscosity + 0.12 * fall + wander(0.9)
     venous = 0.47 * blood_flow * resistance() * viscosity - 0.15 * fall + wander(0.9)
     filtration = np.where((treatment.sessions["modality"] == "HDF").to_numpy()[session], 130, 30)
@@ -82,14 +80,12 @@ def _machine_readings(treatment: Treatment, fed: np.ndarray, rng: np.random.Gene
         "blood_flow": blood_flow,
         "dialysate_flow": prescribed("dialysate_flow"),
         "uf_rate": uf_rate,
-        "uf_volume": 1000 * between_steps(course.removed_l(fed)),
+        "uf_volume": 1000 * between_steps(course.removed_l()),
     }
     return pl.DataFrame(
         {
-            "session": session,
-            "minute": minute,
             **_whole(measured),
-            "dialysate_temp": (prescribed("dialysate_temp") + rng.normal(0, 0.04, count)).round(1),
+            "dialysate_temp": rng.normal(prescribed("dialysate_temp"), 0.04).round(1),
             "dialysate_sodium": prescribed("dialysate_sodium"),
             "conductivity": rng.normal(prescribed("dialysate_sodium") / 10, 0.04).round(1),
         }

@@ -8,7 +8,7 @@ class Size:
     """The defaults suit the demo.
 
     `children` are among the `current_patients`, and `dense_children` among the `children`. Sessions of the
-    last `minute_days` have a machine reading each minute; earlier ones have cuff readings only.
+    last `minute_days` have a machine reading each minute; earlier ones, only with each cuff reading.
     """
 
     current_patients: int = 48

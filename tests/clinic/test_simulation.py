@@ -89,8 +89,8 @@ def test_weight_lost_is_the_fluid_that_the_machine_removed(unit):
     assert abs(unexplained.mean()) < 0.01
     assert unexplained.abs().max() < 0.5
     logged = (
-        with_sessions(unit.tables["readings"].drop_nulls("uf_rate"), sessions)
-        .filter(pl.col("measured_at") <= pl.col("ended_at"))
+        with_sessions(unit.tables["readings"], sessions)
+        .filter(pl.col("measured_at") <= pl.col("ended_at"), pl.col("ended_at") > NOW - timedelta(days=40))
         .group_by(SESSION)
         .agg(pl.col("uf_removed_ml").first(), pl.col("uf_volume").last(), pl.col("uf_rate").sum() / 60)
     )
@@ -109,10 +109,10 @@ def test_fluid_carries_over_from_one_session_to_the_next(unit):
 
 
 def test_ultrafiltration_pauses_after_a_low_cuff_reading(adults):
-    readings = adults["readings"].with_columns(soon=pl.col("uf_rate").shift(-5).over("patient_id"))
-    in_session = with_sessions(readings.drop_nulls(["sbp", "uf_rate"]), adults["sessions"]).filter(
-        pl.col("ended_at") - pl.col("measured_at") > timedelta(minutes=5)
+    soon = adults["readings"].select(
+        "patient_id", measured_at=pl.col("measured_at") - timedelta(minutes=5), soon="uf_rate"
     )
+    in_session = adults["readings"].join(soon, on=["patient_id", "measured_at"])
     assert in_session.filter(pl.col("sbp") < 90)["soon"].max() == 0
     assert (in_session.filter(pl.col("sbp") >= 90)["soon"] > 0).mean() > 0.9
 
