@@ -91,13 +91,24 @@ def examples(history: History, options: Options) -> pl.DataFrame:
 
 
 def moments(history: History, now: datetime) -> pl.DataFrame:
-    """Now; or, for someone who has left or been lost, their last lab panel or else last day under care."""
-    rows = with_care(history, history.everyone_at(now))
+    """Now, for a patient under care. For one who has left or been lost, the last day that allowed an estimate.
+
+    That is their last lab panel that left no result stale; with no labs, their last day under care.
+    """
     last_day = pl.coalesce(pl.col("left_on").dt.offset_by("-1d"), pl.when("lost").then("last_seen"))
-    rows = rows.with_columns(at=_end_of(last_day, history), former=last_day.is_not_null())
-    rows = latest(rows.with_columns(pl.col("at").fill_null(history.moment(now))), _panel_days(history), "day")
-    at = pl.when("former").then(pl.coalesce(_end_of(pl.col("day"), history), "at")).otherwise("at")
-    return rows.select("patient_id", at=at)
+    rows = with_care(history, history.everyone_at(now)).select("patient_id", "at", last_day=last_day)
+    panels = (
+        _panel_days(history)
+        .join(rows, on="patient_id")
+        .filter(pl.col("day") <= pl.col("last_day"))
+        .select("patient_id", at=_end_of(pl.col("day"), history))
+    )
+    stale = pl.any_horizontal(pl.col(code).is_null() & pl.col(f"{code}_at").is_not_null() for code in LABS)
+    last_panels = (
+        features(history, panels).group_by("patient_id").agg(panel=pl.col("at").sort_by(~stale, "at").last())
+    )
+    rows = rows.join(last_panels, on="patient_id", how="left", maintain_order="left")
+    return rows.select("patient_id", at=pl.coalesce("panel", _end_of(pl.col("last_day"), history), "at"))
 
 
 def observed(history: History, moments: pl.DataFrame) -> pl.Series:
