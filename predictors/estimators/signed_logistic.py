@@ -21,7 +21,9 @@ class SignedLogistic(CalibratedClassifier):
     column. Learned: `coefficients_` (the intercept first) and `calibration_`.
     """
 
-    def __init__(self, penalty: float | Sequence[float] = 10.0, monotone: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, penalty: float | Sequence[float] = 10.0, monotone: Sequence[int] | None = None
+    ) -> None:
         self.penalty = penalty
         self.monotone = monotone
 

@@ -77,8 +77,12 @@ def _line_and_miss(pressure: str) -> dict[str, pl.Expr]:
         slow = HALF_LIVES["long_term"]
         return _average(start * other, slow) - _average(start, slow) * _average(other, slow)
 
-    carry = pulled(covariance(nadir), TYPICAL_CARRY * TYPICAL_VARIANCE) / pulled(covariance(start), TYPICAL_VARIANCE)
-    base = pl.mean_horizontal(_average(nadir, life) - carry * _average(start, life) for life in HALF_LIVES.values())
+    carry = pulled(covariance(nadir), TYPICAL_CARRY * TYPICAL_VARIANCE) / pulled(
+        covariance(start), TYPICAL_VARIANCE
+    )
+    base = pl.mean_horizontal(
+        _average(nadir, life) - carry * _average(start, life) for life in HALF_LIVES.values()
+    )
     miss = (nadir - base.shift(1) - carry.shift(1) * start).abs()
     return {
         f"_base_{pressure}": base,

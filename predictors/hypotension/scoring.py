@@ -97,7 +97,7 @@ def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, boo
         event = DEFINITIONS[definition]
         return (
             f"On {len(rows):,} {held_out}, the model ranked the risk of a {event[0].lower()}{event[1:]} "
-            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a difference of {show(gain)}.",
+            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {show(gain)}.",
             bool(gain.low > 0),
         )
     return f"The {held_out} all had the same outcome, so the model could not be scored.", False
@@ -127,8 +127,8 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
         }
     measures = next(iter(columns.values()), {})
     note = (
-        f"Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment where "
-        f"there are fewer than {FEWEST_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
+        "Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment "
+        f"with fewer than {FEWEST_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
         "treat rows as independent. A slope of 1 is ideal; under 1, the risks are too extreme."
     )
     cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]

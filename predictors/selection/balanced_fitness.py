@@ -51,7 +51,9 @@ class SubsetJudge:
         # Each half is balanced, with its events first, and rows keep their order, so halves differ in time.
         self.halves = [
             inputs[np.r_[some_events, some_others]].astype(np.float32)
-            for some_events, some_others in zip(np.array_split(events, 2), np.array_split(others, 2), strict=True)
+            for some_events, some_others in zip(
+                np.array_split(events, 2), np.array_split(others, 2), strict=True
+            )
         ]
         self.booster = clone(booster).set_params(balanced=False, monotone=None)
         self.others_per_event = float((~observed).sum() / observed.sum())

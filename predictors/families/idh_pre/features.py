@@ -1,0 +1,122 @@
+"""What was known as each session began."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from predictors.families.idh_pre.inputs import FEATURES
+from predictors.history import History
+from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_sessions
+from predictors.hypotension.outlook import HALF_LIVES, SHELF_LIFE, with_outlook
+from predictors.hypotension.summaries import as_of
+from predictors.timeline import latest, with_labs, with_patient
+from predictors.variables import LAB_TESTS
+
+BASELINE_SESSIONS = 12
+# After a longer gap the patient was probably dialysed elsewhere, so the last weight says nothing of the gain.
+LONGEST_INTERVAL = timedelta(days=4, hours=12)
+
+# Not inputs themselves, but needed for the baseline, the reasons and the what-if grid.
+CONTEXT = [
+    "uf_goal_ml",
+    "planned_minutes",
+    "reference_weight",
+    "usual_uf_rate",
+    "usual_pre_sbp",
+    "expected_nadir_sbp",
+    *(f"{definition}_{count}" for definition in DEFINITIONS for count in ("events", "sessions")),
+    *(f"{test}_at" for test in LAB_TESTS),
+]
+
+
+def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """A moment takes the inputs of its session, as they were at the start."""
+    known = session_features(history.only(moments["patient_id"].unique().to_list()))
+    return current_session(moments, known.drop("at", *DEFINITIONS))
+
+
+def current_session(moments: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+    """Each moment with the columns of the session that began in the 12 hours up to it, or nulls."""
+    rows = latest(moments.select("patient_id", "at"), sessions, "started_at")
+    current = pl.col("at") - pl.col("started_at") <= LONGEST_OPEN_SESSION
+    return rows.with_columns(pl.when(current).then(pl.exclude("patient_id", "at")))
+
+
+def session_features(history: History) -> pl.DataFrame:
+    """A row for every session: its inputs, their context, and its labels."""
+    labelled = label_sessions(history.sessions, history.readings, history.patients)
+    rows = with_outlook(labelled, labelled).with_columns(at="started_at")
+    rows = _with_recent_events(with_patient(history, rows))
+    # Results and dry weights that bear the session's own date may have been settled after it began.
+    mornings = rows.select("patient_id", at=pl.col("at").dt.truncate("1d"))
+    earlier = with_labs(history.labs, mornings, before=True)
+    earlier = latest(earlier, history.dry_weights.drop("reason"), "set_on", before=True)
+    rows = _with_plan(rows.hstack(earlier.drop("patient_id", "at")))
+    rows = rows.with_columns(
+        **_against_the_record(),
+        haemodiafiltration=pl.col("modality").str.contains("(?i)hdf|diafiltra").cast(pl.Float64),
+    )
+    return rows.select("patient_id", "at", "started_at", *FEATURES, *CONTEXT, *DEFINITIONS)
+
+
+def with_rate(rows: pl.DataFrame) -> pl.DataFrame:
+    """The inputs that follow from `uf_goal_ml` and `planned_minutes`."""
+    return rows.with_columns(uf_rate=_rate(), uf_rate_over_usual=_rate() - pl.col("usual_uf_rate"))
+
+
+def _rate() -> pl.Expr:
+    return pl.col("uf_goal_ml") / (pl.col("planned_minutes") / 60) / pl.col("reference_weight")
+
+
+def _with_recent_events(rows: pl.DataFrame) -> pl.DataFrame:
+    """For each definition, the events among the last 12 sessions that could be judged by it."""
+    for definition in DEFINITIONS:
+        event = pl.col(definition).cast(pl.Float64)
+        counts = {
+            f"{definition}_events": event.rolling_sum(BASELINE_SESSIONS, min_samples=1),
+            f"{definition}_sessions": event.cum_count().clip(upper_bound=BASELINE_SESSIONS),
+        }
+        rows = as_of(rows.drop_nulls(definition), counts, rows)
+    return rows
+
+
+def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
+    """Weights and the planned rate. A missing goal is the excess weight; a missing duration, the usual."""
+    ended = pl.col("ended_at") <= pl.col("closed_at")
+    minutes = (pl.col("ended_at") - pl.col("started_at")).dt.total_minutes()
+    last = {
+        "last_started": pl.col("started_at"),
+        "last_weight": pl.when(ended.fill_null(True)).then("post_weight_kg"),
+        "usual_minutes": pl.when(ended & (minutes >= 10)).then(minutes).rolling_median(12, min_samples=1),
+    }
+    interval = pl.col("started_at") - pl.col("last_started")
+    weight, dry = pl.col("pre_weight_kg"), pl.col("dry_weight_kg")
+    last_weight = pl.when(interval <= LONGEST_INTERVAL).then("last_weight")
+    excess_ml = (1000 * (weight - pl.coalesce(dry, last_weight))).clip(lower_bound=0).round()
+    rows = as_of(rows, last, rows).with_columns(
+        days_since_last=(interval.dt.total_hours() / 24).round().clip(upper_bound=4),
+        gain_share=100 * (weight - last_weight) / weight,
+        over_dry_weight=100 * (weight - dry) / weight,
+        reference_weight=pl.coalesce(dry, last_weight, weight),
+        uf_goal_ml=pl.coalesce("uf_goal_ml", excess_ml),
+        planned_minutes=pl.coalesce("planned_minutes", pl.when(interval <= SHELF_LIFE).then("usual_minutes")),
+    )
+    usual = _rate().ewm_mean(half_life=HALF_LIVES["usual"], ignore_nulls=True).forward_fill()
+    rows = as_of(rows, {"usual_uf_rate": usual}, rows)
+    return with_rate(rows.with_columns(pl.when(interval <= SHELF_LIFE).then("usual_uf_rate")))
+
+
+def _against_the_record() -> dict[str, pl.Expr]:
+    start = pl.col("pre_sbp")
+    # With no record the start must speak for itself; its say fades as sessions accumulate.
+    unrecorded = 1 / (1 + pl.col("record_length").fill_null(0))
+    columns = {"unrecorded_sbp": unrecorded * (start - pl.col("nadir_limit") - 50)}
+    for span in HALF_LIVES:
+        columns |= {
+            f"above_{span}_nadir": start - pl.col(f"{span}_nadir_sbp"),
+            f"above_{span}_start": start - pl.col(f"{span}_pre_sbp"),
+            f"map_above_{span}_nadir": pl.col("pre_map") - pl.col(f"{span}_nadir_map"),
+            f"{span}_nadir_over_limit": pl.col(f"{span}_nadir_sbp") - pl.col("nadir_limit"),
+        }
+    return columns

@@ -1,0 +1,77 @@
+"""The inputs that most set a session's risk apart from the unit's, in plain words."""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+
+from predictors.families.idh_pre.inputs import FEATURES
+from predictors.families.idh_pre.models import HEADLINE, Part, RecentRate, RiskModel
+
+MOST_REASONS = 3
+# In log-odds; at even odds, about two and a half percentage points.
+LEAST_WEIGHT = 0.1
+# A patient who starts low seldom falls by 20, yet is the one in danger. From this risk, that reason leads.
+NOTABLE_NADIR_RISK = 0.2
+
+EVENTS = {"fall20": "a fall of 20 mmHg", "nadir90": "a systolic under the limit"}
+
+
+def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
+    row = session.row(0, named=True)
+    if isinstance(model, RecentRate):
+        return [f"{_fact('record', HEADLINE, row) or 'No earlier session is on record'}."]
+    weighed = [(HEADLINE, *pair) for pair in _weights(model.parts[HEADLINE], session)]
+    if (nadir := model.parts.get("nadir90")) and nadir.risk(session)[0] >= NOTABLE_NADIR_RISK:
+        raising = [("nadir90", theme, weight) for theme, weight in _weights(nadir, session) if weight > 0]
+        weighed = raising[:2] + weighed
+    sentences: dict[str, str] = {}
+    if row["usual_pre_sbp"] is None:
+        sentences["record"] = "No recent session is on record, so this estimate is less certain than most."
+    for definition, theme, weight in weighed:
+        if fact := _fact(theme, definition, row):
+            side = "above" if weight > 0 else "below"
+            sentences.setdefault(
+                theme, f"{fact}: associated with {side}-average risk of {EVENTS[definition]}."
+            )
+    return list(sentences.values())[:MOST_REASONS] or [
+        "Nothing sets this session apart from the unit's usual."
+    ]
+
+
+def _weights(part: Part, session: pl.DataFrame) -> list[tuple[str, float]]:
+    """The themes that matter, strongest first. An input that was not recorded is never a reason."""
+    row = session.row(0, named=True)
+    weights: dict[str, float] = defaultdict(float)
+    shares = part.classifier.contributions(part.inputs(session))[0]
+    for name, share in zip(part.preparation.columns, shares, strict=True):
+        if row[name] is not None:
+            weights[FEATURES[name].theme or name] += share
+    strong = [(theme, weight) for theme, weight in weights.items() if abs(weight) >= LEAST_WEIGHT]
+    return sorted(strong, key=lambda pair: -abs(pair[1]))
+
+
+def _fact(theme: str, definition: str, row: dict[str, Any]) -> str:
+    match theme:
+        case "pressure" if row["usual_pre_sbp"] is None:
+            return f"Pre-dialysis systolic is {row['pre_sbp']:.0f} mmHg"
+        case "pressure":
+            return (
+                f"Systolic starts at {row['pre_sbp']:.0f} mmHg (usually {row['usual_pre_sbp']:.0f}), and "
+                f"earlier sessions point to a low of about {row['expected_nadir_sbp']:.0f}"
+            )
+        case "record":
+            events, sessions = row[f"{definition}_events"], row[f"{definition}_sessions"]
+            if not sessions:
+                return ""
+            if sessions == 1:
+                return f"The one earlier session {'had' if events else 'did not have'} {EVENTS[definition]}"
+            return f"{events:.0f} of the last {sessions} sessions had {EVENTS[definition]}"
+        case "ultrafiltration":
+            usual = "" if row["usual_uf_rate"] is None else f" (usually {row['usual_uf_rate']:.1f})"
+            return f"Planned ultrafiltration is {row['uf_rate']:.1f} mL/kg/h{usual}"
+    feature, value = FEATURES[theme], row[theme]
+    if feature.answers:
+        return feature.answers[int(value)]
+    amount = f"{value:z.{feature.decimals}f}".replace("-", "−")
+    return f"{feature.label} is {amount}{'' if feature.unit == '%' else ' '}{feature.unit}".strip()

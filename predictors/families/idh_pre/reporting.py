@@ -1,0 +1,157 @@
+"""The report: the data, the method, performance on later sessions and on unseen patients, and the limits."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from predictors.families.idh_pre import selection_report
+from predictors.families.idh_pre.inputs import FEATURES
+from predictors.families.idh_pre.models import (
+    FEWEST_EVENTS,
+    HEADLINE,
+    RecentRate,
+    RiskModel,
+    offered,
+    prepare,
+    rarer_outcome,
+)
+from predictors.family import BASELINE, Assessment, Split, Trial
+from predictors.hypotension import scoring
+from predictors.hypotension.definitions import DEFINITIONS
+from predictors.report import Chart, Report, Section, Table
+from predictors.splits import patient_folds
+
+PATIENT_FOLDS = 3
+UNSEEN = "unseen patients"
+
+LIMITS = [
+    "A fall of 20 mmHg is common and often harmless, above all from a high start. The labels use pressures "
+    "alone, not symptoms or interventions, and a session with few cuff readings can hide an event.",
+    "The model learned from sessions in which staff were already acting on their own judgement. Its reasons "
+    "and what-if risks are associations, not the effects of a change.",
+    "These figures hold for this unit's patients and charting. Train again when either changes.",
+]
+
+
+def assess(trial: Trial) -> Assessment:
+    published = trial.options.protocol == "published"
+    subject = "sessions in random folds" if published else "later sessions"
+    predictions = scoring.held_out_table(trial.held_out, trial.proposed, trial.predicted[BASELINE])
+    summary, beats_baseline = scoring.verdict(predictions, subject, "the patient's rate over 12 sessions")
+    held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
+    comparisons = _comparisons(trial, [(fold.train, fold.test) for fold in trial.folds])
+    selection: list[str | Table | Chart] = [selection_report.table(comparisons, subject)]
+    model = trial.refit()
+    assert isinstance(model, RiskModel | RecentRate)
+    sections = [_data(trial, model), _method(trial), _performance(predictions, subject)]
+    if trial.options.compare:
+        sections.append(Section("Every method", [_every_method(trial, subject)]))
+    if not published and (folds := _patient_folds(trial)):
+        unseen = _predict_unseen(trial, folds)
+        held_out |= {f"unseen_{name}": value for name, value in scoring.figures(unseen).items()}
+        baseline |= {f"unseen_{name}": value for name, value in scoring.figures(unseen, "baseline").items()}
+        sections.append(_performance(unseen, UNSEEN))
+        selection.append(selection_report.table(_comparisons(trial, folds), UNSEEN))
+    selection += [selection_report.convergence(comparisons[0]), selection_report.kept_inputs(comparisons[0])]
+    sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
+    return Assessment(model, Report(summary, beats_baseline, held_out, baseline, sections), predictions)
+
+
+def _comparisons(trial: Trial, splits: list[Split]) -> list[selection_report.Comparison]:
+    return [selection_report.compare(trial.examples, split, trial.options) for split in splits]
+
+
+def _patient_folds(trial: Trial) -> list[Split]:
+    """Those whose other patients have enough events to learn from."""
+    folds = patient_folds(trial.examples["patient_id"], PATIENT_FOLDS, trial.options.seed)
+    return [fold for fold in folds if rarer_outcome(trial.examples[fold[0]], HEADLINE) >= FEWEST_EVENTS]
+
+
+def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
+    tables = []
+    for known, unseen in folds:
+        training, test = trial.examples[known], trial.examples[unseen]
+        predicted, baseline = (
+            trial.candidates[name].fit(training).predict(test.drop(list(DEFINITIONS)))
+            for name in (trial.method, BASELINE)
+        )
+        tables.append(scoring.held_out_table(test, predicted, baseline))
+    return pl.concat(tables)
+
+
+def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
+    rows = trial.examples
+    first, last = (f"{day.day} {day:%b %Y}" for day in (rows["at"][0], rows["at"][-1]))
+    overview = (
+        f"{len(rows):,} sessions of {rows['patient_id'].n_unique():,} patients, from {first} to {last}. "
+        "Sessions left out as unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
+        f"{len(trial.history.sessions) - len(rows):,}."
+    )
+    modelled = model.parts if isinstance(model, RiskModel) else model.experience.event_rates
+    events = [
+        [
+            label,
+            f"{rows[name].count():,}",
+            f"{rows[name].sum():,}",
+            "Yes"
+            if name in modelled
+            else f"No: needs {FEWEST_EVENTS} sessions with it and {FEWEST_EVENTS} without",
+        ]
+        for name, label in DEFINITIONS.items()
+    ]
+    preparation = prepare(rows, offered(HEADLINE, trial.options))
+    used = model.parts[HEADLINE].preparation.columns if isinstance(model, RiskModel) else []
+    fates = defaultdict(list)
+    for name in [*used, *(name for name in offered(HEADLINE, trial.options) if name not in used)]:
+        fate = "Used" if name in used else f"Left out: {preparation.left_out.get(name, 'not chosen')}"
+        fates[fate].append(FEATURES[name].label)
+    inputs = [[fate, "; ".join(labels)] for fate, labels in fates.items()]
+    return Section(
+        "Data",
+        [
+            overview,
+            Table("Events", ["Definition", "Sessions labelled", "Events", "Predicted"], events),
+            Table("Inputs for the systolic fall", ["Use", "Inputs"], inputs),
+        ],
+    )
+
+
+def _method(trial: Trial) -> Section:
+    if trial.options.protocol == "published":
+        protocol = (
+            "The published protocol: hour-0 values and earlier labs, with no history, in five stratified "
+            "random folds. A patient's sessions lie on both sides of each split, which flatters the figures."
+        )
+    else:
+        day = trial.held_out["at"][0]
+        protocol = (
+            f"Sessions from {day.day} {day:%b %Y} on, the latest fifth, were held out. The method was "
+            "chosen, fitted and calibrated on the earlier ones. For the unseen patients that method was "
+            "fitted again on the other patients of each fold; a patient's own earlier sessions still supply "
+            "their inputs, as on the ward."
+        )
+    method = (
+        f"{trial.candidates[trial.method].label}. Inputs are what was known as the session began. The model "
+        "that serves was then fitted on every session."
+    )
+    return Section("Method", [method, protocol])
+
+
+def _performance(predictions: pl.DataFrame, subject: str) -> Section:
+    charts = scoring.curves(predictions, subject)
+    blocks: list[str | Table | Chart] = [scoring.performance(predictions, f"Performance, {subject}"), *charts]
+    return Section(subject.capitalize(), blocks if charts else ["They all had the same outcome."])
+
+
+def _every_method(trial: Trial, subject: str) -> Table:
+    measures = {f"auroc_{name}": f"AUROC: {label}" for name, label in DEFINITIONS.items()}
+    measures[f"brier_{HEADLINE}"] = "Brier score: systolic fall"
+    rows = []
+    for name, predicted in trial.predicted.items():
+        found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, trial.predicted[BASELINE]))
+        values = (found.get(measure, np.nan) for measure in measures)
+        rows.append(
+            [trial.candidates[name].label, *("not defined" if np.isnan(v) else f"{v:.3f}" for v in values)]
+        )
+    return Table(f"Every method, {subject}", ["Method", *measures.values()], rows)
