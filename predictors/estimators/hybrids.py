@@ -15,6 +15,7 @@ from sklearn.svm import SVR
 
 from predictors.estimators.scaled import ScaledRegressor, at_most, rbf
 from predictors.estimators.tuning import Floats, Grid
+from predictors.storage import storable
 
 NET_GRID: Grid = {"alpha": (0.001, 0.005, 0.02, 0.1, 0.5), "l1_ratio": (0.1, 0.5, 0.9)}
 GBR_GRID: Grid = {**NET_GRID, "learning_rate": (0.01, 0.05, 0.2)}
@@ -23,7 +24,7 @@ SVR_GRID: Grid = {**NET_GRID, "epsilon": (0.02, 0.2, 1.0), "C": (1.0, 10.0, 100.
 KEEP = 1 / 4
 
 # The support vector machine's kernel is quadratic in its rows; the net still learns from them all.
-MAX_KERNEL_ROWS = 2000
+MAX_KERNEL_ROWS = 500
 
 
 class _Hybrid(ScaledRegressor):
@@ -49,6 +50,7 @@ class _Hybrid(ScaledRegressor):
         return [found[variant.alpha, variant.l1_ratio] for variant in variants]
 
 
+@storable("en-gbr")
 class ElasticNetGBR(_Hybrid):
     """An elastic net (`alpha`, `l1_ratio`) plus binned boosted trees (the paper's ν is `learning_rate`)."""
 
@@ -90,6 +92,7 @@ class ElasticNetGBR(_Hybrid):
         return booster
 
 
+@storable("en-svr")
 class ElasticNetSVR(_Hybrid):
     """An elastic net (`alpha`, `l1_ratio`) plus an RBF support vector machine (`epsilon`, `C`)."""
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from predictors.estimators.tuning import Floats, Setting
+from predictors.storage import storable
 
 
 class ScaledRegressor(RegressorMixin, BaseEstimator):
@@ -49,6 +50,7 @@ class ScaledRegressor(RegressorMixin, BaseEstimator):
         return [variant._predict(X_new) for variant in variants]
 
 
+@storable("ridge")
 class RidgeRegressor(ScaledRegressor):
     """Ridge regression; `alpha=0` is ordinary least squares."""
 

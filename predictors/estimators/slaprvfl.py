@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dposv
 
 from predictors.estimators.scaled import ScaledRegressor, at_most, rbf
 from predictors.estimators.tuning import Floats, Grid
+from predictors.storage import storable
 
 _PAPER_LAMBDAS = tuple(2 ** (half / 2) for half in range(-10, 1))
 PAPER_GRID: Grid = {"lambda1": _PAPER_LAMBDAS, "lambda2": _PAPER_LAMBDAS}
@@ -26,10 +27,11 @@ KEEP = 0.7
 # Equation 10 divides by a coefficient's size, which the iteration drives towards zero.
 COEFFICIENT_FLOOR = 1e-8
 # Past this many patients the graph is built on a sample; it is only ever held a block of rows at a time.
-MAX_GRAPH_ROWS = 4000
+MAX_GRAPH_ROWS = 2000
 BLOCK_ROWS = 512
 
 
+@storable("rvfl")
 class RVFL(ScaledRegressor):
     """Fixed random Gaussian nodes beside direct links, with ridge output weights (equations 1-7)."""
 
@@ -62,6 +64,7 @@ class RVFL(ScaledRegressor):
         return np.hstack([X, np.exp(-((X @ self.weights_.T + self.biases_) ** 2))]) - self.centre_
 
 
+@storable("slaprvfl")
 class SLapRVFL(RVFL):
     """RVFL with a graph penalty `lambda1` and a sparsity penalty `lambda2` (equations 8-13).
 

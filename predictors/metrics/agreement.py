@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -55,8 +56,6 @@ def bland_altman(errors: ArrayLike, groups: ArrayLike | None = None) -> BlandAlt
     between-group and within-group parts from a one-way analysis of variance (Bland and Altman 2007, for a
     true value that varies), and the bias is no more certain than the number of groups allows.
     """
-    from scipy.special import stdtrit  # here, so that a page can use this module's types without SciPy
-
     error = np.asarray(errors, dtype=float)
     count = len(error)
     if count < 2:
@@ -71,7 +70,7 @@ def bland_altman(errors: ArrayLike, groups: ArrayLike | None = None) -> BlandAlt
     between = max(0.0, float((between_square - within) / typical_size))
     sd = math.sqrt(between + within)
     bias_variance = between * (sizes @ sizes) / count**2 + within / count
-    margin = float(stdtrit(len(sizes) - 1, 0.975)) * math.sqrt(bias_variance)
+    margin = _t_quantile(len(sizes)) * math.sqrt(bias_variance)
     return BlandAltman(
         bias=bias,
         sd=sd,
@@ -89,25 +88,28 @@ def folded_distribution(errors: ArrayLike) -> tuple[Floats, Floats]:
     return ordered, np.minimum(percentile, 100 - percentile)
 
 
-def rmse_draws(
-    errors: ArrayLike, groups: ArrayLike | None = None, *, seed: int = 0, draws: int = 1000
-) -> Floats:
-    """RMSE over bootstrap resamples of whole groups.
+def rmse_interval(
+    errors: ArrayLike, groups: ArrayLike | None = None, *, minus: ArrayLike | None = None
+) -> tuple[float, float] | None:
+    """A 95% interval for the RMSE or, given another method's errors on the same rows, for the difference.
 
-    One seed gives the same resamples for any errors of the same rows, so subtracting two methods' draws
-    gives the distribution of their paired difference.
+    It is a jackknife over whole groups with Student's t, which stays honest on the handful of days that a
+    personal model holds out, where a bootstrap does not. None where there is only one group.
     """
-    error = np.asarray(errors, dtype=float)
-    member = _group_numbers(groups, len(error))
-    squares, sizes = np.bincount(member, error**2), np.bincount(member)
-    random = np.random.default_rng(seed)
-    picks = (random.integers(len(sizes), size=len(sizes)) for _ in range(draws))
-    return np.sqrt([squares[pick].sum() / sizes[pick].sum() for pick in picks])
+    count = np.size(errors)
+    member = np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    sizes = np.bincount(member)
+    if len(sizes) < 2:
+        return None
 
+    def whole_and_without_each(values: ArrayLike) -> Floats:
+        squares = np.bincount(member, np.asarray(values, dtype=float) ** 2)
+        return np.sqrt((squares.sum() - np.append(0, squares)) / (count - np.append(0, sizes)))
 
-def central_interval(draws: ArrayLike) -> tuple[float, float]:
-    low, high = np.percentile(np.asarray(draws, dtype=float), [2.5, 97.5])
-    return float(low), float(high)
+    figures = whole_and_without_each(errors) - (0 if minus is None else whole_and_without_each(minus))
+    margin = _t_quantile(len(sizes)) * math.sqrt((len(sizes) - 1) * figures[1:].var())
+    low, high = float(figures[0] - margin), float(figures[0] + margin)
+    return (max(low, 0.0) if minus is None else low), high
 
 
 def conformal_half_width(errors: ArrayLike, coverage: float = 0.9) -> float:
@@ -118,6 +120,10 @@ def conformal_half_width(errors: ArrayLike, coverage: float = 0.9) -> float:
         return float(np.interp(rank, np.arange(1, len(sizes) + 1), sizes))
     # Too few errors to reach that rank: never narrower than the largest seen, nor than a normal tail.
     return float(max(sizes[-1], NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(np.mean(sizes**2))))
+
+
+def _t_quantile(groups: int) -> float:
+    return float(stdtrit(groups - 1, 0.975))
 
 
 def _group_numbers(groups: ArrayLike | None, count: int) -> NDArray[np.intp]:

@@ -65,11 +65,18 @@ def test_the_folded_distribution_peaks_at_the_median():
     assert height.tolist() == [25, 50, 25]
 
 
-def test_resampling_whole_patients_is_not_fooled_by_repeats():
+def test_the_rmse_interval_is_not_fooled_by_repeats():
     errors = np.random.default_rng(0).normal(size=20)
-    once = agreement.rmse_draws(errors)
-    repeated = agreement.rmse_draws(np.repeat(errors, 10), np.repeat(range(20), 10))
-    assert repeated == pytest.approx(once)
+    repeated = agreement.rmse_interval(np.repeat(errors, 10), np.repeat(range(20), 10))
+    assert repeated == pytest.approx(agreement.rmse_interval(errors))
+    assert agreement.rmse_interval(errors, np.zeros(20)) is None
+
+
+def test_equally_good_methods_seldom_differ_even_on_four_days():
+    random, days = np.random.default_rng(0), np.repeat(range(4), 10)
+    errors = random.normal(size=(1000, 2, 4))[..., days] + random.normal(0, 0.5, (1000, 2, 40))
+    better = [agreement.rmse_interval(first, days, minus=second)[1] < 0 for first, second in errors]
+    assert np.mean(better) < 0.04
 
 
 @pytest.mark.parametrize("count", [12, 200])

@@ -1,0 +1,124 @@
+"""A regressor that learns the correction to a simple calculation, with intervals from held-out errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import GammaRegressor
+
+from predictors.estimators.preparation import Preparation
+from predictors.estimators.tuning import Floats, Grid, Setting, tune
+from predictors.family import Split
+from predictors.metrics.agreement import conformal_half_width
+from predictors.storage import storable
+
+COVERAGE = 0.9
+# An input may be missing for most rows and still be the best there is for the rest, as a BCM is.
+LEAST_PRESENT = 0.15
+
+
+@storable("spread")
+@dataclass(frozen=True)
+class Spread:
+    """Half-widths of 90% intervals: a log-linear model of error size, with a conformal scale."""
+
+    preparation: Preparation
+    coef: Floats
+    typical: float
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, columns: Sequence[str], errors: Floats) -> Self:
+        """`errors` must come from models that never saw these rows."""
+        preparation = Preparation.fit(rows, columns)
+        sizes = preparation.standardised(rows)
+        coef = np.zeros(sizes.shape[1])
+        if len(coef):
+            # The penalty weighs as much as twenty rows, so few errors give one width for all.
+            coef = GammaRegressor(alpha=20 / len(rows)).fit(sizes, np.abs(errors) + 1e-3).coef_
+        return cls(preparation, coef, conformal_half_width(errors / np.exp(sizes @ coef), COVERAGE))
+
+    def half_width(self, rows: pl.DataFrame) -> Floats:
+        return self.typical * np.exp(np.clip(self.preparation.standardised(rows), -4, 4) @ self.coef)
+
+
+@storable("correction")
+@dataclass(frozen=True)
+class Correction:
+    """Predicts the column `anchor` plus what the estimator makes of the inputs."""
+
+    preparation: Preparation
+    # None leaves the anchor as it is.
+    estimator: Any
+    anchor: str | None
+    setting: Setting
+    spread: Spread
+    # The lowest and highest of each value that decides whether the model applies to a patient.
+    ranges: dict[str, tuple[float, float]]
+
+    def predict(self, rows: pl.DataFrame) -> Floats:
+        correction = 0 if self.estimator is None else self.estimator.predict(_inputs(self.preparation, rows))
+        return _anchor(rows, self.anchor) + correction
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Which columns of a family's examples play which part."""
+
+    target: str
+    anchor: str | None
+    inputs: Sequence[str]
+    # What the size of an error may depend on.
+    spread_by: Sequence[str] = ()
+    ranges: Sequence[str] = ()
+
+    def arrays(self, rows: pl.DataFrame) -> tuple[Preparation, Floats, Floats]:
+        """The inputs' preparation, the inputs, and the correction to be learned."""
+        preparation = Preparation.fit(rows, self.inputs, LEAST_PRESENT)
+        return (
+            preparation,
+            _inputs(preparation, rows),
+            rows[self.target].to_numpy() - _anchor(rows, self.anchor),
+        )
+
+
+@dataclass(frozen=True)
+class Search:
+    """An estimator and the grid that it is tuned over."""
+
+    estimator: BaseEstimator | None
+    grid: Grid = field(default_factory=dict)
+    keep: float = 0.5
+
+    def fit(self, problem: Problem, rows: pl.DataFrame, folds: list[Split]) -> Correction:
+        """Tune on the folds, calibrate intervals on their held-out errors, then fit on all the rows."""
+        preparation, X, y = problem.arrays(rows)
+        setting: Setting = {}
+        fitted, scored, errors = None, rows, y
+        if self.estimator is not None:
+            if self.grid:
+                setting = tune(self.estimator, self.grid, X, y, folds, keep=self.keep).best
+            chosen = clone(self.estimator).set_params(**setting)
+            errors = np.concatenate(
+                [clone(chosen).fit(X[train], y[train]).predict(X[test]) - y[test] for train, test in folds]
+            )
+            scored = rows[np.concatenate([test for _, test in folds])]
+            fitted = chosen.fit(X, y)
+        present = {name: rows[name].drop_nulls().to_numpy() for name in problem.ranges}
+        ranges = {name: (float(seen.min()), float(seen.max())) for name, seen in present.items() if len(seen)}
+        spread = Spread.fit(scored, problem.spread_by, errors)
+        return Correction(preparation, fitted, problem.anchor, setting, spread, ranges)
+
+
+def _inputs(preparation: Preparation, rows: pl.DataFrame) -> Floats:
+    if not preparation.columns:
+        return np.zeros((len(rows), 1))
+    # Far beyond what it was trained on, the correction stops growing and the anchor carries on alone.
+    margin = (preparation.highest - preparation.lowest) / 2
+    return np.clip(preparation.imputed(rows), preparation.lowest - margin, preparation.highest + margin)
+
+
+def _anchor(rows: pl.DataFrame, column: str | None) -> Floats:
+    return np.zeros(len(rows)) if column is None else rows[column].to_numpy()

@@ -1,0 +1,150 @@
+"""The parts of a report that the hydration and dry weight families share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from predictors.estimators.correction import Correction
+from predictors.estimators.tuning import Floats
+from predictors.family import BASELINE, Trial
+from predictors.metrics import agreement
+from predictors.report import Axis, Chart, Report, Rule, Section, Series, Table
+
+# More points than this add weight to a page and nothing to a plot. Figures always use every row.
+MAX_POINTS = 1500
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def span(interval: tuple[float, float] | None, decimals: int = 2) -> str:
+    return "–" if interval is None else " to ".join(number(end, decimals) for end in interval)
+
+
+def thinned(values: np.ndarray) -> np.ndarray:
+    """Evenly spaced values, both ends among them."""
+    return values[np.linspace(0, len(values) - 1, min(len(values), MAX_POINTS)).round().astype(int)]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A trial's held-out predictions of the column `target`. Rows of one group are not independent."""
+
+    trial: Trial
+    target: str
+    name: str
+    unit: str
+    groups: np.ndarray
+
+    @property
+    def observed(self) -> Floats:
+        return self.trial.held_out[self.target].to_numpy()
+
+    @property
+    def errors(self) -> Floats:
+        return self.trial.proposed - self.observed
+
+    @property
+    def methods(self) -> dict[str, Floats]:
+        """Each scored method's predictions by its label, the proposed one first."""
+        trial, labels = self.trial, self.trial.candidates
+        settled = all(fold.method == trial.method for fold in trial.folds)
+        proposed = f"{labels[trial.method].label} (proposed)" if settled else "Best in each fold (proposed)"
+        others = {n: p for n, p in trial.predicted.items() if not (settled and n == trial.method)}
+        return {proposed: trial.proposed, **{labels[name].label: values for name, values in others.items()}}
+
+    def coverage(self) -> float:
+        """The share of held-out rows that fell inside their 90% interval."""
+        widths = []
+        for fold in self.trial.folds:
+            model = fold.models[fold.method]
+            assert isinstance(model, Correction)
+            widths.append(model.spread.half_width(self.trial.examples[fold.test]))
+        return float(np.mean(np.abs(self.errors) <= np.concatenate(widths)))
+
+    def report(self, held_out_on: str, sections: list[Section]) -> Report:
+        baseline = self.trial.predicted[BASELINE]
+        ours = agreement.error_summary(self.observed, self.trial.proposed)
+        theirs = agreement.error_summary(self.observed, baseline)
+        interval = agreement.rmse_interval(self.errors, self.groups, minus=baseline - self.observed)
+        better = interval is not None and interval[1] < 0
+        difference = f"difference {number(ours['rmse'] - theirs['rmse'])}, 95% interval {span(interval)}"
+        if self.trial.method == BASELINE:
+            verdict = "no model did better than the baseline in validation, so the baseline is proposed"
+        elif interval is None:
+            verdict = f"the baseline's was {number(theirs['rmse'])}, and that is too few to compare them"
+        else:
+            word = (
+                "better than" if better else "worse than" if interval[0] > 0 else "not clearly different from"
+            )
+            verdict = f"that is {word} the baseline's {number(theirs['rmse'])} ({difference})"
+        limits = agreement.bland_altman(self.errors, self.groups)
+        return Report(
+            summary=f"On {held_out_on} the RMSE was {number(ours['rmse'])} {self.unit}; {verdict}.",
+            beats_baseline=better and self.trial.method != BASELINE,
+            held_out={**ours, "bias": limits.bias, "coverage": self.coverage()},
+            baseline=theirs,
+            sections=sections,
+            details={"rmse_difference_interval": interval, "limits_of_agreement": limits.limits},
+        )
+
+    def predictions(self, at: str = "at") -> pl.DataFrame:
+        return self.trial.held_out.select("patient_id", at=at, observed=self.target).with_columns(
+            predicted=self.trial.proposed, baseline=self.trial.predicted[BASELINE]
+        )
+
+    def coverage_sentence(self) -> str:
+        return (
+            f"The 90% intervals, calibrated inside the training part, held {self.coverage():.0%} of the "
+            f"{len(self.errors):,} held-out values."
+        )
+
+    def scatter(self) -> Chart:
+        ends = [self.observed.min(), self.observed.max()]
+        return Chart(
+            f"Predicted against recorded {self.name}",
+            Axis(f"Recorded {self.name} ({self.unit})"),
+            Axis(f"Predicted {self.name} ({self.unit})"),
+            [
+                Series("Held out", thinned(self.observed), thinned(self.trial.proposed), role="predicted"),
+                Series("Perfect agreement", ends, ends, "line", "baseline"),
+            ],
+            key="predicted-against-measured",
+        )
+
+    def bland_altman(self, label: str, predicted: Floats, *, percent: bool = False, key: str = "") -> Chart:
+        known = ~np.isnan(predicted)
+        observed, predicted = self.observed[known], predicted[known]
+        errors = agreement.differences(observed, predicted, percent=percent)
+        result = agreement.bland_altman(errors, self.groups[known])
+        unit, (lower, upper) = "%" if percent else self.unit, result.limits
+        return Chart(
+            f"Bland-Altman plot: {label}",
+            Axis(f"Mean of predicted and recorded {self.name} ({self.unit})"),
+            Axis(f"Predicted − recorded ({unit})"),
+            [Series("Held out", thinned((observed + predicted) / 2), thinned(errors), role="predicted")],
+            rules=[
+                Rule(f"{name} {number(value)} {unit}", y=value)
+                for name, value in (("Upper limit", upper), ("Bias", result.bias), ("Lower limit", lower))
+            ],
+            note=f"Bias {number(result.bias)} {unit} (95% interval {span(result.bias_interval)}); limits of "
+            f"agreement {span(result.limits)} {unit}, with {result.outside} of {result.count} outside.",
+            key=key,
+        )
+
+
+def inputs_table(model: Correction, labels: Mapping[str, str]) -> Table:
+    """What the model reads, and what it had to do without."""
+    uses = dict.fromkeys(model.preparation.columns, "Used")
+    uses |= {name: f"Left out: {why}" for name, why in model.preparation.left_out.items()}
+    return Table("Inputs", ["Input", "Use"], [[labels.get(name, name), use] for name, use in uses.items()])
+
+
+def setting_sentence(model: Correction, symbols: Mapping[str, str]) -> str:
+    if not model.setting:
+        return "This method has nothing to tune."
+    chosen = ", ".join(f"{symbols.get(name, name)} = {value:.3g}" for name, value in model.setting.items())
+    return f"Tuning chose {chosen}."

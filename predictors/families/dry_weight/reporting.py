@@ -1,0 +1,192 @@
+"""The report of a dry weight model, with the paper's Tables 2 and 3."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from predictors.estimators.correction import Correction
+from predictors.estimators.tuning import Floats
+from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
+from predictors.families.dry_weight import methods
+from predictors.families.dry_weight.curves import tuning_curves
+from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS
+from predictors.family import Assessment, Trial
+from predictors.metrics import agreement
+from predictors.report import Axis, Chart, Section, Series, Table
+
+# Cheap enough to stand in every report; `compare` adds the rest.
+ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", methods.BCM)
+SYMBOLS = {"lambda1": "λ₁", "lambda2": "λ₂", "alpha": "penalty"}
+LEAST_FOR_A_ROW = 5
+
+
+def assess(trial: Trial) -> Assessment:
+    added = {name: _out_of_fold(trial, name) for name in ALWAYS_SCORED if name not in trial.predicted}
+    trial = replace(trial, predicted={**added, **trial.predicted})
+    patients = len(trial.held_out)
+    scores = Scores(trial, "dry_weight", "dry weight", "kg", np.arange(patients))
+    shown = {
+        label: values
+        for label, values in scores.methods.items()
+        if np.isfinite(values).sum() >= LEAST_FOR_A_ROW
+    }
+    model = trial.refit()
+    assert isinstance(model, Correction)
+    proposed = next(iter(shown))
+    sections = [
+        Section("Data", [_data(trial), inputs_table(model, LABELS)]),
+        Section("Method", [_method(trial), setting_sentence(model, SYMBOLS)]),
+        Section(
+            "Performance",
+            [
+                _errors_table(scores.observed, shown),
+                _agreement_table(scores.observed, shown),
+                scores.coverage_sentence(),
+                _post_weights(scores),
+                scores.scatter(),
+                _folded(scores.observed, shown),
+                scores.bland_altman(proposed, trial.proposed, key="bland-altman"),
+            ],
+        ),
+        Section(
+            "Agreement in per cent",
+            [scores.bland_altman(label, values, percent=True) for label, values in shown.items()],
+        ),
+        Section("Tuning SLapRVFL", tuning_curves(trial.examples, trial.options)),
+        Section("Limits", _LIMITS),
+    ]
+    report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", sections)
+    return Assessment(model, report, scores.predictions())
+
+
+_LIMITS = [
+    "The model learns the unit's own prescriptions, with their habits and mistakes. It says what similar "
+    "patients were given, not what is right.",
+    "Overload that lasts for weeks raises the usual weight, and so the suggestion, unless a BCM measurement "
+    "shows it to be fluid.",
+    "The baseline follows the latest pre-dialysis weight, so it rises with retained fluid. It is shown for "
+    "comparison and is never proposed.",
+]
+
+
+def _out_of_fold(trial: Trial, name: str) -> Floats:
+    rows, fit = trial.examples, trial.candidates[name].fit
+    return np.concatenate(
+        [(f.models.get(name) or fit(rows[f.train])).predict(rows[f.test]) for f in trial.folds]
+    )
+
+
+def _data(trial: Trial) -> str:
+    rows = trial.examples
+    ages = rows["age"].sort()
+    return (
+        f"{len(rows):,} patients aged {ages[0]:.0f} to {ages[-1]:.0f}, each at their latest weighing, with "
+        f"the dry weight then prescribed. {rows['normal_weight'].count():,} had a recent BCM measurement."
+    )
+
+
+def _method(trial: Trial) -> str:
+    network = (
+        "SLapRVFL joins 100 fixed random Gaussian nodes to direct links, with penalties for roughness "
+        "between similar patients and for every link kept. "
+    )
+    if trial.options.protocol == "published":
+        return network + (
+            "This is the paper's protocol, with its inputs and its grid of penalties. Pre-dialysis BMI rises "
+            "with retained fluid, so this model would raise the suggestion for an overloaded patient."
+        )
+    return network + (
+        f"Each method learns the gap to the usual pre-dialysis weight: the median of {SESSION_WINDOW_DAYS} "
+        f"days that end {SKIPPED_DAYS} days before the latest weighing. The prescription is never an input. "
+        "Tuning and the choice of method are repeated inside each fold."
+    )
+
+
+def _known(observed: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+    """The BCM has no answer for a patient who was not measured."""
+    known = np.isfinite(predicted)
+    return observed[known], predicted[known]
+
+
+def _errors_table(observed: Floats, shown: dict[str, Floats]) -> Table:
+    rows = []
+    for label, predicted in shown.items():
+        pairs = _known(observed, predicted)
+        summary, errors = agreement.error_summary(*pairs), agreement.differences(*pairs)
+        rows.append(
+            [
+                label,
+                f"{len(errors):,}",
+                *(number(summary.get(name), 4) for name in ("r", "r2")),
+                number(summary["rmse"], 3),
+                span(agreement.rmse_interval(errors)),
+                *(number(value) for value in (errors.max(), errors.min(), float(np.median(errors)))),
+            ]
+        )
+    columns = ["Method", "Patients", "R", "R²", "RMSE (kg)", "95% interval", "Highest", "Lowest", "Median"]
+    note = "The last three are predicted − prescribed, in kg. R and R² mostly reflect body size."
+    return Table("Held-out errors (the paper's Table 2)", columns, rows, note, key="errors")
+
+
+def _agreement_table(observed: Floats, shown: dict[str, Floats]) -> Table:
+    rows = []
+    for label, predicted in shown.items():
+        result = agreement.bland_altman(agreement.differences(*_known(observed, predicted), percent=True))
+        outside = f"{result.outside}/{result.count} ({result.outside / result.count:.1%})"
+        figures = [number(result.bias), number(result.sd), span(result.bias_interval)]
+        rows.append([label, *figures, *map(number, result.limits), outside])
+    columns = [
+        "Method",
+        "Mean (%)",
+        "SD (%)",
+        "95% interval",
+        "Lower limit (%)",
+        "Upper limit (%)",
+        "Outside",
+    ]
+    note = "Differences are a percentage of the prescribed dry weight."
+    return Table("Bland-Altman analysis (the paper's Table 3)", columns, rows, note, key="agreement")
+
+
+def _post_weights(scores: Scores) -> Table | str:
+    trial = scores.trial
+    if trial.examples["post_gap"].count() < LEAST_FOR_A_ROW:
+        return "Too few post-dialysis weights are recorded to show what they would add."
+    searches, predictions = methods.searches(trial.options), []
+    for fold in trial.folds:
+        model = methods.fit(
+            trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True
+        )
+        predictions.append(model.predict(trial.examples[fold.test]))
+    echoed = np.concatenate(predictions)
+    rows = [
+        [
+            label,
+            number(agreement.rmse(scores.observed, values), 3),
+            span(agreement.rmse_interval(values - scores.observed)),
+        ]
+        for label, values in (("Without (proposed)", trial.proposed), ("With", echoed))
+    ]
+    note = "Staff dialyse to the prescription, so a model that reads these weights mostly repeats it back."
+    return Table(
+        "With and without post-dialysis weights",
+        ["Post-dialysis weights", "RMSE (kg)", "95% interval"],
+        rows,
+        note,
+        key="post-weights",
+    )
+
+
+def _folded(observed: Floats, shown: dict[str, Floats]) -> Chart:
+    series = []
+    for label, predicted in shown.items():
+        errors, height = agreement.folded_distribution(agreement.differences(*_known(observed, predicted)))
+        series.append(Series(label, thinned(errors), thinned(height), "line"))
+    return Chart(
+        "Folded distribution of errors",
+        Axis("Predicted − prescribed (kg)"),
+        Axis("Folded percentile"),
+        series,
+        note="A peak at zero shows no bias, and a narrow base shows few large errors.",
+        key="folded-distribution",
+    )

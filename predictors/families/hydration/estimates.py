@@ -1,0 +1,243 @@
+"""OH now and at the end of the session, from the best tier that applies to each patient."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from predictors.estimate import Estimate, Input, Quantity
+from predictors.estimators.tuning import Floats
+from predictors.families.agreement_report import number
+from predictors.families.applicability import first_reason, unfamiliar
+from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, features, measurements
+from predictors.families.hydration.methods import HydrationModel
+from predictors.families.hydration.weighing import (
+    LONGEST_INTERVAL_HOURS,
+    USUAL_MINUTES,
+    VISIT_GAP_HOURS,
+    hours,
+)
+from predictors.family import Model
+from predictors.history import History
+from predictors.metrics.agreement import conformal_half_width
+from predictors.timeline import with_departure
+
+Z_90 = 1.645
+# The baseline fits nothing, so a patient's own past errors are held out; this many can give an interval.
+LEAST_OWN_ERRORS = 5
+TRAIL_DAYS = 182
+# The what-if curve runs in steps of 0.1 L to this share of body weight, or past the goal if that is more.
+LARGEST_GOAL_SHARE = 0.06
+GOAL_WITHOUT_WEIGHT_L = 4.0
+
+col = pl.col
+
+
+def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+    assert model is None or isinstance(model, HydrationModel)
+    if moments.is_empty():
+        return []
+    rows = with_departure(history, _predicted(model, history, moments)).with_row_index("row")
+    rows = _with_plan(_with_own_errors(history, rows))
+    answerable = rows.filter(col("days") <= OH_SHELF_LIFE_DAYS)
+    rows = rows.join(_curves(model, answerable), on="row", how="left", maintain_order="left")
+    rows = rows.join(_trails(model, history, answerable), on="row", how="left", maintain_order="left")
+    return [_estimate(row, model.tier if model else "baseline") for row in rows.iter_rows(named=True)]
+
+
+def _obstacle(model: HydrationModel | None) -> pl.Expr:
+    """Why the model does not apply to a row; null where it does."""
+    if model is None:
+        return pl.lit("No model is approved for this patient.")
+    checks = [(col("last_oh").is_null(), "The model needs a measurement from an earlier visit.")]
+    if "weight_change" in model.preparation.columns:
+        checks.append((col("weight_change").is_null(), "The model needs a recent weight."))
+    if "days" in model.ranges:
+        longest = model.ranges["days"][1]
+        too_long = col("days") > max(2 * longest, longest + 14)
+        checks.append((too_long, "The last measurement is older than any the model was trained on."))
+    return first_reason([*checks, *unfamiliar(model, weight="weight")])
+
+
+def _predicted(model: HydrationModel | None, history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """Features with `oh` and `half_width`: the model's where it applies, else the baseline's."""
+    rows = features(history, moments)
+    newest = features(history, moments, gap_hours=0)
+    rows = rows.with_columns(
+        obstacle=_obstacle(model), oh=newest["baseline"], half_width=pl.lit(None, pl.Float64)
+    )
+    if model is not None:
+        # The model reads only earlier visits. A measurement from this one shows how far off it is today.
+        missed = newest["last_oh"].to_numpy() - model.predict(
+            features(history, newest.select("patient_id", at=pl.coalesce("last_at", "at")))
+        )
+        today = (newest["days"] * 24 <= VISIT_GAP_HOURS).fill_null(False).to_numpy()
+        offset = np.where(today, np.nan_to_num(missed), 0)
+        applies = col("obstacle").is_null()
+        rows = rows.with_columns(
+            oh=pl.when(applies).then(pl.Series(model.predict(rows) + offset)).otherwise("oh"),
+            half_width=pl.when(applies).then(pl.Series(model.spread.half_width(rows))),
+        )
+    return rows.with_columns(
+        newest.select(
+            "days", newest_at="last_at", newest_oh="last_oh", since="weight_change", simple="baseline"
+        )
+    )
+
+
+def _with_own_errors(history: History, rows: pl.DataFrame) -> pl.DataFrame:
+    """Give rows that no model covers an interval from the baseline's earlier errors for that patient."""
+    bare = rows.filter(col("half_width").is_null()).select("row", "patient_id", until="at")
+    measured = measurements(history).join(bare, on="patient_id", how="semi")
+    errors = features(history, measured).select("patient_id", "at", error=col("baseline") - measured["oh"])
+    own = bare.join(errors.drop_nulls(), on="patient_id").filter(col("at") < col("until"))
+    widths = {
+        row: conformal_half_width(past)
+        for row, past in own.group_by("row").agg("error").iter_rows()
+        if len(past) >= LEAST_OWN_ERRORS
+    }
+    own_width = pl.Series([widths.get(row) for row in rows["row"]], dtype=pl.Float64)
+    return rows.with_columns(half_width=col("half_width").fill_null(own_width))
+
+
+def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
+    """The session in view: the one that is running, or else the next, begun at the usual gain."""
+    expected = pl.coalesce(
+        pl.when(hours("weighed_at") <= LONGEST_INTERVAL_HOURS).then(col("after_weight") + col("usual_gain")),
+        "usual_weight",
+    )
+    just_weighed = (col("weight_sd") == 0) & (col("hours_in") == 0)
+    return rows.with_columns(
+        plan_weight=pl.when(col("running") | just_weighed)
+        .then("start_weight")
+        .otherwise(pl.max_horizontal(expected, "weight")),
+        plan_goal=pl.coalesce(pl.when("running").then("goal_l"), col("usual_gain").round(1)),
+        goal_is_set=col("running") & col("goal_l").is_not_null(),
+        plan_sd=pl.when(col("running") | just_weighed)
+        .then("weight_sd")
+        .otherwise(pl.max_horizontal("weight_sd", "usual_sd")),
+    )
+
+
+def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
+    """End-of-session OH for each ultrafiltration goal."""
+    by_size = (LARGEST_GOAL_SHARE * col("plan_weight")).fill_null(GOAL_WITHOUT_WEIGHT_L)
+    steps = (10 * pl.max_horizontal(by_size, 1.2 * col("plan_goal"))).ceil().cast(pl.Int64)
+    ends = rows.with_columns(goal=pl.int_ranges(steps + 1)).explode("goal").with_columns(col("goal") / 10)
+    start_oh = col("oh") + (col("plan_weight") - col("weight")).fill_null(0)
+    ends = ends.with_columns(end=start_oh - col("goal"), end_predicted=pl.lit(False))
+    if model is not None and "late_removed" in model.ranges and len(ends):
+        # Beyond the amounts that the model has seen removed, a litre more removed is a litre less.
+        seen = col("goal").clip(*model.ranges["late_removed"])
+        what_if = ends.with_columns(
+            start_weight="plan_weight",
+            weight=col("plan_weight") - seen,
+            hours_in=col("planned_hours").fill_null(USUAL_MINUTES / 60),
+        )
+        change = pl.Series(model.predict(derived(what_if)) - model.predict(ends))
+        lightest, heaviest = model.ranges["late_start_weight"]
+        known = col("obstacle").is_null() & col("plan_weight").is_between(0.85 * lightest, 1.15 * heaviest)
+        ends = ends.with_columns(
+            end=pl.when(known).then(col("oh") + change + seen - col("goal")).otherwise("end"),
+            end_predicted=known.fill_null(False),
+        )
+    # Trees step both ways, but removing more fluid cannot leave more behind.
+    return ends.group_by("row").agg(col("end_predicted").first(), goals="goal", ends=col("end").cum_min())
+
+
+def _trails(model: HydrationModel | None, history: History, rows: pl.DataFrame) -> pl.DataFrame:
+    """Pre-dialysis OH at each recent session, from what was on record before that visit."""
+    starts = history.sessions.drop_nulls("pre_weight_kg").select("patient_id", at="started_at")
+    past = rows.select("row", "patient_id", until="at").join(starts, on="patient_id")
+    past = past.filter(hours("at", "until").is_between(0, 24 * TRAIL_DAYS)).sort("row", "at")
+    known = features(history, past).with_columns(row=past["row"]).filter(col("days") <= OH_SHELF_LIFE_DAYS)
+    oh = col("baseline")
+    if model is not None and len(known):
+        oh = pl.when(_obstacle(model).is_null()).then(pl.Series(model.predict(known))).otherwise(oh)
+    return known.with_columns(oh=oh.round(2)).group_by("row").agg(trail_at="at", trail="oh")
+
+
+def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
+    if refusal := _refusal(row):
+        return Estimate(row["patient_id"], row["at"], refusal=refusal)
+    tier = "baseline" if row["obstacle"] else model_tier
+    ends: Floats = np.array(row["ends"])
+    end_width = _width(row, "plan_sd")
+    values = {"oh_now": _quantity("OH now", row["oh"], _width(row, "weight_sd"))}
+    if (goal := row["plan_goal"]) is not None:
+        session = "this session" if row["running"] else "the next session"
+        which = "planned" if row["goal_is_set"] else "usual"
+        label = f"OH after {session}, with the {which} {goal:.1f} L removed"
+        values["oh_end"] = _quantity(label, float(np.interp(goal, row["goals"], ends)), end_width)
+    return Estimate(
+        row["patient_id"],
+        row["at"],
+        values,
+        baseline=row["simple"],
+        inputs=_inputs(row),
+        reasons=_reasons(row, tier),
+        details={
+            "tier": tier,
+            "end_of_session": {
+                "basis": "predicted" if row["end_predicted"] else "calculated",
+                "running": row["running"],
+                "start_weight_kg": row["plan_weight"],
+                "planned_goal_l": goal,
+                "goal_l": row["goals"],
+                "oh_l": ends.round(2).tolist(),
+                "half_width_l": end_width,
+            },
+            "pre_dialysis": {"at": row["trail_at"] or [], "oh_l": row["trail"] or []},
+        },
+    )
+
+
+def _refusal(row: dict[str, Any]) -> str:
+    if row["departure"]:
+        return row["departure"]
+    if row["newest_at"] is None:
+        return "No BCM measurement is on record. One is enough for a first estimate."
+    if row["days"] > OH_SHELF_LIFE_DAYS:
+        day = f"{row['newest_at']:%d %b %Y}"
+        return f"The last BCM measurement, on {day}, is over {OH_SHELF_LIFE_DAYS} days old."
+    return ""
+
+
+def _width(row: dict[str, Any], weight_sd: str) -> float | None:
+    """The model's errors were measured on weighed patients; a guessed weight adds its own."""
+    if row["half_width"] is None:
+        return None
+    return float(np.hypot(row["half_width"], Z_90 * (row[weight_sd] or 0)))
+
+
+def _quantity(label: str, value: float, width: float | None) -> Quantity:
+    return Quantity(label, value, "L", *(() if width is None else (value - width, value + width)))
+
+
+def _inputs(row: dict[str, Any]) -> list[Input]:
+    weighed = row["weighed_at"].date() if row["weight"] is not None and row["weighed_at"] else None
+    return [
+        Input("oh_l", "Last measured OH", row["newest_oh"], "L", row["newest_at"].date()),
+        Input("weight_kg", "Expected weight" if row["weight_sd"] else "Weight", row["weight"], "kg", weighed),
+        Input("weight_change", "Weight change since the measurement", row["since"], "kg"),
+        Input("pre_sbp", "Pre-dialysis systolic", row["sbp"], "mmHg"),
+    ]
+
+
+def _reasons(row: dict[str, Any], tier: str) -> list[str]:
+    reasons = [f"OH measured {number(row['newest_oh'], 1)} L on {row['newest_at']:%d %b %Y}."]
+    if (since := row["since"]) is None:
+        reasons.append("There is no weight to compare with that day's.")
+    else:
+        verb = "is expected to be" if row["weight_sd"] else "is"
+        reasons.append(
+            f"Weight {verb} {abs(since):.1f} kg {'lower' if since < 0 else 'higher'} than it was then."
+        )
+    correction = row["oh"] - row["simple"]
+    if tier != "baseline" and abs(correction) >= 0.05:
+        whose = "this patient's" if tier == "personal" else "the unit's"
+        direction = "less" if correction < 0 else "more"
+        reasons.append(
+            f"In {whose} records, this pattern goes with {abs(correction):.1f} L {direction} than that sum."
+        )
+    return reasons + ([row["obstacle"]] if row["obstacle"] else [])

@@ -1,0 +1,150 @@
+"""The report of a hydration model."""
+
+import numpy as np
+import polars as pl
+
+from predictors.estimators.correction import Correction
+from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
+from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
+from predictors.families.hydration.methods import LATE_HOURS
+from predictors.family import BASELINE, Assessment, Trial
+from predictors.metrics import agreement
+from predictors.report import Axis, Chart, Section, Series, Table
+
+# With fewer patients than this, days are the only repeats there are to learn uncertainty from.
+LEAST_PATIENT_GROUPS = 5
+SYMBOLS = {"alpha": "α", "l1_ratio": "L1 ratio", "learning_rate": "ν", "epsilon": "ε"}
+
+
+def assess(trial: Trial) -> Assessment:
+    held_out = trial.held_out
+    by_patient = held_out["patient_id"].n_unique() >= LEAST_PATIENT_GROUPS
+    groups = held_out["patient_id" if by_patient else "day"].rank("dense").to_numpy()
+    scores = Scores(trial, "oh", "OH", "L", groups)
+    model = trial.refit()
+    assert isinstance(model, Correction)
+    days = held_out["day"].n_unique()
+    part = "a random fifth of the measurements"
+    if trial.options.protocol == "default":
+        part = "the latest measurement day" if days == 1 else f"the latest {days} measurement days"
+    sections = [
+        Section("Data", [_data(trial, part), inputs_table(model, POOLED | UNWEIGHED | SAME_MEASUREMENT)]),
+        Section("Method", [_method(trial), setting_sentence(model, SYMBOLS)]),
+        Section(
+            "Performance",
+            [
+                _comparison(scores, "patients" if by_patient else "days"),
+                scores.coverage_sentence(),
+                *([_course(scores)] if held_out["patient_id"].n_unique() == 1 else []),
+                scores.scatter(),
+                scores.bland_altman(trial.candidates[trial.method].label, trial.proposed, key="bland-altman"),
+                _subgroups(scores),
+            ],
+        ),
+        Section("Limits", _limits(model)),
+    ]
+    return Assessment(model, scores.report(part, sections), scores.predictions("measured_at"))
+
+
+def _data(trial: Trial, part: str) -> str:
+    rows = trial.examples
+    patients, days = rows["patient_id"].n_unique(), rows["day"].sort()
+    who = "one patient" if patients == 1 else f"{patients:,} patients"
+    sampled = "" if patients == 1 else " Patients measured far more often than the rest are sampled."
+    return (
+        f"{len(rows):,} BCM measurements of {who} on {days.n_unique():,} days, from {days[0]:%d %b %Y} to "
+        f"{days[-1]:%d %b %Y}. Held out: {part} ({len(trial.held_out):,} measurements). Failed measurements "
+        f"are not counted, nor are those with no earlier visit within {OH_SHELF_LIFE_DAYS} days.{sampled}"
+    )
+
+
+def _method(trial: Trial) -> str:
+    hybrid = (
+        "An elastic net is fitted first, then boosted trees (EN-GBR) or a support vector machine (EN-SVR) "
+    )
+    hybrid += "on its residuals, and the two are tuned together. "
+    if trial.options.protocol == "published":
+        return hybrid + (
+            "This is the paper's protocol: the inputs are the device's other values from that measurement. "
+            "The device computes OH from those, so close agreement is expected and predicts nothing."
+        )
+    return hybrid + (
+        "They learn a correction to the baseline: the last visit's OH plus the weight change since. No "
+        "bioimpedance from the same visit is an input. Folds are whole days and run forward in time. The "
+        "model that serves was then refitted on every day."
+    )
+
+
+def _comparison(scores: Scores, groups: str) -> Table:
+    baseline = scores.trial.predicted[BASELINE] - scores.observed
+    rows = []
+    for label, predicted in scores.methods.items():
+        summary, errors = agreement.error_summary(scores.observed, predicted), predicted - scores.observed
+        paired = agreement.rmse_interval(errors, scores.groups, minus=baseline)
+        rows.append(
+            [
+                label,
+                number(summary["rmse"], 3),
+                span(agreement.rmse_interval(errors, scores.groups), 3),
+                "–" if np.array_equal(errors, baseline) else span(paired, 3),
+                number(summary["mae"], 3),
+                number(summary.get("mape"), 0),
+                number(summary.get("r2"), 4),
+            ]
+        )
+    columns = ["Method", "RMSE (L)", "95% interval", "RMSE minus baseline's", "MAE (L)", "MAPE (%)", "R²"]
+    note = f"Intervals allow for repeats within {groups}. MAPE is unstable as OH crosses zero; prefer MAE."
+    return Table("Held-out errors", columns, rows, note, key="errors")
+
+
+def _course(scores: Scores) -> Chart:
+    order = thinned(np.arange(len(scores.observed)))
+    return Chart(
+        "Held-out OH in order of measurement",
+        Axis("Held-out measurement"),
+        Axis("OH (L)"),
+        [
+            Series("Measured", order + 1, scores.observed[order], "points", "measured"),
+            Series("Predicted", order + 1, scores.trial.proposed[order], "line", "predicted"),
+            Series("Baseline", order + 1, scores.trial.predicted[BASELINE][order], "line", "baseline"),
+        ],
+        key="held-out-course",
+    )
+
+
+def _subgroups(scores: Scores) -> Table:
+    trial, hours_in, age = scores.trial, pl.col("hours_in"), pl.col("age")
+    parts = {
+        "Before dialysis": hours_in < 0.25,
+        "Early in a session": hours_in.is_between(0.25, LATE_HOURS, closed="left"),
+        "Late in a session, or after": hours_in >= LATE_HOURS,
+        "Last visit within a week": pl.col("days") <= 7,
+        "Last visit over a week before": pl.col("days") > 7,
+        "Children": age < 18,
+        "Adults": age >= 18,
+    }
+    rows = []
+    for label, condition in parts.items():
+        chosen = trial.held_out.select(condition.fill_null(False)).to_series().to_numpy()
+        if chosen.any():
+            errors = (
+                agreement.rmse(scores.observed[chosen], p[chosen])
+                for p in (trial.proposed, trial.predicted[BASELINE])
+            )
+            rows.append([label, f"{chosen.sum():,}", *(number(error, 3) for error in errors)])
+    return Table("By circumstance", ["Measurements", "Number", "RMSE (L)", "Baseline RMSE (L)"], rows)
+
+
+def _limits(model: Correction) -> list[str]:
+    end = (
+        "End-of-session OH is predicted for patients of the sizes that were measured late in a session."
+        if "late_removed" in model.ranges
+        else "End-of-session OH is calculated, as the estimate now minus the fluid to be removed."
+    )
+    return [
+        "The reference is the BCM, which has its own noise; no prediction can agree with it more closely "
+        "than it agrees with itself.",
+        "A change of weight is read as mostly fluid. After an illness, an amputation or a growth spurt, "
+        "measure again.",
+        end,
+    ]

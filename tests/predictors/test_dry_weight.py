@@ -1,0 +1,110 @@
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from predictors.evaluation import train
+from predictors.families import dry_weight
+from predictors.family import CannotTrain, Options
+from tests.predictors.fluid_unit import CHILD, NOW, changed, unit
+from validation.fluid import hemobp_rmse
+
+
+@pytest.fixture
+def few_folds(monkeypatch):
+    monkeypatch.setattr(dry_weight, "FOLDS", 2)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return train(dry_weight, unit(), Options(method="slaprvfl"))
+
+
+def suggestions(model, history, at=NOW):
+    answers = dry_weight.estimate(model, history, history.everyone_at(at))
+    return np.array([a.values["dry_weight"].value if a.values else np.nan for a in answers])
+
+
+def blocks(report):
+    return {getattr(block, "key", ""): block for section in report.sections for block in section.blocks}
+
+
+def with_fluid(frame, time, *columns):
+    latest = pl.col(time) == pl.col(time).max().over("patient_id")
+    return frame.with_columns(pl.col(columns) + 3 * latest)
+
+
+@pytest.mark.parametrize("sessions", [True, False], ids=["with sessions", "BCM alone"])
+def test_three_litres_of_fluid_do_not_raise_the_suggestion(trained, sessions):
+    history = unit() if sessions else changed(unit(), sessions=None)
+    overloaded = changed(
+        history,
+        sessions=with_fluid(history.sessions, "started_at", "pre_weight_kg"),
+        bcm=with_fluid(history.bcm, "measured_at", "weight_kg", "oh_l", "ecw_l", "tbw_l"),
+    )
+    rise = suggestions(trained.model, overloaded) - suggestions(trained.model, history)
+    assert np.isfinite(rise).sum() > 25  # a few patients were never measured
+    assert np.nanmax(rise) <= 0.3
+
+
+def test_a_real_change_in_weight_does_move_it(trained):
+    grown = changed(
+        unit(),
+        sessions=unit().sessions.with_columns(pl.col("pre_weight_kg") + 3),
+        bcm=unit().bcm.with_columns(pl.col("weight_kg") + 3),
+    )
+    rise = suggestions(trained.model, grown) - suggestions(trained.model, unit())
+    assert np.nanmedian(rise) == pytest.approx(3, abs=0.3)
+
+
+def test_neither_the_prescription_nor_its_echo_is_an_input(trained):
+    blind = changed(unit(), dry_weights=None, sessions=unit().sessions.drop("post_weight_kg", "uf_goal_ml"))
+    np.testing.assert_array_equal(suggestions(trained.model, blind), suggestions(trained.model, unit()))
+
+
+def test_one_weight_or_an_old_one_gives_a_reason(trained):
+    patient = unit().only([CHILD])
+    newcomer = changed(patient, sessions=patient.sessions.tail(1), bcm=None)
+    [first] = dry_weight.estimate(trained.model, newcomer, newcomer.everyone_at(NOW))
+    [later] = dry_weight.estimate(trained.model, patient, patient.everyone_at(NOW + timedelta(days=130)))
+    assert "earlier weeks" in first.refusal
+    assert "No pre-dialysis weight" in later.refusal
+
+
+def test_a_model_of_adults_refuses_a_child_and_trains_on_weights_alone(few_folds):
+    adults = unit().only(unit().patients["patient_id"][:34])
+    bare = changed(
+        adults,
+        bcm=None,
+        readings=None,
+        sessions=adults.sessions[:, ["patient_id", "started_at", "pre_weight_kg"]],
+    )
+    model = train(dry_weight, bare, Options(method="ridge")).model
+    child = unit().only([CHILD])
+    assert "of this age" in dry_weight.estimate(model, child, child.everyone_at(NOW))[0].refusal
+
+
+def test_the_baseline_is_never_proposed():
+    with pytest.raises(CannotTrain, match="only for comparison"):
+        train(dry_weight, unit(), Options(method="baseline"))
+
+
+def test_the_report_shows_what_post_dialysis_weights_add(trained):
+    without, echoed = (float(row[1]) for row in blocks(trained.report)["post-weights"].rows)
+    assert without == pytest.approx(trained.report.held_out["rmse"], abs=1e-3)
+    assert echoed < without
+
+
+def test_the_published_report_holds_the_papers_tables_and_figures(few_folds):
+    options = Options(protocol="published", compare=True, method="linear")
+    found = blocks(train(dry_weight, unit(), options).report)
+    assert len(found["errors"].rows) == len(found["agreement"].rows) == 9
+    assert len(found["folded-distribution"].series) == 9
+    assert len(found["tuning-penalties"].series[0].x) == 11
+    assert np.isfinite(found["tuning-nodes"].series[0].y).all()
+
+
+def test_on_real_patients_tuned_slaprvfl_matches_linear_regression(shared_data):
+    rmse = hemobp_rmse(shared_data)
+    assert rmse["slaprvfl"] <= 1.03 * rmse["linear"]

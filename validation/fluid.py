@@ -1,0 +1,101 @@
+"""The fluid families' figures: dry weight on real patients, and both families on simulated units."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clinic.demo.simulation import Size, simulate
+from predictors.estimators.correction import Problem
+from predictors.evaluation import train
+from predictors.families import dry_weight, hydration
+from predictors.families.agreement_report import number, span
+from predictors.families.dry_weight.methods import TUNING_FOLDS, searches
+from predictors.family import Options
+from predictors.history import History
+from predictors.metrics.agreement import rmse, rmse_interval
+from predictors.splits import patient_folds
+
+# No choice of input, grid or method was made on these.
+SEEDS = (9101, 9102, 9103)
+NOW = datetime(2026, 6, 2, 9, tzinfo=UTC)
+SIZE = Size(
+    current_patients=150, children=8, past_patients=0, session_days=365, minute_days=0, dense_children=6
+)
+
+
+def hemobp_rmse(data: Path) -> dict[str, float]:
+    """Nested 10-fold RMSE in kg, with all tuning inside each training part."""
+    table = pl.read_csv(data / "hemobp" / "dry-weight-table.csv").with_columns(male=pl.col("sex") == "M")
+    inputs = ["age", "male", "years_on_dialysis", "pre_weight_kg", "sbp", "dbp"]
+    problem, methods = Problem("dry_weight_kg", "pre_weight_kg", inputs), searches(Options())
+    predicted = {name: np.empty(len(table)) for name in ("slaprvfl", "linear", "baseline")}
+    for fit, test in patient_folds(table["patient_id"], dry_weight.FOLDS, seed=0):
+        rows = table[fit]
+        for name in ("slaprvfl", "linear"):
+            model = methods[name][1].fit(
+                problem, rows, patient_folds(rows["patient_id"], TUNING_FOLDS, seed=0)
+            )
+            predicted[name][test] = model.predict(table[test])
+        predicted["baseline"][test] = (
+            table[test]["pre_weight_kg"] * (rows["dry_weight_kg"] / rows["pre_weight_kg"]).mean()
+        )
+    return {name: rmse(table["dry_weight_kg"], values) for name, values in predicted.items()}
+
+
+def simulated() -> dict[str, pl.DataFrame]:
+    """Held-out predictions of default training, for personal and pooled hydration and for dry weight."""
+    found: dict[str, list[pl.DataFrame]] = {"personal": [], "pooled": [], "dry-weight": []}
+    for seed in SEEDS:
+        unit = simulate(SIZE, seed=seed, now=NOW)
+        truth = unit.truth["bcm"].select("patient_id", "true_oh_l", at="measured_at")
+        history = History.of({**unit.tables, "bcm": unit.tables["bcm"].filter(~unit.truth["bcm"]["failed"])})
+        dense = history.bcm["patient_id"].value_counts().filter(pl.col("count") >= 100)["patient_id"].sort()
+        runs = [("personal", hydration, history.only([patient])) for patient in dense]
+        for name, family, records in [
+            *runs,
+            ("pooled", hydration, history),
+            ("dry-weight", dry_weight, history),
+        ]:
+            trained = train(family, records, Options(personal=name == "personal"))
+            rows = trained.predictions.join(truth, on=["patient_id", "at"], how="left")
+            patient = pl.format("{} {}", seed, "patient_id")
+            found[name].append(
+                rows.with_columns(patient=patient, coverage=trained.report.held_out["coverage"])
+            )
+    return {name: pl.concat(parts) for name, parts in found.items()}
+
+
+def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[list[str]]:
+    data = f"Simulated, {rows['patient'].n_unique()} patients"
+    errors, baseline = (rows[column] - rows["observed"] for column in ("predicted", "baseline"))
+    ours, theirs = (rmse(rows["observed"], rows[column]) for column in ("predicted", "baseline"))
+    paired = f"{number(ours - theirs, 3)} ({span(rmse_interval(errors, rows['patient'], minus=baseline), 3)})"
+    figures = [
+        [f"Held-out RMSE ({unit})", number(ours, 3), number(theirs, 3)],
+        [f"RMSE minus the baseline's, with 95% interval ({unit})", paired, "–"],
+        ["Coverage of 90% intervals", f"{rows['coverage'].to_numpy().mean():.1%}", "–"],
+    ]
+    if family.startswith("hydration"):
+        floor = rmse(rows["observed"], rows["true_oh_l"])
+        figures.append(["Noise floor: RMSE of the true OH against the device (L)", number(floor, 3), "–"])
+    return [[family, data, *figure] for figure in figures]
+
+
+def run(data: Path) -> list[str]:
+    real, held_out = hemobp_rmse(data), simulated()
+    rows = [
+        [
+            "dry-weight",
+            "HEMOBP, 432 patients",
+            f"Nested 10-fold RMSE of {label} (kg)",
+            number(real[name], 3),
+            number(real["baseline"], 3),
+        ]
+        for name, label in (("slaprvfl", "SLapRVFL"), ("linear", "linear regression"))
+    ]
+    rows += _rows("hydration, personal", held_out["personal"], "L")
+    rows += _rows("hydration, pooled", held_out["pooled"], "L")
+    rows += _rows("dry-weight", held_out["dry-weight"], "kg")
+    return [f"| {' | '.join(row)} |" for row in rows]
