@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from predictors.family import Split
 from predictors.storage import storable
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 # Series of shape (windows, minutes, channels) and constants of shape (windows, constants), standardised.
 Windows = tuple[NDArray, NDArray]
-Split = tuple[NDArray, NDArray]
 
 # Building a network takes longer than scoring a window with it. Kept apart from the state that is stored.
 _built: "WeakKeyDictionary[WindowCNN, Network]" = WeakKeyDictionary()

@@ -19,8 +19,8 @@ from predictors.report import Report, Section, Table
 
 LIMITS = [
     "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
-    "extra readings when they are worried, so risks soon after a reading may run high. The alert rates "
-    "include this, since they come from replaying every reading.",
+    "extra readings when they are worried, so risks soon after a reading may run high. The alert "
+    "rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
     "The reasons are associations. They do not say what would happen if a setting were changed.",
 ]
@@ -128,6 +128,6 @@ def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
             ]
             for rate in rates
         ],
-        f"From {rates[0].sessions:,} held-out sessions with {rates[0].onsets:,} onsets. An alert is true if a low "
-        f"reading follows within {FOLLOW_UP_MINUTES} minutes, and is not repeated for {QUIET_MINUTES}.",
+        f"From {rates[0].sessions:,} held-out sessions with {rates[0].onsets:,} onsets. An alert is true "
+        f"if a low reading follows within {FOLLOW_UP_MINUTES} minutes, and the next waits {QUIET_MINUTES}.",
     )

@@ -73,7 +73,7 @@ CONSTANTS = dict(
             (f"{stem}_{span}", Term(f"{label}, last {span} sessions", unit, EARLIER, topic))
             for span in EARLIER_SPANS
             for stem, label, unit, topic in [
-                ("above_mean", "Pre-dialysis systolic above the mean during dialysis", "mmHg", "above_mean_12"),
+                ("above_mean", "Pre-dialysis systolic above the mean on dialysis", "mmHg", "above_mean_12"),
                 ("above_nadir", "Pre-dialysis systolic above the mean lowest", "mmHg", "above_mean_12"),
                 ("above_pre", "Pre-dialysis systolic above its own mean", "mmHg", "above_mean_12"),
                 ("swing", "Mean change between cuff readings", "mmHg", "swing_12"),
@@ -81,7 +81,7 @@ CONSTANTS = dict(
                 ("nadir90_share", "Cuff readings under the limit", "%", "nadir90_share_12"),
             ]
         ),
-        ("above_stage", Term("Pre-dialysis systolic above the usual at this stage", "mmHg", EARLIER, "above_mean_12")),
+        ("above_stage", Term("Pre-dialysis systolic above this hour's", "mmHg", EARLIER, "above_mean_12")),
     ]
 )  # fmt: skip
 

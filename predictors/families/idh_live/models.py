@@ -14,6 +14,7 @@ from predictors.estimators.calibrated_booster import CalibratedBooster, platt
 from predictors.estimators.cnn import WindowCNN, Windows
 from predictors.estimators.preparation import Preparation, matrix
 from predictors.families.idh_live.inputs import CHANNELS, CONSTANTS, OUTCOME, WINDOW_MINUTES, window
+from predictors.family import Split
 from predictors.hypotension.definitions import MAP_FALL, SYSTOLIC_FALL
 from predictors.storage import storable
 
@@ -21,10 +22,11 @@ from predictors.storage import storable
 FEWEST_EVENTS = 15
 # A channel is used if this share of windows has it, as when only some chairs are connected.
 LEAST_PRESENT = 0.2
-NETWORKS = 3
+# Below this many windows one network is too unsteady, and three are averaged.
+ENOUGH_FOR_ONE = 40_000
 # Each network sees about this many windows in all, within these numbers of epochs.
 WINDOWS_SEEN = 100_000
-EPOCHS = (4, 14)
+EPOCHS = (6, 14)
 # Standardised inputs are held within this many SDs, so that one artefact cannot swamp the rest.
 FARTHEST = 6
 
@@ -43,6 +45,12 @@ def closeness(definition: str) -> pl.Expr:
             systolic, (pl.col("map_fall") - MAP_FALL) * SYSTOLIC_FALL / MAP_FALL
         ),
     }[definition]
+
+
+def stopping_splits(windows: int) -> list[Split]:
+    """Rows to learn from, and to stop by. Rows are in order of time, so each part is a run of whole weeks."""
+    rows = np.arange(windows)
+    return list(KFold(3).split(rows)) if windows < ENOUGH_FOR_ONE else list(KFold(10).split(rows))[-1:]
 
 
 def _by_definition(rows: pl.DataFrame, log_odds: dict[str, NDArray]) -> NDArray:
@@ -125,7 +133,7 @@ class LatestReading:
 @storable("idh-live-networks")
 @dataclass(frozen=True)
 class Networks:
-    """The mean of three CNNs. Each is stopped by a third of the record, whose scores then calibrate them."""
+    """The mean of one or three CNNs. Each is stopped by rows it did not learn from, which then calibrate it."""
 
     inputs: Inputs
     networks: list[WindowCNN]
@@ -136,10 +144,9 @@ class Networks:
         inputs, definitions = Inputs.fit(rows, terms), learnable(rows)
         series, constants = inputs.windows(rows)
         observed = matrix(rows, OUTCOME)
-        unseen = np.empty_like(observed)
+        unseen = np.full_like(observed, np.nan)
         networks = []
-        # Rows are in order of time, so each third is a run of whole months, not a sample of minutes.
-        for number, (learn, stop) in enumerate(KFold(NETWORKS).split(observed)):
+        for number, (learn, stop) in enumerate(stopping_splits(len(rows))):
             epochs = int(np.clip(WINDOWS_SEEN // len(learn), *EPOCHS))
             # A small record takes smaller batches, or the network would get too few steps to learn.
             batch_size = int(np.clip(len(learn) // 24, 32, 256))
@@ -147,9 +154,10 @@ class Networks:
             networks.append(network.fit((series, constants), observed, (learn, stop)))
             unseen[stop] = network.decision_function((series[stop], constants[stop]))
         lines = {}
-        for name in definitions:
-            known, events = _labelled(rows, name)
-            lines[name] = platt(events, unseen[known, OUTCOME.index(name)])
+        for column in map(OUTCOME.index, definitions):
+            known = ~np.isnan(observed[:, column] + unseen[:, column])
+            if known.any():
+                lines[OUTCOME[column]] = platt(observed[known, column], unseen[known, column])
         return cls(inputs, networks, lines)
 
     def predict(self, rows: pl.DataFrame) -> NDArray:

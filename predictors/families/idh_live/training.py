@@ -42,8 +42,8 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     days = readings["started_at"].dt.date().n_unique()
     if len(readings) < FEWEST_WINDOWS or days < FEWEST_DAYS:
         raise CannotTrain(
-            f"It needs {FEWEST_WINDOWS} cuff readings, on at least {FEWEST_DAYS} days, taken 40 minutes or more "
-            f"into sessions that have a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
+            f"It needs {FEWEST_WINDOWS} cuff readings, on at least {FEWEST_DAYS} days, taken 40 minutes or "
+            f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
         )
     units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
     return features(history, readings).with_columns(*readings.select(OUTCOME), units)
