@@ -62,6 +62,17 @@ class Comparison:
         x, y = Axis("Years since entry"), Axis("Surviving", (0, 1.02), percent=True)
         return Chart(title, x, y, series, note=self.verdict, key=key)
 
+    def steps(self) -> Table:
+        """Every step of every curve, in plain numbers for a spreadsheet."""
+        rows = [
+            [name, *(f"{value:.10g}" for value in step)]
+            for name, c in self.curves.items()
+            for step in zip(c.times, c.at_risk, c.deaths, c.censored, c.survival, c.low, c.high, strict=True)
+        ]
+        return Table(
+            "Curves", ["group", "days", "at_risk", "deaths", "censored", "survival", "low", "high"], rows
+        )
+
     def at_risk(self) -> Table:
         longest = max(curve.times[-1] for curve in self.curves.values()) / DAYS_PER_YEAR
         step = next(step for step in (0.25, 0.5, 1, 2, 5, 10, np.inf) if longest <= 8 * step)

@@ -22,6 +22,7 @@ Row = dict[str, Any]
 AGE_MARGIN, LAB_MARGIN = 5, 1
 # A smaller change in hazard than this is not worth naming as a reason.
 NOTABLE = np.log(1.1)
+MOST_REASONS = 4
 
 
 def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
@@ -58,7 +59,7 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
             "drivers": drivers,
             "assumed": [code for code in model.factors if row[code] is None],
         }
-        reasons = [_reason(driver) for driver in drivers if abs(np.log(driver["ratio"])) >= NOTABLE][:4]
+        reasons = _reasons(row, drivers)
         estimates.append(
             Estimate(row["patient_id"], row["at"], values, "", float(by_age[i]), inputs, reasons, details)
         )
@@ -147,26 +148,23 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
 
 
 def _drivers(model: Prognosis, row: Row, effects: Floats) -> list[dict[str, Any]]:
-    """Each recorded factor's hazard ratio against the cohort's median patient, largest effect first."""
+    """Each factor's hazard ratio against the cohort's median patient, largest effect first."""
     drivers = []
     for column in np.argsort(-np.abs(effects), kind="stable"):
-        factor, median = FACTORS[model.factors[column]], model.preparation.median[column]
-        if row[factor.code] is not None:
-            typical = 2**median if factor.skewed else median * factor.step
-            drivers.append(
-                {
-                    "code": factor.code,
-                    "value": factor.show(row[factor.code]),
-                    "typical": factor.show(typical),
-                    "ratio": float(np.exp(effects[column])),
-                }
-            )
+        factor, median = FACTORS[model.factors[column]], float(model.preparation.median[column])
+        typical = 2**median if factor.skewed else median * factor.step
+        ratio = None if row[factor.code] is None else float(np.exp(effects[column]))
+        drivers.append({"code": factor.code, "typical": typical, "ratio": ratio})
     return drivers
 
 
-def _reason(driver: dict[str, Any]) -> str:
-    factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
-    if factor.names:
-        return f"{driver['value']}: associated with {direction} risk than {driver['typical'].lower()}."
-    typical = f"the typical {driver['typical']}"
-    return f"{factor.label} {driver['value']}: associated with {direction} risk than {typical}."
+def _reasons(row: Row, drivers: list[dict[str, Any]]) -> list[str]:
+    reasons = []
+    for driver in drivers[:MOST_REASONS]:
+        if abs(np.log(driver["ratio"] or 1)) >= NOTABLE:
+            factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
+            value, typical = factor.show(row[factor.code]), factor.show(driver["typical"])
+            subject = value if factor.names else f"{factor.label} {value}"
+            against = typical.lower() if factor.names else f"the typical {typical}"
+            reasons.append(f"{subject}: associated with {direction} risk than {against}.")
+    return reasons
