@@ -18,7 +18,7 @@ from django.utils import timezone
 from clinic import broker
 from clinic.models import Job, Patient, User
 
-LEASE = timedelta(seconds=30)
+LEASE = timedelta(seconds=15)
 MOST_ATTEMPTS = 4
 
 # Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it.

@@ -115,7 +115,7 @@ def _parsed(text: pl.Series, variable: Variable) -> pl.Series:
         case "number":
             return text.str.strip_chars_start("<>").cast(pl.Float64, strict=variable.code != "value")
         case "flag":
-            return text == "yes"
+            return text.replace_strict({"yes": True, "no": False})
         case "date":
             return text.str.to_date()
         case "time" if text.null_count() < len(text):

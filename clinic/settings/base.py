@@ -13,6 +13,9 @@ env = environ.Env()
 HOME = home.folder()
 SIMULATED = home.is_simulated()
 
+# An approved model older than this gets a fresh candidate beside it.
+RETRAIN_DAYS = env.int("EUVOLEM_RETRAIN_DAYS", 30)
+
 # A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parents[1]
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent

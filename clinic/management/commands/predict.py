@@ -1,0 +1,74 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from clinic import audit
+from clinic.management.base import EuvolemCommand, find_patient
+from clinic.modelling import predicting
+from clinic.models import Patient, Prediction
+from clinic.refusal import Refusal
+from clinic.web.templatetags.ward import amount
+from clinic.worker import runner
+from predictors.catalogue import FAMILIES
+
+
+class Command(EuvolemCommand):
+    help = "Give the approved model's answer for one patient, or say why there is none."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("family", choices=list(FAMILIES))
+        parser.add_argument("--patient", metavar="ID", required=True)
+        parser.add_argument(
+            "--at", metavar="TIME", help="such as '2026-04-22 08:30', in the unit's time; default now"
+        )
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, family: str, **options: Any) -> None:
+        patient, entry = find_patient(options["patient"]), FAMILIES[family]
+        timezone.activate(patient.unit.zone)
+        at = _parse_time(options["at"]) if options["at"] else timezone.now()
+        runner.finish_uploads()
+
+        alone = Patient.objects.filter(pk=patient.pk)
+        history = predicting.load_history(entry, alone, patient.unit.time_zone, at).until(at)
+        unanswered = Prediction(at=at, refusal=f"No {family} model is approved.")
+        answer = next(predicting.predict(entry, alone, history, history.everyone_at(at)), unanswered)
+        audit.record(None, audit.Action.VIEW, f"Prediction: {family}", [patient])
+
+        if options["json"]:
+            self.print_json({"family": family, "patient_id": patient.identifier} | _as_json(answer))
+        else:
+            self.stdout.write("\n".join(_as_lines(answer)))
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        at = datetime.fromisoformat(text)
+    except ValueError:
+        raise Refusal(f"“{text}” is not a time. Write it as 2026-04-22 08:30.") from None
+    return at if at.tzinfo else timezone.make_aware(at)
+
+
+def _as_json(answer: Prediction) -> dict[str, Any]:
+    fields = ("value", "values", "baseline", "reasons", "inputs", "details")
+    return {
+        "at": timezone.localtime(answer.at).isoformat(timespec="seconds"),
+        "version": answer.version_id,
+        "refusal": answer.refusal or None,
+        **{name: getattr(answer, name) for name in fields},
+    }
+
+
+def _as_lines(answer: Prediction) -> list[str]:
+    if answer.refusal:
+        return [f"No prediction. {answer.refusal}"]
+    lines = []
+    for quantity in answer.quantities:
+        value, low, high = (amount(quantity[part], quantity["unit"]) for part in ("value", "low", "high"))
+        lines.append(
+            f"{quantity['label']}: {value}" + ("" if quantity["low"] is None else f" ({low} to {high})")
+        )
+    source = f"by model {answer.version_id}" if answer.version_id else "with no approved model"
+    return [*lines, *answer.reasons, f"For {timezone.localtime(answer.at):%d %b %Y, %H:%M}, {source}."]

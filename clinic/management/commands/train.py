@@ -1,0 +1,91 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from rich.console import Console
+from rich.progress import Progress
+
+from clinic import audit, staleness
+from clinic.management.base import EuvolemCommand, find_patient
+from clinic.modelling import approval, training
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import ModelVersion, Patient
+from clinic.refusal import Refusal
+from clinic.worker import runner
+from predictors.catalogue import FAMILIES
+from predictors.evaluation import Trained
+
+
+class Command(EuvolemCommand):
+    help = "Train a model, score it on held-out data beside its baseline, and keep it as a candidate."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("family", choices=list(FAMILIES))
+        parser.add_argument("--patient", metavar="ID", help="train this patient's own hydration model")
+        parser.add_argument(
+            "--method", type=str.lower, help="use this method, not the best on inner validation"
+        )
+        parser.add_argument("--compare", action="store_true", help="score every comparator in the paper too")
+        parser.add_argument("--protocol", choices=["default", "published"], default="default")
+        parser.add_argument("--approve", action="store_true", help="put the model into use")
+        parser.add_argument("--predictions", type=Path, metavar="FILE", help="write the held-out predictions")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, family: str, approve: bool, predictions: Path | None, **options: Any) -> None:
+        if approve and options["protocol"] == "published":
+            raise Refusal("The published protocol is for comparison, and its model cannot be approved.")
+        if predictions and (predictions.is_dir() or not predictions.parent.is_dir()):
+            raise Refusal(f"{predictions} cannot be written: name a file in a folder that exists.")
+        patient = None if options["patient"] is None else find_patient(options["patient"])
+        request = TrainingRequest(family, patient, options["method"], options["compare"], options["protocol"])
+
+        runner.finish_uploads()
+        console = Console(stderr=True)
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("", total=1)
+            trained = training.train(
+                request, lambda done, step: bar.update(task, completed=done, description=step)
+            )
+        data = training.model_file(request, trained)
+        with transaction.atomic():
+            version = training.save(request, trained, data)
+        if predictions:
+            _write_predictions(trained, predictions)
+        if approve:
+            approval.approve(version, None)
+            runner.drain(kind=staleness.REFRESH, arguments__topic=family)
+        self.report(version, as_json=options["json"])
+
+    def report(self, version: ModelVersion, *, as_json: bool) -> None:
+        if as_json:
+            fields = (
+                "family",
+                "method",
+                "seconds",
+                "held_out",
+                "baseline",
+                "beats_baseline",
+                "summary",
+                "status",
+            )
+            self.print_json({"version": version.pk} | {name: getattr(version, name) for name in fields})
+            return
+        self.stdout.write(
+            f"Model {version.pk}, {version.method_label}: {version.get_status_display().lower()}."
+        )
+        self.stdout.write(f"{version.summary}\n\n{'':32}{'Held out':>10}{'Baseline':>10}")
+        for name, value in version.held_out.items():
+            cells = (
+                "" if figure is None else f"{figure:.3f}" for figure in (value, version.baseline.get(name))
+            )
+            self.stdout.write(f"{name:32}" + "".join(f"{cell:>10}" for cell in cells))
+
+
+def _write_predictions(trained: Trained, path: Path) -> None:
+    trained.predictions.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+    written = set(trained.predictions["patient_id"])
+    keys = [
+        key for identifier, key in Patient.objects.values_list("identifier", "pk") if identifier in written
+    ]
+    audit.record(None, audit.Action.EXPORT, "Held-out predictions", keys)

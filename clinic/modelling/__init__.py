@@ -1,0 +1,1 @@
+"""Models in the application: training, files, approval, predictions and their later scoring."""

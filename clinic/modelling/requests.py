@@ -1,0 +1,65 @@
+"""Asking for a model to be trained. The work itself is in `training`, which only workers load."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Count, QuerySet
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from clinic import jobs
+from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, User
+from clinic.refusal import Refusal
+from predictors.catalogue import FAMILIES, PERSONAL_DAYS, PERSONAL_MEASUREMENTS
+
+TRAIN = "train"
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    family: str
+    patient: Patient | None = None
+    method: str | None = None
+    compare: bool = False
+    protocol: str = "default"
+    author: User | None = None
+
+    def __post_init__(self) -> None:
+        entry = FAMILIES[self.family]
+        if self.patient and not entry.personal:
+            raise Refusal(f"The {entry.title.lower()} model learns from all patients together, not from one.")
+
+    @classmethod
+    def of(cls, job: Job) -> "TrainingRequest":
+        return cls(**job.arguments, patient=job.patient, author=job.author)
+
+    def queue(self) -> Job:
+        title = f"Train {'a personal model: ' if self.patient else ''}{FAMILIES[self.family].title.lower()}"
+        arguments = {name: getattr(self, name) for name in ("family", "method", "compare", "protocol")}
+        return jobs.enqueue(TRAIN, Lane.TRAINING, title, arguments, author=self.author, patient=self.patient)
+
+
+def queue_personal_models(patients: QuerySet[Patient]) -> None:
+    """Queue a candidate for each of these patients who has enough measurements for a model of their own."""
+    enough = (
+        BcmMeasurement.objects.usable()
+        .filter(patient__in=patients, patient__left_on=None)
+        .values("patient")
+        .annotate(measurements=Count("pk"), days=Count(TruncDate("measured_at"), distinct=True))
+        .filter(measurements__gte=PERSONAL_MEASUREMENTS, days__gte=PERSONAL_DAYS)
+    )
+    for patient in Patient.objects.filter(pk__in=enough.values("patient")):
+        for entry in FAMILIES.values():
+            if entry.personal:
+                TrainingRequest(entry.name, patient).queue()
+
+
+def queue_retraining() -> None:
+    """Queue a candidate beside each approved pooled model that has had none lately."""
+    pooled = ModelVersion.objects.filter(patient=None).exclude(status=ModelVersion.Status.COMPARISON)
+    recent = pooled.filter(trained_at__gt=timezone.now() - timedelta(days=settings.RETRAIN_DAYS))
+    for version in pooled.filter(status=ModelVersion.Status.APPROVED).exclude(
+        family__in=recent.values("family")
+    ):
+        TrainingRequest(version.family).queue()

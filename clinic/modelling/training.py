@@ -1,0 +1,98 @@
+"""From the records to a candidate version."""
+
+import time
+from datetime import datetime, timedelta
+
+from django.db.models import Max, Q
+from django.utils import timezone
+
+from clinic import histories, jobs
+from clinic.modelling import files
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import Job, ModelReport, ModelVersion, Patient, Session, Unit
+from clinic.refusal import Refusal
+from clinic.staleness import COMMON_KINDS
+from predictors import evaluation, storage
+from predictors.catalogue import FAMILIES
+from predictors.evaluation import Progress, Trained
+from predictors.family import CannotTrain, Options
+from predictors.history import History
+from predictors.plain import plain
+
+# Minute-by-minute readings are read this far back from the latest session. Cuff readings have no limit.
+MACHINE_FEED_SPAN = timedelta(days=180)
+
+
+def handle(attempt: jobs.Attempt) -> jobs.Commit:
+    request = TrainingRequest.of(attempt.job)
+    trained = train(request, attempt.report)
+    data = model_file(request, trained)
+    return lambda: {"version": save(request, trained, data).pk}
+
+
+def train(request: TrainingRequest, progress: Progress) -> Trained:
+    options = Options(
+        method=request.method,
+        compare=request.compare,
+        protocol="published" if request.protocol == "published" else "default",
+        personal=request.patient is not None,
+    )
+    history = _whole_history(request, progress)
+    try:
+        return evaluation.train(FAMILIES[request.family].load(), history, options, progress)
+    except CannotTrain as why:
+        raise Refusal(str(why)) from None
+
+
+def model_file(request: TrainingRequest, trained: Trained) -> bytes | None:
+    """A model of the published protocol never serves, so only its report is kept."""
+    if request.protocol == "published":
+        return None
+    return storage.dumps(trained.model, trained.examples.drop(FAMILIES[request.family].load().OUTCOME))
+
+
+def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> ModelVersion:
+    report = trained.report
+    version = ModelVersion(
+        family=request.family,
+        patient=request.patient,
+        status=ModelVersion.Status.CANDIDATE if data else ModelVersion.Status.COMPARISON,
+        method=trained.method,
+        method_label=trained.label,
+        summary=report.summary,
+        beats_baseline=bool(report.beats_baseline),
+        held_out=plain(report.held_out),
+        baseline=plain(report.baseline),
+        seconds=trained.seconds,
+        trained_by=request.author,
+    )
+    if data:
+        files.write(version, data)
+    version.save()
+    ModelReport.objects.create(
+        version=version, sections=plain(report.sections), details=plain(report.details)
+    )
+    return version
+
+
+def _whole_history(request: TrainingRequest, progress: Progress) -> History:
+    """Read again if an upload was being stored meanwhile, so that no model learns from half a file."""
+    entry, patient = FAMILIES[request.family], request.patient
+    patients = Patient.objects.filter(pk=patient.pk) if patient else Patient.objects.all()
+    time_zone = (patient.unit if patient else Unit.first()).time_zone
+    while True:
+        progress(0, "Reading the records")
+        began = timezone.now()
+        since = _feed_start() if entry.machine_feed else None
+        history = histories.load(patients, [*COMMON_KINDS, *entry.reads], time_zone, machine_since=since)
+        storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=jobs.STORE)
+        if not storing.exists():
+            return history
+        while storing.filter(state=Job.State.RUNNING).exists():
+            progress(0, "Waiting for an upload to finish")
+            time.sleep(1)
+
+
+def _feed_start() -> datetime | None:
+    latest = Session.objects.aggregate(latest=Max("started_at"))["latest"]
+    return latest and latest - MACHINE_FEED_SPAN

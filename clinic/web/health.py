@@ -1,0 +1,18 @@
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import path
+
+from clinic.models import Unit
+from clinic.web.guard import ANYONE, allow
+
+
+@allow(ANYONE)
+def health(request: HttpRequest) -> HttpResponse:
+    try:
+        Unit.objects.exists()
+    except DatabaseError:
+        return JsonResponse({"status": "no database"}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+urlpatterns = [path("health", health, name="health")]

@@ -1,0 +1,1 @@
+"""Claims jobs and runs them, under Celery or by polling."""

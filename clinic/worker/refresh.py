@@ -1,0 +1,46 @@
+"""Brings one topic up to date for the patients noted as stale."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django.db.models import QuerySet
+
+from clinic import jobs, staleness
+from clinic.modelling import predicting
+from clinic.modelling.requests import queue_personal_models
+from clinic.models import Patient, Stale
+
+# A long backlog goes in batches, which bounds memory and lets other topics take their turn.
+BATCH_NOTES = 500
+
+
+def handle(attempt: jobs.Attempt) -> jobs.Commit:
+    topic = attempt.job.arguments["topic"]
+    stale = Stale.objects.filter(topic=topic)
+    keys = set(stale.order_by("pk").values_list("patient", flat=True)[:BATCH_NOTES])
+    notes = list(stale.filter(patient__in=keys).values_list("pk", flat=True))
+    patients = Patient.objects.filter(pk__in=keys)
+    writes = [
+        _compute(topic, patients.filter(unit__time_zone=zone), zone)
+        for zone in patients.values_list("unit__time_zone", flat=True).distinct()
+    ]
+
+    def commit() -> dict[str, Any]:
+        for write in writes:
+            write()
+        for start in range(0, len(notes), BATCH_NOTES):
+            Stale.objects.filter(pk__in=notes[start : start + BATCH_NOTES]).delete()
+        if stale.exists():
+            staleness.queue_refresh(topic)
+        return {"patients": len(keys)}
+
+    return commit
+
+
+def _compute(topic: str, patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
+    if topic == staleness.SUMMARIES:
+        return lambda: None
+    if topic == staleness.PERSONAL_MODELS:
+        return partial(queue_personal_models, patients)
+    return predicting.refresh(topic, patients, time_zone)

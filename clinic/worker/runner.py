@@ -1,0 +1,80 @@
+"""Runs one job: claim it, keep its lease alive, and end the attempt one way or another."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import DatabaseError, connection
+from django.utils.module_loading import import_string
+
+from clinic import jobs
+from clinic.models import Job
+from clinic.refusal import Refusal
+
+# Named and not imported, so that a worker loads only the libraries that its own lane needs.
+HANDLERS = {
+    "refresh": "clinic.worker.refresh.handle",
+    "daily": "clinic.worker.schedule.handle_daily",
+    "train": "clinic.modelling.training.handle",
+    "monitor": "clinic.modelling.monitoring.handle",
+}
+
+logger = logging.getLogger(__name__)
+
+
+def run(job_id: int) -> None:
+    """Does nothing where the job is not due, so a message delivered twice is harmless."""
+    attempt = jobs.claim(job_id)
+    if attempt is None:
+        return
+    try:
+        with _heartbeat(attempt):
+            commit = import_string(HANDLERS[attempt.job.kind])(attempt)
+        attempt.finish(commit)
+    except jobs.Superseded:
+        logger.warning("Job %s passed to another worker.", job_id)
+    except Refusal as refusal:
+        attempt.fail(str(refusal))
+    except Exception as error:
+        logger.exception("Job %s failed in attempt %s.", job_id, attempt.number)
+        attempt.retry_later(f"An unexpected {type(error).__name__}; the server's log has the details.")
+
+
+def next_due(**conditions: Any) -> int | None:
+    return jobs.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
+
+
+def drain(**conditions: Any) -> None:
+    """Run due jobs in this process until none is left. `conditions` narrow them, as in `lane="prediction"`."""
+    while (job_id := next_due(**conditions)) is not None:
+        run(job_id)
+
+
+def finish_uploads() -> None:
+    """Wait for any upload that is being stored, and take over one whose process has died."""
+    while Job.objects.filter(kind=jobs.STORE, state=Job.State.RUNNING).exists():
+        drain(kind=jobs.STORE)
+        time.sleep(0.2)
+
+
+@contextmanager
+def _heartbeat(attempt: jobs.Attempt) -> Iterator[None]:
+    stopped = threading.Event()
+
+    def beat() -> None:
+        while not stopped.wait(jobs.LEASE.total_seconds() / 5):
+            try:
+                attempt.renew()
+            except DatabaseError:
+                logger.warning("Job %s could not renew its lease.", attempt.job.pk)
+            finally:
+                connection.close()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()

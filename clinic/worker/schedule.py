@@ -1,0 +1,38 @@
+"""What happens once a day, by the first unit's calendar."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.core.management import call_command
+from django.utils import timezone
+
+from clinic import jobs, staleness
+from clinic.modelling.requests import queue_retraining
+from clinic.models import Job, Lane, Patient, Unit
+from predictors.catalogue import FAMILIES
+
+DAILY = "daily"
+KEEP_REFRESH_JOBS = timedelta(days=1)
+
+
+def tick() -> None:
+    """Safe to call as often as you like, from any number of processes."""
+    today = Unit.first().today().isoformat()
+    if not Job.objects.filter(kind=DAILY, arguments__day=today).exists():
+        jobs.enqueue(DAILY, Lane.PREDICTION, "Daily upkeep", {"day": today})
+
+
+def handle_daily(attempt: jobs.Attempt) -> jobs.Commit:
+    call_command("clearsessions")
+    cutoff = timezone.now() - KEEP_REFRESH_JOBS
+    Job.objects.filter(kind=staleness.REFRESH, state=Job.State.DONE, finished_at__lt=cutoff).delete()
+
+    def commit() -> dict[str, Any]:
+        # Inputs age even when nothing new arrives.
+        under_care = list(Patient.objects.filter(left_on=None).values_list("pk", flat=True))
+        staleness.mark([staleness.SUMMARIES, *FAMILIES], under_care)
+        queue_retraining()
+        jobs.enqueue("monitor", Lane.TRAINING, "Score past predictions", {})
+        return {}
+
+    return commit
