@@ -41,7 +41,8 @@ def amount(value: float | None, unit: str) -> str:
     """A predicted value or an end of its interval, in the unit of its `Quantity`."""
     if value is None or unit == "%":
         return percent(value)
-    return f"{value:z.{1 if unit else 0}f} {unit}".strip().replace("-", "−")
+    is_count = not unit or unit.startswith("of ")
+    return f"{value:z.{0 if is_count else 1}f} {unit}".strip().replace("-", "−")
 
 
 @register.filter
