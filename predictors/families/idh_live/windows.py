@@ -93,7 +93,8 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
         for span in EARLIER_SPANS
         for stem, column in averaged.items()
     } | {name: pl.col(name).rolling_mean(max(EARLIER_SPANS), min_samples=1) for name in stages}
-    earlier = sessions.join(of_readings, on=SESSION_KEY, maintain_order="left")
+    # Sessions with no readings count toward a span, so that live scoring knows how far back to read.
+    earlier = sessions.join(of_readings, on=SESSION_KEY, how="left", maintain_order="left")
     # Asked at the session's start, so that it is not its own history at the instant that it ends.
     starts = rows.select("patient_id", pl.col("started_at").fill_null(pl.col("at")))
     known = as_of(earlier, running | {"last_closed": pl.col("closed_at")}, starts).select(
