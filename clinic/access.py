@@ -2,7 +2,7 @@
 
 from django.db.models import Q, QuerySet
 
-from clinic.models import Job, ModelVersion, Patient, Role, Unit, User
+from clinic.models import Job, ModelVersion, Patient, Role, Token, Unit, User
 from predictors.catalogue import FAMILIES
 
 CLINICIANS = (Role.STAFF, Role.NEPHROLOGIST)
@@ -23,6 +23,11 @@ def units(actor: Actor) -> QuerySet[Unit]:
 
 def patients(actor: Actor) -> QuerySet[Patient]:
     return Patient.objects.all() if actor is None else Patient.objects.filter(unit__in=units(actor))
+
+
+def patients_of_device(token: Token) -> QuerySet[Patient]:
+    """Those whose readings a device token may send."""
+    return Patient.objects.filter(unit=token.unit_id)
 
 
 def families(actor: Actor) -> list[str]:

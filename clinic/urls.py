@@ -1,3 +1,3 @@
 from django.urls import include, path
 
-urlpatterns = [path("", include("clinic.web.urls"))]
+urlpatterns = [path("api/", include("clinic.api.urls")), path("", include("clinic.web.urls"))]

@@ -22,6 +22,9 @@ class Migration(migrations.Migration):
                 ('username', models.CharField(max_length=150, unique=True, validators=[django.contrib.auth.validators.UnicodeUsernameValidator()])),
                 ('roles', models.JSONField(default=list)),
                 ('is_active', models.BooleanField(default=True)),
+                ('must_change_password', models.BooleanField(default=False)),
+                ('needs_second_factor', models.BooleanField(default=False)),
+                ('session_generation', models.PositiveIntegerField(default=0)),
             ],
             options={
                 'abstract': False,
@@ -84,7 +87,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('action', models.CharField(choices=[('view', 'View'), ('change', 'Change'), ('export', 'Export'), ('administer', 'Administer'), ('sign_in', 'Sign In')], max_length=10)),
+                ('action', models.CharField(choices=[('view', 'View'), ('change', 'Change'), ('export', 'Export'), ('administer', 'Administer'), ('own_access', 'Changed own access'), ('sign_in', 'Sign-in')], db_index=True, max_length=10)),
                 ('subject', models.CharField(max_length=300)),
                 ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
             ],
@@ -129,6 +132,7 @@ class Migration(migrations.Migration):
             name='AuditedPatient',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('former_identifier', models.CharField(max_length=64, null=True)),
                 ('entry', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='patients', to='clinic.auditentry')),
                 ('patient', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='clinic.patient')),
             ],
@@ -158,6 +162,20 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('topic', models.CharField(db_index=True, max_length=20)),
                 ('patient', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.patient')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Token',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=60)),
+                ('scope', models.CharField(choices=[('read', 'Read'), ('write', 'Read and write'), ('device', 'Send readings')], max_length=6)),
+                ('digest', models.CharField(max_length=64, unique=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('last_used_at', models.DateTimeField(null=True)),
+                ('revoked_at', models.DateTimeField(null=True)),
+                ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='tokens', to=settings.AUTH_USER_MODEL)),
+                ('unit', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='tokens', to='clinic.unit')),
             ],
         ),
         migrations.AddField(
@@ -370,12 +388,20 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(condition=models.Q(('state', 'running')), fields=('key',), name='one_running_job_a_key'),
         ),
         migrations.AddIndex(
+            model_name='auditedpatient',
+            index=models.Index(condition=models.Q(('former_identifier__isnull', False)), fields=['former_identifier'], name='audit_of_removed_patients'),
+        ),
+        migrations.AddIndex(
             model_name='prediction',
             index=models.Index(fields=['patient', 'family', 'at'], name='clinic_pred_patient_d4879b_idx'),
         ),
         migrations.AddConstraint(
             model_name='prediction',
             constraint=models.UniqueConstraint(condition=models.Q(('is_current', True)), fields=('patient', 'family'), name='one_current_prediction'),
+        ),
+        migrations.AddConstraint(
+            model_name='token',
+            constraint=models.CheckConstraint(condition=models.Q(models.Q(('scope', 'device'), ('unit__isnull', False), ('user', None)), models.Q(('scope__in', ['read', 'write']), ('unit', None), ('user__isnull', False)), _connector='OR'), name='token_of_a_user_or_a_unit'),
         ),
         migrations.AddConstraint(
             model_name='session',

@@ -1,5 +1,7 @@
 """Who gets in, and what stands between a request and its view."""
 
+from datetime import timedelta
+
 from clinic import home
 from clinic.settings.base import env
 
@@ -15,11 +17,19 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.forms",
     "django_htmx",
+    "axes",
+    "csp",
+    "django_otp",
+    "django_otp.plugins.otp_totp",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -28,11 +38,104 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "clinic.web.guard.Guard",
+    "axes.middleware.AxesMiddleware",
 ]
+
+# Signing in
 
 AUTH_USER_MODEL = "clinic.User"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+
+_RULES = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_RULES}.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": f"{_RULES}.UserAttributeSimilarityValidator"},
+    {"NAME": f"{_RULES}.CommonPasswordValidator"},
+    {"NAME": f"{_RULES}.NumericPasswordValidator"},
+]
+
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_TEMPLATE = "signin/locked.html"
+# A ward shares one address, so locking by address (which W006 asks for) would shut out a whole shift.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+# Axes keeps the fields of a failed attempt, and `next` may hold a search for a patient.
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next", "code"]
+# Sign-ins go to Euvolem's own audit log.
+AXES_DISABLE_ACCESS_LOG = True
+OTP_TOTP_ISSUER = "Euvolem"
+
+IDLE_TIMEOUT = timedelta(minutes=20)
+SESSION_EXPIRE_AT_BROWSER_CLOSE = True
+# How long an abandoned session's row stays in the database.
+SESSION_COOKIE_AGE = 12 * 60 * 60
 # The default would put messages, which name patients, in a cookie.
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+# The browser
+
+# plotly.js adds two <style> elements. The first starts empty. The second is for maps, which no page draws:
+# if a new Plotly changes it, only the browser's console complains, and it gives the new hash.
+_PLOTLY_STYLES = [
+    "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='",
+    "'sha256-+T/hjl2XrgJTzSRmeB5fsPRFBPiVBrjXputZE8EKXwg='",
+]
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'", *_PLOTLY_STYLES],
+        # plotly.js sets style attributes on its SVG.
+        "style-src-attr": ["'unsafe-inline'"],
+        "img-src": ["'self'", "data:"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+# The proxy must set X-Forwarded-Proto itself, and be the only way to reach the site.
+BEHIND_TLS_PROXY = env.bool("EUVOLEM_HTTPS", False)
+if BEHIND_TLS_PROXY:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    # A container's health check does not pass through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^health$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+# The REST API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "clinic.api.authentication.BearerToken",
+        "clinic.api.authentication.SignedIn",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["clinic.api.permissions.StatedRule"],
+    "DEFAULT_THROTTLE_CLASSES": ["clinic.api.permissions.RateLimit"],
+    "DEFAULT_THROTTLE_RATES": {
+        "person": env.str("EUVOLEM_API_RATE", "600/min"),
+        "device": env.str("EUVOLEM_DEVICE_RATE", "6000/min"),
+    },
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_METADATA_CLASS": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Euvolem",
+    "DESCRIPTION": "Records, uploads, jobs, models and predictions, under the same rules as the pages.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+}

@@ -52,7 +52,8 @@ class Guard(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: View, *_: Any) -> HttpResponse | None:
         timezone.deactivate()
         roles = getattr(view, "roles", ())
-        if roles == ANYONE:
+        # The API applies its own rules, since its callers may hold a token and no session.
+        if roles == ANYONE or request.resolver_match.namespace == "api":
             return None
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
