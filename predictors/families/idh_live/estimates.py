@@ -164,7 +164,9 @@ def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _reasons(row: dict[str, Any], topics: dict[str, float]) -> list[str]:
     """What most goes with a higher risk than the average window's."""
-    # A value that is missing, or a fall of nought, would tell the reader nothing.
+    if row["largest_fall"] <= max(row["sbp_fall"], 0):
+        topics["sbp"] = topics.get("sbp", 0) + topics.pop("largest_fall", 0)
+    # A value that is missing, or nought, would tell the reader nothing.
     raising = [topic for topic, share in topics.items() if share >= LEAST_REASON and row[topic]]
     return [
         _phrase(topic, row) for topic in sorted(raising, key=topics.__getitem__, reverse=True)[:MOST_REASONS]

@@ -47,6 +47,14 @@ def closeness(definition: str) -> pl.Expr:
     }[definition]
 
 
+def network_for(windows: int, seed: int) -> WindowCNN:
+    """A small record takes more epochs and smaller batches. The more steps there are, the gentler each is."""
+    epochs = int(np.clip(WINDOWS_SEEN // windows, *EPOCHS))
+    batch_size = int(np.clip(windows // 24, 32, 256))
+    learning_rate = float(np.clip(8 * batch_size / (epochs * windows), 0.003, 0.02))
+    return WindowCNN(epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
+
+
 def stopping_splits(windows: int) -> list[Split]:
     """Rows to learn from, and to stop by. Rows are in order of time, so each part is a run of whole weeks."""
     rows = np.arange(windows)
@@ -147,10 +155,7 @@ class Networks:
         unseen = np.full_like(observed, np.nan)
         networks = []
         for number, (learn, stop) in enumerate(stopping_splits(len(rows))):
-            epochs = int(np.clip(WINDOWS_SEEN // len(learn), *EPOCHS))
-            # A small record takes smaller batches, or the network would get too few steps to learn.
-            batch_size = int(np.clip(len(learn) // 24, 32, 256))
-            network = WindowCNN(epochs, batch_size=batch_size, seed=seed + number)
+            network = network_for(len(learn), seed + number)
             networks.append(network.fit((series, constants), observed, (learn, stop)))
             unseen[stop] = network.decision_function((series[stop], constants[stop]))
         lines = {}
