@@ -76,8 +76,8 @@ def table(comparisons: Sequence[Comparison], subject: str) -> Table:
         for name in comparisons[0].measures
     ]
     note = (
-        "The event is a systolic fall of 20 mmHg. Trees learn from a 1:1 undersample and flag a session at an "
-        "uncalibrated score of 0.5. Each search saw only its own training sessions."
+        "The event is a systolic fall of 20 mmHg. Trees learn from a 1:1 undersample and flag a session at "
+        "an uncalibrated score of 0.5. Each search saw only its own training sessions."
     )
     folds = f" Cells hold the mean (SD) of {len(comparisons)} folds." if len(comparisons) > 1 else ""
     return Table(f"Selection methods, {subject}", ["Method", *MEASURES], rows, note + folds)
