@@ -26,34 +26,36 @@ def with_outlook(labelled: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame
     """`sessions`, in its order, with what the patient's closed sessions suggest for each.
 
     `labelled` comes from `label_sessions`; `sessions` needs `patient_id, started_at, pre_sbp, pre_map` and
-    `nadir_limit`. For each half-life H and definition D, adds `H_pre_sbp`, `H_nadir_sbp`, `H_mean_sbp`,
-    `H_pre_map`, `H_nadir_map` and `H_D` (a rate); also `expected_nadir_sbp`, `expected_nadir_map`,
+    `nadir_limit`. For each half-life H and definition D, adds `H_pre_sbp`, `H_nadir_sbp`,
+    `H_nadir_map` and `H_D` (a rate); also `expected_nadir_sbp`,
     `record_length` and `D_margin`: how far past the definition's line the expected nadir lies, in units of
     this patient's usual miss. All are null without a record inside the shelf life.
     """
     running = {"record_length": pl.col("nadir_sbp").cum_count(), "_last_closed": pl.col("closed_at")}
     for name, half_life in HALF_LIVES.items():
-        for column in ("pre_sbp", "nadir_sbp", "mean_sbp", "pre_map", "nadir_map", *DEFINITIONS):
+        for column in ("pre_sbp", "nadir_sbp", "nadir_map", *DEFINITIONS):
             running[f"{name}_{column}"] = _average(pl.col(column), half_life)
     for pressure in ("sbp", "map"):
         running |= _line_and_miss(pressure)
     known = as_of(labelled.drop_nulls(["pre_sbp", "nadir_sbp"]), running, sessions)
     fresh = pl.col("started_at") - pl.col("_last_closed") <= SHELF_LIFE
 
-    def margin(pressure: str, line: pl.Expr) -> pl.Expr:
-        return (line - pl.col(f"expected_nadir_{pressure}")) / pl.col(f"_miss_{pressure}")
+    def on_line(pressure: str) -> pl.Expr:
+        return pl.col(f"_base_{pressure}") + pl.col(f"_carry_{pressure}") * pl.col(f"pre_{pressure}")
 
-    systolic_fall = margin("sbp", pl.col("pre_sbp") - SYSTOLIC_FALL)
+    def fall_margin(pressure: str, fall: float) -> pl.Expr:
+        return (pl.col(f"pre_{pressure}") - fall - on_line(pressure)) / pl.col(f"_miss_{pressure}")
+
+    # The line was learned around the usual start. From far below it, a recovery is not to be counted on.
+    expected = on_line("sbp").clip(upper_bound=pl.col("pre_sbp"))
+    systolic_fall = fall_margin("sbp", SYSTOLIC_FALL)
     return (
         known.with_columns(pl.when(fresh).then(pl.col(list(running))))
         .with_columns(
-            (pl.col(f"_base_{p}") + pl.col(f"_carry_{p}") * pl.col(f"pre_{p}")).alias(f"expected_nadir_{p}")
-            for p in ("sbp", "map")
-        )
-        .with_columns(
+            expected_nadir_sbp=expected,
             fall20_margin=systolic_fall,
-            nadir90_margin=margin("sbp", pl.col("nadir_limit")),
-            fall20_map10_margin=pl.max_horizontal(systolic_fall, margin("map", pl.col("pre_map") - MAP_FALL)),
+            nadir90_margin=(pl.col("nadir_limit") - expected) / pl.col("_miss_sbp"),
+            fall20_map10_margin=pl.max_horizontal(systolic_fall, fall_margin("map", MAP_FALL)),
         )
         .drop(name for name in running if name.startswith("_"))
     )
@@ -80,6 +82,7 @@ def _line_and_miss(pressure: str) -> dict[str, pl.Expr]:
     carry = pulled(covariance(nadir), TYPICAL_CARRY * TYPICAL_VARIANCE) / pulled(
         covariance(start), TYPICAL_VARIANCE
     )
+    carry = carry.clip(0, 1)
     base = pl.mean_horizontal(
         _average(nadir, life) - carry * _average(start, life) for life in HALF_LIVES.values()
     )

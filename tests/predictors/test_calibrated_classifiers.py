@@ -25,7 +25,7 @@ def test_calibration_undoes_the_undersampling():
     model = CalibratedBooster(trees=60, balanced=True).fit(inputs, observed)
     risk = model.predict_proba(unseen)[:, 1]
     assert expit(model.margin(unseen)).mean() > 3 * outcomes.mean()
-    assert risk.mean() == pytest.approx(outcomes.mean(), abs=0.01)
+    assert risk.mean() == pytest.approx(observed.mean(), abs=0.01)
     assert calibration_slope(outcomes, risk).value == pytest.approx(1, abs=0.15)
 
 

@@ -133,14 +133,22 @@ def test_a_first_session_gets_an_estimate_that_says_it_is_less_certain(model, hi
     assert found.reasons[0].startswith("No recent session is on record")
 
 
-def test_reasons_follow_the_pressure_and_a_likely_low_nadir_leads(trained, history, start):
+def test_reasons_follow_the_pressure(trained, history, start):
     high, low = (
         estimate(trained.model, with_session(history, start, pre_sbp=sbp), start) for sbp in (190, 85)
     )
     assert high.reasons[0].startswith("Systolic starts at 190 mmHg")
     assert high.reasons[0].endswith("associated with above-average risk of a fall of 20 mmHg.")
     assert low.values["fall20"].value < high.values["fall20"].value
-    assert low.reasons[0].endswith("above-average risk of a systolic under the limit.")
+    assert low.values["nadir90"].value > high.values["nadir90"].value
+    assert low.reasons[0] == "Systolic is already under the limit before dialysis, at 85 mmHg."
+
+
+def test_a_likely_low_nadir_leads_the_reasons(trained, history):
+    estimates = idh_pre.estimate(trained.model, history, idh_pre.moments(history, NOW))
+    in_danger = [found for found in estimates if found.values and found.values["nadir90"].value > 0.4]
+    assert in_danger
+    assert all("under the limit" in found.reasons[0] for found in in_danger)
 
 
 @pytest.mark.parametrize(

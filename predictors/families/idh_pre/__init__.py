@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.model_selection import StratifiedKFold
 
 from predictors.families.idh_pre.estimates import estimate
-from predictors.families.idh_pre.features import current_session, features, session_features
+from predictors.families.idh_pre.hour_zero import current_session, features, session_features
 from predictors.families.idh_pre.models import FEWEST_EVENTS, HEADLINE, candidates, rarer_outcome
 from predictors.families.idh_pre.reporting import assess
 from predictors.family import CannotTrain, Options, Split

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
-from predictors.families.idh_pre.features import features
+from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import HEADLINE, RecentRate, RiskModel
 from predictors.families.idh_pre.reasons import reasons

@@ -41,7 +41,6 @@ RATE = {
 }
 
 TODAY = {
-    "pre_sbp": Feature(VARIABLES["pre_sbp"].label, "mmHg", theme="pressure"),
     "pre_dbp": Feature(VARIABLES["pre_dbp"].label, "mmHg", theme="pressure"),
     **_recorded("pre_pulse", "body_temp_c", "dialysate_temp", "dialysate_sodium"),
     "gain_share": Feature("Weight gain since the last session", "%", 1, sign=1),
@@ -61,10 +60,10 @@ SLOW = {
     **_recorded("pre_weight_kg", "blood_flow", "dialysate_flow", *LAB_TESTS),
 }
 
-_AGAINST_USUAL = _averaged("above_{}_start", "Systolic above the {} start", "mmHg", "pressure")
 _FALL = {
+    "pre_sbp": Feature(VARIABLES["pre_sbp"].label, "mmHg", 0, "pressure", 1),
     **_averaged("above_{}_nadir", "Systolic above the {} lowest", "mmHg", "pressure", 1),
-    **_AGAINST_USUAL,
+    **_averaged("above_{}_start", "Systolic above the {} start", "mmHg", "pressure"),
     "fall20_margin": Feature("Expected fall past 20 mmHg, in usual misses", "", 2, "pressure", 1),
     "unrecorded_sbp": Feature("Systolic, where there is little record to compare", "mmHg", 0, "pressure"),
 }
@@ -72,7 +71,7 @@ _OWN = {
     "fall20": _FALL,
     "nadir90": {
         **_averaged("{}_nadir_over_limit", "The {} lowest systolic above the limit", "mmHg", "pressure", -1),
-        **_AGAINST_USUAL,
+        "start_over_limit": Feature("Pre-dialysis systolic above the limit", "mmHg", 0, "pressure", -1),
         "nadir90_margin": Feature(
             "Expected lowest systolic past the limit, in usual misses", "", 2, "pressure", 1
         ),
@@ -85,12 +84,12 @@ _OWN = {
     },
 }
 
-# What each definition's model takes from the patient's earlier sessions.
+# What is particular to each definition: today's systolic, set against the patient's earlier sessions.
 RECORD = {
     definition: _OWN[definition] | _averaged(f"{{}}_{definition}", "The {} event rate", "", "record", 1)
     for definition in DEFINITIONS
 }
 
-FEATURES = RATE | TODAY | SLOW | {code: feature for own in RECORD.values() for code, feature in own.items()}
+FEATURES = {code: feature for own in RECORD.values() for code, feature in own.items()} | RATE | TODAY | SLOW
 # The paper's inputs: values at hour 0 and the latest earlier labs.
-PUBLISHED = ["uf_rate", *TODAY, *SLOW]
+PUBLISHED = ["pre_sbp", "uf_rate", *TODAY, *SLOW]

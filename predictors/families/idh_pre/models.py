@@ -133,16 +133,20 @@ def prepare(rows: pl.DataFrame, columns: Sequence[str]) -> Preparation:
 
 
 def booster(columns: Sequence[str], options: Options) -> CalibratedBooster:
-    signs = None if options.protocol == "published" else [FEATURES[name].sign for name in columns]
+    signs = _signs(columns, options)
     return CalibratedBooster(
         trees=60, depth=3, learning_rate=0.1, balanced=True, monotone=signs, seed=options.seed
     )
 
 
-def logistic(columns: Sequence[str], rows: pl.DataFrame) -> SignedLogistic:
+def logistic(columns: Sequence[str], options: Options, rows: pl.DataFrame) -> SignedLogistic:
     sessions_each = len(rows) / rows["patient_id"].n_unique()
     penalty = [10.0 + 10.0 * sessions_each * (name in SLOW) for name in columns]
-    return SignedLogistic(penalty, [FEATURES[name].sign for name in columns])
+    return SignedLogistic(penalty, _signs(columns, options))
+
+
+def _signs(columns: Sequence[str], options: Options) -> list[int] | None:
+    return None if options.protocol == "published" else [FEATURES[name].sign for name in columns]
 
 
 def judge(rows: pl.DataFrame, options: Options) -> tuple[Preparation, SubsetJudge]:
@@ -164,7 +168,7 @@ def fit(method: str, options: Options, rows: pl.DataFrame) -> RiskModel:
         wanted = [name for name in offered(definition, options) if name not in dropped or name in spared]
         preparation = prepare(known, wanted)
         columns = preparation.columns
-        classifier = logistic(columns, known) if method == "logistic" else booster(columns, options)
+        classifier = logistic(columns, options, known) if method == "logistic" else booster(columns, options)
         classifier.fit(prepared(preparation, known), known[definition].to_numpy())
         parts[definition] = Part(preparation, classifier)
     return RiskModel(parts, Experience.of(rows))

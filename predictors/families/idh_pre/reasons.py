@@ -26,6 +26,10 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
         raising = [("nadir90", theme, weight) for theme, weight in _weights(nadir, session) if weight > 0]
         weighed = raising[:2] + weighed
     sentences: dict[str, str] = {}
+    if row["start_over_limit"] < 0:
+        sentences["pressure"] = (
+            f"Systolic is already under the limit before dialysis, at {row['pre_sbp']:.0f} mmHg."
+        )
     if row["usual_pre_sbp"] is None:
         sentences["record"] = "No recent session is on record, so this estimate is less certain than most."
     for definition, theme, weight in weighed:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.families.idh_pre.features import with_rate
+from predictors.families.idh_pre.hour_zero import with_rate
 from predictors.families.idh_pre.models import RecentRate, RiskModel
 from predictors.hypotension.definitions import DEFINITIONS
 

@@ -14,6 +14,8 @@ from predictors.timeline import latest, with_labs, with_patient
 from predictors.variables import LAB_TESTS
 
 BASELINE_SESSIONS = 12
+# From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
+TYPICAL_HEADROOM = 50
 # After a longer gap the patient was probably dialysed elsewhere, so the last weight says nothing of the gain.
 LONGEST_INTERVAL = timedelta(days=4, hours=12)
 
@@ -111,7 +113,11 @@ def _against_the_record() -> dict[str, pl.Expr]:
     start = pl.col("pre_sbp")
     # With no record the start must speak for itself; its say fades as sessions accumulate.
     unrecorded = 1 / (1 + pl.col("record_length").fill_null(0))
-    columns = {"unrecorded_sbp": unrecorded * (start - pl.col("nadir_limit") - 50)}
+    headroom = start - pl.col("nadir_limit")
+    columns = {
+        "start_over_limit": headroom,
+        "unrecorded_sbp": unrecorded * (headroom - TYPICAL_HEADROOM),
+    }
     for span in HALF_LIVES:
         columns |= {
             f"above_{span}_nadir": start - pl.col(f"{span}_nadir_sbp"),
