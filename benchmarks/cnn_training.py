@@ -43,7 +43,9 @@ class PlainNetwork(nn.Module):
         for before, after in zip((channels, *FILTERS), FILTERS, strict=False):
             layers += [nn.Conv1d(before, after, KERNEL, padding=1), nn.BatchNorm1d(after), nn.SELU()]
             layers.append(nn.AvgPool1d(2, ceil_mode=True))
-        self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), dense_layers(len(OUTCOME)))
+        self.layers = nn.Sequential(
+            *layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), dense_layers(len(OUTCOME))
+        )
 
     def forward(self, series: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
         repeated = constants[:, :, None].expand(-1, -1, series.shape[1])
@@ -53,7 +55,9 @@ class PlainNetwork(nn.Module):
 def papers_recipe(training: pl.DataFrame, test: pl.DataFrame) -> np.ndarray:
     """Adam, one cycle, batches of 64 from a DataLoader; our inputs, epochs and stopping rule."""
     inputs = Inputs.fit(training, TERMS)
-    tensors = [torch.tensor(part) for part in (*inputs.windows(training), np.float32(matrix(training, OUTCOME)))]
+    tensors = [
+        torch.tensor(part) for part in (*inputs.windows(training), np.float32(matrix(training, OUTCOME)))
+    ]
     [(learn, stop)] = stopping_splits(len(training))
     loader = DataLoader(TensorDataset(*(part[learn] for part in tensors)), batch_size=64, shuffle=True)
     torch.manual_seed(0)
@@ -108,7 +112,9 @@ def run() -> list[Result]:
             ours=f"{our_seconds:.1f} s, mean AUROC {our_auroc:.4f} on unseen units, peak {peak_gb:.2f} GB",
             reference=f"{their_seconds:.1f} s, mean AUROC {their_auroc:.4f} (batch 64, DataLoader)",
             conditions={
-                f"AUROC no more than {TOLERANCE} under the recipe's": bool(our_auroc >= their_auroc - TOLERANCE),
+                f"AUROC no more than {TOLERANCE} under the recipe's": bool(
+                    our_auroc >= their_auroc - TOLERANCE
+                ),
                 "within 2 GB": peak_gb <= 2,
             },
         )

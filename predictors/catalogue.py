@@ -20,6 +20,10 @@ class Entry:
     needs: str
     # The kinds of record that it is given, beside patients, sessions and outcomes.
     reads: tuple[str, ...]
+    # Those without which it cannot be trained.
+    requires: tuple[str, ...]
+    # The methods that a user may ask for by name.
+    methods: tuple[str, ...]
     # Whether it needs every machine reading, or only those with a cuff pressure.
     machine_feed: bool = False
     # Whether a patient can have a model of their own.
@@ -40,8 +44,10 @@ FAMILIES = {
             "hydration",
             "Hydration",
             "How overhydrated is the patient now, and at the end of the session?",
-            f"Repeated BCM measurements. A personal model needs {PERSONAL_MEASUREMENTS}, on {PERSONAL_DAYS} days.",
+            f"Repeated BCM measurements: for a personal model, {PERSONAL_MEASUREMENTS} on {PERSONAL_DAYS} days.",
             reads=("bcm",),
+            requires=("bcm",),
+            methods=("en-gbr", "en-svr", "baseline"),
             personal=True,
             works_untrained=True,
         ),
@@ -51,6 +57,8 @@ FAMILIES = {
             "What dry weight do similar patients have?",
             "Dry weights, and sessions with pre-dialysis weights.",
             reads=("bcm", "dry_weights", "readings"),
+            requires=("sessions", "dry_weights"),
+            methods=("slaprvfl", "ridge", "rvfl", "linear"),
         ),
         Entry(
             "mortality",
@@ -58,6 +66,8 @@ FAMILIES = {
             "What is the patient's risk of death within 1, 2 and 5 years?",
             "Outcomes with at least 30 deaths. Lab results make it sharper.",
             reads=("labs",),
+            requires=("outcomes",),
+            methods=("woa", "stepwise", "full", "rsf", "baseline"),
             works_untrained=True,
             prognosis=True,
         ),
@@ -67,6 +77,8 @@ FAMILIES = {
             "Who needs closer watch today?",
             "Sessions with a pre-dialysis pressure, and the cuff readings taken during them.",
             reads=("readings", "labs", "dry_weights"),
+            requires=("sessions", "readings"),
+            methods=("xgboost", "pso-recall", "gwo-recall", "pso-f1", "gwo-f1", "logistic", "baseline"),
         ),
         Entry(
             "idh-live",
@@ -74,6 +86,8 @@ FAMILIES = {
             "Will the pressure be low in ten minutes?",
             "Sessions and their cuff readings. A machine feed makes it sharper.",
             reads=("readings",),
+            requires=("sessions", "readings"),
+            methods=("cnn", "xgboost", "baseline"),
             machine_feed=True,
         ),
     )

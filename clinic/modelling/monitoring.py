@@ -16,6 +16,7 @@ from predictors.metrics import drift
 
 # How far back a month's score can still change. A prognosis is known only a year later.
 OPEN_SPAN, PROGNOSIS_OPEN_SPAN = timedelta(days=62), timedelta(days=550)
+HINDSIGHT = timedelta(days=2)
 
 
 def handle(attempt: jobs.Attempt) -> jobs.Commit:
@@ -39,9 +40,10 @@ def _scores(entry: Entry, unit: Unit) -> list[MonthlyScore]:
         PROGNOSIS_OPEN_SPAN if entry.prognosis else OPEN_SPAN
     )
     month_start = earliest.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    # A prediction for a time before the model was trained may be for a row that it learned from.
+    # A prediction for a time before the model was trained is suspect: it may have learned that row.
     unseen = Prediction.objects.filter(family=entry.name, at__gt=F("version__trained_at"))
-    unseen = unseen.filter(at__gte=month_start, value__isnull=False)
+    # So is one for a time chosen in hindsight, such as a former patient's last day under care.
+    unseen = unseen.filter(at__gte=month_start, made_at__lt=F("at") + HINDSIGHT, value__isnull=False)
     columns = {
         "version": ("version", pl.Int64()),
         "patient_id": ("patient__identifier", pl.String()),

@@ -118,7 +118,8 @@ class MonthlyScore(models.Model):
     count = models.PositiveIntegerField()
     rmse = models.FloatField()
     baseline_rmse = models.FloatField()
-    behind_baseline = models.BooleanField()
+    # Null where there are too few predictions to judge.
+    behind_baseline = models.BooleanField(null=True)
 
     class Meta:
         ordering = ["month"]

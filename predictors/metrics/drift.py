@@ -44,8 +44,9 @@ def by_month(scored: pl.DataFrame) -> pl.DataFrame:
             "count",
             "rmse",
             "baseline_rmse",
-            behind_baseline=(pl.col("count") >= FEWEST_PREDICTIONS)
-            & (pl.col("excess") > 1.96 * pl.col("spread")),
+            behind_baseline=pl.when(pl.col("count") >= FEWEST_PREDICTIONS).then(
+                pl.col("excess") > 1.96 * pl.col("spread")
+            ),
         )
         .sort(months)
     )

@@ -10,7 +10,9 @@ from predictors.family import Options
 from predictors.history import History
 
 NOW = datetime(2026, 10, 6, 10, tzinfo=UTC)
-SIZE = Size(current_patients=8, children=0, past_patients=0, session_days=105, minute_days=3, dense_children=0)
+SIZE = Size(
+    current_patients=8, children=0, past_patients=0, session_days=105, minute_days=3, dense_children=0
+)
 
 
 @cache

@@ -61,7 +61,9 @@ def test_a_reading_after_the_prediction_time_cannot_change_it(method):
     moments = running(history, moment)
 
     def with_collapse(after):
-        collapsed = pl.when(pl.col("measured_at") > after).then(60.0).otherwise(pl.col("sbp", "venous_pressure"))
+        collapsed = (
+            pl.when(pl.col("measured_at") > after).then(60.0).otherwise(pl.col("sbp", "venous_pressure"))
+        )
         readings = history.readings.with_columns(collapsed.name.keep())
         return idh_live.estimate(model, replace(history, readings=readings), moments)
 
@@ -75,7 +77,9 @@ def test_a_reading_after_the_prediction_time_cannot_change_it(method):
 def test_live_scores_equal_batch_scores(method):
     history, trained = live_unit.history(), live_unit.trained(method)
     model = storage.loads(storage.dumps(trained.model, trained.examples.drop(idh_live.OUTCOME)))
-    for patient_id, moment in trained.examples.tail(40).gather_every(10).select("patient_id", "at").iter_rows():
+    for patient_id, moment in (
+        trained.examples.tail(40).gather_every(10).select("patient_id", "at").iter_rows()
+    ):
         then = history.only([patient_id]).until(moment)
         [live] = idh_live.estimate(model, then, then.everyone_at(moment))
         batch = trained.predictions.filter(patient_id=patient_id, at=moment)

@@ -93,7 +93,9 @@ def test_each_example_ends_ten_minutes_before_the_reading_that_labels_it():
     assert len(labelled) == len(examples)
     assert (labelled["fall20"] == (labelled["pre_sbp"] - labelled["sbp_later"] >= 20)).all()
     assert examples["minutes"].min() >= 30
-    assert idh_live.observed(history, examples.select("patient_id", "at")).equals(examples["fall20"].cast(float))
+    assert idh_live.observed(history, examples.select("patient_id", "at")).equals(
+        examples["fall20"].cast(float)
+    )
 
 
 def test_too_few_readings_are_refused_with_what_is_needed():

@@ -1,0 +1,103 @@
+"""What a nephrologist does to models: train, approve, withdraw."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.defaultfilters import pluralize
+from django.views.decorators.http import require_POST
+
+from clinic import access
+from clinic.modelling import approval
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import ModelVersion, User
+from clinic.refusal import Refusal
+from clinic.web.guard import allow
+from predictors.catalogue import FAMILIES, Entry
+
+
+class TrainingForm(forms.Form):
+    method = forms.ChoiceField(required=False)
+    compare = forms.BooleanField(
+        required=False, label="Score the paper’s comparators too", help_text="Slower."
+    )
+    published = forms.BooleanField(
+        required=False,
+        label="Use the paper’s own protocol",
+        help_text="For comparison; it cannot be approved.",
+    )
+
+    def __init__(self, entry: Entry, *args: Any) -> None:
+        super().__init__(*args)
+        self.fields["method"].choices = [
+            ("", "The best on validation"),
+            *((name, name) for name in entry.methods),
+        ]
+
+
+def visible_family(request: HttpRequest, family: str) -> Entry:
+    if family not in access.families(request.user):
+        raise Http404
+    return FAMILIES[family]
+
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def train(request: HttpRequest, family: str) -> HttpResponse:
+    form = TrainingForm(visible_family(request, family), request.POST)
+    if not form.is_valid():
+        messages.error(request, "Choose one of the listed methods.")
+        return redirect("model-family", family)
+    TrainingRequest(
+        family,
+        method=form.cleaned_data["method"] or None,
+        compare=form.cleaned_data["compare"],
+        protocol="published" if form.cleaned_data["published"] else "default",
+        author=request.user,
+    ).queue()
+    return redirect("models")
+
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def approve(request: HttpRequest, version: int) -> HttpResponse:
+    found = get_object_or_404(access.model_versions(request.user), pk=version)
+    if _carry_out(request, approval.approve, found):
+        messages.success(request, f"Model {found.pk} is in use. Its predictions appear in a moment.")
+    return redirect(found)
+
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def withdraw(request: HttpRequest, version: int) -> HttpResponse:
+    found = get_object_or_404(access.model_versions(request.user), pk=version)
+    if _carry_out(request, approval.withdraw, found):
+        messages.success(request, f"Model {found.pk} is withdrawn, and its predictions are no longer shown.")
+    return redirect(found)
+
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def approve_several(request: HttpRequest) -> HttpResponse:
+    """Only the candidates that were on screen: one that has arrived since has not been seen."""
+    shown = [int(key) for key in request.POST.getlist("version") if key.isdecimal()]
+    convincing = approval.waiting(access.model_versions(request.user)).filter(
+        pk__in=shown, beats_baseline=True
+    )
+    count = sum(_carry_out(request, approval.approve, version) for version in convincing)
+    messages.success(request, f"{count} model{pluralize(count)} approved.")
+    return redirect("models")
+
+
+def _carry_out(
+    request: HttpRequest, decide: Callable[[ModelVersion, User], None], version: ModelVersion
+) -> bool:
+    try:
+        decide(version, request.user)
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+        return False
+    return True

@@ -1,0 +1,95 @@
+"""For each family: what is approved, how good it is, and what it lacks."""
+
+from dataclasses import dataclass
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from clinic import access, audit
+from clinic.modelling import approval
+from clinic.modelling.requests import TRAIN
+from clinic.models import Job, ModelVersion, MonthlyScore, Patient
+from clinic.models.clinical import TABLES
+from clinic.web.guard import allow
+from clinic.web.models.decisions import TrainingForm, visible_family
+from clinic.web.paging import PAGE_ROWS, page_of
+from predictors.catalogue import FAMILIES, Entry
+from predictors.kinds import KINDS
+
+Status = ModelVersion.Status
+
+
+@dataclass(frozen=True)
+class Standing:
+    entry: Entry
+    approved: ModelVersion | None
+    # The latest attempt to train it. A failed one says what is needed.
+    job: Job | None
+    lacks: list[str]
+    unused: list[str]
+
+
+@allow(access.CLINICIANS)
+def overview(request: HttpRequest) -> HttpResponse:
+    visible = _with_monitoring(access.model_versions(request.user))
+    approved = {version.family: version for version in visible.filter(status=Status.APPROVED, patient=None)}
+    absent = [kind for kind, table in TABLES.items() if not table.objects.exists()]
+    training = Job.objects.filter(kind=TRAIN, patient=None).order_by("-pk")
+    standings = [
+        Standing(
+            entry,
+            approved.get(entry.name),
+            training.filter(arguments__family=entry.name).first(),
+            lacks=[KINDS[kind].label for kind in absent if kind in entry.requires],
+            unused=[
+                KINDS[kind].label for kind in absent if kind in entry.reads and kind not in entry.requires
+            ],
+        )
+        for entry in map(FAMILIES.__getitem__, access.families(request.user))
+    ]
+    waiting = list(approval.waiting(visible).order_by("-beats_baseline", "pk")[:PAGE_ROWS])
+    personal = visible.filter(status=Status.APPROVED, patient__isnull=False)
+    behind = list(personal.filter(behind_baseline=True)[:PAGE_ROWS])
+    _audit(request, [*waiting, *behind])
+    context = {
+        "standings": standings,
+        "waiting": waiting,
+        "convincing": [version for version in waiting if version.beats_baseline],
+        "behind": behind,
+        "personal_count": personal.count(),
+        "has_patients": "patients" not in absent,
+        "can_train": any(not standing.lacks for standing in standings),
+    }
+    return render(
+        request, "models/overview.html", context | {"in_use": bool(approved or context["personal_count"])}
+    )
+
+
+@allow(access.CLINICIANS)
+def versions(request: HttpRequest, family: str) -> HttpResponse:
+    entry = visible_family(request, family)
+    listed = _with_monitoring(access.model_versions(request.user)).filter(family=family).order_by("-pk")
+    personal = entry.personal and "personal" in request.GET
+    if personal:
+        listed = listed.filter(patient__isnull=False)
+    page = page_of(request, listed if personal else listed.filter(patient=None))
+    _audit(request, list(page))
+    context = {"entry": entry, "page": page, "personal": personal, "form": TrainingForm(entry)}
+    return render(request, "models/versions.html", context)
+
+
+def _with_monitoring(versions: QuerySet[ModelVersion]) -> QuerySet[ModelVersion]:
+    """Add `behind_baseline`, from the latest month that has enough predictions to judge by."""
+    latest = MonthlyScore.objects.filter(version=OuterRef("pk"), behind_baseline__isnull=False).order_by(
+        "-month"
+    )
+    return versions.select_related("patient", "decided_by").annotate(
+        behind_baseline=Subquery(latest.values("behind_baseline")[:1])
+    )
+
+
+def _audit(request: HttpRequest, shown: list[ModelVersion]) -> None:
+    patients: list[Patient] = [version.patient for version in shown if version.patient]
+    if patients:
+        audit.record(request.user, audit.Action.VIEW, "List of personal models", patients)
