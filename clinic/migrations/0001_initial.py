@@ -351,7 +351,7 @@ class Migration(migrations.Migration):
                 ('count', models.PositiveIntegerField()),
                 ('rmse', models.FloatField()),
                 ('baseline_rmse', models.FloatField()),
-                ('behind_baseline', models.BooleanField()),
+                ('behind_baseline', models.BooleanField(null=True)),
                 ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='monthly_scores', to='clinic.modelversion')),
             ],
             options={
