@@ -1,0 +1,33 @@
+"""The only writer of clinical rows. Forms, the API, the feed and imports all call it, and share its rules.
+
+A batch is `check`ed whole and then `store`d in chunks. One record is `add`ed, `correct`ed or `remove`d.
+"""
+
+from clinic.records.batches import Checked, Counts, check
+from clinic.records.charting import note_event, note_missed_session
+from clinic.records.corrections import fingerprint, values_of
+from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove, review_bcm
+from clinic.records.storing import feed, store
+from clinic.records.undoing import check_undo, undo
+
+__all__ = [
+    "Checked",
+    "Conflict",
+    "Counts",
+    "Invalid",
+    "Saved",
+    "StaleEdit",
+    "add",
+    "check",
+    "check_undo",
+    "correct",
+    "feed",
+    "fingerprint",
+    "note_event",
+    "note_missed_session",
+    "remove",
+    "review_bcm",
+    "store",
+    "undo",
+    "values_of",
+]

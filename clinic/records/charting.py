@@ -1,0 +1,46 @@
+"""Symptoms, actions and missed sessions: what staff chart but no file holds."""
+
+from datetime import date, datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from clinic import access
+from clinic.models import MissedSession, Patient, Session, SessionEvent
+from clinic.records.rules import CLOCK_ERROR, LONGEST_SESSION
+from clinic.records.single import Conflict, Invalid, changed, locked
+
+
+@transaction.atomic
+def note_event(session: Session, at: datetime, event: str, note: str, actor: access.Actor) -> SessionEvent:
+    session, patient = locked(session, actor)
+    if at > timezone.now() + CLOCK_ERROR:
+        raise Invalid(("at", "This time is in the future."))
+    if not session.started_at <= at <= session.started_at + LONGEST_SESSION:
+        raise Invalid(("at", "This time is outside the session."))
+    entry, created = session.events.get_or_create(
+        at=at, event=event, defaults={"patient": patient, "note": note, "author": actor}
+    )
+    if created:
+        changed("events", [patient.pk], actor, "added")
+    elif note and note != entry.note:
+        raise Conflict(entry, ("at", "This is already charted for that minute, with another note."))
+    return entry
+
+
+@transaction.atomic
+def note_missed_session(patient: Patient, day: date, reason: str, actor: access.Actor) -> MissedSession:
+    _, patient = locked(patient, actor)
+    if day > patient.unit.today():
+        raise Invalid(("date", "This date is in the future."))
+    with timezone.override(patient.unit.zone):
+        if patient.sessions.filter(started_at__date=day).exists():
+            raise Invalid(("date", "The patient has a session on this day."))
+    missed, created = patient.missed_sessions.get_or_create(
+        date=day, defaults={"reason": reason, "author": actor}
+    )
+    if created:
+        changed("missed_sessions", [patient.pk], actor, "added")
+    elif reason != missed.reason:
+        raise Conflict(missed, ("date", "This day is already marked as missed."))
+    return missed

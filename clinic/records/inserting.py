@@ -1,0 +1,77 @@
+"""Inserts new rows by each database's fastest way: COPY on PostgreSQL, `executemany` on SQLite."""
+
+import json
+from typing import Any
+
+import polars as pl
+from django.db import connection
+from django.db.models import Field
+
+from clinic import access
+from clinic.models import Unit, Upload
+from clinic.models.clinical import TABLES
+from clinic.records import columns
+
+
+def insert(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit, upload: Upload | None) -> None:
+    """The rows have been checked, and the caller holds their patients' locks."""
+    given: dict[str, Any] = {name: pl.col(name) for name in columns.fields(kind)}
+    given |= {"upload": pl.lit(upload and upload.pk), "author": pl.lit(actor and actor.pk)}
+    if kind == "patients":
+        units = dict(Unit.objects.values_list("name", "pk"))
+        given |= {
+            "identifier": pl.col("patient_id"),
+            "unit": pl.col("unit").replace_strict(units, default=unit.pk),
+        }
+    else:
+        given["patient"] = pl.col("patient")
+    if frequencies := columns.spectrum(rows.columns):
+        given["spectrum"] = pl.lit(_spectra(rows.select(frequencies)))
+
+    table = TABLES[kind]._meta
+    values = rows.with_columns(
+        _value(field, given).alias(f"db {field.column}")
+        for field in table.concrete_fields
+        if not field.primary_key
+    ).select(pl.col("^db .*$").name.map(lambda name: name.removeprefix("db ")))
+    # Most files have few of the columns, and the database fills the rest with null for nothing.
+    values = values.select(column for column in values if column.null_count() < len(column))
+    quote = connection.ops.quote_name
+    target = f"{quote(table.db_table)} ({', '.join(map(quote, values.columns))})"
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            with (
+                connection.wrap_database_errors,
+                cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy,
+            ):
+                copy.write(values.write_csv(include_header=False))
+        else:
+            marks = ", ".join(["%s"] * values.width)
+            cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", _for_sqlite(values).rows())
+
+
+def _value(field: Field, given: dict[str, pl.Expr]) -> pl.Expr:
+    if field.name not in given:
+        return pl.lit(field.get_db_prep_save(field.get_default(), connection))
+    return given[field.name].fill_null("") if field.get_default() == "" else given[field.name]
+
+
+def _spectra(frequencies: pl.DataFrame) -> pl.Series:
+    spectra = (
+        {name: value for name, value in row.items() if value is not None}
+        for row in frequencies.iter_rows(named=True)
+    )
+    return pl.Series([json.dumps(spectrum) if spectrum else None for spectrum in spectra], dtype=pl.String)
+
+
+def _for_sqlite(values: pl.DataFrame) -> pl.DataFrame:
+    return values.with_columns(
+        # SQLite compares times as text, so they are spelt exactly as Django spells them.
+        pl.col(pl.Datetime("us", "UTC"))
+        .dt.replace_time_zone(None)
+        .cast(pl.String)
+        .str.strip_suffix(".000000"),
+        pl.col(pl.Date).cast(pl.String),
+        # SQLite stores NaN as null, and the driver binds a float several times faster than None.
+        pl.col(pl.Float64).fill_null(float("nan")),
+    )

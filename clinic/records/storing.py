@@ -1,0 +1,121 @@
+"""Writes a checked batch in short transactions. After a crash, checking and storing it again finishes it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace as changed
+from datetime import timedelta
+
+import polars as pl
+from django.db import transaction
+from django.utils import timezone
+
+from clinic import access, audit, staleness
+from clinic.models import AuditedPatient, Correction, Patient, Unit, Upload
+from clinic.models.clinical import TABLES
+from clinic.records import columns
+from clinic.records.batches import Checked, Counts, check
+from clinic.records.comparing import blocks, compare
+from clinic.records.corrections import amend
+from clinic.records.following import follow, lock, one_of_many_transactions
+from clinic.records.inserting import insert
+from predictors.kinds import KINDS
+
+# Each takes about a tenth of a second. A change is slower than an insert, since it keeps the old values.
+CHUNK_VALUES = 200_000
+CHUNK_CHANGES = 200
+
+FEED_SUBJECT = "Live readings"
+FEED_AUDITED_EVERY = timedelta(hours=1)
+
+
+def store(
+    checked: Checked,
+    upload: Upload | None = None,
+    *,
+    replace: bool = False,
+    reason: str = "",
+    progress: Callable[[float], None] | None = None,
+) -> Counts:
+    """Write the rows that were not rejected. A conflicting row is written only with `replace`."""
+    pending = checked.pending if replace else checked.pending.filter(pl.col("status") != "conflicting")
+    done = late_conflicts = 0
+    for chunk in _chunks(pending):
+        with one_of_many_transactions():
+            patients, conflicts = write(checked, chunk, upload, replace=replace, reason=reason)
+            subject = f"{KINDS[checked.kind].label}: {f'upload {upload.pk}' if upload else 'batch'}"
+            if patients:
+                follow(checked.kind, patients)
+                audit.record(checked.actor, audit.Action.CHANGE, subject, patients)
+        done, late_conflicts = done + chunk.height, late_conflicts + conflicts
+        if progress:
+            progress(done / pending.height)
+    counts = checked.counts
+    return changed(counts, new=counts.new - late_conflicts, conflicting=counts.conflicting + late_conflicts)
+
+
+def _chunks(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    yield from blocks(pending.filter(status="new"), CHUNK_VALUES // len(pending.columns))
+    yield from blocks(pending.filter(pl.col("status") != "new"), CHUNK_CHANGES)
+
+
+def write(
+    checked: Checked,
+    chunk: pl.DataFrame,
+    upload: Upload | None = None,
+    *,
+    replace: bool = False,
+    reason: str = "",
+) -> tuple[list[int], int]:
+    """Returns the patients whose records changed, and how many rows were left because they conflict.
+
+    The rows are compared again under the lock, since others may have written after they were checked.
+    """
+    kind, actor = checked.kind, checked.actor
+    if kind == "patients":
+        known = access.patients(actor).filter(identifier__in=chunk["patient_id"].to_list())
+        keys = dict(known.values_list("identifier", "pk"))
+        chunk = chunk.with_columns(
+            patient=pl.col("patient_id").replace_strict(keys, default=None, return_dtype=pl.Int64)
+        )
+    lock(chunk["patient"].drop_nulls().unique().to_list())
+    comparison = compare(kind, chunk)
+    patients = set(comparison.new["patient"].drop_nulls().unique())
+    if comparison.new.height:
+        insert(kind, comparison.new, actor, checked.unit, upload)
+        if kind == "patients":
+            added = Patient.objects.filter(identifier__in=comparison.new["patient_id"].to_list())
+            patients.update(added.values_list("pk", flat=True))
+    if comparison.changing.is_empty():
+        return sorted(patients), 0
+
+    merged = comparison.merged()
+    allowed = merged.filter((pl.col("status") == "conflicting") & replace | ~pl.col("conflicting"))
+    records = TABLES[kind].objects.in_bulk(allowed["pk"].to_list())
+    names = [*columns.fields(kind), *columns.spectrum(chunk.columns)]
+    for row in allowed.iter_rows(named=True):
+        action = Correction.Action.CORRECTED if row["conflicting"] else Correction.Action.COMPLETED
+        why = (reason or "Replaced on request") if row["conflicting"] else ""
+        amend(records[row["pk"]], {name: row[name] for name in names}, action, actor, why, upload)
+    return sorted(patients.union(allowed["patient"])), merged.height - allowed.height
+
+
+def feed(readings: pl.DataFrame, actor: access.Actor, unit: Unit) -> Checked:
+    """Store the good rows of a machine's feed. Repeats are harmless, and nothing is replaced.
+
+    Only the live model is marked as stale. The others catch up when the session closes.
+    """
+    checked = check("readings", readings, actor, unit)
+    for chunk in _chunks(checked.pending.filter(pl.col("status") != "conflicting")):
+        with transaction.atomic():
+            patients, _ = write(checked, chunk)
+            staleness.mark(["idh-live"], patients)
+            _audit_feed(actor, patients)
+    return checked
+
+
+def _audit_feed(actor: access.Actor, patients: list[int]) -> None:
+    """An entry a minute would bury the log, and each reading already names its author."""
+    recent = AuditedPatient.objects.filter(
+        entry__at__gte=timezone.now() - FEED_AUDITED_EVERY, entry__subject=FEED_SUBJECT, entry__user=actor
+    )
+    if unnoted := set(patients) - set(recent.values_list("patient", flat=True)):
+        audit.record(actor, audit.Action.CHANGE, FEED_SUBJECT, unnoted)

@@ -1,0 +1,120 @@
+"""Undoes an upload: puts back what it overwrote, and removes what it added."""
+
+from collections.abc import Callable, Iterator
+
+from django.db import models
+from django.db.models import Exists, OuterRef, QuerySet
+
+from clinic import access, audit
+from clinic.models import Correction, Patient, Upload
+from clinic.models.clinical import TABLES
+from clinic.records.batches import authorise
+from clinic.records.corrections import amend, plain, values_of
+from clinic.records.following import follow, lock, one_of_many_transactions
+from clinic.records.identity import KEYS_A_QUERY
+from clinic.records.storing import CHUNK_CHANGES
+from clinic.refusal import Refusal
+from predictors.kinds import KINDS
+
+Action = Correction.Action
+
+
+def check_undo(upload: Upload, actor: access.Actor) -> None:
+    """Refuse if undoing the upload would lose anything that came after it."""
+    mine = access.patients(actor)
+    for kind, table in TABLES.items():
+        added, changes = table.objects.filter(upload=upload), _changes(upload, kind)
+        if not (added.exists() or changes.exists()):
+            continue
+        authorise(kind, actor, upload.unit)
+        whose = "pk__in" if kind == "patients" else "patient__in"
+        if actor and (added.exclude(**{whose: mine}).exists() or changes.exclude(patient__in=mine).exists()):
+            raise Refusal(
+                "This upload cannot be undone here, because some of its patients are in another unit."
+            )
+        label = KINDS[kind].label.lower().replace("bcm", "BCM")
+        later = _standing(kind).exclude(upload=upload)
+        # Only a change made after the upload's own can depend on it.
+        after_change = later.filter(record_id=OuterRef("record_id"), pk__gt=OuterRef("pk"))
+        edited = later.filter(Exists(added.filter(pk=OuterRef("record_id")))).values("record_id").distinct()
+        kept = Exists(table.objects.filter(pk=OuterRef("record_id")))
+        if count := edited.count() + changes.filter(Exists(after_change), kept).count():
+            raise Refusal(
+                f"This upload cannot be undone, because {count:,} of its {label} changed afterwards. "
+                "Undo the later upload first, or correct the records one by one."
+            )
+        for dependants in _dependants(added, upload):
+            if dependants.exists():
+                raise Refusal(
+                    f"This upload cannot be undone, because its {label} have gained "
+                    f"{dependants.model._meta.verbose_name_plural}. Undo or remove those first."
+                )
+
+
+def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] | None = None) -> None:
+    """It works in short transactions. After a crash, calling it again finishes it."""
+    check_undo(upload, actor)
+    # Patients go last, once their records have gone.
+    work = [
+        (kind, step, rows, size)
+        for kind in reversed(TABLES)
+        for step, rows, size in (
+            (_restore, _changes(upload, kind).order_by("-pk"), CHUNK_CHANGES),
+            (
+                _delete,
+                TABLES[kind].objects.filter(upload=upload),
+                250 if kind == "patients" else KEYS_A_QUERY,
+            ),
+        )
+    ]
+    total, done = sum(rows.count() for _, _, rows, _ in work), 0
+    for kind, step, rows, size in work:
+        while found := list(rows.values_list("pk", "pk" if rows.model is Patient else "patient")[:size]):
+            patients = {patient for _, patient in found}
+            with one_of_many_transactions():
+                lock(patients)
+                step(rows.filter(pk__in=[key for key, _ in found]), actor)
+                if rows.model is not Patient:
+                    follow(kind, patients)
+                audit.record(
+                    actor, audit.Action.CHANGE, f"{KINDS[kind].label}: upload {upload.pk} undone", patients
+                )
+            done += len(found)
+            if progress:
+                progress(done / total)
+
+
+def _standing(kind: str) -> QuerySet[Correction]:
+    return Correction.objects.filter(kind=kind, undone=False, action__in=[Action.COMPLETED, Action.CORRECTED])
+
+
+def _changes(upload: Upload, kind: str) -> QuerySet[Correction]:
+    return _standing(kind).filter(upload=upload)
+
+
+def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
+    """Rows from elsewhere that protect those added."""
+    for relation in added.model._meta.get_fields(include_hidden=True):
+        if getattr(relation, "on_delete", None) is models.PROTECT:
+            rows = relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": added})
+            yield rows.exclude(upload=upload) if relation.related_model in TABLES.values() else rows
+
+
+def _restore(changes: QuerySet[Correction], actor: access.Actor) -> None:
+    for change in changes:
+        record = TABLES[change.kind].objects.filter(pk=change.record_id).first()
+        if record is not None:
+            held = plain(values_of(record))
+            if any(held.get(name) != value for name, value in change.new.items()):
+                raise Refusal(
+                    "The undo stopped, because someone has just changed one of the upload's records."
+                )
+            amend(record, change.old, Action.RESTORED, actor, "The upload was undone", change.upload)
+    changes.update(undone=True)
+
+
+def _delete(rows: QuerySet, actor: access.Actor) -> None:
+    try:
+        rows.delete()
+    except models.ProtectedError:
+        raise Refusal("The undo stopped, because someone has just added to the upload's records.") from None
