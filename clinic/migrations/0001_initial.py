@@ -220,6 +220,37 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Session',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('started_at', models.DateTimeField(db_index=True)),
+                ('ended_at', models.DateTimeField(null=True)),
+                ('planned_minutes', models.FloatField(null=True)),
+                ('pre_weight_kg', models.FloatField(null=True)),
+                ('post_weight_kg', models.FloatField(null=True)),
+                ('pre_sbp', models.FloatField(null=True)),
+                ('pre_dbp', models.FloatField(null=True)),
+                ('pre_pulse', models.FloatField(null=True)),
+                ('post_sbp', models.FloatField(null=True)),
+                ('post_dbp', models.FloatField(null=True)),
+                ('post_pulse', models.FloatField(null=True)),
+                ('body_temp_c', models.FloatField(null=True)),
+                ('uf_goal_ml', models.FloatField(null=True)),
+                ('uf_removed_ml', models.FloatField(null=True)),
+                ('modality', models.CharField(blank=True, max_length=200)),
+                ('dialyser', models.CharField(blank=True, max_length=200)),
+                ('blood_flow', models.FloatField(null=True)),
+                ('dialysate_flow', models.FloatField(null=True)),
+                ('dialysate_temp', models.FloatField(null=True)),
+                ('dialysate_sodium', models.FloatField(null=True)),
+                ('author', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to='clinic.patient')),
+            ],
+            options={
+                'default_related_name': 'sessions',
+            },
+        ),
+        migrations.CreateModel(
             name='Stale',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -300,36 +331,25 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='Session',
+            name='SessionEvent',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('started_at', models.DateTimeField(db_index=True)),
-                ('ended_at', models.DateTimeField(null=True)),
-                ('planned_minutes', models.FloatField(null=True)),
-                ('pre_weight_kg', models.FloatField(null=True)),
-                ('post_weight_kg', models.FloatField(null=True)),
-                ('pre_sbp', models.FloatField(null=True)),
-                ('pre_dbp', models.FloatField(null=True)),
-                ('pre_pulse', models.FloatField(null=True)),
-                ('post_sbp', models.FloatField(null=True)),
-                ('post_dbp', models.FloatField(null=True)),
-                ('post_pulse', models.FloatField(null=True)),
-                ('body_temp_c', models.FloatField(null=True)),
-                ('uf_goal_ml', models.FloatField(null=True)),
-                ('uf_removed_ml', models.FloatField(null=True)),
-                ('modality', models.CharField(blank=True, max_length=200)),
-                ('dialyser', models.CharField(blank=True, max_length=200)),
-                ('blood_flow', models.FloatField(null=True)),
-                ('dialysate_flow', models.FloatField(null=True)),
-                ('dialysate_temp', models.FloatField(null=True)),
-                ('dialysate_sodium', models.FloatField(null=True)),
+                ('at', models.DateTimeField()),
+                ('event', models.CharField(choices=[('cramps', 'Cramps'), ('dizziness', 'Dizziness'), ('nausea', 'Nausea or vomiting'), ('headache', 'Headache'), ('chest_pain', 'Chest pain'), ('breathlessness', 'Breathlessness'), ('unresponsive', 'Fainting or loss of response'), ('uf_reduced', 'Ultrafiltration reduced'), ('uf_stopped', 'Ultrafiltration stopped'), ('laid_flat', 'Laid flat'), ('fluid_given', 'Fluid given'), ('dialysate_cooled', 'Dialysate cooled'), ('doctor_called', 'Doctor called'), ('ended_early', 'Ended early'), ('note', 'Note')], max_length=20)),
+                ('note', models.CharField(blank=True, max_length=1000)),
                 ('author', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to='clinic.patient')),
+                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to='clinic.session')),
                 ('upload', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.upload')),
             ],
             options={
-                'default_related_name': 'sessions',
+                'default_related_name': 'events',
             },
+        ),
+        migrations.AddField(
+            model_name='session',
+            name='upload',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.upload'),
         ),
         migrations.CreateModel(
             name='Reading',
@@ -378,6 +398,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='MissedSession',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('date', models.DateField()),
+                ('reason', models.CharField(max_length=1000)),
+                ('author', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to='clinic.patient')),
+                ('upload', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.upload')),
+            ],
+            options={
+                'default_related_name': 'missed_sessions',
+            },
+        ),
+        migrations.CreateModel(
             name='LabResult',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -411,6 +445,24 @@ class Migration(migrations.Migration):
             options={
                 'default_related_name': 'dry_weights',
             },
+        ),
+        migrations.CreateModel(
+            name='Correction',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(max_length=20)),
+                ('record_id', models.BigIntegerField()),
+                ('record_key', models.JSONField()),
+                ('action', models.CharField(choices=[('completed', 'Completed'), ('corrected', 'Corrected'), ('reviewed', 'Reviewed'), ('removed', 'Removed'), ('restored', 'Restored')], max_length=10)),
+                ('old', models.JSONField()),
+                ('new', models.JSONField()),
+                ('reason', models.CharField(blank=True, max_length=1000)),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('undone', models.BooleanField(default=False)),
+                ('author', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='corrections', to='clinic.patient')),
+                ('upload', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.upload')),
+            ],
         ),
         migrations.CreateModel(
             name='BcmMeasurement',
@@ -513,6 +565,14 @@ class Migration(migrations.Migration):
             model_name='unitmonth',
             constraint=models.UniqueConstraint(fields=('unit', 'month'), name='one_row_a_unit_month'),
         ),
+        migrations.AddIndex(
+            model_name='sessionevent',
+            index=models.Index(fields=['patient', 'at'], name='clinic_sess_patient_e3761d_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='sessionevent',
+            constraint=models.UniqueConstraint(fields=('session', 'at', 'event'), name='event_once'),
+        ),
         migrations.AddConstraint(
             model_name='session',
             constraint=models.UniqueConstraint(fields=('patient', 'started_at'), name='one_session_a_time'),
@@ -530,12 +590,24 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('patient', 'date', 'outcome'), name='one_outcome_a_day'),
         ),
         migrations.AddConstraint(
+            model_name='missedsession',
+            constraint=models.UniqueConstraint(fields=('patient', 'date'), name='one_missed_session_a_day'),
+        ),
+        migrations.AddConstraint(
             model_name='labresult',
             constraint=models.UniqueConstraint(fields=('patient', 'test', 'sampled_at', 'timing'), name='one_result_a_sample'),
         ),
         migrations.AddConstraint(
             model_name='dryweight',
             constraint=models.UniqueConstraint(fields=('patient', 'set_on'), name='one_dry_weight_a_day'),
+        ),
+        migrations.AddIndex(
+            model_name='correction',
+            index=models.Index(fields=['patient', 'at'], name='clinic_corr_patient_0b89f1_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='correction',
+            index=models.Index(fields=['kind', 'record_id'], name='clinic_corr_kind_d0027f_idx'),
         ),
         migrations.AddConstraint(
             model_name='bcmmeasurement',
