@@ -37,7 +37,7 @@ def published_history(seed: int, patients: int = 829, ratios: NDArray = HAZARD_R
     apart = np.random.default_rng([seed, 1]).uniform(0.01, 0.2, flags.shape)
     values = [factor.cut for factor in FACTORS.values()] * (1 + (2 * flags - 1) * apart)
     rows = pl.DataFrame(values, schema=list(FACTORS)).with_columns(
-        patient_id=pl.format("P{}", pl.int_range(patients)), days=days, died=died
+        patient_id=pl.format("C{}", pl.int_range(patients)), days=days, died=died
     )
 
     def after_entry(days: pl.Expr) -> pl.Expr:

@@ -3,7 +3,6 @@
 from datetime import date
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -17,14 +16,13 @@ from predictors.report import Axis, Chart, Series
 
 Line = dict[str, Any]
 
-# A year of estimates for someone whose records change at every session.
-TREND_POINTS = 160
+TREND_POINTS = 200
 
 
 @patient_view(access.NEPHROLOGISTS, "Prognosis")
 def prognosis(request: HttpRequest, patient: Patient) -> HttpResponse:
-    predictions = patient.predictions.filter(family="mortality")
-    prediction = predictions.select_related("version").filter(is_current=True).first()
+    current = patient.predictions.filter(family="mortality", is_current=True)
+    prediction = current.select_related("version").first()
     context: dict[str, Any] = {
         "patient": patient,
         "prediction": prediction,
@@ -44,7 +42,7 @@ def prognosis(request: HttpRequest, patient: Patient) -> HttpResponse:
                 for code, above in PUBLISHED_RISKS.items()
                 if found
             ],
-            "trend": _trend(predictions.filter(version=prediction.version)) if prediction.version else None,
+            "trend": _trend(prediction) if prediction.version else None,
         }
     return render(request, "prognosis/patient.html", context)
 
@@ -67,9 +65,12 @@ def _effect(driver: Line) -> Line:
     return {"typical": FACTORS[driver["code"]].show(driver["typical"]), "ratio": ratio}
 
 
-def _trend(predictions: QuerySet[Prediction]) -> Chart | None:
+def _trend(current: Prediction) -> Chart | None:
     """One version's estimates only, so that a change of model never looks like a change in the patient."""
-    latest = predictions.exclude(value=None).order_by("-at", "-pk").values_list("at", "quantities")
+    earlier = current.patient.predictions.filter(
+        family="mortality", version=current.version, at__lte=current.at
+    )
+    latest = earlier.exclude(value=None).order_by("-at", "-pk").values_list("at", "quantities")
     by_day = {timezone.localdate(at): quantities[0] for at, quantities in reversed(latest[:TREND_POINTS])}
     if len(by_day) < 2:
         return None

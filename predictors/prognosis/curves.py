@@ -74,9 +74,9 @@ class Comparison:
         )
 
     def at_risk(self) -> Table:
-        longest = max(curve.times[-1] for curve in self.curves.values()) / DAYS_PER_YEAR
+        longest = (max(curve.times[-1] for curve in self.curves.values()) + 1) / DAYS_PER_YEAR
         step = next(step for step in (0.25, 0.5, 1, 2, 5, 10, np.inf) if longest <= 8 * step)
-        years = np.arange(0, longest + 1e-9, step)
+        years = np.arange(0, longest, step)
         rows = [
             [name, *(f"{count:,}" for count in curve.at_risk_at(np.floor(years * DAYS_PER_YEAR)))]
             for name, curve in self.curves.items()

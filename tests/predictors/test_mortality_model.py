@@ -34,7 +34,7 @@ def sentences(report):
 
 
 def estimate(model, at=SOON, labs=None, **person):
-    history = HISTORY.only(["P1"])
+    history = HISTORY.only(["C1"])
     results = history.labs
     for test, value in (labs or {}).items():
         results = results.with_columns(pl.when(test=test).then(value).otherwise("value").alias("value"))

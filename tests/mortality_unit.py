@@ -1,0 +1,50 @@
+"""A mortality model stored as training would store it, for the tests of its pages."""
+
+from datetime import timedelta
+from functools import cache
+
+from django.utils import timezone
+
+from benchmarks.published_cohort import published_history
+from clinic.modelling import approval, predicting, training
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import LabResult, Patient
+from predictors.evaluation import train
+from predictors.families import mortality
+from predictors.family import Options
+
+COHORT = 400
+PANEL = {
+    "hemoglobin": 10.1, "albumin": 3.2, "bun": 60, "creatinine": 9, "potassium": 4.6, "calcium": 9,
+    "phosphate": 5, "pth": 210, "ferritin": 400, "urr": 70, "ktv": 1.5,
+}  # fmt: skip
+
+
+@cache
+def trained():
+    return train(mortality, published_history(0, COHORT), Options(method="full"))
+
+
+def store_model(*units, approve=True):
+    """Deals the cohort's patients, C0 upwards, among the units in turn."""
+    Patient.objects.bulk_create(
+        Patient(identifier=f"C{n}", unit=units[n % len(units)], birth_date="1950-01-01")
+        for n in range(COHORT)
+    )
+    request = TrainingRequest("mortality")
+    version = training.save(request, trained(), training.model_file(request, trained()))
+    if approve:
+        approval.approve(version, None)
+    return version
+
+
+def add_panel(patient, days_ago):
+    sampled = timezone.now() - timedelta(days=days_ago)
+    LabResult.objects.bulk_create(
+        LabResult(patient=patient, sampled_at=sampled, test=test, value=value)
+        for test, value in PANEL.items()
+    )
+
+
+def score(patient):
+    predicting.refresh("mortality", Patient.objects.filter(pk=patient.pk), patient.unit.time_zone)()
