@@ -7,6 +7,7 @@ from clinic.models.patients import Patient
 from clinic.models.units import Unit
 
 RECENT_SESSIONS = 12
+REVIEW_TESTS = ("ktv", "hemoglobin", "albumin", "potassium", "phosphate", "pth")
 
 
 def count() -> models.PositiveIntegerField:
@@ -45,7 +46,9 @@ class Summary(SessionCounts):
     # Post-dialysis weight less the dry weight then in force.
     over_dry_weight_kg = measurement()
     # The same figures for as many sessions before those.
-    earlier = models.JSONField(default=dict)
+    earlier = models.JSONField(null=True)
+    # Session by session over both spans, oldest first: {"pre_sbp": [142, None, …], …}.
+    trail = models.JSONField(null=True)
 
     last_bcm_on = models.DateField(null=True)
     # The latest measurement taken before a session, not during or just after one.
@@ -58,7 +61,7 @@ class Summary(SessionCounts):
     dry_weight_step_kg = measurement()
 
     last_labs_on = models.DateField(null=True)
-    # For each test of the monthly review: its latest `value`, `qualifier`, `day` and whether `calculated`.
+    # For each of `REVIEW_TESTS`: the latest `value`, its `qualifier` and `day`, and whether it was `calculated`.
     labs = models.JSONField(default=dict)
 
     # As `Schedule.week`.

@@ -7,7 +7,8 @@ from django.db import models
 from django.utils import timezone
 
 from predictors.lab_units import LabDisplay, lab_display
-from predictors.ultrafiltration import ADULT_AGE, Limits
+from predictors.timeline import ADULT_AGE
+from predictors.ultrafiltration import Limits
 
 
 def threshold(label: str, default: float, lowest: float, highest: float) -> models.FloatField:

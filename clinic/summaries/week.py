@@ -1,0 +1,39 @@
+"""The week that a patient's recent sessions imply."""
+
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from clinic.models import Unit
+from clinic.models.schedules import NO_SESSION
+
+# Long enough to see past a holiday or a stay in hospital.
+LOOK_BACK = timedelta(weeks=8)
+WEEKS_COMPARED = 3
+# After this long without a session, a patient is no longer expected.
+LONGEST_ABSENCE = timedelta(weeks=4)
+
+
+def usual(sessions: pl.DataFrame, unit: Unit) -> list[dict[str, Any]]:
+    today = unit.today()
+    lately = sessions.filter(pl.col("started_at").dt.date() > today - LOOK_BACK)
+    return [
+        {"patient_id": patient, "usual_week": _week(starts, unit)}
+        for patient, starts in lately.group_by("patient_id").agg("started_at").iter_rows()
+        if today - starts[-1].date() <= LONGEST_ABSENCE
+    ]
+
+
+def _week(starts: list[datetime], unit: Unit) -> str:
+    """A weekday counts if it had a session in at least half of the last three weeks that had any."""
+    weeks: dict[int, dict[int, str]] = defaultdict(dict)
+    for start in reversed(starts):
+        weeks[(starts[-1].date() - start.date()).days // 7][start.weekday()] = unit.shift_at(start.time())
+    compared = list(weeks.values())[:WEEKS_COMPARED]
+    days = [Counter(week[weekday] for week in compared if weekday in week) for weekday in range(7)]
+    # On a tie, the most recent shift was counted first and wins.
+    return "".join(
+        shifts.most_common(1)[0][0] if 2 * shifts.total() >= len(compared) else NO_SESSION for shifts in days
+    )
