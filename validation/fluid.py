@@ -49,7 +49,10 @@ def simulated() -> dict[str, pl.DataFrame]:
     found: dict[str, list[pl.DataFrame]] = {"personal": [], "pooled": [], "dry-weight": []}
     for seed in SEEDS:
         unit = simulate(SIZE, seed=seed, now=NOW)
-        truth = unit.truth["bcm"].select("patient_id", "true_oh_l", at="measured_at")
+        # The device's steady bias for a patient can be learned, so only the scatter around it is noise.
+        off = pl.col("oh_l") - pl.col("true_oh_l")
+        truth = unit.truth["bcm"].with_columns(unit.tables["bcm"]["oh_l"]).filter(~pl.col("failed"))
+        truth = truth.select("patient_id", at="measured_at", noise=off - off.mean().over("patient_id"))
         history = History.of({**unit.tables, "bcm": unit.tables["bcm"].filter(~unit.truth["bcm"]["failed"])})
         dense = history.bcm["patient_id"].value_counts().filter(pl.col("count") >= 100)["patient_id"].sort()
         runs = [("personal", hydration, history.only([patient])) for patient in dense]
@@ -78,8 +81,8 @@ def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[list[str]]:
         ["Coverage of 90% intervals", f"{rows['coverage'].to_numpy().mean():.1%}", "–"],
     ]
     if family.startswith("hydration"):
-        floor = rmse(rows["observed"], rows["true_oh_l"])
-        figures.append(["Noise floor: RMSE of the true OH against the device (L)", number(floor, 3), "–"])
+        floor = float(np.sqrt(np.mean(rows["noise"].to_numpy() ** 2)))
+        figures.append(["Noise floor: the device's scatter around the true OH (L)", number(floor, 3), "–"])
     return [[family, data, *figure] for figure in figures]
 
 

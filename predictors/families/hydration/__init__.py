@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
 from predictors.families.hydration import inputs
 from predictors.families.hydration.estimates import estimate
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, features
@@ -20,8 +21,6 @@ from predictors.timeline import latest
 __all__ = ["assess", "candidates", "estimate", "features"]
 
 OUTCOME = ("oh",)
-LEAST_MEASUREMENTS = 40
-LEAST_DAYS = 8
 # With fewer, a fold is left with nothing to learn from.
 LEAST_EXAMPLES, LEAST_EXAMPLE_DAYS = 20, 6
 # A pool is not thinned below an even share of this many measurements for each patient.
@@ -31,10 +30,10 @@ POOLED_ROWS = 800
 def examples(history: History, options: Options) -> pl.DataFrame:
     measured = inputs.measurements(history).with_columns(day=pl.col("measured_at").dt.date())
     count, days = len(measured), measured["day"].n_unique()
-    if count < LEAST_MEASUREMENTS or days < LEAST_DAYS:
+    if count < PERSONAL_MEASUREMENTS or days < PERSONAL_DAYS:
         raise CannotTrain(
-            f"A {'personal' if options.personal else 'pooled'} hydration model needs {LEAST_MEASUREMENTS} "
-            f"BCM measurements on at least {LEAST_DAYS} days; there are {count} on {days}."
+            f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
+            f"BCM measurements on at least {PERSONAL_DAYS} days; there are {count} on {days}."
         )
     rows = features(history, measured).with_columns(measured.select("measured_at", "day", "oh"))
     if options.protocol == "published":

@@ -11,7 +11,7 @@ from predictors.variables import VARIABLES
 OH_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
 
 # One measurement is noisy, and tissue changes. Averages of several reaches let each model find its balance.
-_HALF_LIVES = {"week": "5d", "month": "30d", "season": "120d"}
+_HALF_LIVES = {"week": 5, "month": 30, "season": 120}  # days
 
 PERSONAL = {
     "last_oh": "Last measured OH",
@@ -117,9 +117,9 @@ def _earlier(history: History) -> pl.DataFrame:
     averages, gaps = {}, {}
     for reach, half_life in _HALF_LIVES.items():
         for name in values:
-            average = col(f"mean_{name}").ewm_mean_by("at", half_life=half_life).forward_fill()
+            average = col(f"mean_{name}").ewm_mean_by("at", half_life=f"{24 * half_life}h").forward_fill()
             averages[f"before_{name}_{reach}"] = average.shift().over("patient_id")
-            kept = 0.5 ** (col("days_between") / int(half_life.removesuffix("d")))
+            kept = 0.5 ** (col("days_between") / half_life)
             blend = col(f"mean_{name}") + (
                 kept * (col(f"before_{name}_{reach}") - col(f"mean_{name}"))
             ).fill_null(0)
