@@ -54,7 +54,7 @@ def explorer(request: HttpRequest) -> HttpResponse:
         version, study = source
         filters = Filters(request, study)
         context = {"version": version, "filters": filters}
-        if filters.is_valid() and (found := _explore(request.user, study, filters.cleaned_data)):
+        if filters.is_valid() and (found := _explore(request, study, filters.cleaned_data)):
             groups = found.groups
             context |= {
                 "found": found,
@@ -69,7 +69,7 @@ def download(request: HttpRequest, table: str) -> HttpResponse:
     if table not in TABLES or not (source := _source(request.user)):
         raise Http404
     filters = Filters(request, source[1])
-    if not filters.is_valid() or not (found := _explore(request.user, source[1], filters.cleaned_data)):
+    if not filters.is_valid() or not (found := _explore(request, source[1], filters.cleaned_data)):
         raise Http404
     sheet = TABLES[table](found.groups)
     disposition = f'attachment; filename="survival-{table}.csv"'
@@ -96,8 +96,8 @@ def _source(user: User) -> tuple[ModelVersion, Study] | None:
     return version, Study(**details["study"])
 
 
-def _explore(user: User, study: Study, chosen: dict[str, Any]) -> Exploration | None:
-    patients = access.patients(user)
+def _explore(request: HttpRequest, study: Study, chosen: dict[str, Any]) -> Exploration | None:
+    patients = access.patients(request.user)
     if chosen["unit"]:
         patients = patients.filter(unit=chosen["unit"])
     visible = set(patients.values_list("identifier", flat=True))
@@ -108,7 +108,7 @@ def _explore(user: User, study: Study, chosen: dict[str, Any]) -> Exploration | 
         rows &= entered >= np.datetime64(chosen["start"])
     if chosen["end"]:
         rows &= entered <= np.datetime64(chosen["end"])
-    factor = FACTORS.get(by)
+    factor = FACTORS[by].shown_by(request.unit.lab) if by in FACTORS else None
     title = f"Survival by {factor.label} at entry" if factor else "Survival by out-of-fold risk group"
     names = factor.levels if factor else RISK_GROUPS
     groups = compare(days[rows], died[rows], level[rows], names, out_of_fold=not factor)

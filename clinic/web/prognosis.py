@@ -11,7 +11,7 @@ from django.utils import timezone
 from clinic import access
 from clinic.models import Patient, Prediction
 from clinic.web.guard import patient_view
-from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS
+from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
 from predictors.report import Axis, Chart, Series
 
 Line = dict[str, Any]
@@ -30,15 +30,17 @@ def prognosis(request: HttpRequest, patient: Patient) -> HttpResponse:
         "high_risk_from": PUBLISHED_HIGH_RISK,
     }
     if prediction:
-        inputs = _inputs(prediction)
+        factors = {code: factor.shown_by(patient.unit.lab) for code, factor in FACTORS.items()}
+        inputs = _inputs(prediction, factors)
         found = prediction.details.get("published", {}).get("factors", {})
         context |= {
             "days_old": (patient.unit.today() - timezone.localdate(prediction.at)).days,
             "drivers": [
-                inputs[driver["code"]] | _effect(driver) for driver in prediction.details.get("drivers", [])
+                inputs[driver["code"]] | _effect(driver, factors)
+                for driver in prediction.details.get("drivers", [])
             ],
             "published": [
-                inputs[code] | {"rule": FACTORS[code].level(above), "present": found[code]}
+                inputs[code] | {"rule": factors[code].level(above), "present": found[code]}
                 for code, above in PUBLISHED_RISKS.items()
                 if found
             ],
@@ -47,22 +49,23 @@ def prognosis(request: HttpRequest, patient: Patient) -> HttpResponse:
     return render(request, "prognosis/patient.html", context)
 
 
-def _inputs(prediction: Prediction) -> dict[str, Line]:
+def _inputs(prediction: Prediction, factors: dict[str, Factor]) -> dict[str, Line]:
     """Each input as shown, with its age in days on the day of the estimate."""
     day, lines = timezone.localdate(prediction.at), {}
     for stored in prediction.inputs:
         code, measured = stored["code"], stored["measured"]
         lines[code] = stored | {
-            "shown": None if stored["value"] is None else FACTORS[code].show(stored["value"]),
+            "label": factors[code].label,
+            "shown": None if stored["value"] is None else factors[code].show(stored["value"]),
             "days_old": (day - date.fromisoformat(measured)).days if measured else None,
             "derived": code in prediction.details["derived"],
         }
     return lines
 
 
-def _effect(driver: Line) -> Line:
+def _effect(driver: Line, factors: dict[str, Factor]) -> Line:
     ratio = driver["ratio"] and round(driver["ratio"], 2)
-    return {"typical": FACTORS[driver["code"]].show(driver["typical"]), "ratio": ratio}
+    return {"typical": factors[driver["code"]].show(driver["typical"]), "ratio": ratio}
 
 
 def _trend(current: Prediction) -> Chart | None:

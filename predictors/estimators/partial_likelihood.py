@@ -88,8 +88,9 @@ def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = 
         step = np.linalg.solve(information, gradient)
         if gradient @ step < 1e-13 * max(1, -height) or np.abs(coef).max(initial=0) > 50:
             break
-        for length in 0.5 ** np.arange(30):
-            trial = coef + step * length * min(1.0, 5 / float(np.abs(step).max()))
+        longest = 5 / np.abs(step).max(initial=5)
+        for halvings in range(30):
+            trial = coef + step * longest / 2**halvings
             trial_point = Point(sets, x @ trial)
             trial_height = trial_point.log_likelihood() - penalty @ trial**2 / 2
             if trial_height >= height:

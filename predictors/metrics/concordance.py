@@ -96,4 +96,4 @@ def _count_below(values: Ints, prefixes: Ints, limits: Ints) -> Floats:
         start = np.where(high, zeros[-1] + start - before, before)
         stop = np.where(high, zeros[-1] + stop - upto, upto)
         values = np.concatenate([values.compress(clear), values.compress(~clear)])
-    return below + (stop - start) / 2
+    return below.astype(float) + (stop - start) / 2

@@ -1,7 +1,10 @@
 """The 16 factors of Yang et al. (2022), with the cuts of their Table 2 and their eight-factor count."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
+from predictors.lab_units import LabDisplay
 from predictors.variables import LAB_TESTS, VARIABLES, Variable
 
 RISK_GROUPS = ("Lower risk", "Middle risk", "Higher risk")
@@ -17,6 +20,16 @@ class Factor:
     skewed: bool = False
     # For a yes-or-no factor, the names of 0 and 1.
     names: tuple[str, str] | None = None
+    # How to word its values, where that is not in the stored unit.
+    display: LabDisplay | None = None
+
+    def shown_by(self, lab: Callable[[str], LabDisplay]) -> Self:
+        """The same factor, worded in a unit's choice of lab units."""
+        return replace(self, display=lab(self.code)) if self.code in LAB_TESTS else self
+
+    @property
+    def _shown(self) -> LabDisplay:
+        return self.display or LabDisplay(self.variable)
 
     @property
     def code(self) -> str:
@@ -24,12 +37,12 @@ class Factor:
 
     @property
     def label(self) -> str:
-        return self.variable.label
+        return self._shown.variable.label
 
     @property
     def levels(self) -> tuple[str, str]:
         """The names of the patients below the cut, and of those at or above it."""
-        cut = f"{self.cut:g} {self.variable.unit}".strip()
+        cut = f"{self._shown.convert(self.cut):.4g} {self._shown.variable.unit}".strip()
         return self.names or (f"under {cut}", f"{cut} or over")
 
     def level(self, above: bool) -> str:
@@ -44,7 +57,7 @@ class Factor:
         return "per doubling" if self.skewed else f"per {self.step:g} {self.variable.unit}".strip()
 
     def show(self, value: float | None) -> str:
-        return self.names[round(value)] if self.names and value is not None else self.variable.show(value)
+        return self.names[round(value)] if self.names and value is not None else self._shown.show(value)
 
 
 FACTORS = {

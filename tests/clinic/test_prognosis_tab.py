@@ -57,6 +57,14 @@ def test_earlier_estimates_are_plotted_one_a_day(client_of, nephrologist, patien
     assert series.x == [patient.unit.today() - timedelta(days=5), patient.unit.today()]
 
 
+def test_labs_and_cuts_read_in_the_units_own_lab_units(client_of, nephrologist, patient):
+    patient.unit.lab_units = "si"
+    patient.unit.save()
+    add_panel(patient, days_ago=10)
+    score(patient)
+    assert "Albumin under 38.7 g/L 32 g/L" in words(tab(client_of(nephrologist), patient))
+
+
 def test_stale_labs_give_a_reason_and_no_number(client_of, nephrologist, patient):
     store_model(patient.unit)
     add_panel(patient, days_ago=150)

@@ -18,7 +18,7 @@ __all__ = [
     "moments", "observed", "split",
 ]  # fmt: skip
 
-OUTCOME = ("days", "died")
+OUTCOME: tuple[str, ...] = ("days", "died")
 FOLDS, INNER_FOLDS = 5, 3
 # With this many deaths to train on, one inner fold is enough to choose a method.
 MANY_DEATHS = 2_000
