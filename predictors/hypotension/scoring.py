@@ -137,7 +137,9 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
 
 def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
     """ROC, precision-recall and calibration charts; `subject` ends their titles, as in "later sessions"."""
-    roc, precision, calibration = [], [], []
+    roc: list[Series] = []
+    precision: list[Series] = []
+    calibration: list[Series] = []
     for number, (definition, rows) in enumerate(scorable(table)):
         name, observed = DEFINITIONS[definition], rows["observed"].to_numpy()
         for chart, curve in ((roc, metrics.roc_curve), (precision, metrics.precision_recall_curve)):
