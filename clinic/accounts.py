@@ -18,6 +18,8 @@ from clinic.access import Actor
 from clinic.models import Role, Unit, User
 from clinic.refusal import Refusal
 
+PASSWORD_RULES = "At least 12 characters. Not a common password, only digits, or like the username."
+
 
 @transaction.atomic
 def add(actor: Actor, username: str, password: str, roles: Collection[str], units: Collection[Unit]) -> User:
@@ -27,7 +29,6 @@ def add(actor: Actor, username: str, password: str, roles: Collection[str], unit
     with _as_refusal():
         user.clean_fields(exclude=["password"])
     _choose_password(actor, user, password)
-    user.save()
     user.units.set(units)
     _record(actor, f"Added {user}: {_access_of(user)}")
     return user
@@ -58,6 +59,13 @@ def require_second_factor(actor: Actor, user: User, required: bool) -> None:
 
 
 @transaction.atomic
+def add_second_factor(user: User, key: str, used_step: int) -> None:
+    TOTPDevice.objects.create(user=user, name="Authenticator", key=key, last_t=used_step)
+    end_sessions(user)
+    _record(user, f"Set up the second factor of {user}")
+
+
+@transaction.atomic
 def remove_second_factor(actor: Actor, user: User) -> None:
     TOTPDevice.objects.filter(user=user).delete()
     end_sessions(user)
@@ -65,10 +73,15 @@ def remove_second_factor(actor: Actor, user: User) -> None:
 
 
 @transaction.atomic
+def change_password(user: User, password: str) -> None:
+    _choose_password(user, user, password)
+    _record(user, f"Changed the password of {user}")
+
+
+@transaction.atomic
 def reset_password(actor: Actor, user: User, password: str) -> None:
     """Whoever knew the old password may have made a token, so those end with the sessions."""
     _choose_password(actor, user, password)
-    user.save(update_fields=["password", "must_change_password"])
     forget_failures(username=user.username)
     _revoke_tokens(actor, user)
     _record(actor, f"Reset the password of {user}")
@@ -118,6 +131,7 @@ def _choose_password(actor: Actor, user: User, password: str) -> None:
     user.set_password(password)
     # An admin must not go on knowing a clinician's password.
     user.must_change_password = actor is not None and actor != user
+    user.save(update_fields=["password", "must_change_password"] if user.pk else None)
 
 
 def _refuse_if_last_admin(user: User) -> None:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
+from django_htmx.http import HttpResponseClientRedirect
 
 from clinic import access, audit
 from clinic.models import Unit
@@ -56,7 +57,10 @@ class Guard(MiddlewareMixin):
         if roles == ANYONE or request.resolver_match.namespace == "api":
             return None
         if not request.user.is_authenticated:
-            return redirect_to_login(request.get_full_path())
+            page = request.htmx.current_url_abs_path if request.htmx else request.get_full_path()
+            return _whole_tab(request, redirect_to_login(page or "/"))
+        if request.user.must_change_password and request.resolver_match.url_name != "password":
+            return _whole_tab(request, redirect("password"))
         request.units = list(access.units(request.user))
         request.unit = _unit_in_use(request)
         if not request.user.has_role(*roles) or not (request.unit or "admin" in roles):
@@ -69,3 +73,8 @@ class Guard(MiddlewareMixin):
 def _unit_in_use(request: HttpRequest) -> Unit | None:
     chosen = [unit for unit in request.units if unit.pk == request.session.get("unit")]
     return next(iter(chosen or request.units), None)
+
+
+def _whole_tab(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    """htmx would follow a redirect and draw the result inside the old page, leaving its patients on screen."""
+    return HttpResponseClientRedirect(response.url) if request.htmx else response
