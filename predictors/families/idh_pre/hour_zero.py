@@ -1,7 +1,5 @@
 """What was known as each session began."""
 
-from datetime import timedelta
-
 import polars as pl
 
 from predictors.families.idh_pre.inputs import FEATURES
@@ -11,13 +9,12 @@ from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_sessions
 from predictors.hypotension.outlook import HALF_LIVES, SHELF_LIFE, with_outlook
 from predictors.hypotension.summaries import as_of
 from predictors.timeline import latest, with_labs, with_patient
+from predictors.ultrafiltration import LONGEST_INTERVAL, rate
 from predictors.variables import LAB_TESTS
 
 BASELINE_SESSIONS = 12
 # From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
 TYPICAL_HEADROOM = 50
-# After a longer gap the patient was probably dialysed elsewhere, so the last weight says nothing of the gain.
-LONGEST_INTERVAL = timedelta(days=4, hours=12)
 
 # Not inputs themselves, but needed for the baseline, the reasons and the what-if grid.
 CONTEXT = [
@@ -68,7 +65,7 @@ def with_rate(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _rate() -> pl.Expr:
-    return pl.col("uf_goal_ml") / (pl.col("planned_minutes") / 60) / pl.col("reference_weight")
+    return rate(pl.col("uf_goal_ml"), pl.col("planned_minutes"), pl.col("reference_weight"))
 
 
 def _with_recent_events(rows: pl.DataFrame) -> pl.DataFrame:
