@@ -1,0 +1,22 @@
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from clinic.models.modelling import Prediction
+from clinic.models.patients import Patient
+
+
+class FluidReview(models.Model):
+    """A nephrologist's decision on the fluid round, with the predictions that were on the screen."""
+
+    patient = models.ForeignKey(Patient, models.CASCADE, db_index=False, related_name="fluid_reviews")
+    at = models.DateTimeField(default=timezone.now)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, db_index=False, related_name="+")
+    # Null where the dry weight was kept.
+    new_dry_weight_kg = models.FloatField(null=True)
+    note = models.CharField(max_length=1000, blank=True)
+    dry_weight_prediction = models.ForeignKey(Prediction, models.RESTRICT, null=True, related_name="+")
+    hydration_prediction = models.ForeignKey(Prediction, models.RESTRICT, null=True, related_name="+")
+
+    class Meta:
+        indexes = [models.Index(fields=["patient", "at"])]

@@ -1,0 +1,162 @@
+"""The plots of the Fluid tab."""
+
+from dataclasses import replace
+from datetime import datetime, time
+from typing import Any
+
+import polars as pl
+
+from clinic.models import Prediction
+from clinic.web.fluid.course import Course
+from clinic.web.fluid.standing import NORMAL_OH_L, Standing
+from predictors.report import Axis, Chart, Mark, Role, Rule, Series, Zone
+
+WEIGHT, OH, PRESSURE, RATE = range(4)
+NORMAL_SYSTOLIC = (100, 140)
+NORMAL_OH = (-NORMAL_OH_L, NORMAL_OH_L)
+
+
+def _series(
+    name: str, rows: pl.DataFrame, column: str, mark: Mark, role: Role = "", panel: int = 0
+) -> list[Series]:
+    """Nothing where no value is recorded, so that the legend lists only what is drawn."""
+    at = "started_at" if "measured_at" not in rows else "measured_at"
+    known = rows.select(pl.col(at).dt.replace_time_zone(None), pl.col(column).round(2)).drop_nulls()
+    return (
+        [Series(name, known[at].to_list(), known[column].to_list(), mark, role, panel=panel)]
+        if len(known)
+        else []
+    )
+
+
+def time_axis(records: Course, standing: Standing, start: datetime, end: datetime) -> Chart | None:
+    """`start` and `end` are in the unit's time."""
+    sessions, bcm = records.sessions, records.bcm.filter(pl.col("measured_at") >= start)
+    # A patient measured hourly would bury the weights under points: one for each day is enough.
+    daily = bcm.filter(pl.col("measured_at").dt.date().is_first_distinct())
+    series = [
+        *_series("Pre-dialysis weight", sessions, "pre_weight_kg", "points"),
+        *_series("Post-dialysis weight", sessions, "post_weight_kg", "points"),
+        *_prescribed(records.dry_weights, start, end),
+        *_series("BCM normohydration weight", daily, "normal_weight", "points", "calculated"),
+        *_series("Measured OH, pre-dialysis", bcm.filter("pre_dialysis"), "oh_l", "points", "measured", OH),
+        *_series(
+            "Measured OH, during or after",
+            bcm.filter(~pl.col("pre_dialysis")),
+            "oh_l",
+            "points",
+            "baseline",
+            OH,
+        ),
+        *_predicted(standing.hydration, start),
+        *_series("Pre-dialysis systolic", sessions, "pre_sbp", "line", panel=PRESSURE),
+        *_series("Post-dialysis systolic", sessions, "post_sbp", "line", panel=PRESSURE),
+        *_series(
+            "Lowest systolic", sessions.filter(~pl.col("nadir90")), "nadir_sbp", "points", panel=PRESSURE
+        ),
+        *_series("Hypotension", sessions.filter("nadir90"), "nadir_sbp", "points", "alert", PRESSURE),
+        *_series("Ultrafiltration rate", sessions, "uf_rate", "bars", "calculated", RATE),
+    ]
+    if not series:
+        return None
+    limits = standing.patient.unit.uf_limits
+    rates = [10 * limits.child_hourly] if standing.is_child else [limits.warning, limits.note]
+    rules = [Rule(f"{rate:g}", y=rate, panel=RATE) for rate in rates]
+    zones = [] if standing.is_child else [Zone("Normal", y=NORMAL_OH, panel=OH)]
+    axes = [Axis("Weight (kg)"), Axis("OH (L)"), Axis("Systolic (mmHg)"), Axis("UF rate (mL/kg/h)")]
+    # Panels with nothing in them are left out.
+    panels = sorted({one.panel for one in series})
+
+    def placed(items: list[Any]) -> list[Any]:
+        return [replace(item, panel=panels.index(item.panel)) for item in items if item.panel in panels]
+
+    return Chart(
+        "Weight, hydration, pressure and ultrafiltration",
+        Axis("", (start.replace(tzinfo=None), end.replace(tzinfo=None))),
+        [axes[panel] for panel in panels],
+        placed(series),
+        placed(rules),
+        placed(zones),
+        note="Predicted OH is what the current tier makes of each session’s pre-dialysis weight and the "
+        "measurements before it. Judge a model by its held-out plots, below.",
+    )
+
+
+def _prescribed(dry_weights: pl.DataFrame, start: datetime, end: datetime) -> list[Series]:
+    # The steps begin with the prescription that was in force at the start.
+    dry_weights = dry_weights[max(0, (dry_weights["set_on"] <= start.date()).sum() - 1) :]
+    if dry_weights.is_empty():
+        return []
+    days = [max(datetime.combine(day, time()), start.replace(tzinfo=None)) for day in dry_weights["set_on"]]
+    weights = dry_weights["dry_weight_kg"].to_list()
+    return [
+        Series(
+            "Dry weight", [*days, end.replace(tzinfo=None)], [*weights, weights[-1]], "steps", "prescribed"
+        )
+    ]
+
+
+def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
+    trail = hydration.details.get("pre_dialysis", {}) if hydration else {}
+    points = zip(map(datetime.fromisoformat, trail.get("at", [])), trail.get("oh_l", []), strict=True)
+    shown = {at.astimezone(start.tzinfo).replace(tzinfo=None): oh for at, oh in points if at >= start}
+    if not shown:
+        return []
+    return [
+        Series("Predicted OH, pre-dialysis", list(shown), list(shown.values()), "line", "predicted", panel=OH)
+    ]
+
+
+def against_pressure(records: Course, standing: Standing) -> Chart | None:
+    """Wabel's hydration reference plot."""
+    rows = records.bcm.filter("pre_dialysis").drop_nulls("sbp")
+    if rows.is_empty():
+        return None
+    oh, sbp = rows["oh_l"].to_list(), rows["sbp"].to_list()
+    series = [
+        Series("Earlier", oh[:-1], sbp[:-1], role="baseline"),
+        Series(f"Latest, {rows['measured_at'][-1]:%d %b %Y}", oh[-1:], sbp[-1:], role="measured"),
+    ]
+    return Chart(
+        "OH against systolic pressure",
+        Axis("Pre-dialysis OH (L)"),
+        Axis("Pre-dialysis systolic (mmHg)"),
+        series,
+        zones=[] if standing.is_child else [Zone("Normal", NORMAL_OH, NORMAL_SYSTOLIC)],
+        note="The adult normal range does not apply to a child."
+        if standing.is_child
+        else "Low pressure does not mean dry: overload with a systolic under 130 carries the highest risk.",
+    )
+
+
+def lean_and_fat(records: Course) -> Chart | None:
+    rows = records.bcm.filter("pre_dialysis")
+    series = [
+        *_series("Lean tissue", rows, "lti", "line+points"),
+        *_series("Fat tissue", rows, "fti", "line+points"),
+    ]
+    return Chart("Lean and fat tissue", Axis(""), Axis("Tissue index (kg/m²)"), series) if series else None
+
+
+def end_of_session(hydration: Prediction | None, standing: Standing) -> Chart | None:
+    curve = hydration.details.get("end_of_session") if hydration else None
+    if not curve:
+        return None
+    basis, ends, width, goal = curve["basis"], curve["oh_l"], curve["half_width_l"], curve["planned_goal_l"]
+    low, high = ([oh + side * width for oh in ends] if width else None for side in (-1, 1))
+    note = (
+        "Predicted by the model."
+        if basis == "predicted"
+        else "Calculated: OH at the start minus the fluid removed."
+    )
+    if weight := curve["start_weight_kg"]:
+        note += f" From {'a' if curve['running'] else 'an expected'} pre-dialysis weight of {weight:.1f} kg."
+    return Chart(
+        f"OH at the end of {'this' if curve['running'] else 'the next'} session",
+        Axis("Ultrafiltration goal (L)"),
+        Axis("End-of-session OH (L)"),
+        [Series(basis.capitalize(), curve["goal_l"], ends, "line", basis, low, high)],
+        rules=[] if goal is None else [Rule(f"{goal:.1f} L", x=goal)],
+        zones=[] if standing.is_child else [Zone("Normal", y=NORMAL_OH)],
+        note=note + (" The band is a 90% interval." if width else ""),
+    )

@@ -1,0 +1,174 @@
+"""Where each patient stands on fluid, and why they need review."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from clinic.models import BcmMeasurement, DryWeight, FluidReview, Patient, Prediction, Summary, Unit
+from predictors.timeline import ADULT_AGE
+from predictors.variables import VARIABLES
+
+FAMILIES = ("hydration", "dry-weight")
+OH = VARIABLES["oh_l"]
+# Older records give no reason for review.
+SESSIONS_COUNT_FOR, BCM_COUNTS_FOR = timedelta(days=35), timedelta(days=OH.shelf_life_days or 0)
+# The round is weekly, so a patient returns to it on the same weekday.
+REVIEW_LASTS = timedelta(days=6)
+LEAST_SESSIONS_FOR_A_SHARE = 4
+NORMAL_OH_L = 1.1
+# An adult's OH that stands for overload where ECW is not recorded.
+OVERLOAD_L = 2.5
+# Overload with a systolic under this carries the highest risk.
+LOW_SYSTOLIC = 130
+# How far a weight may lie from the prescription before it is a reason: a share of it, up to a most in kg.
+POST_WEIGHT_GAP = (0.02, 1.0)
+BCM_GAP = (0.04, 2.0)
+
+
+class Reason(NamedTuple):
+    label: str
+    detail: str
+    urgent: bool = False
+
+
+@dataclass(frozen=True)
+class Standing:
+    patient: Patient
+    today: date
+    # Empty until the worker has summarised the patient.
+    summary: Summary
+    prescribed: DryWeight | None
+    # The latest usable measurement with a weight.
+    bcm: BcmMeasurement | None
+    hydration: Prediction | None
+    suggestion: Prediction | None
+    reviewed_at: datetime | None
+
+    @property
+    def is_child(self) -> bool:
+        return self.patient.age < ADULT_AGE
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.reasons) and self.reviewed_at is None
+
+    @property
+    def normal_weight(self) -> float | None:
+        return self.bcm.weight_kg - self.bcm.oh_l if self.bcm else None
+
+    @property
+    def has_sessions(self) -> bool:
+        return self._within(self.summary.last_session_on, SESSIONS_COUNT_FOR)
+
+    @property
+    def has_measurement(self) -> bool:
+        return self._within(self.summary.oh_on, BCM_COUNTS_FOR)
+
+    @cached_property
+    def reasons(self) -> list[Reason]:
+        if self.patient.left_on:
+            return []
+        found = [*self._hydration(), *self._tolerance(), *self._prescription()]
+        return sorted(found, key=lambda reason: not reason.urgent)
+
+    def _within(self, day: date | None, span: timedelta) -> bool:
+        return day is not None and self.today - day <= span
+
+    def _hydration(self) -> Iterator[Reason]:
+        if not self.has_measurement:
+            return
+        summary = self.summary
+        oh, share, source = summary.oh_l, summary.oh_percent, f"measured {summary.oh_on:%d %b}"
+        # Sessions since the measurement may have dealt with what it found, or let fluid build up.
+        trail = self.hydration.details.get("pre_dialysis", {}) if self.hydration else {}
+        if (
+            trail.get("at")
+            and (day := datetime.fromisoformat(trail["at"][-1]).date()) - summary.oh_on > REVIEW_LASTS
+        ):
+            oh, source = trail["oh_l"][-1], f"estimated {day:%d %b}"
+            bcm = self.bcm
+            share = 100 * oh / (bcm.ecw_l - bcm.oh_l + oh) if bcm and bcm.ecw_l and oh > 0 else None
+        if share is None:
+            overloaded, detail = (
+                oh > (NORMAL_OH_L if self.is_child else OVERLOAD_L),
+                f"OH {OH.show(oh)}, {source}",
+            )
+        else:
+            overloaded = share > self.patient.unit.overload_percent
+            detail = f"OH {OH.show(oh)}, {share:z.0f}% of ECW, {source}".replace("-", "−")
+        sbp = summary.pre_sbp if self.has_sessions and not self.is_child else None
+        if overloaded and sbp is not None and round(sbp) < LOW_SYSTOLIC:
+            yield Reason("Overload, low pressure", f"{detail}; systolic {sbp:.0f} mmHg", urgent=True)
+        elif overloaded:
+            yield Reason("Overload", detail)
+        elif oh < -NORMAL_OH_L:
+            yield Reason("Underhydrated", detail, urgent=True)
+
+    def _tolerance(self) -> Iterator[Reason]:
+        if not self.has_sessions:
+            return
+        summary, frequent = self.summary, self.patient.unit.frequent_hypotension_percent
+        low, charted = summary.nadir_sessions, summary.cuff_sessions
+        if charted >= LEAST_SESSIONS_FOR_A_SHARE and 100 * low >= frequent * charted:
+            yield Reason("Frequent hypotension", f"{low} of {charted} sessions", urgent=True)
+        fast, timed = summary.fast_sessions, summary.rate_sessions
+        if timed >= LEAST_SESSIONS_FOR_A_SHARE and 2 * fast >= timed:
+            yield Reason("Fast ultrafiltration", f"over the limit in {fast} of {timed} sessions")
+
+    def _prescription(self) -> Iterator[Reason]:
+        if self.prescribed is None:
+            if self.has_sessions or self.has_measurement:
+                yield Reason("No dry weight", "none is on record")
+            return
+        target = self.prescribed.dry_weight_kg
+
+        def beyond(gap: float | None, limit: tuple[float, float]) -> str:
+            if gap is None or round(abs(gap), 1) <= min(limit[0] * target, limit[1]):
+                return ""
+            return f"{abs(gap):.1f} kg {'above' if gap > 0 else 'below'}"
+
+        if self.has_sessions and (gap := beyond(self.summary.over_dry_weight_kg, POST_WEIGHT_GAP)):
+            yield Reason("Off target", f"leaves {gap} dry weight on average")
+        fresh = self.bcm and self._within(timezone.localdate(self.bcm.measured_at), BCM_COUNTS_FOR)
+        if fresh and self.normal_weight and (gap := beyond(self.normal_weight - target, BCM_GAP)):
+            yield Reason("BCM differs", f"{gap} the prescription")
+        model = self.suggestion.headline if self.suggestion else None
+        if model and not round(model["low"], 1) <= target <= round(model["high"], 1):
+            side = "above" if target > model["value"] else "below"
+            yield Reason("Model differs", f"the prescription is {side} its interval")
+
+
+def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
+    """In the order of the round: the most urgent reasons first, then the most reasons, then by name."""
+    today = unit.today()
+
+    def newest(rows: QuerySet, time: str) -> dict:
+        key = Subquery(rows.filter(patient=OuterRef("pk")).order_by(f"-{time}").values("pk")[:1])
+        return {row.patient_id: row for row in rows.filter(pk__in=patients.annotate(key=key).values("key"))}
+
+    prescribed = newest(DryWeight.objects.filter(set_on__lte=today), "set_on")
+    weighed = newest(BcmMeasurement.objects.usable().exclude(weight_kg=None).defer("spectrum"), "measured_at")
+    summaries = Summary.objects.filter(patient__in=patients).defer("earlier", "trail", "labs").in_bulk()
+    current = Prediction.objects.filter(patient__in=patients, family__in=FAMILIES, is_current=True)
+    predictions = {(prediction.patient_id, prediction.family): prediction for prediction in current}
+    reviews = FluidReview.objects.filter(patient__in=patients, at__gt=timezone.now() - REVIEW_LASTS)
+    reviewed = dict(reviews.values_list("patient").annotate(Max("at")))
+    found = [
+        Standing(
+            patient,
+            today,
+            summaries.get(patient.pk) or Summary(),
+            prescribed.get(patient.pk),
+            weighed.get(patient.pk),
+            predictions.get((patient.pk, "hydration")),
+            predictions.get((patient.pk, "dry-weight")),
+            reviewed.get(patient.pk),
+        )
+        for patient in patients.select_related("unit").order_by("family_name", "given_name", "identifier")
+    ]
+    return sorted(found, key=lambda one: (-sum(reason.urgent for reason in one.reasons), -len(one.reasons)))
