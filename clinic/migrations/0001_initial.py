@@ -221,6 +221,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='FluidReview',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('new_dry_weight_kg', models.FloatField(null=True)),
+                ('note', models.CharField(blank=True, max_length=1000)),
+                ('author', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='fluid_reviews', to='clinic.patient')),
+                ('dry_weight_prediction', models.ForeignKey(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='clinic.prediction')),
+                ('hydration_prediction', models.ForeignKey(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='clinic.prediction')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Session',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -553,6 +566,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='prediction',
             constraint=models.UniqueConstraint(condition=models.Q(('is_current', True)), fields=('patient', 'family'), name='one_current_prediction'),
+        ),
+        migrations.AddIndex(
+            model_name='fluidreview',
+            index=models.Index(fields=['patient', 'at'], name='clinic_flui_patient_19130e_idx'),
         ),
         migrations.AddConstraint(
             model_name='token',
