@@ -16,11 +16,14 @@ Mask = NDArray[np.bool_]
 # standard deviation) keeps its direction in the predictions, at a believable size.
 SEPARATION_PENALTY = 1 / 0.75**2
 
+# However little the data show, shrinking keeps this much, so that risks stay in the order of the scores.
+LEAST_SHRINKAGE = 0.1
+
 
 class Design:
     """A cohort made ready for many fits: sorted, standardised, and fitted once with every usable column."""
 
-    def __init__(self, X: ArrayLike, times: ArrayLike, died: ArrayLike, ridge: float = 0.0) -> None:
+    def __init__(self, X: ArrayLike, times: ArrayLike, died: ArrayLike) -> None:
         self.sets = RiskSets(times, died)
         x = np.asarray(X, dtype=float)
         if x.ndim != 2 or len(x) != len(self.sets.order) or not np.isfinite(x).all():
@@ -32,7 +35,7 @@ class Design:
         x = (x[self.sets.order] - self.mean) / self.scale
         self.usable = estimable(Point(self.sets, np.zeros(len(x))).information(x))
         self.x = np.asfortranarray(x[:, self.usable])
-        self.penalty = np.full(self.x.shape[1], ridge, dtype=float)
+        self.penalty = np.zeros(self.x.shape[1])
         self.separated = np.zeros_like(self.usable)
         self.full = maximise(self.sets, self.x, self.penalty)
         while (new := self.full.diverging & ~self.separated[self.usable]).any():
@@ -77,29 +80,35 @@ class Design:
 
 @storable("cox")
 class Cox:
-    """Proportional hazards, as R's `coxph` fits it. `ridge` penalises the standardised coefficients.
+    """Proportional hazards, as R's `coxph` fits it.
+
+    For prediction, give the number of factors that were `considered`: the coefficients are then shrunk by
+    (χ² − considered) / χ², after van Houwelingen and le Cessie (1990), and their covariance is left whole.
 
     Learned values are plain arrays. A column that is `constant_`, or `redundant_` given the columns before
     it, is left out with a coefficient of 0. One that is `separated_` has no hazard ratio to report.
     """
 
-    def __init__(self, ridge: float = 0.0) -> None:
-        self.ridge = ridge
+    def __init__(self, considered: int = 0) -> None:
+        self.considered = considered
 
     def fit(self, X: ArrayLike, times: ArrayLike, died: ArrayLike) -> Self:
         """X is (patients, factors), with no gaps; `times` in any unit; `died` 0 or 1."""
-        design = Design(X, times, died, self.ridge)
+        design = Design(X, times, died)
         sets, fit = design.sets, design.full
         self.constant_, self.separated_ = design.constant, design.separated
         self.redundant_ = ~design.usable & ~design.constant
         self.mean_ = design.mean
         to_columns = np.eye(len(design.scale))[design.usable] / design.scale
-        self.coef_ = fit.coef @ to_columns
+        gain = fit.point.log_likelihood() - Point(sets, np.zeros(len(design.x))).log_likelihood()
+        self.shrinkage_ = max(LEAST_SHRINKAGE, 1 - self.considered / max(2 * gain, 1e-9))
+        self.coef_ = self.shrinkage_ * fit.coef @ to_columns
         self.covariance_ = to_columns.T @ np.linalg.inv(fit.information) @ to_columns
 
         # The hazard of a patient at the means, and the two parts of its variance, at each time of death.
-        hazard = (np.exp(-fit.point.shift) / fit.point.at_risk)[::-1]
-        means = fit.point.means(design.x)[::-1] @ (to_columns * design.scale**2)
+        point = Point(sets, design.x @ fit.coef * self.shrinkage_)
+        hazard = (np.exp(-point.shift) / point.at_risk)[::-1]
+        means = point.means(design.x)[::-1] @ (to_columns * design.scale**2)
         self.times_, tied = np.unique(sets.times[sets.deaths], return_counts=True)
         last = tied.cumsum() - 1
         self.hazard_ = hazard.cumsum()[last]

@@ -75,6 +75,17 @@ def test_intervals_cover_the_papers_hazard_ratios_and_the_true_risk():
     assert np.mean(risks) == pytest.approx(0.94, abs=0.04)
 
 
+def test_shrinking_brings_a_small_cohorts_risks_closer_to_the_truth():
+    unseen = published_cohort(99)[0]
+    truth = 1 - np.exp(-1826 * true_hazard(unseen))
+
+    def error(considered):
+        fits = (Cox(considered).fit(*published_cohort(seed, 250)) for seed in range(20))
+        return np.mean([(cox.risk(unseen, 1826)[:, 0] - truth) ** 2 for cox in fits])
+
+    assert error(16) < 0.8 * error(0)
+
+
 def test_separation_is_named_and_gives_no_absurd_ratio():
     x = np.array([[1, 1, 1, 0, 0, 0]]).T
     cox = Cox().fit(x, [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 0, 0])

@@ -33,10 +33,10 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
     x, trained = model.inputs(rows), model.preparation
     missing = np.isnan(matrix(rows, model.factors))
     doubt = missing @ (model.cox.coef_ * trained.scale) ** 2
-    risks = {years: model.cox.risk(x, horizon_days(years), doubt) for years in model.horizons}
+    risks = {years: model.forecast.risk(x, horizon_days(years), doubt) for years in model.horizons}
     by_age = model.by_age.risk(rows.select("age").to_numpy(), horizon_days(model.horizons[0]))[:, 0]
     groups = model.predict(rows)[:, GROUP].astype(int)
-    effects = (x - trained.median) * model.cox.coef_
+    effects = (x - trained.median) * model.forecast.coef_
     outside = _outside(model, rows)
 
     estimates = []

@@ -56,6 +56,8 @@ class Prognosis:
     preparation: Preparation
     left_out: dict[str, str]
     cox: Cox
+    # The same model shrunk against overfitting, which gives the risks.
+    forecast: Cox
     # Age alone, for the baseline beside each estimate.
     by_age: Cox
     # The scores that divide the training patients into thirds.
@@ -89,7 +91,8 @@ class Prognosis:
             Preparation.fit(values, np.array(offered.columns)[chosen].tolist()),
             left_out,
             cox,
-            Cox().fit(rows.select("age").to_numpy(), days, died),
+            Cox(considered=int(design.usable.sum())).fit(x[:, chosen], days, died),
+            Cox(considered=1).fit(rows.select("age").to_numpy(), days, died),
             np.quantile(cox.predict(x[:, chosen]), [1 / 3, 2 / 3]),
             horizons(rows),
             bool((rows["age"] < ADULT_AGE).any()),
@@ -110,7 +113,9 @@ class Prognosis:
         x = self.inputs(rows)
         score = self.cox.predict(x)
         group = 1 + (score > self.thirds[1] + 1e-9).astype(int) - (score < self.thirds[0] - 1e-9)
-        return np.column_stack([score, group, *(self.cox.risk(x, horizon_days(y))[:, 0] for y in HORIZONS)])
+        return np.column_stack(
+            [score, group, *(self.forecast.risk(x, horizon_days(y))[:, 0] for y in HORIZONS)]
+        )
 
     def hazard_ratios(self) -> dict[str, Floats]:
         """Ratio, low, high and p by factor; NaN for one that separates the dead from the living."""

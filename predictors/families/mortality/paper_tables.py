@@ -112,7 +112,7 @@ def forest_plot(model: Prognosis) -> list[Chart]:
     ratio, low, high, _ = np.array(list(ratios.values())).T
     series = [Series("Hazard ratio", ratio, names, low=low, high=high)]
     x = Axis("Adjusted hazard ratio, with its 95% interval", log=True)
-    return [Chart("Forest plot", x, Axis(""), series, [Rule("No association", x=1)], key="forest")]
+    return [Chart("Forest plot", x, Axis(""), series, [Rule("", x=1)], key="forest")]
 
 
 def factor_curves(rows: pl.DataFrame) -> list[Chart]:

@@ -63,7 +63,8 @@ def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]
     top = max(np.max(np.r_[one.x, one.high], initial=0) for one in series)
     series.append(Series("Perfect", [0, top], [0, top], "line", "baseline"))
     note = f"Held-out patients in {bins} groups of predicted risk, with 95% intervals."
-    slope = Cox().fit(predicted[:, [SCORE]], days, died)
+    log_hazard = np.log(-np.log1p(-_risk(predicted, horizons[-1]).clip(1e-9, 1 - 1e-9)))
+    slope = Cox().fit(log_hazard[:, None], days, died)
     if not np.isnan(slope.hazard_ratios()[0, 0]):
         value, margin = slope.coef_[0], Z_95 * slope.standard_errors[0]
         note += f" Calibration slope {shown((value, value - margin, value + margin))}."

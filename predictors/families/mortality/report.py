@@ -75,9 +75,9 @@ def assess(trial: Trial) -> Assessment:
             [
                 Table("Against age alone", ["Measure", "Model", "Age alone"], overview, note, "performance"),
                 groups.chart("Kaplan-Meier survival by out-of-fold risk group", "risk_groups"),
+                performance.calibration_chart(held_out, predicted, model.horizons),
                 groups.at_risk(),
                 groups.summary(),
-                performance.calibration_chart(held_out, predicted, model.horizons),
                 performance.subgroups(held_out, predicted, baseline, model.horizons[0]),
                 performance.hazards_check(model, rows),
             ],
@@ -153,7 +153,8 @@ def _method(trial: Trial, model: Prognosis) -> str:
     return (
         f"{trial.candidates[trial.method].label}, with Efron's ties and values {scale}. "
         f"Factors: {factors}. A gap takes the training median. Filling gaps and selecting were repeated "
-        f"inside each of {len(trial.folds)} folds of patients; the model that serves was fitted on everyone."
+        f"inside each of {len(trial.folds)} folds of patients; the model that serves was fitted on everyone. "
+        f"Against overfitting, risks use {model.forecast.shrinkage_:.0%} of each log hazard ratio."
     )
 
 
