@@ -1,9 +1,156 @@
-"""The machines' feed."""
+"""The machines' feed. Good rows are stored whatever else is in the batch, and sending one again does no harm."""
 
-from clinic import access
+from collections import defaultdict
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+from django.db.models import F, QuerySet
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from clinic import access, records
 from clinic.api.endpoint import Endpoint
+from clinic.models import Patient, Reading, Unit
+from clinic.records.columns import CUFF
+from clinic.refusal import Refusal
+from predictors.history import dtype
+from predictors.kinds import KINDS
+from predictors.variables import VARIABLES
+
+MOST_READINGS = 5000
+MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
+# How long a machine may go on repeating its last cuff reading.
+LONGEST_REPEAT = timedelta(hours=4)
+
+Row = dict[str, Any]
+
+
+class FeedReading(serializers.Serializer):
+    """Ranges are the writer's to judge, so that a cuff's 0/0 does not cost the row its machine values."""
+
+    patient_id = serializers.CharField(max_length=VARIABLES["patient_id"].max_length)
+    measured_at = serializers.DateTimeField(help_text="With no offset, the unit's local time.")
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | {
+            code: serializers.FloatField(required=False, allow_null=True, help_text=VARIABLES[code].heading)
+            for code in MEASUREMENTS
+        }
+
+    def validate_measured_at(self, time: datetime) -> datetime:
+        # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
+        if not 1000 < time.year < 9000:
+            raise serializers.ValidationError("Check the year.")
+        return time.astimezone(UTC)
+
+    def to_internal_value(self, data: Any) -> Row:
+        row = super().to_internal_value(data)
+        # A misspelt name would otherwise lose that measurement without a word.
+        if unknown := data.keys() - self.fields.keys():
+            raise serializers.ValidationError({ascii(min(unknown))[1:-1][:40]: ["A reading has no such field."]})
+        return row
+
+
+class FeedProblem(serializers.Serializer):
+    row = serializers.IntegerField(help_text="Counted from 1.")
+    column = serializers.CharField(allow_blank=True)
+    message = serializers.CharField()
+
+
+class FeedReceipt(serializers.Serializer):
+    new = serializers.IntegerField()
+    unchanged = serializers.IntegerField()
+    conflicting = serializers.IntegerField(help_text="A stored value differs, and has been kept.")
+    rejected = serializers.IntegerField()
+    skipped = serializers.IntegerField(help_text="Rows with no measurement.")
+    problems = FeedProblem(many=True)
+    warnings = FeedProblem(many=True)
 
 
 class Feed(Endpoint):
     roles = access.CLINICIANS
     device_actions = ("create",)
+
+    @extend_schema(request=FeedReading(many=True), responses=FeedReceipt, filters=False)
+    def create(self, request: Request) -> Response:
+        """Send a list of readings, or one. The answer is 400 if every row was rejected."""
+        sent = request.data if isinstance(request.data, list) else [request.data]
+        if len(sent) > MOST_READINGS:
+            raise Refusal(f"Send at most {MOST_READINGS:,} readings at a time.")
+        by_unit, problems = _parse(sent, self.patients())
+        counts = dict.fromkeys(["new", "unchanged", "conflicting", "rejected", "skipped"], 0)
+        counts["rejected"] = len({problem["row"] for problem in problems})
+        warnings = []
+        for unit, rows in by_unit.items():
+            _drop_repeated_cuffs(rows)
+            checked = records.feed(_frame(rows), self.author, unit)
+            counts = {name: count + asdict(checked.counts)[name] for name, count in counts.items()}
+            # The stored value is not repeated back, since a device token may not read.
+            conflicts = checked.conflicts.select("row", "column", message=pl.lit("Another value is stored."))
+            problems += checked.problems.to_dicts() + conflicts.to_dicts()
+            warnings += checked.warnings.to_dicts()
+        problems.sort(key=lambda problem: problem["row"])
+        receipt = counts | {"problems": problems, "warnings": warnings}
+        return Response(receipt, status=400 if sent and counts["rejected"] == len(sent) else 200)
+
+
+def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list[Row]], list[Row]]:
+    """The rows that can be read, by their patients' units, and what is wrong with the others."""
+    reader = FeedReading()
+
+    def identifier(item: Any) -> str:
+        try:
+            return reader.fields["patient_id"].run_validation(item["patient_id"])
+        except (serializers.ValidationError, KeyError, TypeError):
+            return ""
+
+    identifiers = [identifier(item) for item in sent]
+    patients = {found.identifier: found for found in allowed.filter(identifier__in=set(identifiers)).select_related("unit")}
+    by_unit, problems = defaultdict(list), []
+    for number, (item, name) in enumerate(zip(sent, identifiers, strict=True), start=1):
+        patient = patients.get(name)
+        try:
+            with timezone.override(patient.unit.zone if patient else "UTC"):
+                row = reader.run_validation(item)
+            if patient is None:
+                raise serializers.ValidationError({"patient_id": ["This unit has no such patient."]})
+        except serializers.ValidationError as error:
+            problems += [
+                {"row": number, "column": column.replace("non_field_errors", ""), "message": messages[0]}
+                for column, messages in serializers.as_serializer_error(error).items()
+            ]
+        else:
+            by_unit[patient.unit].append(row | {"row": number, "key": patient.pk})
+    return by_unit, problems
+
+
+def _drop_repeated_cuffs(rows: list[Row]) -> None:
+    """A machine that repeats its last cuff values on every row has taken one reading, at the first of them."""
+    cuffs = [row for row in rows if row.get("sbp")]
+    if not cuffs:
+        return
+    times = [row["measured_at"] for row in cuffs]
+    stored = Reading.objects.filter(
+        patient__in={row["key"] for row in cuffs},
+        sbp__isnull=False,
+        measured_at__range=(min(times) - LONGEST_REPEAT, max(times)),
+    ).values("measured_at", *CUFF, key=F("patient"))
+    last: Row = {}
+    for row in sorted([*stored, *cuffs], key=itemgetter("key", "measured_at")):
+        repeats = all(row.get(name) == last.get(name) for name in ("key", *CUFF))
+        from_machine = any(row.get(code) is not None for code in MEASUREMENTS if code not in CUFF)
+        if repeats and from_machine and timedelta(0) < row["measured_at"] - last["measured_at"] <= LONGEST_REPEAT:
+            row.update(dict.fromkeys(CUFF))
+        else:
+            last = row
+
+
+def _frame(rows: list[Row]) -> pl.DataFrame:
+    schema = {variable.code: dtype(variable, "UTC") for variable in KINDS["readings"].variables}
+    return pl.from_dicts(rows, schema | {"row": pl.Int64()})

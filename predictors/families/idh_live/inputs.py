@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from predictors.hypotension.live_rules import EARLIER_SESSIONS
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.variables import VARIABLES
 
@@ -14,7 +15,7 @@ SETTINGS = "Setting measures"
 TIME = "Time"
 EARLIER = "Earlier sessions"
 
-EARLIER_SPANS = (3, 12, 40)
+EARLIER_SPANS = (3, 12, EARLIER_SESSIONS)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from predictors.families.idh_live.models import (
 from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
 from predictors.history import History
-from predictors.hypotension.alert_rule import HORIZON_MINUTES
+from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.metrics.classification import log_odds
 from predictors.splits import latest_share, patient_folds
 

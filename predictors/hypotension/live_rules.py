@@ -1,6 +1,8 @@
-"""When a live estimate becomes an alert. The board and the report's alert rates both follow this rule."""
+"""What the live model and the ward must agree on: the spans of an estimate, and when it becomes an alert."""
 
 HORIZON_MINUTES = 10
+# How many earlier sessions a live estimate draws on.
+EARLIER_SESSIONS = 40
 # After an alert, the same session raises no other for this long.
 QUIET_MINUTES = 30
 # An alert is true if a low cuff reading follows within this time; many units measure only hourly.

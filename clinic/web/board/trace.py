@@ -1,0 +1,42 @@
+"""A tile's pressure trace, as the coordinates of a small SVG. Two hundred Plotly plots would stall a tablet."""
+
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from clinic.models import Session
+
+WIDTH, HEIGHT = 300, 76
+# Room for the dots, and at the left for the limit's label.
+LEFT, MARGIN = 24, 5
+USUAL_MINUTES = 240
+# Tiles share this scale unless a reading falls outside it, so that their slopes can be compared by eye.
+SCALE = (70, 180)
+
+
+class Dot(NamedTuple):
+    x: int
+    y: int
+    is_low: bool
+
+
+class Trace:
+    width, height, left = WIDTH, HEIGHT, LEFT
+
+    def __init__(self, session: Session, cuffs: list[dict[str, Any]], now: datetime) -> None:
+        points = [(0, session.pre_sbp, False)] if session.pre_sbp else []
+        points += [(cuff["minutes"], cuff["sbp"], bool(cuff["nadir90"])) for cuff in cuffs]
+        self.pressures = [sbp for _, sbp, _ in points]
+        elapsed = (now - session.started_at) / timedelta(minutes=1)
+        length = max(session.planned_minutes or USUAL_MINUTES, elapsed)
+        low, high = min(*SCALE, *self.pressures), max(*SCALE, *self.pressures)
+
+        def x(minutes: float) -> int:
+            return round(LEFT + minutes / length * (WIDTH - LEFT - MARGIN))
+
+        def y(sbp: float) -> int:
+            return round(MARGIN + (high - sbp) / (high - low) * (HEIGHT - 2 * MARGIN))
+
+        self.dots = [Dot(x(minutes), y(sbp), is_low) for minutes, sbp, is_low in points]
+        self.now_x = x(elapsed)
+        self.limit = cuffs[-1]["nadir_limit"] if cuffs else None
+        self.limit_y = y(self.limit) if self.limit else None
