@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
-from operator import itemgetter
+from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -16,8 +15,7 @@ from rest_framework.response import Response
 
 from clinic import access, records
 from clinic.api.endpoint import Endpoint
-from clinic.models import Patient, Reading, Unit
-from clinic.records.columns import CUFF
+from clinic.models import Patient, Unit
 from clinic.refusal import Refusal
 from predictors.history import dtype
 from predictors.kinds import KINDS
@@ -25,8 +23,6 @@ from predictors.variables import VARIABLES
 
 MOST_READINGS = 5000
 MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
-# How long a machine may go on repeating its last cuff reading.
-LONGEST_REPEAT = timedelta(hours=4)
 
 Row = dict[str, Any]
 
@@ -53,7 +49,9 @@ class FeedReading(serializers.Serializer):
         row = super().to_internal_value(data)
         # A misspelt name would otherwise lose that measurement without a word.
         if unknown := data.keys() - self.fields.keys():
-            raise serializers.ValidationError({ascii(min(unknown))[1:-1][:40]: ["A reading has no such field."]})
+            raise serializers.ValidationError(
+                {ascii(min(unknown))[1:-1][:40]: ["A reading has no such field."]}
+            )
         return row
 
 
@@ -88,7 +86,6 @@ class Feed(Endpoint):
         counts["rejected"] = len({problem["row"] for problem in problems})
         warnings = []
         for unit, rows in by_unit.items():
-            _drop_repeated_cuffs(rows)
             checked = records.feed(_frame(rows), self.author, unit)
             counts = {name: count + asdict(checked.counts)[name] for name, count in counts.items()}
             # The stored value is not repeated back, since a device token may not read.
@@ -111,7 +108,10 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
             return ""
 
     identifiers = [identifier(item) for item in sent]
-    patients = {found.identifier: found for found in allowed.filter(identifier__in=set(identifiers)).select_related("unit")}
+    patients = {
+        found.identifier: found
+        for found in allowed.filter(identifier__in=set(identifiers)).select_related("unit")
+    }
     by_unit, problems = defaultdict(list), []
     for number, (item, name) in enumerate(zip(sent, identifiers, strict=True), start=1):
         patient = patients.get(name)
@@ -126,29 +126,8 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
                 for column, messages in serializers.as_serializer_error(error).items()
             ]
         else:
-            by_unit[patient.unit].append(row | {"row": number, "key": patient.pk})
+            by_unit[patient.unit].append(row | {"row": number})
     return by_unit, problems
-
-
-def _drop_repeated_cuffs(rows: list[Row]) -> None:
-    """A machine that repeats its last cuff values on every row has taken one reading, at the first of them."""
-    cuffs = [row for row in rows if row.get("sbp")]
-    if not cuffs:
-        return
-    times = [row["measured_at"] for row in cuffs]
-    stored = Reading.objects.filter(
-        patient__in={row["key"] for row in cuffs},
-        sbp__isnull=False,
-        measured_at__range=(min(times) - LONGEST_REPEAT, max(times)),
-    ).values("measured_at", *CUFF, key=F("patient"))
-    last: Row = {}
-    for row in sorted([*stored, *cuffs], key=itemgetter("key", "measured_at")):
-        repeats = all(row.get(name) == last.get(name) for name in ("key", *CUFF))
-        from_machine = any(row.get(code) is not None for code in MEASUREMENTS if code not in CUFF)
-        if repeats and from_machine and timedelta(0) < row["measured_at"] - last["measured_at"] <= LONGEST_REPEAT:
-            row.update(dict.fromkeys(CUFF))
-        else:
-            last = row
 
 
 def _frame(rows: list[Row]) -> pl.DataFrame:

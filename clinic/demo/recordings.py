@@ -18,7 +18,9 @@ def latest_sessions(
     """Copies of patients' latest finished sessions and their readings, as if begun `minutes_in` ago."""
     start = timezone.now().replace(second=0, microsecond=0) - timedelta(minutes=minutes_in)
     theirs = Session.objects.filter(patient__in=patients, patient__unit=unit, patient__left_on=None)
-    busy = theirs.filter(ended_at__gte=start) | theirs.filter(ended_at=None, started_at__gte=start - LONGEST_OPEN_SESSION)
+    busy = theirs.filter(ended_at__gte=start) | theirs.filter(
+        ended_at=None, started_at__gte=start - LONGEST_OPEN_SESSION
+    )
     readings = Reading.objects.filter(
         patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), OuterRef("ended_at"))
     )
@@ -33,7 +35,10 @@ def latest_sessions(
 
     keys = [session.pk for session in chosen.values()]
     covering = Session.objects.filter(
-        pk__in=keys, patient=OuterRef("patient"), started_at__lte=OuterRef("measured_at"), ended_at__gte=OuterRef("measured_at")
+        pk__in=keys,
+        patient=OuterRef("patient"),
+        started_at__lte=OuterRef("measured_at"),
+        ended_at__gte=OuterRef("measured_at"),
     )
     only = {
         "sessions": Session.objects.filter(pk__in=keys),

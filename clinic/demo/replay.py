@@ -22,7 +22,11 @@ logger = logging.getLogger(__name__)
 
 
 def replay(
-    sessions: pl.DataFrame, readings: pl.DataFrame, unit: Unit, address: str, stop: threading.Event | None = None
+    sessions: pl.DataFrame,
+    readings: pl.DataFrame,
+    unit: Unit,
+    address: str,
+    stop: threading.Event | None = None,
 ) -> None:
     """Open each session, post each reading and close each session as its time comes; what is past goes at once.
 

@@ -11,8 +11,8 @@ from django.utils import timezone
 from clinic import audit
 from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Session, Unit, User
 from clinic.refusal import Refusal
-from predictors.hypotension.live_rules import is_due
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.hypotension.live_rules import is_due
 
 FAMILY = "idh-live"
 
@@ -36,13 +36,17 @@ def rates(version: ModelVersion) -> dict[str, list[dict[str, Any]]]:
 
 
 @transaction.atomic
-def choose(unit: Unit, version: ModelVersion, definition: str, risk: float | None, actor: User | None) -> None:
+def choose(
+    unit: Unit, version: ModelVersion, definition: str, risk: float | None, actor: User | None
+) -> None:
     """An empty definition turns alerts off."""
     if version != serving():
         raise Refusal("The approved model has changed. Look at its alert rates, and choose again.")
     if definition and risk not in [rate["threshold"] for rate in rates(version).get(definition, [])]:
         raise Refusal("Choose one of the thresholds whose alert rates are shown.")
-    AlertThreshold.objects.create(unit=unit, version=version, definition=definition, risk=risk, chosen_by=actor)
+    AlertThreshold.objects.create(
+        unit=unit, version=version, definition=definition, risk=risk, chosen_by=actor
+    )
     setting = f"{definition} at {risk:.0%}" if definition else "off"
     audit.record(actor, audit.Action.CHANGE, f"Alerts in {unit}, model {version.pk}: {setting}")
 
@@ -58,7 +62,9 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
     recent = Alert.objects.filter(patient__in=scored, at__gte=now - LONGEST_OPEN_SESSION)
     last_alerts = {alert.patient_id: alert for alert in recent.order_by("at")}
     sessions = Session.objects.filter(patient=OuterRef("pk"), started_at__lte=now).order_by("-started_at")
-    patients = Patient.objects.filter(pk__in=scored).annotate(started_at=Subquery(sessions.values("started_at")[:1]))
+    patients = Patient.objects.filter(pk__in=scored).annotate(
+        started_at=Subquery(sessions.values("started_at")[:1])
+    )
     due = []
     for key, unit_key, started_at in patients.values_list("pk", "unit", "started_at"):
         prediction, last = scored[key], last_alerts.get(key)
@@ -66,7 +72,11 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
         if last and started_at and last.at < started_at:
             last = None
         # An alert that is still waiting for someone says all that another would.
-        if not threshold or threshold.definition not in prediction.values or (last and not last.acknowledged_at):
+        if (
+            not threshold
+            or threshold.definition not in prediction.values
+            or (last and not last.acknowledged_at)
+        ):
             continue
         risk = prediction.values[threshold.definition]["value"]
         if is_due(
@@ -74,9 +84,13 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
             threshold.risk,
             already_low=threshold.definition in prediction.details["already_low"],
             # From the acknowledgement, or one answered late would be followed at once by the next.
-            minutes_since_alert=(prediction.at - last.acknowledged_at) / timedelta(minutes=1) if last else None,
+            minutes_since_alert=(prediction.at - last.acknowledged_at) / timedelta(minutes=1)
+            if last
+            else None,
         ):
-            due.append(Alert(patient_id=key, at=prediction.at, prediction=prediction, threshold=threshold, risk=risk))
+            due.append(
+                Alert(patient_id=key, at=prediction.at, prediction=prediction, threshold=threshold, risk=risk)
+            )
     Alert.objects.bulk_create(due)
 
 

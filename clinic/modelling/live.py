@@ -28,7 +28,9 @@ def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
     recent = Reading.objects.filter(
         patient=OuterRef("pk"), measured_at__range=(now - timedelta(minutes=HORIZON_MINUTES), now)
     )
-    on_feed = Patient.objects.filter(pk__in=list(patients.filter(Exists(recent)).values_list("pk", flat=True)))
+    on_feed = Patient.objects.filter(
+        pk__in=list(patients.filter(Exists(recent)).values_list("pk", flat=True))
+    )
     history = recent_history(on_feed, time_zone, now)
     made = list(predicting.predict(entry, on_feed, history, entry.load().moments(history, now)))
 
@@ -54,7 +56,9 @@ def recent_history(patients: QuerySet[Patient], time_zone: str, until: datetime)
     nothing = Q(pk__in=[])
 
     def since_earliest(time: str) -> Q:
-        return reduce(operator.or_, (Q(patient=key, **{f"{time}__gte": at}) for key, at in earliest.items()), nothing)
+        return reduce(
+            operator.or_, (Q(patient=key, **{f"{time}__gte": at}) for key, at in earliest.items()), nothing
+        )
 
     # Two subqueries, so that each can use its own index.
     cuff = Reading.objects.filter(since_earliest("measured_at"), sbp__isnull=False, measured_at__lte=until)

@@ -38,7 +38,10 @@ def find_or_request(session: Session, version: ModelVersion, author: User) -> Ri
         return curve
     arguments = {"session": session.pk, "version": version.pk}
     lately = Job.objects.filter(
-        kind=RISK_CURVE, patient=session.patient, arguments=arguments, created_at__gt=timezone.now() - RETRY_AFTER
+        kind=RISK_CURVE,
+        patient=session.patient,
+        arguments=arguments,
+        created_at__gt=timezone.now() - RETRY_AFTER,
     )
     return lately.exclude(state=Job.State.DONE).last() or jobs.enqueue(
         RISK_CURVE, Lane.PREDICTION, "Replay a session", arguments, author=author, patient=session.patient
@@ -55,7 +58,9 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
     history = live.recent_history(Patient.objects.filter(pk=session.patient_id), zone, end)
     minutes = pl.datetime_range(history.moment(session.started_at), history.moment(end), "1m")
     moments = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
-    estimates = FAMILIES[FAMILY].load().estimate(predicting.load_model(version, version.sha256), history, moments)
+    estimates = (
+        FAMILIES[FAMILY].load().estimate(predicting.load_model(version, version.sha256), history, moments)
+    )
     points = [
         {
             "at": estimate.at,
@@ -79,6 +84,14 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
 
 def _fingerprint(session: Session) -> str:
     span = (session.started_at, closed_at(session))
-    readings = Reading.objects.filter(patient=session.patient_id, measured_at__range=span).order_by("measured_at")
-    values = [span, session.pre_sbp, session.pre_dbp, session.pre_pulse, *readings.values_list(*KINDS["readings"].columns)]
+    readings = Reading.objects.filter(patient=session.patient_id, measured_at__range=span).order_by(
+        "measured_at"
+    )
+    values = [
+        span,
+        session.pre_sbp,
+        session.pre_dbp,
+        session.pre_pulse,
+        *readings.values_list(*KINDS["readings"].columns),
+    ]
     return hashlib.sha256(repr(values).encode()).hexdigest()

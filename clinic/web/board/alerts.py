@@ -36,11 +36,15 @@ def threshold(request: HttpRequest) -> HttpResponse:
     ]
     if request.method == "POST":
         offered: dict[str, tuple[str, float | None]] = {OFF: ("", None)} | {
-            _option(version, name, rate["threshold"]): (name, rate["threshold"]) for name in rates for rate in rates[name]
+            _option(version, name, rate["threshold"]): (name, rate["threshold"])
+            for name in rates
+            for rate in rates[name]
         }
         try:
             if (picked := offered.get(request.POST.get("threshold", ""))) is None:
-                raise Refusal("Choose a row below. The approved model may have changed since you opened this page.")
+                raise Refusal(
+                    "Choose a row below. The approved model may have changed since you opened this page."
+                )
             alerts.choose(request.unit, version, *picked, request.user)
         except Refusal as refusal:
             messages.error(request, str(refusal))

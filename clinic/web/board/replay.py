@@ -23,7 +23,9 @@ def replay(request: HttpRequest, patient: Patient, session: int) -> HttpResponse
     found = get_object_or_404(patient.sessions, pk=session)
     span = (found.started_at, risk_curves.closed_at(found))
     cuffs = cuff_readings([found], patient.unit, span).get(patient.identifier, [])
-    raised = list(patient.alerts.filter(at__range=span).select_related("threshold", "acknowledged_by").order_by("at"))
+    raised = list(
+        patient.alerts.filter(at__range=span).select_related("threshold", "acknowledged_by").order_by("at")
+    )
     version, running = alerts.serving(), span[1] > timezone.now()
 
     job, points = None, []
@@ -53,7 +55,9 @@ def replay(request: HttpRequest, patient: Patient, session: int) -> HttpResponse
 
 def _as_shown(patient: Patient, span: tuple[datetime, datetime]) -> list[Point]:
     """The estimates that the board was given; of two for one minute, the later."""
-    made = patient.predictions.filter(family=alerts.FAMILY, at__range=span).defer("inputs").order_by("at", "pk")
+    made = (
+        patient.predictions.filter(family=alerts.FAMILY, at__range=span).defer("inputs").order_by("at", "pk")
+    )
     return [
         {
             "at": prediction.at,

@@ -77,7 +77,9 @@ class Tile:
             {
                 "name": SHORT_NAMES[name],
                 "value": quantity["value"],
-                "is_raised": bool(self.threshold and name == self.watched and quantity["value"] >= self.threshold.risk),
+                "is_raised": bool(
+                    self.threshold and name == self.watched and quantity["value"] >= self.threshold.risk
+                ),
                 "already": name in self.prediction.details["already_low"],
             }
             for name, quantity in self.prediction.values.items()
@@ -95,12 +97,18 @@ class Tile:
 
 
 def tiles(
-    patients: QuerySet[Patient], unit: Unit, version: ModelVersion | None, threshold: AlertThreshold | None, now: datetime
+    patients: QuerySet[Patient],
+    unit: Unit,
+    version: ModelVersion | None,
+    threshold: AlertThreshold | None,
+    now: datetime,
 ) -> list[Tile]:
     """Those that need someone come first. The rest stay in order of name, so that a tile keeps its place."""
     since = now - LONGEST_OPEN_SESSION
     begun = Session.objects.filter(started_at__range=(since, now))
-    heard = Reading.objects.filter(patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), now))
+    heard = Reading.objects.filter(
+        patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), now)
+    )
     sessions = list(
         begun.filter(Q(ended_at=None) | Q(ended_at__gt=now), patient__in=patients, patient__unit=unit)
         .exclude(Exists(begun.filter(patient=OuterRef("patient"), started_at__gt=OuterRef("started_at"))))
@@ -115,7 +123,9 @@ def tiles(
     waiting = Alert.objects.filter(patient__in=keys, at__gte=since, acknowledged_at=None)
     starts = {session.patient_id: session.started_at for session in sessions}
     alerts = {
-        alert.patient_id: alert for alert in waiting.select_related("threshold") if alert.at >= starts[alert.patient_id]
+        alert.patient_id: alert
+        for alert in waiting.select_related("threshold")
+        if alert.at >= starts[alert.patient_id]
     }
     made = [
         Tile(

@@ -10,8 +10,8 @@ from predictors.families.idh_live.inputs import OUTCOME, WINDOW_MINUTES
 from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.family import Model
 from predictors.history import History
-from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, is_due
 from predictors.hypotension.labels import SESSION_KEY, label_readings
+from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, is_due
 
 THRESHOLDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The latest held-out sessions are replayed, up to about this many readings.

@@ -12,9 +12,9 @@ from predictors.families.idh_live.models import FEWEST_EVENTS, Inputs, learnable
 from predictors.families.idh_live.training import terms
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.hypotension import scoring
-from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
+from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 from predictors.report import Report, Section, Table
 
 LIMITS = [

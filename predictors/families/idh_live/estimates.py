@@ -13,8 +13,8 @@ from predictors.families.idh_live.models import LatestReading, Networks, Trees
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
 from predictors.family import Model
 from predictors.history import History
-from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.hypotension.definitions import DEFINITIONS, events
+from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.storage import storable
 from predictors.timeline import ADULT_AGE
 from predictors.variables import VARIABLES

@@ -7,8 +7,8 @@ from predictors.families.idh_live.estimates import already_low
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import Networks, Trees
 from predictors.family import Fold
-from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.report import Axis, Chart, Series
 
 SAMPLE = 200

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from predictors.hypotension.live_rules import EARLIER_SESSIONS
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.live_rules import EARLIER_SESSIONS
 from predictors.variables import VARIABLES
 
 WINDOW_MINUTES = 30

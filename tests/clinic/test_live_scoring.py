@@ -1,0 +1,92 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from clinic import records
+from clinic.demo.recordings import latest_sessions
+from clinic.demo.replay import replay
+from clinic.demo.simulation import Size, simulate
+from clinic.modelling import live
+from clinic.models import Patient, Prediction, Reading, Session, Token
+from predictors.families import idh_live
+from predictors.history import History
+from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
+from tests.predictors import live_unit
+
+
+@pytest.mark.parametrize("method", ["cnn", "xgboost"])
+def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit, method):
+    now = minutes_ago(0).astimezone(unit.zone)
+    size = Size(
+        current_patients=6, children=0, past_patients=0, session_days=130, minute_days=1, dense_children=0
+    )
+    tables = simulate(size, seed=8, now=now).tables
+    fed = pl.col("measured_at") > now - timedelta(minutes=45)
+    for kind in ("patients", "sessions", "readings"):
+        records.store(
+            records.check(kind, tables[kind].filter(~fed if kind == "readings" else True), None, unit)
+        )
+    approve_model(method)
+    device(unit)(tables["readings"].filter(fed).sample(fraction=1, shuffle=True, seed=0).to_dicts())
+    score()
+
+    stored = list(Prediction.objects.filter(family="idh-live", is_current=True).exclude(value=None))
+    moments = pl.DataFrame([{"patient_id": row.patient.identifier, "at": row.at} for row in stored])
+    history = History.of(tables)
+    assert history.sessions.group_by("patient_id").len()["len"].min() > 45
+    batch = live_unit.trained(method).model.predict(idh_live.features(history, moments))
+    assert len(stored) >= 2
+    for row, risks in zip(stored, batch, strict=True):
+        assert [quantity["value"] for quantity in row.quantities] == pytest.approx(risks, abs=1e-6)
+
+
+def test_a_late_reading_rescores_the_latest_moment_and_a_repeat_changes_nothing(unit, patient):
+    approve_model()
+    open_session(patient)
+    post, latest = device(unit), reading(1, uf_rate=700)
+    for row in ([reading(50, sbp=150), latest], latest, reading(8, sbp=122)):
+        post(row)
+        score()
+    first, second = Prediction.objects.filter(family="idh-live").order_by("pk")
+    assert first.at == second.at
+    assert second.value > first.value
+    assert (first.is_current, second.is_current) == (False, True)
+
+
+def test_old_predictions_are_thinned_to_one_in_ten(patient):
+    start = minutes_ago(8 * 24 * 60).replace(minute=0)
+    Session.objects.create(patient=patient, started_at=start)
+    for family, began in [("idh-live", start), ("idh-live", minutes_ago(60)), ("idh-pre", start)]:
+        Prediction.objects.bulk_create(
+            Prediction(patient=patient, family=family, at=began + timedelta(minutes=minute), is_current=False)
+            for minute in range(30)
+        )
+    live.thin_old_predictions()
+    assert Prediction.objects.count() == 3 + 30 + 30
+
+
+def test_a_recorded_session_is_replayed_through_the_feed(live_server, transactional_db, unit, patient):
+    open_session(patient, 3000, ended_at=minutes_ago(2970), post_sbp=130)
+    device(unit)([reading(2990, sbp=140), reading(2980, sbp=131), reading(2900, sbp=99)])
+    sessions, readings = latest_sessions(Patient.objects.all(), unit, chairs=5, minutes_in=45)
+    replay(sessions, readings, unit, live_server.url)
+
+    copy = Session.objects.latest("started_at")
+    assert timedelta(minutes=45) <= timezone.now() - copy.started_at < timedelta(minutes=47)
+    assert (copy.pre_sbp, copy.post_sbp) == (150, 130)
+    fed = Reading.objects.filter(measured_at__gte=copy.started_at).order_by("measured_at")
+    assert [(round((row.measured_at - copy.started_at).seconds / 60), row.sbp) for row in fed] == [
+        (10, 140),
+        (20, 131),
+    ]
+    assert [token.name for token in Token.objects.live()] == ["Gateway"]
+
+
+def test_the_replay_command_will_not_write_into_a_real_record_unasked(unit):
+    with pytest.raises(CommandError, match="trial data folder"):
+        call_command("replay")
+    with pytest.raises(CommandError, match="no finished session"):
+        call_command("replay", "--trial-data")
