@@ -102,6 +102,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='AlertThreshold',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('definition', models.CharField(blank=True, max_length=20)),
+                ('risk', models.FloatField(null=True)),
+                ('chosen_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('chosen_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('version', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.modelversion')),
+                ('unit', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.unit')),
+            ],
+        ),
+        migrations.CreateModel(
             name='AuditEntry',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -231,6 +243,32 @@ class Migration(migrations.Migration):
                 ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='fluid_reviews', to='clinic.patient')),
                 ('dry_weight_prediction', models.ForeignKey(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='clinic.prediction')),
                 ('hydration_prediction', models.ForeignKey(null=True, on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='clinic.prediction')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Alert',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField()),
+                ('risk', models.FloatField()),
+                ('acknowledged_at', models.DateTimeField(null=True)),
+                ('actions', models.JSONField(default=list)),
+                ('note', models.CharField(blank=True, max_length=500)),
+                ('acknowledged_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('threshold', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='clinic.alertthreshold')),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='alerts', to='clinic.patient')),
+                ('prediction', models.OneToOneField(on_delete=django.db.models.deletion.RESTRICT, related_name='alert', to='clinic.prediction')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RiskCurve',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('started_at', models.DateTimeField()),
+                ('fingerprint', models.CharField(max_length=64)),
+                ('points', models.JSONField()),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.patient')),
+                ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.modelversion')),
             ],
         ),
         migrations.CreateModel(
@@ -570,6 +608,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='fluidreview',
             index=models.Index(fields=['patient', 'at'], name='clinic_flui_patient_19130e_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='alert',
+            constraint=models.UniqueConstraint(fields=('patient', 'at'), name='one_alert_a_time'),
+        ),
+        migrations.AddConstraint(
+            model_name='riskcurve',
+            constraint=models.UniqueConstraint(fields=('patient', 'started_at'), name='one_curve_a_session'),
         ),
         migrations.AddConstraint(
             model_name='token',
