@@ -1,7 +1,7 @@
 """From the tables to the frames of a `predictors.history.History`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import polars as pl
@@ -20,8 +20,12 @@ def load(
     time_zone: str,
     *,
     machine_since: datetime | None = None,
+    only: Mapping[str, QuerySet] | None = None,
 ) -> History:
-    """Readings with no cuff pressure are most of a database, so they come only from `machine_since` on."""
+    """Readings with no cuff pressure are most of a database, so they come only from `machine_since` on.
+
+    `only` gives the exact rows to take for a kind.
+    """
     identifiers = frame(patients, {"key": ("pk", pl.Int64()), "patient_id": ("identifier", pl.String())})
     wanted_readings = Q(sbp__isnull=False) | (Q(measured_at__gte=machine_since) if machine_since else Q())
     tables = {}
@@ -44,7 +48,7 @@ def load(
         elif kind == "bcm":
             rows = rows.usable()
             columns["spectrum"] = ("spectrum", pl.String())
-        tables[kind] = frame(rows, columns).join(identifiers, on="key")
+        tables[kind] = frame((only or {}).get(kind, rows), columns).join(identifiers, on="key")
     if "bcm" in tables:
         tables["bcm"] = _with_spectrum(tables["bcm"])
     return History.of(tables, time_zone)

@@ -8,6 +8,7 @@ from typing import Self
 
 import polars as pl
 
+from predictors.failed_bcm import with_failed
 from predictors.kinds import CLOSING_COLUMNS, KINDS, SPECTRUM_COLUMN
 from predictors.variables import Variable
 
@@ -80,7 +81,8 @@ class History:
                 )
         if "labs" in tables:
             tables["labs"] = tables["labs"].drop_nulls("value")
-        return cls.of(tables, time_zone)
+        bcm = with_failed(conform("bcm", tables.get("bcm"), time_zone))
+        return cls.of(tables | {"bcm": bcm.filter(~pl.col("failed"))}, time_zone)
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -113,11 +115,16 @@ class History:
 def _parsed(text: pl.Series, variable: Variable) -> pl.Series:
     match variable.type:
         case "number":
-            return text.str.strip_chars_start("<>").cast(pl.Float64, strict=variable.code != "value")
+            return text.str.strip_chars_start("<>=").cast(pl.Float64, strict=variable.code != "value")
         case "flag":
             return text.replace_strict({"yes": True, "no": False})
         case "date":
-            return text.str.to_date()
+            # A year alone stands for its middle, and so does a month.
+            return (
+                text.str.replace(r"^(\d{4}-\d\d)$", "${1}-15")
+                .str.replace(r"^(\d{4})$", "${1}-07-01")
+                .str.to_date("%F")
+            )
         case "time" if text.null_count() < len(text):
             return text.str.to_datetime()
         case _:

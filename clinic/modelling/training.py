@@ -1,9 +1,9 @@
 """From the records to a candidate version."""
 
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.db.models import Max, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from clinic import histories, jobs
@@ -19,8 +19,8 @@ from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.plain import plain
 
-# Minute-by-minute readings are read this far back from the latest session. Cuff readings have no limit.
-MACHINE_FEED_SPAN = timedelta(days=180)
+# Minute-by-minute readings are read for this many of the latest sessions. Cuff readings have no limit.
+FEED_SESSIONS = 6_000
 
 
 def handle(attempt: jobs.Attempt) -> jobs.Commit:
@@ -94,5 +94,7 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
 
 
 def _feed_start() -> datetime | None:
-    latest = Session.objects.aggregate(latest=Max("started_at"))["latest"]
-    return latest and latest - MACHINE_FEED_SPAN
+    starts = list(
+        Session.objects.order_by("-started_at").values_list("started_at", flat=True)[:FEED_SESSIONS]
+    )
+    return starts[-1] if starts else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from clinic import jobs, staleness
+from clinic import jobs, staleness, summaries
 from clinic.modelling import predicting
 from clinic.modelling.requests import queue_personal_models
 from clinic.models import Patient, Stale
@@ -40,7 +40,7 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
 
 def _compute(topic: str, patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
     if topic == staleness.SUMMARIES:
-        return lambda: None
+        return summaries.refresh(patients, time_zone)
     if topic == staleness.PERSONAL_MODELS:
         return partial(queue_personal_models, patients)
     return predicting.refresh(topic, patients, time_zone)
