@@ -1,6 +1,5 @@
 """The CNN at 100,000 simulated windows, against the same network trained as the paper describes."""
 
-import resource
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.measure import Result, timed
+from benchmarks.measure import Result, peak_memory_mb, timed
 from clinic.demo.simulation import Size, simulate
 from predictors.estimators.cnn import WindowCNN
 from predictors.estimators.cnn_network import FILTERS, KERNEL, dense_layers
@@ -97,7 +96,7 @@ def run() -> list[Result]:
     Networks.fit(training.head(1000), TERMS, seed=0)
 
     ours, our_seconds = timed(lambda: Networks.fit(training, TERMS, seed=0).predict(test))
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak_gb = peak_memory_mb() / 1024
     theirs, their_seconds = timed(lambda: papers_recipe(training, test))
 
     our_auroc, their_auroc = (

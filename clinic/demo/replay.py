@@ -46,7 +46,7 @@ def replay(
             closing, to_close = _due(to_close, "ended_at", now)
             _store(closing, unit)
             for batch in _due(unsent, "measured_at", now)[0].iter_slices(MOST_READINGS):
-                if not _post(batch, address, secret):
+                if not post(batch, address, secret):
                     break
                 unsent = unsent.slice(len(batch))
             if stop.wait(TICK_SECONDS):
@@ -67,7 +67,7 @@ def _store(sessions: pl.DataFrame, unit: Unit) -> None:
             logger.warning("The replay could not store %s sessions.", counts.rejected)
 
 
-def _post(readings: pl.DataFrame, address: str, secret: str) -> bool:
+def post(readings: pl.DataFrame, address: str, secret: str) -> bool:
     """Whether the site has taken the batch. If not, it is sent again, as a machine's gateway would."""
     rows = [{name: value for name, value in row.items() if value is not None} for row in readings.to_dicts()]
     request = urllib.request.Request(
