@@ -70,6 +70,12 @@ class Reading(Record):
 
     class Meta:
         default_related_name = "readings"
+        # With a machine feed only one row in thirty has a cuff pressure, and most queries want only those.
+        indexes = [
+            models.Index(
+                fields=["patient", "measured_at"], condition=models.Q(sbp__isnull=False), name="cuff_readings"
+            )
+        ]
         constraints = [models.UniqueConstraint(fields=["patient", "measured_at"], name="one_reading_a_time")]
 
 

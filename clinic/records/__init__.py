@@ -4,7 +4,7 @@ A batch is `check`ed whole and then `store`d in chunks. One record is `add`ed, `
 """
 
 from clinic.records.batches import Checked, Counts, check
-from clinic.records.charting import note_event, note_missed_session
+from clinic.records.charting import note_event, note_missed_session, open_session
 from clinic.records.corrections import fingerprint, values_of
 from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove, review_bcm
 from clinic.records.storing import feed, store
@@ -25,6 +25,7 @@ __all__ = [
     "fingerprint",
     "note_event",
     "note_missed_session",
+    "open_session",
     "remove",
     "review_bcm",
     "store",

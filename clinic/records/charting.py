@@ -1,6 +1,8 @@
-"""Symptoms, actions and missed sessions: what staff chart but no file holds."""
+"""What staff chart at the chair: the opening of a session, symptoms, actions and missed sessions."""
 
+from collections.abc import Mapping
 from datetime import date, datetime
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -8,7 +10,24 @@ from django.utils import timezone
 from clinic import access
 from clinic.models import MissedSession, Patient, Session, SessionEvent
 from clinic.records.rules import CLOCK_ERROR, LONGEST_SESSION
-from clinic.records.single import Conflict, Invalid, changed, locked
+from clinic.records.single import Conflict, Invalid, Saved, add, changed, locked
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+
+
+@transaction.atomic
+def open_session(patient: Patient, values: Mapping[str, Any], actor: access.Actor) -> Saved:
+    """A file may hold sessions with no end, but two people at one chair must not each open their own."""
+    _, patient = locked(patient, actor)
+    start = values["started_at"]
+    nearby = (start - LONGEST_OPEN_SESSION, start + LONGEST_OPEN_SESSION)
+    if (
+        other := patient.sessions.filter(ended_at=None, started_at__range=nearby)
+        .exclude(started_at=start)
+        .first()
+    ):
+        since = other.started_at.astimezone(patient.unit.zone)
+        raise Conflict(other, ("started_at", f"The session of {since:%H:%M} is still open. Close it first."))
+    return add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
 
 
 @transaction.atomic

@@ -41,7 +41,7 @@ def store(
     for chunk in _chunks(pending):
         with one_of_many_transactions():
             patients, conflicts = write(checked, chunk, upload, replace=replace, reason=reason)
-            subject = f"{KINDS[checked.kind].label}: {f'upload {upload.pk}' if upload else 'batch'}"
+            subject = f"{KINDS[checked.kind].label}: {f'upload {upload.pk}' if upload else 'entered'}"
             if patients:
                 follow(checked.kind, patients)
                 audit.record(checked.actor, audit.Action.CHANGE, subject, patients)

@@ -17,6 +17,11 @@ from clinic.refusal import Refusal
 from predictors.kinds import KINDS
 from predictors.variables import VARIABLES, Variable
 
+# The parts of a session, beside its closing columns.
+BEFORE = ("started_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "pre_pulse", "body_temp_c")
+PLAN = ("uf_goal_ml", "planned_minutes")
+PRESCRIPTION = ("modality", "dialyser", "blood_flow", "dialysate_flow", "dialysate_temp", "dialysate_sodium")
+
 # Nobody sets a machine to remove less, so a smaller volume was meant as litres.
 FEWEST_MILLILITRES = 10
 
@@ -140,6 +145,9 @@ class RecordForm(forms.Form):
     needed: tuple[str, ...] = ()
     # Set where the form is a step of the work, and so asks for no reason.
     routine_reason = ""
+    # Headings, each with the fields under it. The rest follow them.
+    groups: Mapping[str, tuple[str, ...]] = {}
+    is_stale = False
 
     def __init__(
         self,
@@ -169,6 +177,14 @@ class RecordForm(forms.Form):
                 widget=forms.HiddenInput, initial=records.fingerprint(record)
             )
 
+    def grouped(self) -> list[tuple[str, list[forms.BoundField]]]:
+        placed = {code for codes in self.groups.values() for code in codes}
+        rest = [field for field in self.visible_fields() if field.name not in placed]
+        return [
+            *((title, [self[code] for code in codes]) for title, codes in self.groups.items()),
+            ("", rest),
+        ]
+
     def values(self) -> dict[str, Any]:
         """What to store. A correction leaves out what was not touched, so that rounding changes nothing."""
         return {code: self.cleaned_data[code] for code in self.codes if not self.record or self.touched(code)}
@@ -183,6 +199,7 @@ class RecordForm(forms.Form):
         try:
             saved = self.write(self.values(), **extra)
         except Refusal as refusal:
+            self.is_stale = isinstance(refusal, records.StaleEdit)
             show_refusal(self, refusal)
             return None
         for warning in saved.warnings:

@@ -1,0 +1,171 @@
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Page
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+
+from clinic import access
+from clinic.models import Patient, Session
+from clinic.web.charting import course
+from clinic.web.charting.forms import (
+    CloseForm,
+    EventForm,
+    MissedForm,
+    OpenForm,
+    PlanForm,
+    PressureForm,
+)
+from clinic.web.charting.outlook import outlook_of, slider_ranges
+from clinic.web.charting.treatments import Treatment, treatments
+from clinic.web.entry.changes import changes_to
+from clinic.web.guard import allow, patient_view
+from clinic.web.paging import page_of
+from clinic.web.record_forms import PLAN, PRESCRIPTION, field_for, this_minute
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.variables import VARIABLES
+
+SESSIONS_A_PAGE = 26
+
+
+@patient_view(access.CLINICIANS, "Sessions")
+def sessions(request: HttpRequest, patient: Patient) -> HttpResponse:
+    page = page_of(request, patient.sessions.order_by("-started_at"), SESSIONS_A_PAGE)
+    rows: list[dict[str, Any]] = [
+        {"day": timezone.localdate(treatment.session.started_at), "treatment": treatment}
+        for treatment in treatments(patient, list(page))
+    ]
+    missed = patient.missed_sessions.filter(date__range=_days_of(page)).order_by("-date")
+    rows += [{"day": entry.date, "missed": entry} for entry in missed[: 4 * SESSIONS_A_PAGE]]
+    rows.sort(key=lambda row: row["day"], reverse=True)
+    context = {"patient": patient, "page": page, "rows": rows, "running": _running(patient)}
+    return render(request, "charting/sessions.html", context)
+
+
+def _days_of(page: Page) -> tuple[date, date]:
+    """From the page's oldest session up to the next page's, so that each missed day is listed."""
+    sessions = page.paginator.object_list
+    first = timezone.localdate(page[-1].started_at) if page.has_next() else date.min
+    last = (
+        timezone.localdate(sessions[page.start_index() - 2].started_at) if page.has_previous() else date.max
+    )
+    return first, last
+
+
+def _running(patient: Patient) -> Session | None:
+    recent = patient.sessions.filter(started_at__gte=timezone.now() - LONGEST_OPEN_SESSION)
+    latest = recent.order_by("-started_at").first()
+    return latest if latest and latest.ended_at is None else None
+
+
+@patient_view(access.CLINICIANS, "Opening a session")
+def open_session(request: HttpRequest, patient: Patient) -> HttpResponse:
+    is_earlier = "earlier" in request.GET
+    if request.method == "GET" and not is_earlier and (running := _running(patient)):
+        return redirect("session", patient.pk, running.pk)
+    last = patient.sessions.order_by("-started_at").first()
+    initial = {code: getattr(last, code) for code in ("planned_minutes", *PRESCRIPTION)} if last else {}
+    form = OpenForm(request, patient, initial=initial | {"started_at": None if is_earlier else this_minute()})
+    form.fields["started_at" if is_earlier else "pre_weight_kg"].widget.attrs["autofocus"] = True
+    if saved := form.save():
+        return redirect("session", patient.pk, saved.record.pk)
+    dry_weight = patient.dry_weights.order_by("-set_on").first()
+    context = {
+        "patient": patient,
+        "form": form,
+        "last": last,
+        "dry_weight": dry_weight,
+        "title": "Open a session",
+    }
+    return render(request, "charting/open.html", context)
+
+
+@patient_view(access.CLINICIANS, "Session")
+def session(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
+    treatment, sent = _treatment(patient, session), request.POST.get("form")
+    plan = PlanForm(request, patient, treatment.session, bound=sent == "plan")
+    pressure = PressureForm(request, treatment, bound=sent == "pressure")
+    event = EventForm(request, treatment, bound=sent == "event")
+    if plan.save() or pressure.save() or event.save():
+        messages.success(request, "The plan is saved." if sent == "plan" else "Charted.")
+        return redirect(request.path)
+    ranges = slider_ranges(treatment)
+    shown = request.POST if sent == "plan" else None
+    context = {
+        "patient": patient,
+        "treatment": treatment,
+        "session": treatment.session,
+        "plan": plan,
+        "sliders": [(plan[code], ranges[code]) for code in PLAN],
+        "pressure": pressure,
+        "event": event,
+        "chart": course.pressure_chart(treatment),
+        "entries": course.entries(treatment),
+        "changes": changes_to(patient, treatment.session),
+    }
+    return render(request, "charting/session.html", context | _outlook(treatment, shown))
+
+
+@allow(access.CLINICIANS)
+def outlook(request: HttpRequest, patient: int, session: int) -> HttpResponse:
+    """Asked for at each move of a slider. The session's page has already audited the look."""
+    found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
+    timezone.activate(found.unit.zone)
+    treatment = _treatment(found, session)
+    context = {"patient": found, "treatment": treatment, "session": treatment.session}
+    return render(request, "charting/outlook.html", context | _outlook(treatment, request.GET))
+
+
+def _outlook(treatment: Treatment, typed: Any) -> dict[str, Any]:
+    """The outlook under the plan in the form's boxes, or else under the saved one."""
+    saved = [getattr(treatment.session, code) for code in PLAN]
+    plan = [_possible_value(code, typed.get(code)) for code in PLAN] if typed else saved
+    return {"outlook": outlook_of(treatment, *plan), "is_unsaved": plan != saved}
+
+
+def _possible_value(code: str, text: str | None) -> float | None:
+    try:
+        value = field_for(VARIABLES[code]).clean(text)
+    except forms.ValidationError:
+        return None
+    low, high = VARIABLES[code].possible or (value, value)
+    return value if value is not None and low <= value <= high else None
+
+
+@patient_view(access.CLINICIANS, "Closing a session")
+def close_session(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
+    treatment, back = _treatment(patient, session), reverse("session", args=[patient.pk, session])
+    if treatment.session.ended_at and request.method == "GET":
+        return redirect(back)
+    form = CloseForm(request, treatment)
+    form.fields["post_weight_kg"].widget.attrs["autofocus"] = True
+    if form.save():
+        messages.success(request, "The session is closed.")
+        return redirect(back)
+    context = {
+        "patient": patient,
+        "form": form,
+        "back": back,
+        "treatment": treatment,
+        "session": treatment.session,
+        "title": "Close the session",
+    }
+    return render(request, "charting/close.html", context)
+
+
+@patient_view(access.CLINICIANS, "Missed session")
+def missed_session(request: HttpRequest, patient: Patient) -> HttpResponse:
+    form, back = MissedForm(request, patient), reverse("patient-sessions", args=[patient.pk])
+    if form.save():
+        messages.success(request, "The missed session is recorded.")
+        return redirect(back)
+    context = {"patient": patient, "form": form, "back": back, "title": "Record a missed session"}
+    return render(request, "entry/form.html", context)
+
+
+def _treatment(patient: Patient, session: int) -> Treatment:
+    return treatments(patient, [get_object_or_404(patient.sessions, pk=session)])[0]

@@ -1,0 +1,60 @@
+"""BCM measurements that look as if they failed, and the decision on each."""
+
+from django.contrib import messages
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from clinic import access, audit, records
+from clinic.models import BcmMeasurement, Patient
+from clinic.web.guard import allow, patient_view
+from clinic.web.paging import page_of
+
+FLAGGED = BcmMeasurement.Review.FLAGGED
+
+
+@patient_view(access.CLINICIANS, "BCM measurements")
+def measurements(request: HttpRequest, patient: Patient) -> HttpResponse:
+    rows = patient.bcm.defer("spectrum").order_by("-measured_at")
+    context = {
+        "patient": patient,
+        "page": page_of(request, rows),
+        "flagged": _beside_neighbours(rows.filter(review=FLAGGED))[:20],
+    }
+    return render(request, "entry/bcm.html", context)
+
+
+@allow(access.CLINICIANS)
+def flagged(request: HttpRequest) -> HttpResponse:
+    patients = access.patients(request.user).filter(unit=request.unit)
+    rows = BcmMeasurement.objects.filter(patient__in=patients, review=FLAGGED).select_related("patient")
+    page = page_of(request, _beside_neighbours(rows.defer("spectrum").order_by("-measured_at", "pk")))
+    audit.record(request.user, audit.Action.VIEW, "BCM review", [row.patient_id for row in page])
+    return render(request, "entry/bcm_review.html", {"page": page})
+
+
+@patient_view(access.CLINICIANS, "BCM review")
+@require_POST
+def decide(request: HttpRequest, patient: Patient, measurement: int) -> HttpResponse:
+    accept = request.POST.get("decision") == "accept"
+    records.review_bcm(get_object_or_404(patient.bcm, pk=measurement), accept, request.user)
+    outcome = "accepted, and models and trends will use it" if accept else "rejected, and is left out"
+    messages.success(request, f"The measurement is {outcome}.")
+    return redirect("bcm-review") if "unit" in request.POST else redirect("patient-bcm", patient.pk)
+
+
+def _beside_neighbours(rows: QuerySet) -> QuerySet:
+    """Add the usable measurements before and after each, which a reviewer judges it by."""
+    usable, at = BcmMeasurement.objects.usable().filter(patient=OuterRef("patient")), OuterRef("measured_at")
+    sides = {
+        "before": usable.filter(measured_at__lt=at).order_by("-measured_at"),
+        "after": usable.filter(measured_at__gt=at).order_by("measured_at"),
+    }
+    return rows.annotate(
+        **{
+            f"{side}_{name}": Subquery(neighbours.values(name)[:1])
+            for side, neighbours in sides.items()
+            for name in ("measured_at", "oh_l", "icw_l")
+        }
+    )

@@ -1,0 +1,36 @@
+"""The patient's History tab: their details, outcomes, dry weights and every change to their records."""
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from clinic import access
+from clinic.models import Correction, Patient
+from clinic.web.entry.changes import described
+from clinic.web.guard import patient_view
+from clinic.web.paging import page_of
+from predictors.kinds import KINDS
+
+DRY_WEIGHTS_A_PAGE = 8
+MOST_OUTCOMES = 20
+
+
+@patient_view(access.CLINICIANS, "History")
+def history(request: HttpRequest, patient: Patient) -> HttpResponse:
+    corrections = patient.corrections.select_related("author").order_by("-at", "-pk")
+    # Every closed session fills some empty values, which would bury the real corrections.
+    shows_all = "all" in request.GET
+    page = page_of(
+        request, corrections if shows_all else corrections.exclude(action=Correction.Action.COMPLETED)
+    )
+    dry_weights = patient.dry_weights.select_related("author").order_by("-set_on")
+    context = {
+        "patient": patient,
+        "outcomes": patient.outcomes.order_by("-date")[:MOST_OUTCOMES],
+        "dry_weights": Paginator(dry_weights, DRY_WEIGHTS_A_PAGE).get_page(request.GET.get("weights")),
+        "page": page,
+        "changes": described(page, patient.unit),
+        "shows_all": shows_all,
+        "kinds": KINDS.values(),
+    }
+    return render(request, "entry/history.html", context)

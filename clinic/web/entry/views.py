@@ -1,0 +1,141 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+
+from clinic import access, records
+from clinic.models import Patient
+from clinic.refusal import Refusal
+from clinic.web.entry.changes import NAMES, changes_to
+from clinic.web.entry.forms import BcmForm, DryWeightForm, OutcomeForm, PatientForm, ReadingForm, SessionForm
+from clinic.web.entry.lab_forms import PanelForm, ResultForm
+from clinic.web.guard import allow, patient_view
+from clinic.web.record_forms import RecordForm, reason_field, show_refusal, this_minute
+
+# For each kind: the form that corrects it, if it can be more than removed, and the page that lists it.
+EDITING: dict[str, tuple[type[RecordForm] | None, str]] = {
+    "sessions": (SessionForm, "patient-sessions"),
+    "readings": (ReadingForm, "patient-sessions"),
+    "events": (None, "patient-sessions"),
+    "missed_sessions": (None, "patient-sessions"),
+    "labs": (ResultForm, "patient-labs"),
+    "bcm": (BcmForm, "patient-bcm"),
+    "dry_weights": (DryWeightForm, "patient-history"),
+    "outcomes": (OutcomeForm, "patient-history"),
+}
+
+
+class RemovalForm(forms.Form):
+    why = reason_field()
+    why.label = "Reason for removing it"
+    seen = forms.CharField(widget=forms.HiddenInput)
+
+
+@allow(access.CLINICIANS)
+def new_patient(request: HttpRequest) -> HttpResponse:
+    form = PatientForm(request)
+    if saved := form.save():
+        messages.success(request, "The patient is added.")
+        return redirect(saved.record)
+    return render(
+        request, "entry/form.html", {"form": form, "title": "Add a patient", "back": reverse("patients")}
+    )
+
+
+@patient_view(access.CLINICIANS, "Patient details")
+def edit_patient(request: HttpRequest, patient: Patient) -> HttpResponse:
+    return _form_page(
+        request, patient, PatientForm(request, patient), "Correct the details", "patient-history"
+    )
+
+
+@patient_view(access.CLINICIANS, "Adding lab results")
+def new_labs(request: HttpRequest, patient: Patient) -> HttpResponse:
+    form = PanelForm(request, patient, initial={"sampled_at": this_minute(), "timing": "pre"})
+    hint = "Leave empty what was not tested. A limit such as <5 is kept, and so are words such as haemolysed."
+    return _form_page(request, patient, form, "Add lab results", "patient-labs", hint)
+
+
+@patient_view(access.CLINICIANS, "Adding a BCM measurement")
+def new_bcm(request: HttpRequest, patient: Patient) -> HttpResponse:
+    form = BcmForm(request, patient, initial={"measured_at": this_minute(), "height_cm": patient.height_cm})
+    hint = (
+        "Only the time and overhydration are needed. Weight and the two water volumes make estimates better."
+    )
+    return _form_page(request, patient, form, "Add a BCM measurement", "patient-bcm", hint)
+
+
+@patient_view(access.CLINICIANS, "Adding an outcome")
+def new_outcome(request: HttpRequest, patient: Patient) -> HttpResponse:
+    hint = "Any outcome but a last contact ends the patient’s care in this unit, and stops their predictions."
+    return _form_page(
+        request, patient, OutcomeForm(request, patient), "Record an outcome", "patient-history", hint
+    )
+
+
+def _form_page(
+    request: HttpRequest, patient: Patient, form: RecordForm, title: str, back: str, hint: str = ""
+) -> HttpResponse:
+    if saved := form.save():
+        return _done(request, saved, _page(back, patient))
+    context = {"patient": patient, "form": form, "title": title, "hint": hint, "back": _page(back, patient)}
+    return render(request, "entry/form.html", context)
+
+
+@patient_view(access.CLINICIANS, "Correcting a record")
+def edit_record(request: HttpRequest, patient: Patient, kind: str, record: int) -> HttpResponse:
+    if kind not in EDITING:
+        raise Http404
+    if kind == "dry_weights" and not request.user.is_nephrologist:
+        raise PermissionDenied
+    found = get_object_or_404(getattr(patient, kind), pk=record)
+    form_class, listing = EDITING[kind]
+    back = _session_page(patient, kind, found) or _page(listing, patient)
+    removing = "remove" in request.POST
+    form = form_class(request, patient, found, bound=not removing) if form_class else None
+    if form and (saved := form.save()):
+        return _done(request, saved, back)
+
+    initial = {"seen": records.fingerprint(found)}
+    removal = RemovalForm(request.POST if removing else None, initial=initial, auto_id="removal_%s")
+    if removal.is_valid():
+        try:
+            records.remove(found, request.user, removal.cleaned_data["why"], removal.cleaned_data["seen"])
+        except Refusal as refusal:
+            show_refusal(removal, refusal)
+        else:
+            messages.success(request, "The record is removed. Its values stay in the patient’s history.")
+            return redirect(_page(listing, patient) if kind == "sessions" else back)
+    context = {
+        "patient": patient,
+        "record": found,
+        "name": NAMES[kind],
+        "form": form,
+        "removal": removal,
+        "back": back,
+        "changes": changes_to(patient, found),
+    }
+    return render(request, "entry/edit.html", context)
+
+
+def _done(request: HttpRequest, saved: records.Saved, back: str) -> HttpResponse:
+    messages.success(request, "That was already on record." if saved.status == "unchanged" else "Saved.")
+    return redirect(back)
+
+
+def _page(name: str, patient: Patient) -> str:
+    return reverse(name, args=[patient.pk])
+
+
+def _session_page(patient: Patient, kind: str, record: Any) -> str | None:
+    if kind == "readings":
+        record = patient.sessions.filter(started_at__lte=record.measured_at).order_by("-started_at").first()
+    elif kind == "events":
+        record = record.session
+    elif kind != "sessions":
+        return None
+    return record and reverse("session", args=[patient.pk, record.pk])

@@ -1,0 +1,50 @@
+"""Downloads of the unit's records, or of one patient's."""
+
+from itertools import chain
+
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+
+from clinic import access, exporting
+from clinic.models import Patient
+from clinic.web.guard import allow
+from predictors.kinds import KINDS
+
+# Without it, Excel reads the file in the computer's own code page and spoils accented names.
+BYTE_ORDER_MARK = "\ufeff"
+
+
+@allow(access.CLINICIANS)
+def exports(request: HttpRequest) -> HttpResponse:
+    return render(request, "entry/exports.html", {"kinds": KINDS.values()})
+
+
+@allow(access.CLINICIANS)
+def export(request: HttpRequest, kind: str) -> HttpResponse:
+    return _download(request, kind, access.patients(request.user).filter(unit=request.unit))
+
+
+@allow(access.CLINICIANS)
+def export_patient(request: HttpRequest, patient: int, kind: str) -> HttpResponse:
+    patients = access.patients(request.user).filter(pk=patient)
+    get_object_or_404(patients)
+    return _download(request, kind, patients)
+
+
+def _download(request: HttpRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponse:
+    if kind not in KINDS:
+        raise Http404
+    return StreamingHttpResponse(
+        chain([BYTE_ORDER_MARK], exporting.csv_chunks(kind, patients, request.user)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{kind}.csv"'},
+    )
+
+
+urlpatterns = [
+    path("exports/", exports, name="exports"),
+    path("exports/<slug:kind>.csv", export, name="export"),
+    path("patients/<int:patient>/exports/<slug:kind>.csv", export_patient, name="patient-export"),
+]
