@@ -641,6 +641,10 @@ class Migration(migrations.Migration):
             model_name='session',
             constraint=models.UniqueConstraint(fields=('patient', 'started_at'), name='one_session_a_time'),
         ),
+        migrations.AddIndex(
+            model_name='reading',
+            index=models.Index(condition=models.Q(('sbp__isnull', False)), fields=['patient', 'measured_at'], name='cuff_readings'),
+        ),
         migrations.AddConstraint(
             model_name='reading',
             constraint=models.UniqueConstraint(fields=('patient', 'measured_at'), name='one_reading_a_time'),
