@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 import polars as pl
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -60,10 +61,15 @@ def predict(
                 yield _as_row(estimate, entry.name, keys[estimate.patient_id], version)
 
 
+@transaction.atomic
 def store(family: str, patients: QuerySet[Patient], made: list[Prediction]) -> None:
     """Make these the patients' current predictions. One that says nothing new leaves the old in place."""
     approved = ModelVersion.objects.filter(family=family, status=ModelVersion.Status.APPROVED)
-    still_serving = {None, *approved.values_list("pk", flat=True)}
+    # Versions are locked before predictions, in the order that `approval` takes them.
+    still_serving = {
+        None,
+        *approved.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True),
+    }
     fresh = {row.patient_id: row for row in made if row.version_id in still_serving}
     outdated = []
     for old in Prediction.objects.filter(family=family, patient__in=patients, is_current=True):

@@ -25,7 +25,7 @@ class Job(models.Model):
     # Admins read titles, steps and errors, so none of them names a patient.
     title = models.CharField(max_length=200)
     arguments = models.JSONField(default=dict)
-    # Equal requests share a key: one may run and one may wait.
+    # Equal requests share a key, and only one of them runs at a time.
     key = models.CharField(max_length=200)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     patient = models.ForeignKey("Patient", models.CASCADE, null=True, related_name="+")
@@ -45,9 +45,6 @@ class Job(models.Model):
     class Meta:
         indexes = [models.Index(fields=["state", "lane"]), models.Index(fields=["kind", "state"])]
         constraints = [
-            models.UniqueConstraint(
-                fields=["key"], condition=Q(state="queued"), name="one_waiting_job_a_key"
-            ),
             models.UniqueConstraint(
                 fields=["key"], condition=Q(state="running"), name="one_running_job_a_key"
             ),

@@ -142,7 +142,7 @@ def _axis(axis: Json) -> Json:
     if axis["percent"]:
         drawn |= {"tickformat": ".0%", "hoverformat": ".1%"}
     if axis["log"]:
-        drawn |= {"type": "log", "minorloglabels": "complete"}
+        drawn |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
     elif axis["range"]:
         drawn["range"] = axis["range"]
     return drawn
@@ -151,7 +151,10 @@ def _axis(axis: Json) -> Json:
 def _rule(rule: Json) -> Json:
     x, y = rule["x"], rule["y"]
     span = _span(None if x is None else (x, x), None if y is None else (y, y), rule["panel"])
-    label = _label(rule["label"], "end") | {"textangle": 0, "yanchor": "bottom" if x is None else "top"}
+    anchors = (
+        {"xanchor": "right", "yanchor": "bottom"} if x is None else {"xanchor": "left", "yanchor": "top"}
+    )
+    label = _label(rule["label"], "end") | {"textangle": 0} | anchors
     return span | {"type": "line", "line": {"color": MUTED, "width": 1, "dash": "dash"}, "label": label}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from clinic import jobs, staleness, summaries
-from clinic.modelling import predicting
+from clinic.modelling import live, predicting
 from clinic.modelling.requests import queue_personal_models
 from clinic.models import Patient, Stale
 
@@ -43,4 +43,6 @@ def _compute(topic: str, patients: QuerySet[Patient], time_zone: str) -> Callabl
         return summaries.refresh(patients, time_zone)
     if topic == staleness.PERSONAL_MODELS:
         return partial(queue_personal_models, patients)
+    if topic == live.FAMILY:
+        return live.refresh(patients, time_zone)
     return predicting.refresh(topic, patients, time_zone)

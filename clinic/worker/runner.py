@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import DatabaseError, connection
+from django.db.models import Case, When
 from django.utils.module_loading import import_string
 
 from clinic import jobs
@@ -18,6 +19,7 @@ from clinic.refusal import Refusal
 HANDLERS = {
     "refresh": "clinic.worker.refresh.handle",
     "daily": "clinic.worker.schedule.handle_daily",
+    "risk-curve": "clinic.modelling.risk_curves.handle",
     "train": "clinic.modelling.training.handle",
     "monitor": "clinic.modelling.monitoring.handle",
 }
@@ -44,7 +46,9 @@ def run(job_id: int) -> None:
 
 
 def next_due(**conditions: Any) -> int | None:
-    return jobs.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
+    """The oldest, except that a running session's risk comes before everything else."""
+    urgency = Case(When(arguments__topic="idh-live", then=0), default=1)
+    return jobs.due().filter(**conditions).order_by(urgency, "pk").values_list("pk", flat=True).first()
 
 
 def drain(**conditions: Any) -> None:
