@@ -587,10 +587,6 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name='job',
-            constraint=models.UniqueConstraint(condition=models.Q(('state', 'queued')), fields=('key',), name='one_waiting_job_a_key'),
-        ),
-        migrations.AddConstraint(
-            model_name='job',
             constraint=models.UniqueConstraint(condition=models.Q(('state', 'running')), fields=('key',), name='one_running_job_a_key'),
         ),
         migrations.AddIndex(
