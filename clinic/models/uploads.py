@@ -1,10 +1,81 @@
+"""Files that were uploaded, and what was answered about their sources."""
+
+from pathlib import PurePath
+from uuid import uuid4
+
 from django.conf import settings
 from django.db import models
+from django.urls import reverse
 
 from clinic.models.units import Unit
+from predictors.kinds import KINDS
+
+
+def storage_name(upload: "Upload", name: str) -> str:
+    """A file's own name may be a patient's, so it stays in the database."""
+    return f"uploads/{uuid4().hex}"
 
 
 class Upload(models.Model):
+    class State(models.TextChoices):
+        CHECKING = "checking", "Being checked"
+        REFUSED = "refused", "Not readable"
+        ASKING = "asking", "Needs an answer"
+        READY = "ready", "Not imported yet"
+        STORING = "storing", "Being imported"
+        STORED = "stored", "Imported"
+        UNDOING = "undoing", "Being undone"
+        UNDONE = "undone", "Undone"
+
+    # Nothing from these has reached the records.
+    DRAFTS = (State.CHECKING, State.REFUSED, State.ASKING, State.READY)
+
     unit = models.ForeignKey(Unit, models.PROTECT, related_name="uploads")
+    # The units of the patients in the file. Only someone in all of them may open it.
+    units = models.ManyToManyField(Unit, related_name="+")
+    # Empty for the command line.
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(auto_now_add=True)
+
+    name = models.CharField(max_length=200, blank=True)
+    source = models.FileField(upload_to=storage_name, blank=True)
+    rejected_rows = models.FileField(upload_to=storage_name, blank=True)
+    kind = models.CharField(max_length=20, blank=True)
+
+    state = models.CharField(max_length=8, choices=State, default=State.CHECKING)
+    # The latest job. One that it has replaced changes nothing.
+    job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="+")
+    # `Answers`, `Decision` and `Report` of `clinic.importing`, as plain values.
+    answers = models.JSONField(default=dict)
+    decision = models.JSONField(default=dict)
+    report = models.JSONField(default=dict)
+    # Set before the first row is written, so that a later attempt goes on and does not judge the file afresh.
+    began_at = models.DateTimeField(null=True)
+
+    def get_absolute_url(self) -> str:
+        return reverse("upload", args=[self.pk])
+
+    @property
+    def is_draft(self) -> bool:
+        return self.state in self.DRAFTS
+
+    @property
+    def kind_label(self) -> str:
+        return KINDS[self.kind].label if self.kind else ""
+
+    @property
+    def stem(self) -> str:
+        return PurePath(self.name).stem
+
+
+class SavedMapping(models.Model):
+    """What was answered for one source. Files are of one source when their headings and separator agree."""
+
+    unit = models.ForeignKey(Unit, models.CASCADE, related_name="+")
+    signature = models.CharField(max_length=64)
+    answers = models.JSONField(default=dict)
+    # For the date order and decimal mark: every one that this source's files have used.
+    conventions = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["unit", "signature"], name="one_mapping_a_source")]

@@ -20,6 +20,8 @@ HANDLERS = {
     "refresh": "clinic.worker.refresh.handle",
     "daily": "clinic.worker.schedule.handle_daily",
     "risk-curve": "clinic.modelling.risk_curves.handle",
+    "check": "clinic.importing.handlers.handle",
+    jobs.STORE: "clinic.importing.handlers.handle",
     "train": "clinic.modelling.training.handle",
     "monitor": "clinic.modelling.monitoring.handle",
 }

@@ -1,0 +1,154 @@
+"""A file's cells as text, exactly where they stood. Nothing here knows what they mean."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+import charset_normalizer
+import fastexcel
+import polars as pl
+
+from clinic.importing import limits
+from clinic.refusal import Refusal
+
+SEPARATORS = "\t;,|"
+# What is tried unasked. The other Latin code pages differ from Western European in too few letters to tell.
+DETECTED_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_32 cp1252 cp1251 gb18030 cp950 cp932 cp949".split()  # noqa: SIM905
+ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
+
+
+@dataclass(frozen=True)
+class Grid:
+    # `row` as a spreadsheet numbers it, `width` (the row's count of fields), then columns "0", "1", …
+    cells: pl.DataFrame
+    # A workbook's sheet has a name, and a text file a separator and an encoding.
+    name: str = ""
+    separator: str = ""
+    encoding: str = ""
+
+
+def grids(data: bytes, encoding: str = "") -> list[Grid]:
+    """The content decides, since many a “.xls” is really text."""
+    limits.check_size(len(data))
+    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, encoding)]
+
+
+def _text(data: bytes, encoding: str) -> Grid:
+    lines = max(data.count(b"\n"), data.count(b"\r"))
+    limits.check_shape(lines, 1, limits.CELLS)
+    tried = [encoding] if encoding else DETECTED_ENCODINGS
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1).best()
+    if decoded is None or data.startswith(b"%PDF"):
+        raise Refusal(f"The file is not text in {encoding}." if encoding else UNREADABLE)
+    text = str(decoded).replace("\0", "")
+    separator, width = _layout(text)
+    limits.check_shape(lines, width, limits.CELLS)
+    # One spare column keeps whatever runs past the table.
+    names = [str(index) for index in range(width + 1)]
+    cells = (_quoted if '"' in text else _unquoted)(text, separator, names)
+    return Grid(cells.with_row_index("row", 1), separator=separator, encoding=decoded.encoding)
+
+
+def _layout(text: str) -> tuple[str, int]:
+    """The separator that cuts most opening lines alike, and the widest of those lines."""
+    lines = text[:500_000].splitlines()[:200] or [""]
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+
+    def regularity(separator: str) -> int:
+        # Decimal commas can be as regular as the separator, but the headings have none.
+        counts = Counter(line.count(separator) for line in unquoted if separator in line)
+        return max(
+            (times * (2 if count > 1 or separator != "," else 1) for count, times in counts.items()),
+            default=0,
+        )
+
+    separator = max(SEPARATORS, key=regularity)
+    return separator, max(line.count(separator) for line in unquoted) + 1
+
+
+def _unquoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
+    lines = pl.read_lines(text.replace("\r\n", "\n").replace("\r", "\n").encode(), name="line")
+    fields = pl.col("line").str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()
+    return lines.select(
+        (pl.col("line").str.count_matches(separator, literal=True) + 1).alias("width"), fields
+    )
+
+
+def _quoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
+    """Slower than Polars, but it reads an inch mark or a space before a quote as a spreadsheet does."""
+    lines = (line.group() for line in re.finditer(r"[^\r\n]*(\r\n?|\n)|.+", text))
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    chunks = []
+    try:
+        while chunk := list(islice(rows, 50_000)):
+            fields = pl.col("fields")
+            chunks.append(
+                pl.DataFrame({"fields": chunk}, schema={"fields": pl.List(pl.String)}).select(
+                    fields.list.len().alias("width"),
+                    *(fields.list.get(int(name), null_on_oob=True).alias(name) for name in names),
+                )
+            )
+    except csv.Error:
+        raise Refusal(f"A quotation mark before line {rows.line_num} is never closed.") from None
+    cells = pl.concat(chunks)
+    # An unclosed quotation mark swallows the rows below it into one cell.
+    row_of_fields, dated = rf"\n(.*[{separator}]){{{max(len(names) - 3, 1)}}}", r"\n.*\d[-/.]\d\d?[-/.]\d"
+    swallowed = pl.col(names).str.contains(row_of_fields) & pl.col(names).str.contains(dated)
+    if len(found := cells.select(pl.any_horizontal(swallowed).arg_true())):
+        raise Refusal(f"A quotation mark in row {found.item(0, 0) + 1} is never closed.")
+    return cells
+
+
+def _workbook(data: bytes) -> list[Grid]:
+    try:
+        book = fastexcel.read_excel(_vetted(data) if data.startswith(ZIP) else data)
+        sheets = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
+        )
+        frames = {
+            sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible" and sheet.width
+        }
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError):
+        raise Refusal(UNREADABLE) from None
+    found = []
+    for name, frame in frames.items():
+        limits.check_shape(*frame.shape, limits.WORKBOOK_CELLS)
+        frame.columns = [str(index) for index in range(frame.width)]
+        found.append(
+            Grid(frame.select(pl.lit(frame.width).alias("width"), pl.all()).with_row_index("row", 1), name)
+        )
+    return found
+
+
+def _vetted(data: bytes) -> bytes:
+    """The workbook, if it is within the limits, with errors such as #DIV/0! as text. They would read as empty."""
+    repacked = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as book, zipfile.ZipFile(repacked, "w") as copy:
+        unpacked = sum(part.file_size for part in book.infolist())
+        if unpacked > limits.UNPACKED_BYTES:
+            raise Refusal(
+                f"The workbook unpacks to {unpacked / limits.MB:,.0f} MB, and the limit is "
+                f"{limits.UNPACKED_BYTES // limits.MB} MB. Save it as CSV."
+            )
+        for name in book.namelist():
+            part = book.read(name)
+            if "worksheets/" in name:
+                limits.check_shape(*_extent(part), limits.WORKBOOK_CELLS)
+                part = re.sub(rb'(<c [^>]*t=")e"', rb'\1str"', part) if b't="e"' in part else part
+            copy.writestr(name, part)
+    return repacked.getvalue()
+
+
+def _extent(sheet: bytes) -> tuple[int, int]:
+    """The last row and column that hold a value. Cells that are only formatted do not count."""
+    letters, row = set(), b"0"
+    for cell in re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', sheet):
+        letters.add(cell[1])
+        row = cell[2]
+    columns = (sum((letter - 64) * 26**place for place, letter in enumerate(name[::-1])) for name in letters)
+    return int(row), max(columns, default=0)

@@ -1,0 +1,112 @@
+"""Finds the table in a grid: its headings, and its rows without titles, gaps or totals."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+import polars as pl
+
+from clinic.importing import headings
+from clinic.importing.grids import Grid
+from predictors.kinds import KINDS
+
+OPENING_ROWS = 40
+TOTALS = r"(?i)^((grand )?totals?|sum|summe|mean|average)\s*:?$"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    # `row`, then a column of trimmed text for each heading, named "0", "1", … An empty cell is null.
+    cells: pl.DataFrame
+    # Each is distinct and none is empty. They map to their columns in `cells`.
+    headings: dict[str, str]
+    # For rows with more or fewer fields than the headings: `row`, `surplus`, and any `overflow` text.
+    ragged: pl.DataFrame
+    name: str = ""
+    separator: str = ""
+    encoding: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def column(self, heading: str) -> pl.Series:
+        return self.cells[self.headings[heading]]
+
+
+@cache
+def _is_known(heading: str) -> bool:
+    return any(headings.recognise(kind, heading)[0] for kind in KINDS)
+
+
+def _is_figure(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+<>\d\s.,:/TZ]*\d[-+\d\s.,:/TZ]*", cell))
+
+
+def _tidy(cell: str | None) -> str:
+    return " ".join((cell or "").split())[:200]
+
+
+def _likeness_to_headings(row: list[str]) -> int:
+    return sum(-2 if _is_figure(cell) else 2 if _is_known(cell) else 1 for cell in set(row) if cell)
+
+
+def find_table(grid: Grid) -> Sheet | None:
+    """None where no row looks like headings."""
+    names = grid.cells.columns[2:]
+    cells = grid.cells.with_columns(
+        pl.col("row").cast(pl.Int64), pl.col(names).str.strip_chars().replace("", None)
+    )
+    cells = cells.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+    opening = [[_tidy(cell) for cell in row] for row in cells.select(names).head(OPENING_ROWS).rows()]
+    if not opening:
+        return None
+    top = max(range(len(opening)), key=lambda index: _likeness_to_headings(opening[index]))
+    titles = opening[top]
+    if sum(map(bool, titles)) < 2 or (any(map(_is_figure, titles)) and sum(map(_is_known, titles)) < 2):
+        return None
+    width, body = cells["width"][top], cells.slice(top + 1)
+
+    # Files that were pasted together repeat their headings.
+    titled = [name for name, title in zip(names, titles, strict=True) if title]
+    body = body.filter(~pl.all_horizontal(pl.col(name).eq_missing(cells[name][top]) for name in titled))
+    if _is_units_row(below := opening[top + 1] if len(body) and top + 1 < len(opening) else []):
+        titles = [_with_unit(title, unit) for title, unit in zip(titles, below, strict=True)]
+        body = body.slice(1)
+    notes = []
+    if len(body) > 1 and re.match(TOTALS, next(filter(None, body.select(names).row(-1)))):
+        notes.append(f"Row {body['row'][-1]} holds totals, and is left out.")
+        body = body.head(-1)
+
+    overflow = pl.concat_str(pl.lit(None), *names[width:], separator=grid.separator, ignore_nulls=True)
+    ragged = body.filter(pl.col("width") != width).select(
+        "row",
+        surplus=pl.col("width").cast(pl.Int64) - width,
+        overflow=overflow.str.strip_chars(grid.separator + " ").replace("", None),
+    )
+    kept = {
+        name: title or f"Column {int(name) + 1}"
+        for name, title in zip(names[:width], titles, strict=False)
+        if title or body[name].null_count() < len(body)
+    }
+    by_heading = dict(zip(_distinct(list(kept.values())), kept, strict=True))
+    return Sheet(
+        body.select("row", *kept), by_heading, ragged, grid.name, grid.separator, grid.encoding, notes
+    )
+
+
+def _is_units_row(row: list[str]) -> bool:
+    filled = [cell for cell in row if cell]
+    has_numbers = any(re.match(r"[-+<>]?\d(?!/min)", cell) for cell in filled)
+    return bool(filled) and not has_numbers and sum(map(headings.is_unit, filled)) >= len(filled) / 2
+
+
+def _with_unit(title: str, unit: str) -> str:
+    return f"{title} [{unit.strip('()[]')}]" if title and headings.plain_unit(unit) else title
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    found = []
+    for title in titles:
+        seen[title] += 1
+        found.append(title if seen[title] == 1 else f"{title} #{seen[title]}")
+    return found

@@ -1,0 +1,106 @@
+"""The steps that a person takes with a file. Each queues a job; `handlers` does the work."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from django.core.files import File
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from clinic import access, jobs, records
+from clinic.importing import limits
+from clinic.importing.answers import Answers, Decision
+from clinic.models import Job, Lane, Unit, Upload
+from clinic.refusal import Refusal
+
+CHECK = "check"
+
+State = Upload.State
+
+
+def visible(actor: access.Actor) -> QuerySet[Upload]:
+    """A file is its uploader's own until it has been checked and accepted, since it may hold anyone's patients."""
+    mine = access.units(actor)
+    shared = ~Q(state__in=Upload.DRAFTS) & (Q(began_at__isnull=False) | Q(state=State.STORED))
+    return Upload.objects.filter(Q(author=actor) | shared, unit__in=mine).exclude(
+        units__in=Unit.objects.exclude(pk__in=mine)
+    )
+
+
+def receive(
+    file: File, actor: access.Actor, unit: Unit, answers: Answers, decision: Decision | None = None
+) -> Upload:
+    """Keep the file and check it. With a decision made beforehand, go straight on to store it."""
+    limits.check_size(file.size)
+    upload = Upload(unit=unit, author=actor, name=(file.name or "")[-200:], answers=asdict(answers))
+    upload.source.save(upload.name, file, save=False)
+    with transaction.atomic():
+        upload.save()
+        if decision is None:
+            _queue(upload, State.CHECKING, actor)
+        else:
+            _queue(upload, State.STORING, actor, decision=asdict(decision))
+    return upload
+
+
+@transaction.atomic
+def answer(upload: Upload, answers: Answers, actor: access.Actor) -> None:
+    _queue(_locked(upload, Upload.DRAFTS), State.CHECKING, actor, answers=asdict(answers))
+
+
+@transaction.atomic
+def accept(upload: Upload, decision: Decision, actor: access.Actor, seen: int | None) -> None:
+    """`seen` is the job whose preview the actor read."""
+    upload = _locked(upload, [State.READY])
+    if upload.job_id != seen:
+        raise Refusal("The file has been checked again since you saw it. Read this preview first.")
+    _queue(upload, State.STORING, actor, decision=asdict(decision))
+
+
+def undo(upload: Upload, actor: access.Actor) -> None:
+    records.check_undo(upload, actor)
+    with transaction.atomic():
+        upload = _locked(upload, [State.STORED, *([State.STORING] if has_stalled(upload) else [])])
+        _queue(upload, State.UNDOING, actor)
+
+
+@transaction.atomic
+def try_again(upload: Upload, actor: access.Actor) -> None:
+    upload = _locked(upload, [State.CHECKING, State.STORING, State.UNDOING])
+    if has_stalled(upload):
+        _queue(upload, upload.state, actor)
+
+
+def has_stalled(upload: Upload) -> bool:
+    working = upload.state in (State.CHECKING, State.STORING, State.UNDOING)
+    return working and (upload.job is None or upload.job.state == Job.State.FAILED)
+
+
+@transaction.atomic
+def discard(upload: Upload) -> None:
+    upload = _locked(upload, Upload.DRAFTS)
+    for file in filter(None, (upload.source, upload.rejected_rows)):
+        transaction.on_commit(partial(file.storage.delete, file.name))
+    upload.delete()
+
+
+def _locked(upload: Upload, states: Collection[str]) -> Upload:
+    found = Upload.objects.select_for_update().filter(pk=upload.pk, state__in=states).first()
+    if found is None:
+        raise Refusal("That cannot be done now, because the upload has moved on.")
+    return found
+
+
+def _queue(upload: Upload, state: str, actor: access.Actor, **changes: Any) -> None:
+    kind, verb = {
+        State.CHECKING: (CHECK, "Check"),
+        State.STORING: (jobs.STORE, "Import"),
+        State.UNDOING: (jobs.STORE, "Undo"),
+    }[State(state)]
+    upload.state = state
+    upload.job = jobs.enqueue(
+        kind, Lane.PREDICTION, f"{verb} upload {upload.pk}", {"upload": upload.pk}, author=actor
+    )
+    Upload.objects.filter(pk=upload.pk).update(state=state, job=upload.job, **changes)

@@ -1,0 +1,79 @@
+"""Reads the columns of a sheet that hold text, or one of a few choices."""
+
+import re
+from functools import cache
+
+import polars as pl
+
+from clinic.importing import headings
+from clinic.importing.answers import LEAVE_OUT
+from clinic.importing.findings import Findings, by_row
+from clinic.importing.mapping import Column
+from clinic.importing.numbers import BLANK
+from clinic.importing.sheets import Sheet
+from predictors.variables import CHOICE_ALIASES, VARIABLES
+
+# More than this, and the column is not the one it was taken for.
+MOST_STRANGE_WORDS = 150
+
+
+def unescaped(cells: pl.Series) -> pl.Series:
+    """An export puts an apostrophe before text that a spreadsheet would run as a formula."""
+    return cells.str.replace(r"^'([=+\-@\t\r'])", "$1")
+
+
+def choices(code: str) -> dict[str, str]:
+    """What a word in the variable's column may mean, with labels."""
+    if code == "test":
+        return {target: test.label for target, test in headings.lab_targets().items()}
+    return dict(VARIABLES[code].choices or {"yes": "Yes", "no": "No"})
+
+
+@cache
+def _spellings(code: str) -> dict[str, str]:
+    return {
+        headings.plain(word): choice
+        for choice, label in choices(code).items()
+        for word in (choice, label, *CHOICE_ALIASES.get(choice, "").split(", "))
+        if word
+    }
+
+
+def _meaning(code: str, word: str) -> str | None:
+    if code != "test":
+        return _spellings(code).get(headings.plain(word))
+    name, unit = headings.split_unit(word)
+    found = headings.recognise("labs", word)[0] or (
+        headings.recognise("labs", name)[0] if headings.is_unit(unit) else []
+    )
+    return next((target for target in found if target in headings.lab_targets()), None)
+
+
+def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
+    """Each cell's choice, or `LEAVE_OUT` where someone has said that its word means none of them."""
+    code, cells = column.target, sheet.column(column.heading)
+    answered, recalled = findings.answers.words.get(code, {}), findings.recalled.words.get(code, {})
+    labels = choices(code) | {LEAVE_OUT: "left out"}
+    meanings, strange = {}, []
+    for word in cells.unique().drop_nulls().sort():
+        meaning = _meaning(code, word)
+        if meaning is None and re.match(BLANK, word):
+            continue
+        if meaning is None:
+            strange.append(word)
+            meaning = answered.get(word, recalled.get(word))
+            if word not in answered and meaning in labels and meaning != LEAVE_OUT:
+                findings.assume(f"In “{column.heading}”, “{word}” means {labels[meaning]}.")
+        meanings[word] = meaning if meaning in labels else None
+    if 0 < len(strange) <= MOST_STRANGE_WORDS:
+        findings.strange_words[code] = strange
+    schema = {"text": pl.String, "choice": pl.String}
+    read = by_row(sheet.cells["row"], cells, pl.DataFrame(list(meanings.items()), schema, orient="row"))
+    unknown = pl.col("text").is_in([word for word, meaning in meanings.items() if meaning is None])
+    message = (
+        "is not a test that Euvolem keeps."
+        if code == "test"
+        else f"is not one of: {', '.join(choices(code))}."
+    )
+    findings.reject(read, unknown, column.heading, message)
+    return read["choice"].alias(code)

@@ -1,0 +1,46 @@
+"""Imports a file in this process, through the job that a browser's upload would use."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from django.core.files import File
+
+from clinic import jobs
+from clinic.importing import uploads
+from clinic.importing.answers import Answers, Decision
+from clinic.importing.report import Report
+from clinic.models import Job, Unit, Upload
+from clinic.refusal import Refusal
+from clinic.worker import runner
+
+
+def import_file(
+    kind: str,
+    path: Path,
+    unit: Unit | None = None,
+    answers: Answers | None = None,
+    decision: Decision | None = None,
+) -> Report:
+    """Nothing is stored or kept if the report has `obstacles` to the decision."""
+    runner.finish_uploads()
+    with path.open("rb") as file:
+        upload = uploads.receive(
+            File(file, path.name),
+            None,
+            unit or Unit.first(),
+            replace(answers or Answers(), kind=kind),
+            decision or Decision(),
+        )
+    job = Job.objects.get(pk=upload.job_id)
+    # A running site's worker may take the job first.
+    while job.is_active:
+        runner.drain(kind=jobs.STORE)
+        job.refresh_from_db()
+        time.sleep(0.2 * job.is_active)
+    if job.state == Job.State.FAILED:
+        raise Refusal(f"The import stopped. {job.error}")
+    upload = Upload.objects.get(pk=upload.pk)
+    if upload.is_draft:
+        uploads.discard(upload)
+    return Report(**upload.report)
