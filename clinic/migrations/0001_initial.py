@@ -1,3 +1,4 @@
+import clinic.models.uploads
 import datetime
 import django.contrib.auth.validators
 import django.core.validators
@@ -325,6 +326,16 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='SavedMapping',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('signature', models.CharField(max_length=64)),
+                ('answers', models.JSONField(default=dict)),
+                ('conventions', models.JSONField(default=dict)),
+                ('unit', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.unit')),
+            ],
+        ),
+        migrations.CreateModel(
             name='PatientMonth',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -378,8 +389,19 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(blank=True, max_length=200)),
+                ('source', models.FileField(blank=True, upload_to=clinic.models.uploads.storage_name)),
+                ('rejected_rows', models.FileField(blank=True, upload_to=clinic.models.uploads.storage_name)),
+                ('kind', models.CharField(blank=True, max_length=20)),
+                ('state', models.CharField(choices=[('checking', 'Being checked'), ('refused', 'Not readable'), ('asking', 'Needs an answer'), ('ready', 'Not imported yet'), ('storing', 'Being imported'), ('stored', 'Imported'), ('undoing', 'Being undone'), ('undone', 'Undone')], default='checking', max_length=8)),
+                ('answers', models.JSONField(default=dict)),
+                ('decision', models.JSONField(default=dict)),
+                ('report', models.JSONField(default=dict)),
+                ('began_at', models.DateTimeField(null=True)),
                 ('author', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('job', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='clinic.job')),
                 ('unit', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='uploads', to='clinic.unit')),
+                ('units', models.ManyToManyField(related_name='+', to='clinic.unit')),
             ],
         ),
         migrations.CreateModel(
@@ -616,6 +638,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='token',
             constraint=models.CheckConstraint(condition=models.Q(models.Q(('scope', 'device'), ('unit__isnull', False), ('user', None)), models.Q(('scope__in', ['read', 'write']), ('unit', None), ('user__isnull', False)), _connector='OR'), name='token_of_a_user_or_a_unit'),
+        ),
+        migrations.AddConstraint(
+            model_name='savedmapping',
+            constraint=models.UniqueConstraint(fields=('unit', 'signature'), name='one_mapping_a_source'),
         ),
         migrations.AddConstraint(
             model_name='patientmonth',
