@@ -42,7 +42,13 @@ def model_versions(actor: Actor) -> QuerySet[ModelVersion]:
 
 def jobs(actor: Actor) -> QuerySet[Job]:
     """A job's own fields name no patient, so an admin may see them all."""
-    return Job.objects.all() if actor is None or actor.is_admin else Job.objects.filter(_pooled_or_own(actor))
+    if actor is None or actor.is_admin:
+        return Job.objects.all()
+    found = Job.objects.filter(_pooled_or_own(actor))
+    for closed in FAMILIES.keys() - families(actor):
+        # A job's key holds its arguments, and so the name of the family that it trains or refreshes.
+        found = found.exclude(key__contains=f'"{closed}"')
+    return found
 
 
 def _pooled_or_own(actor: Actor) -> Q:

@@ -44,7 +44,7 @@ def set_access(actor: Actor, user: User, roles: Collection[str], units: Collecti
     user.units.set(units)
     if (after := _access_of(user)) != before:
         action = audit.Action.OWN_ACCESS if actor == user else audit.Action.ADMINISTER
-        audit.record(actor, action, f"Made {user} {after}; was {before}")
+        audit.record(actor, action, f"Changed the access of {user} from “{before}” to “{after}”")
 
 
 @transaction.atomic

@@ -5,14 +5,17 @@ from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
 from django.db.models import QuerySet
-from rest_framework.exceptions import ValidationError
-from rest_framework.pagination import CursorPagination
+from django.utils import timezone
+from rest_framework.exceptions import NotFound, PermissionDenied, ValidationError
+from rest_framework.pagination import Cursor, CursorPagination
+from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import Serializer
 from rest_framework.viewsets import GenericViewSet
 
-from clinic import access, audit
+from clinic import access, audit, records
 from clinic.api.permissions import is_device
-from clinic.models import Patient, User
+from clinic.models import Patient, Unit, User
 from clinic.refusal import Refusal
 
 
@@ -23,6 +26,12 @@ class Pages(CursorPagination):
     page_size = 100
     page_size_query_param = "page_size"
     max_page_size = 1000
+
+    def decode_cursor(self, request: Request) -> Cursor | None:
+        cursor = super().decode_cursor(request)
+        if cursor and cursor.position is not None and not cursor.position.isdecimal():
+            raise NotFound(self.invalid_cursor_message)
+        return cursor
 
 
 class Endpoint(GenericViewSet):
@@ -45,13 +54,61 @@ class Endpoint(GenericViewSet):
             return access.patients_of_device(self.request.auth)
         return access.patients(self.request.user)
 
+    def unit(self) -> Unit:
+        """The caller's first unit."""
+        unit = access.units(self.request.user).first()
+        if unit is None:
+            raise PermissionDenied("You belong to no unit.")
+        return unit
+
     def audit(self, action: str, subject: str, patients: Iterable[Patient | int]) -> None:
         token = f", token “{self.request.auth.name}”" if self.request.auth else ""
         audit.record(self.author, action, f"{subject} (API{token})", patients)
 
+    @staticmethod
+    def valid(serializer: Serializer) -> dict[str, Any]:
+        serializer.is_valid(raise_exception=True)
+        return serializer.validated_data
+
     def handle_exception(self, exc: Any) -> Response:
-        if isinstance(exc, Refusal):
-            exc = ValidationError({"detail": str(exc)})
         if isinstance(exc, RequestDataTooBig):
-            exc = ValidationError({"detail": "The request is too large. Send it in parts, or as an upload."})
+            exc = Refusal("The request is too large. Send it in parts, or as an upload.")
+        if isinstance(exc, Refusal):
+            exc = _as_error(exc)
         return super().handle_exception(exc)
+
+
+class Readable(Endpoint):
+    """A list and its items. Each answer that holds patients' data is audited."""
+
+    subject: str
+
+    def list(self, request: Request) -> Response:
+        first_unit = access.units(request.user).first()
+        with timezone.override(first_unit and first_unit.zone):
+            rows = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        self.audit_view(rows)
+        return self.get_paginated_response(self.get_serializer(rows, many=True).data)
+
+    def retrieve(self, request: Request, id: int) -> Response:
+        row = self.get_object()
+        self.audit_view([row])
+        return Response(self.get_serializer(row).data)
+
+    def patient_key(self, row: Any) -> int | None:
+        return row.patient_id
+
+    def audit_view(self, rows: Iterable[Any]) -> None:
+        if patients := set(filter(None, map(self.patient_key, rows))):
+            self.audit(audit.Action.VIEW, self.subject, patients)
+
+
+def _as_error(refusal: Refusal) -> ValidationError:
+    """In the shape of the framework's own errors: messages by field, or one `detail`."""
+    fields: dict[str, list[str]] = {}
+    for column, message in getattr(refusal, "problems", ()):
+        fields.setdefault(column, []).append(message)
+    error = ValidationError(fields or {"detail": str(refusal)})
+    if isinstance(refusal, records.Conflict | records.StaleEdit):
+        error.status_code = 409
+    return error

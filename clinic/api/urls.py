@@ -1,11 +1,24 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from clinic.api import reference
-from clinic.api.feed import Feed
+from clinic.api import jobs, modelling, records, reference
+
+ENDPOINTS = {
+    "patients": records.Patients,
+    "sessions": records.Sessions,
+    "readings": records.Readings,
+    "labs": records.Labs,
+    "bcm": records.Bcm,
+    "dry_weights": records.DryWeights,
+    "outcomes": records.Outcomes,
+    "jobs": jobs.Jobs,
+    "models": modelling.Models,
+    "predictions": modelling.Predictions,
+}
 
 router = SimpleRouter(use_regex_path=False)
-router.register("v1/readings", Feed, "readings")
+for name, endpoint in ENDPOINTS.items():
+    router.register(f"v1/{name}", endpoint, name)
 
 app_name = "api"
 urlpatterns = [

@@ -109,7 +109,7 @@ def test_a_change_to_ones_own_roles_stays_visible_after_it_is_undone(desk, admin
         desk.post(f"/users/{admin.pk}/", {"roles": roles, "units": [unit.pk]})
     page = client_of(add_user("deputy", "admin", unit)).get("/users/").text
     assert page.count("admin changed their own access") == 2
-    assert "Made admin nephrologist and admin in Dialysis unit; was admin in Dialysis unit" in page
+    assert "from “admin in Dialysis unit” to “nephrologist and admin in Dialysis unit”" in page
 
 
 def test_units_are_added_and_changed(desk, unit):

@@ -1,0 +1,101 @@
+"""The API's field for each clinical variable. Ranges are the writer's to judge, so here they are only described."""
+
+import re
+from datetime import date, datetime
+from typing import Any
+
+from django.utils import timezone
+from django.utils.dateparse import parse_date
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from clinic.models import Precision
+from clinic.records.columns import IMPRECISE_DATES
+from predictors.kinds import SPECTRUM_COLUMN
+from predictors.variables import Variable
+
+# How many characters of an ISO date each precision keeps.
+DATE_LENGTHS = {Precision.YEAR.value: 4, Precision.MONTH.value: 7, Precision.DAY.value: 10}
+MOST_SPECTRUM_VALUES = 200
+
+
+class Strict(serializers.Serializer):
+    """Refuses a field that it does not know, since a misspelt name would lose its value without a word."""
+
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        values = super().to_internal_value(data)
+        if unknown := data.keys() - self.fields.keys():
+            raise serializers.ValidationError({printable(min(unknown)): ["There is no such field."]})
+        return values
+
+
+def printable(name: str) -> str:
+    return ascii(name)[1:-1][:40]
+
+
+class Moment(serializers.DateTimeField):
+    """With no offset, a time on the unit's clock. The framework would guess at one in a change of the clocks."""
+
+    def enforce_timezone(self, value: datetime) -> datetime:
+        # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
+        if not 1000 < value.year < 9000:
+            raise serializers.ValidationError("Check the year.")
+        zone = timezone.get_current_timezone()
+        if timezone.is_naive(value) and zone.utcoffset(value) != zone.utcoffset(value.replace(fold=1)):
+            raise serializers.ValidationError(f"The clocks in {zone} change at this time. Give its offset.")
+        return super().enforce_timezone(value)
+
+
+@extend_schema_field({"type": "string", "pattern": r"^[0-9]{4}(-[0-9]{2}){0,2}$"})
+class ImpreciseDate(serializers.Field):
+    """1946, 1946-07 or 1946-07-01, as the date and its precision."""
+
+    def get_attribute(self, values: dict[str, Any]) -> str | None:
+        day = values[self.field_name]
+        return day and day.isoformat()[: DATE_LENGTHS[values[f"{self.field_name}_precision"]]]
+
+    def to_representation(self, text: str) -> str:
+        return text
+
+    def to_internal_value(self, data: Any) -> tuple[date, str]:
+        text = str(data)
+        precision = next((name for name, length in DATE_LENGTHS.items() if length == len(text)), None)
+        try:
+            day = parse_date(f"{text}-01-01"[:10])
+        except ValueError:
+            day = None
+        if not (day and precision):
+            raise serializers.ValidationError("Write a date as YYYY-MM-DD, YYYY-MM or YYYY.")
+        return day, precision
+
+
+class Spectrum(serializers.DictField):
+    child = serializers.FloatField(allow_null=True)
+
+    def to_internal_value(self, data: Any) -> dict[str, float | None]:
+        named = isinstance(data, dict) and all(re.fullmatch(SPECTRUM_COLUMN, key, re.ASCII) for key in data)
+        if not named or len(data) > MOST_SPECTRUM_VALUES:
+            raise serializers.ValidationError(
+                f"Give at most {MOST_SPECTRUM_VALUES} values, named like z_50_khz or phi_50_khz."
+            )
+        return super().to_internal_value(data)
+
+
+def field_for(variable: Variable, *, required: bool) -> serializers.Field:
+    limits = ", {:g} to {:g}".format(*variable.possible) if variable.possible else ""
+    options = {"required": required, "allow_null": not required, "help_text": f"{variable.heading}{limits}."}
+    match variable.type:
+        case "number":
+            return serializers.FloatField(**options)
+        case "time":
+            return Moment(**options)
+        case "date" if variable.code in IMPRECISE_DATES:
+            return ImpreciseDate(**options)
+        case "date":
+            return serializers.DateField(**options)
+        case "choice":
+            return serializers.ChoiceField(list(variable.choices.items()), **options)
+        case "flag":
+            return serializers.BooleanField(**options)
+        case _:
+            return serializers.CharField(max_length=variable.max_length, allow_blank=not required, **options)
