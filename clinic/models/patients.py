@@ -1,3 +1,5 @@
+from datetime import date
+
 from django.db import models
 from django.urls import reverse
 
@@ -47,5 +49,8 @@ class Patient(models.Model):
     @property
     def age(self) -> int:
         """Whole years, today or on leaving the unit."""
-        day, born = self.left_on or self.unit.today(), self.birth_date
+        return self.age_on(self.left_on or self.unit.today())
+
+    def age_on(self, day: date) -> int:
+        born = self.birth_date
         return day.year - born.year - ((day.month, day.day) < (born.month, born.day))

@@ -12,7 +12,6 @@ from clinic.models import DryWeight, Patient, Session, SessionEvent
 from clinic.web.record_forms import PRESCRIPTION
 from predictors import ultrafiltration
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
-from predictors.timeline import DAYS_PER_YEAR
 from predictors.variables import VARIABLES
 
 # A session that ends this much before its planned time is marked as shortened.
@@ -84,7 +83,7 @@ class Treatment:
         if millilitres is None or not minutes or self.reference_kg is None:
             return None
         value = ultrafiltration.rate(millilitres, minutes, self.reference_kg)
-        age = (self.session.started_at.date() - self.patient.birth_date).days / DAYS_PER_YEAR
+        age = self.patient.age_on(timezone.localdate(self.session.started_at))
         return {"value": value, "flag": self.patient.unit.uf_limits.flag(value, minutes, age)}
 
     @property
