@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import RequestDataTooBig
 from django.db.models import QuerySet
 from django.utils import timezone
-from rest_framework.exceptions import NotFound, PermissionDenied, ValidationError
+from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -54,12 +54,13 @@ class Endpoint(GenericViewSet):
             return access.patients_of_device(self.request.auth)
         return access.patients(self.request.user)
 
-    def unit(self) -> Unit:
-        """The caller's first unit."""
-        unit = access.units(self.request.user).first()
-        if unit is None:
-            raise PermissionDenied("You belong to no unit.")
-        return unit
+    def unit(self, name: str | None) -> Unit:
+        """The caller's unit of that name. With only one, they need not name it."""
+        units = list(access.units(self.request.user))
+        named = [unit for unit in units if name in (None, unit.name)]
+        if len(named) != 1:
+            raise ValidationError({"unit": [f"Name one of your units: {', '.join(map(str, units))}."]})
+        return named[0]
 
     def audit(self, action: str, subject: str, patients: Iterable[Patient | int]) -> None:
         token = f", token “{self.request.auth.name}”" if self.request.auth else ""

@@ -89,7 +89,10 @@ class Records(Readable):
         """The patient's unit, whose clock a time with no offset is read by."""
         identifier = self.valid(shapes.Whose(data=sent))["patient_id"]
         patient = self.patients().select_related("unit").filter(identifier=identifier).first()
-        return patient.unit if patient else self.unit()
+        return patient.unit if patient else self.unit_of_stranger(sent)
+
+    def unit_of_stranger(self, sent: dict[str, Any]) -> Unit:
+        raise records.Invalid(("patient_id", "No patient has this ID. Add the patient first."))
 
     def answer(self, saved: records.Saved) -> Response:
         if saved.status == "unchanged":
@@ -113,11 +116,8 @@ class Patients(Records):
     def patient_key(self, row: Patient) -> int:
         return row.pk
 
-    def unit_of(self, sent: dict[str, Any]) -> Unit:
-        known = self.patients().filter(identifier=self.valid(shapes.Whose(data=sent))["patient_id"])
-        if not (sent.get("unit") or known.exists()) and access.units(self.request.user).count() > 1:
-            raise records.Invalid(("unit", "You work in several units, so name the patient's."))
-        return super().unit_of(sent)
+    def unit_of_stranger(self, sent: dict[str, Any]) -> Unit:
+        return self.unit(sent.get("unit") or None)
 
 
 class Sessions(Records):

@@ -16,6 +16,8 @@ from clinic.records.single import LONGEST_REASON
 from predictors.kinds import KINDS
 from predictors.variables import LAB_TESTS, VARIABLES
 
+SAVED_STATUSES = ["new", "filled", "corrected", "unchanged"]
+
 
 def patient_of(record: Model) -> Patient:
     return record if isinstance(record, Patient) else record.patient
@@ -152,7 +154,7 @@ def correction_of(shape: type[Record]) -> type[Record]:
 
 def receipt_of(shape: type[Record]) -> type[serializers.Serializer]:
     fields = {
-        "status": serializers.ChoiceField(["new", "filled", "corrected", "unchanged"]),
+        "status": serializers.ChoiceField(SAVED_STATUSES),
         "warnings": serializers.ListField(child=serializers.CharField()),
         "record": shape(),
     }

@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from clinic.api import jobs, modelling, records, reference
+from clinic.api import jobs, modelling, records, reference, uploads
 
 ENDPOINTS = {
     "patients": records.Patients,
@@ -11,6 +11,7 @@ ENDPOINTS = {
     "bcm": records.Bcm,
     "dry_weights": records.DryWeights,
     "outcomes": records.Outcomes,
+    "uploads": uploads.Uploads,
     "jobs": jobs.Jobs,
     "models": modelling.Models,
     "predictions": modelling.Predictions,

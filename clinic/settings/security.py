@@ -137,5 +137,10 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
-    "ENUM_NAME_OVERRIDES": {"ModelStatus": "clinic.models.ModelVersion.Status"},
+    "ENUM_NAME_OVERRIDES": {
+        "ModelStatus": "clinic.models.ModelVersion.Status",
+        "SavedStatus": "clinic.api.shapes.SAVED_STATUSES",
+        "JobState": "clinic.models.Job.State",
+        "UploadState": "clinic.models.Upload.State",
+    },
 }

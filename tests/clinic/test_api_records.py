@@ -42,7 +42,7 @@ def test_a_patient_keeps_leading_zeros_and_a_date_known_only_by_its_year(api):
 def test_a_user_of_two_units_must_say_which_a_new_patient_joins(api, nephrologist, other_unit):
     nephrologist.units.add(other_unit)
     sent = {"patient_id": "P2", "birth_date": "1950-01-01"}
-    assert "several units" in api.post("/api/v1/patients/", sent).json()["unit"][0]
+    assert "Dialysis unit, Harbour" in api.post("/api/v1/patients/", sent).json()["unit"][0]
     api.post("/api/v1/patients/", sent | {"unit": "Harbour"})
     assert Patient.objects.get(identifier="P2").unit == other_unit
 
