@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -15,7 +16,8 @@ from rest_framework.response import Response
 
 from clinic import access, records
 from clinic.api.endpoint import Endpoint
-from clinic.models import Patient, Unit
+from clinic.models import Patient, Reading, Unit
+from clinic.records.columns import CUFF
 from clinic.refusal import Refusal
 from predictors.history import dtype
 from predictors.kinds import KINDS
@@ -23,27 +25,35 @@ from predictors.variables import VARIABLES
 
 MOST_READINGS = 5000
 MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
+# How long a machine may go on repeating its last cuff reading.
+LONGEST_REPEAT = timedelta(hours=4)
 
 Row = dict[str, Any]
+
+
+class ReadingTime(serializers.DateTimeField):
+    def enforce_timezone(self, time: datetime) -> datetime:
+        # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
+        if not 1000 < time.year < 9000:
+            raise serializers.ValidationError("Check the year.")
+        if timezone.is_naive(time):
+            time = timezone.make_aware(time)
+            if time.utcoffset() != time.replace(fold=1).utcoffset():
+                raise serializers.ValidationError("The clocks changed at this hour, so give the UTC offset.")
+        return time.astimezone(UTC)
 
 
 class FeedReading(serializers.Serializer):
     """Ranges are the writer's to judge, so that a cuff's 0/0 does not cost the row its machine values."""
 
     patient_id = serializers.CharField(max_length=VARIABLES["patient_id"].max_length)
-    measured_at = serializers.DateTimeField(help_text="With no offset, the unit's local time.")
+    measured_at = ReadingTime(help_text="With no offset, the unit's local time.")
 
     def get_fields(self) -> dict[str, serializers.Field]:
         return super().get_fields() | {
             code: serializers.FloatField(required=False, allow_null=True, help_text=VARIABLES[code].heading)
             for code in MEASUREMENTS
         }
-
-    def validate_measured_at(self, time: datetime) -> datetime:
-        # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
-        if not 1000 < time.year < 9000:
-            raise serializers.ValidationError("Check the year.")
-        return time.astimezone(UTC)
 
     def to_internal_value(self, data: Any) -> Row:
         row = super().to_internal_value(data)
@@ -86,6 +96,7 @@ class Feed(Endpoint):
         counts["rejected"] = len({problem["row"] for problem in problems})
         warnings = []
         for unit, rows in by_unit.items():
+            _drop_repeated_cuffs(rows)
             checked = records.feed(_frame(rows), self.author, unit)
             counts = {name: count + asdict(checked.counts)[name] for name, count in counts.items()}
             # The stored value is not repeated back, since a device token may not read.
@@ -126,8 +137,33 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
                 for column, messages in serializers.as_serializer_error(error).items()
             ]
         else:
-            by_unit[patient.unit].append(row | {"row": number})
+            by_unit[patient.unit].append(row | {"row": number, "key": patient.pk})
     return by_unit, problems
+
+
+def _drop_repeated_cuffs(rows: list[Row]) -> None:
+    """A machine that repeats its last cuff values on every row has taken one reading, at the first of them."""
+    cuffs = [row for row in rows if row.get("sbp")]
+    if not cuffs:
+        return
+    times = [row["measured_at"] for row in cuffs]
+    stored = Reading.objects.filter(
+        patient__in={row["key"] for row in cuffs},
+        sbp__isnull=False,
+        measured_at__range=(min(times) - LONGEST_REPEAT, max(times)),
+    ).values("measured_at", *CUFF, key=F("patient"))
+    last: Row = {}
+    for row in sorted([*stored, *cuffs], key=itemgetter("key", "measured_at")):
+        repeats = all(row.get(name) == last.get(name) for name in ("key", *CUFF))
+        from_machine = any(row.get(code) is not None for code in MEASUREMENTS if code not in CUFF)
+        if (
+            repeats
+            and from_machine
+            and timedelta(0) < row["measured_at"] - last["measured_at"] <= LONGEST_REPEAT
+        ):
+            row.update(dict.fromkeys(CUFF))
+        else:
+            last = row
 
 
 def _frame(rows: list[Row]) -> pl.DataFrame:
