@@ -1,4 +1,4 @@
-"""The mortality figures: real cohorts, published coefficients, and simulations on seeds that no test uses."""
+"""The mortality figures: real cohorts, and simulations on seeds that no test uses."""
 
 import itertools
 from pathlib import Path
@@ -37,8 +37,8 @@ def _real(data: Path) -> list[Row]:
             for scores in (report.held_out, report.baseline)
         )
         rows.append((name, "Held-out C", ours, f"{age}, age alone"))
-        briers = (f"{scores['brier_2y']:.3f}" for scores in (report.held_out, report.baseline))
-        rows.append((name, "Held-out 2-year Brier score", next(briers), f"{next(briers)}, age alone"))
+        ours, age = (f"{scores['brier_2y']:.3f}" for scores in (report.held_out, report.baseline))
+        rows.append((name, "Held-out 2-year Brier score", ours, f"{age}, age alone"))
     return rows
 
 

@@ -10,7 +10,9 @@ def test_a_nephrologist_reads_a_prognosis_then_explores_and_downloads(page_of, n
     page = page_of(nephrologist)
     page.goto(f"/patients/{patient.pk}/prognosis/")
     expect(page.get_by_text("2-year risk of death")).to_be_visible()
-    expect(page.get_by_role("link", name="Record an outcome")).to_be_visible()
+    page.get_by_role("link", name="Record an outcome").click()
+    expect(page.locator("select[name=outcome]")).to_be_visible()
+    page.go_back()
 
     page.get_by_role("link", name="Survival curves").click()
     expect(page.locator(".legendtext")).to_have_text(["Lower risk", "Middle risk", "Higher risk"])
