@@ -71,7 +71,7 @@ class Design:
         while previous > 1e-7:
             gradient = Point(self.sets, x @ coef).gradient(x) - penalty * coef
             step = inverse @ gradient
-            if not (remaining := gradient @ step) < previous / 4:
+            if not (remaining := float(gradient @ step)) < previous / 4:
                 coef = maximise(self.sets, x, penalty, start).coef
                 break
             coef, previous = coef + step, remaining

@@ -86,7 +86,7 @@ def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = 
         gradient = point.gradient(x) - penalty * coef
         information = point.information(x) + np.diag(penalty + 1e-11)
         step = np.linalg.solve(information, gradient)
-        if gradient @ step < 1e-13 * max(1, -height) or np.abs(coef).max(initial=0) > 50:
+        if gradient @ step < 1e-13 * max(1.0, -float(height)) or np.abs(coef).max(initial=0) > 50:
             break
         longest = 5 / np.abs(step).max(initial=5)
         for halvings in range(30):
