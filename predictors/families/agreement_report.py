@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,10 @@ def span(interval: tuple[float, float] | None, decimals: int = 2) -> str:
     return "–" if interval is None else " to ".join(number(end, decimals) for end in interval)
 
 
+def day(when: date) -> str:
+    return f"{when.day} {when:%b %Y}"
+
+
 def thinned(values: np.ndarray) -> np.ndarray:
     """Evenly spaced values, both ends among them."""
     return values[np.linspace(0, len(values) - 1, min(len(values), MAX_POINTS)).round().astype(int)]
@@ -37,6 +42,8 @@ class Scores:
     target: str
     name: str
     unit: str
+    # How the target came to be known: "measured" or "prescribed".
+    source: str
     groups: np.ndarray
 
     @property
@@ -52,7 +59,7 @@ class Scores:
         """Each scored method's predictions by its label, the proposed one first."""
         trial, labels = self.trial, self.trial.candidates
         settled = all(fold.method == trial.method for fold in trial.folds)
-        proposed = f"{labels[trial.method].label} (proposed)" if settled else "Best in each fold (proposed)"
+        proposed = f"{labels[trial.method].label} (proposed)" if settled else "Method chosen in each fold"
         others = {n: p for n, p in trial.predicted.items() if not (settled and n == trial.method)}
         return {proposed: trial.proposed, **{labels[name].label: values for name, values in others.items()}}
 
@@ -105,8 +112,8 @@ class Scores:
     def scatter(self) -> Chart:
         ends = [self.observed.min(), self.observed.max()]
         return Chart(
-            f"Predicted against recorded {self.name}",
-            Axis(f"Recorded {self.name} ({self.unit})"),
+            f"Predicted against {self.source} {self.name}",
+            Axis(f"{self.source.capitalize()} {self.name} ({self.unit})"),
             Axis(f"Predicted {self.name} ({self.unit})"),
             [
                 Series("Held out", thinned(self.observed), thinned(self.trial.proposed), role="predicted"),
@@ -123,8 +130,8 @@ class Scores:
         unit, (lower, upper) = "%" if percent else self.unit, result.limits
         return Chart(
             f"Bland-Altman plot: {label}",
-            Axis(f"Mean of predicted and recorded {self.name} ({self.unit})"),
-            Axis(f"Predicted − recorded ({unit})"),
+            Axis(f"Mean of predicted and {self.source} {self.name} ({self.unit})"),
+            Axis(f"Predicted − {self.source} ({unit})"),
             [Series("Held out", thinned((observed + predicted) / 2), thinned(errors), role="predicted")],
             rules=[
                 Rule(f"{name} {number(value)} {unit}", y=value)

@@ -67,7 +67,10 @@ def bland_altman(errors: ArrayLike, groups: ArrayLike | None = None) -> BlandAlt
     within = float(np.sum((error - means[member]) ** 2)) / max(count - len(sizes), 1)
     between_square = float(sizes @ (means - bias) ** 2) / (len(sizes) - 1)
     typical_size = (count**2 - sizes @ sizes) / ((len(sizes) - 1) * count)
-    between = max(0.0, float((between_square - within) / typical_size))
+    between = float((between_square - within) / typical_size)
+    if between < 0:
+        # The groups are no more alike than chance, so every row informs the variance, not just the repeats.
+        between, within = 0.0, float(error.var(ddof=1))
     sd = math.sqrt(between + within)
     bias_variance = between * (sizes @ sizes) / count**2 + within / count
     margin = _t_quantile(len(sizes)) * math.sqrt(bias_variance)

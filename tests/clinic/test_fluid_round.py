@@ -26,7 +26,7 @@ def listed(client, show="all"):
         ({"oh_l": 2.7, "sbp": 120}, ["Overload, low pressure"]),
         ({"oh_l": 2.7, "review": "flagged"}, []),
         ({"oh_l": 3.0, "ecw_l": None}, ["Overload"]),
-        ({"oh_l": -1.5}, ["Underhydrated"]),
+        ({"oh_l": -1.5}, ["Arrives dry"]),
         ({"oh_l": -1.5, "measured_at": timedelta(days=3, hours=-4)}, []),
         ({"nadirs": [85, 85, 85]}, ["Frequent hypotension"]),
         ({"nadirs": [85, 85, 90]}, []),

@@ -34,6 +34,11 @@ def test_repeated_measurements_match_an_analysis_of_variance():
     assert result.sd > agreement.bland_altman(errors).sd
 
 
+def test_one_unlucky_repeat_does_not_set_the_limits_for_everyone():
+    errors, patients = [2, -2, 0.1, -0.2, 0.3, 0, -0.1], "aabcdef"
+    assert agreement.bland_altman(errors, list(patients)).sd == pytest.approx(np.std(errors, ddof=1))
+
+
 def test_equal_repeats_give_the_bias_interval_of_the_patients_means():
     random = np.random.default_rng(1)
     errors = random.normal(0, 2, (8, 1)) + random.normal(0, 0.5, (8, 5))

@@ -120,6 +120,17 @@ def test_todays_measurement_overrules_what_the_model_expected(child, trained):
     assert answer.values["oh_now"].value == pytest.approx(4, abs=0.1)
 
 
+def test_between_sessions_oh_follows_weight_litre_for_litre(child, trained):
+    end = child.sessions["ended_at"][-3]
+    early, late = (
+        hydration.estimate(trained.model, child, child.everyone_at(end + timedelta(hours=hours)))[0]
+        for hours in (14, 30)
+    )
+    rise = late.values["oh_now"].value - early.values["oh_now"].value
+    assert rise > 0.1
+    assert rise == pytest.approx(late.baseline - early.baseline, abs=0.03)
+
+
 def test_a_guessed_weight_widens_the_interval(child, trained):
     start = child.sessions["started_at"][-2]
     weighed, guessed = (

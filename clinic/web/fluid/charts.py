@@ -5,15 +5,14 @@ from datetime import datetime, time
 from typing import Any
 
 import polars as pl
+from django.utils.formats import date_format
 
 from clinic.models import Prediction
 from clinic.web.fluid.course import Course
-from clinic.web.fluid.standing import NORMAL_OH_L, Standing
-from predictors.report import Axis, Chart, Mark, Role, Rule, Series, Zone
+from clinic.web.fluid.standing import LOW_SYSTOLIC, Standing
+from predictors.report import Axis, Chart, Mark, Role, Rule, Series
 
 WEIGHT, OH, PRESSURE, RATE = range(4)
-NORMAL_SYSTOLIC = (100, 140)
-NORMAL_OH = (-NORMAL_OH_L, NORMAL_OH_L)
 
 
 def _series(
@@ -35,10 +34,10 @@ def time_axis(records: Course, standing: Standing, start: datetime, end: datetim
     # A patient measured hourly would bury the weights under points: one for each day is enough.
     daily = bcm.filter(pl.col("measured_at").dt.date().is_first_distinct())
     series = [
-        *_series("Pre-dialysis weight", sessions, "pre_weight_kg", "points"),
-        *_series("Post-dialysis weight", sessions, "post_weight_kg", "points"),
+        *_series("Pre-dialysis", sessions, "pre_weight_kg", "points"),
+        *_series("Post-dialysis", sessions, "post_weight_kg", "points"),
         *_prescribed(records.dry_weights, start, end),
-        *_series("BCM normohydration weight", daily, "normal_weight", "points", "calculated"),
+        *_series("BCM weight − OH", daily, "normal_weight", "points", "calculated"),
         *_series("Measured OH, pre-dialysis", bcm.filter("pre_dialysis"), "oh_l", "points", "measured", OH),
         *_series(
             "Measured OH, during or after",
@@ -49,10 +48,15 @@ def time_axis(records: Course, standing: Standing, start: datetime, end: datetim
             OH,
         ),
         *_predicted(standing.hydration, start),
-        *_series("Pre-dialysis systolic", sessions, "pre_sbp", "line", panel=PRESSURE),
-        *_series("Post-dialysis systolic", sessions, "post_sbp", "line", panel=PRESSURE),
+        *_series("Pre-dialysis", sessions, "pre_sbp", "line+points", panel=PRESSURE),
+        *_series("Post-dialysis", sessions, "post_sbp", "line+points", panel=PRESSURE),
         *_series(
-            "Lowest systolic", sessions.filter(~pl.col("nadir90")), "nadir_sbp", "points", panel=PRESSURE
+            "Lowest systolic",
+            sessions.filter(~pl.col("nadir90")),
+            "nadir_sbp",
+            "points",
+            "measured",
+            PRESSURE,
         ),
         *_series("Hypotension", sessions.filter("nadir90"), "nadir_sbp", "points", "alert", PRESSURE),
         *_series("Ultrafiltration rate", sessions, "uf_rate", "bars", "calculated", RATE),
@@ -62,7 +66,8 @@ def time_axis(records: Course, standing: Standing, start: datetime, end: datetim
     limits = standing.patient.unit.uf_limits
     rates = [10 * limits.child_hourly] if standing.is_child else [limits.warning, limits.note]
     rules = [Rule(f"{rate:g}", y=rate, panel=RATE) for rate in rates]
-    zones = [] if standing.is_child else [Zone("Normal", y=NORMAL_OH, panel=OH)]
+    if standing.overload_l:
+        rules.append(Rule("Overload", y=standing.overload_l, panel=OH))
     axes = [Axis("Weight (kg)"), Axis("OH (L)"), Axis("Systolic (mmHg)"), Axis("UF rate (mL/kg/h)")]
     # Panels with nothing in them are left out.
     panels = sorted({one.panel for one in series})
@@ -76,9 +81,8 @@ def time_axis(records: Course, standing: Standing, start: datetime, end: datetim
         [axes[panel] for panel in panels],
         placed(series),
         placed(rules),
-        placed(zones),
-        note="Predicted OH is what the current tier makes of each session’s pre-dialysis weight and the "
-        "measurements before it. Judge a model by its held-out plots, below.",
+        note="Predicted OH is worked out in hindsight, from each session’s weight and the measurements before "
+        "it. The model may have trained on these days, so judge it by its held-out plots.",
     )
 
 
@@ -108,24 +112,28 @@ def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
 
 
 def against_pressure(records: Course, standing: Standing) -> Chart | None:
-    """Wabel's hydration reference plot."""
     rows = records.bcm.filter("pre_dialysis").drop_nulls("sbp")
     if rows.is_empty():
         return None
     oh, sbp = rows["oh_l"].to_list(), rows["sbp"].to_list()
     series = [
         Series("Earlier", oh[:-1], sbp[:-1], role="baseline"),
-        Series(f"Latest, {rows['measured_at'][-1]:%d %b %Y}", oh[-1:], sbp[-1:], role="measured"),
+        Series(
+            f"Latest, {date_format(rows['measured_at'][-1], 'j M Y')}", oh[-1:], sbp[-1:], role="measured"
+        ),
     ]
+    rules = [Rule("Overload", x=standing.overload_l)] if standing.overload_l else []
+    note = "Low pressure does not mean dry."
+    if not standing.is_child:
+        rules.append(Rule(f"{LOW_SYSTOLIC} mmHg", y=LOW_SYSTOLIC))
+        note += " Overload with a systolic under the line carries the highest risk."
     return Chart(
         "OH against systolic pressure",
         Axis("Pre-dialysis OH (L)"),
         Axis("Pre-dialysis systolic (mmHg)"),
         series,
-        zones=[] if standing.is_child else [Zone("Normal", NORMAL_OH, NORMAL_SYSTOLIC)],
-        note="The adult normal range does not apply to a child."
-        if standing.is_child
-        else "Low pressure does not mean dry: overload with a systolic under 130 carries the highest risk.",
+        rules=rules,
+        note=note,
     )
 
 
@@ -138,7 +146,7 @@ def lean_and_fat(records: Course) -> Chart | None:
     return Chart("Lean and fat tissue", Axis(""), Axis("Tissue index (kg/m²)"), series) if series else None
 
 
-def end_of_session(hydration: Prediction | None, standing: Standing) -> Chart | None:
+def end_of_session(hydration: Prediction | None) -> Chart | None:
     curve = hydration.details.get("end_of_session") if hydration else None
     if not curve:
         return None
@@ -156,7 +164,6 @@ def end_of_session(hydration: Prediction | None, standing: Standing) -> Chart | 
         Axis("Ultrafiltration goal (L)"),
         Axis("End-of-session OH (L)"),
         [Series(basis.capitalize(), curve["goal_l"], ends, "line", basis, low, high)],
-        rules=[] if goal is None else [Rule(f"{goal:.1f} L", x=goal)],
-        zones=[] if standing.is_child else [Zone("Normal", y=NORMAL_OH)],
+        rules=[Rule("Normohydration", y=0), *([] if goal is None else [Rule(f"{goal:.1f} L", x=goal)])],
         note=note + (" The band is a 90% interval." if width else ""),
     )

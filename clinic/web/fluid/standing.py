@@ -20,9 +20,8 @@ SESSIONS_COUNT_FOR, BCM_COUNTS_FOR = timedelta(days=35), timedelta(days=OH.shelf
 # The round is weekly, so a patient returns to it on the same weekday.
 REVIEW_LASTS = timedelta(days=6)
 LEAST_SESSIONS_FOR_A_SHARE = 4
-NORMAL_OH_L = 1.1
-# An adult's OH that stands for overload where ECW is not recorded.
-OVERLOAD_L = 2.5
+# A rough normal ECW, as a share of weight and for an adult of unknown weight, where the unit records none.
+ECW_PER_KG, ADULT_ECW_L = 0.22, 15.0
 # Overload with a systolic under this carries the highest risk.
 LOW_SYSTOLIC = 130
 # How far a weight may lie from the prescription before it is a reason: a share of it, up to a most in kg.
@@ -58,8 +57,26 @@ class Standing:
         return bool(self.reasons) and self.reviewed_at is None
 
     @property
+    def is_summarised(self) -> bool:
+        return self.summary.patient_id is not None
+
+    @property
     def normal_weight(self) -> float | None:
         return self.bcm.weight_kg - self.bcm.oh_l if self.bcm else None
+
+    @property
+    def overload_l(self) -> float | None:
+        """The pre-dialysis OH at which this patient would reach the unit's limit for OH/ECW."""
+        if self.bcm and self.bcm.ecw_l:
+            normal_ecw = self.bcm.ecw_l - self.bcm.oh_l
+        elif weight := self.prescribed.dry_weight_kg if self.prescribed else self.normal_weight:
+            normal_ecw = ECW_PER_KG * weight
+        elif self.is_child:
+            return None
+        else:
+            normal_ecw = ADULT_ECW_L
+        limit = self.patient.unit.overload_percent
+        return normal_ecw * limit / (100 - limit)
 
     @property
     def has_sessions(self) -> bool:
@@ -83,31 +100,23 @@ class Standing:
         if not self.has_measurement:
             return
         summary = self.summary
-        oh, share, source = summary.oh_l, summary.oh_percent, f"measured {summary.oh_on:%d %b}"
+        oh, share, day, how = summary.oh_l, summary.oh_percent, summary.oh_on, "measured"
         # Sessions since the measurement may have dealt with what it found, or let fluid build up.
         trail = self.hydration.details.get("pre_dialysis", {}) if self.hydration else {}
-        if (
-            trail.get("at")
-            and (day := datetime.fromisoformat(trail["at"][-1]).date()) - summary.oh_on > REVIEW_LASTS
-        ):
-            oh, source = trail["oh_l"][-1], f"estimated {day:%d %b}"
-            bcm = self.bcm
-            share = 100 * oh / (bcm.ecw_l - bcm.oh_l + oh) if bcm and bcm.ecw_l and oh > 0 else None
+        if trail.get("at") and (last := datetime.fromisoformat(trail["at"][-1]).date()) - day > REVIEW_LASTS:
+            oh, share, day, how = trail["oh_l"][-1], None, last, "estimated"
         if share is None:
-            overloaded, detail = (
-                oh > (NORMAL_OH_L if self.is_child else OVERLOAD_L),
-                f"OH {OH.show(oh)}, {source}",
-            )
+            overloaded, relative = self.overload_l is not None and oh > self.overload_l, ""
         else:
-            overloaded = share > self.patient.unit.overload_percent
-            detail = f"OH {OH.show(oh)}, {share:z.0f}% of ECW, {source}".replace("-", "−")
+            overloaded, relative = share > self.patient.unit.overload_percent, f", {share:.0f}% of ECW"
+        detail = f"OH {OH.show(oh)}{relative if overloaded else ''}, {how} {day.day} {day:%b}"
         sbp = summary.pre_sbp if self.has_sessions and not self.is_child else None
         if overloaded and sbp is not None and round(sbp) < LOW_SYSTOLIC:
             yield Reason("Overload, low pressure", f"{detail}; systolic {sbp:.0f} mmHg", urgent=True)
         elif overloaded:
             yield Reason("Overload", detail)
-        elif oh < -NORMAL_OH_L:
-            yield Reason("Underhydrated", detail, urgent=True)
+        elif round(oh, 1) < 0:
+            yield Reason("Arrives dry", detail)
 
     def _tolerance(self) -> Iterator[Reason]:
         if not self.has_sessions:

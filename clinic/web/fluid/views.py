@@ -53,6 +53,7 @@ def fluid_round(request: HttpRequest) -> HttpResponse:
         "group": group,
         "page": page,
         "first": next(iter(members["due"]), None),
+        "unsummarised": sum(not one.is_summarised for one in everyone),
         "has_patients": bool(everyone),
     }
     return render(request, "fluid/round.html", context)
@@ -107,7 +108,7 @@ def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
         "spans": WEEKS.items(),
         "weeks": weeks,
         "time_axis": charts.time_axis(records, standing, start, end),
-        "end_of_session": charts.end_of_session(standing.hydration, standing),
+        "end_of_session": charts.end_of_session(standing.hydration),
         "composition": [
             chart
             for chart in (charts.against_pressure(records, standing), charts.lean_and_fat(records))

@@ -24,7 +24,7 @@ def assess(trial: Trial) -> Assessment:
     added = {name: _out_of_fold(trial, name) for name in ALWAYS_SCORED if name not in trial.predicted}
     trial = replace(trial, predicted={**added, **trial.predicted})
     patients = len(trial.held_out)
-    scores = Scores(trial, "dry_weight", "dry weight", "kg", np.arange(patients))
+    scores = Scores(trial, "dry_weight", "dry weight", "kg", "prescribed", np.arange(patients))
     shown = {
         label: values
         for label, values in scores.methods.items()

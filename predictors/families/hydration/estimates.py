@@ -7,7 +7,7 @@ import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.tuning import Floats
-from predictors.families.agreement_report import number
+from predictors.families.agreement_report import day, number
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, features, measurements
 from predictors.families.hydration.methods import HydrationModel
@@ -38,7 +38,7 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
     if moments.is_empty():
         return []
     rows = with_departure(history, _predicted(model, history, moments)).with_row_index("row")
-    rows = _with_plan(_with_own_errors(history, rows))
+    rows = _with_own_errors(history, rows)
     answerable = rows.filter(col("days") <= OH_SHELF_LIFE_DAYS)
     rows = rows.join(_curves(model, answerable), on="row", how="left", maintain_order="left")
     rows = rows.join(_trails(model, history, answerable), on="row", how="left", maintain_order="left")
@@ -61,21 +61,21 @@ def _obstacle(model: HydrationModel | None) -> pl.Expr:
 
 def _predicted(model: HydrationModel | None, history: History, moments: pl.DataFrame) -> pl.DataFrame:
     """Features with `oh` and `half_width`: the model's where it applies, else the baseline's."""
-    rows = features(history, moments)
+    rows = _with_plan(features(history, moments))
     newest = features(history, moments, gap_hours=0)
     rows = rows.with_columns(
         obstacle=_obstacle(model), oh=newest["baseline"], half_width=pl.lit(None, pl.Float64)
     )
     if model is not None:
         # The model reads only earlier visits. A measurement from this one shows how far off it is today.
-        missed = newest["last_oh"].to_numpy() - model.predict(
-            features(history, newest.select("patient_id", at=pl.coalesce("last_at", "at")))
-        )
+        then = _with_plan(features(history, newest.select("patient_id", at=pl.coalesce("last_at", "at"))))
+        missed = newest["last_oh"].to_numpy() - _modelled(model, then)
         today = (newest["days"] * 24 <= VISIT_GAP_HOURS).fill_null(False).to_numpy()
         offset = np.where(today, np.nan_to_num(missed), 0)
         applies = col("obstacle").is_null()
         rows = rows.with_columns(
-            oh=pl.when(applies).then(pl.Series(model.predict(rows) + offset)).otherwise("oh"),
+            oh=pl.when(applies).then(pl.Series(_modelled(model, rows) + offset)).otherwise("oh"),
+            offset=offset,
             half_width=pl.when(applies).then(pl.Series(model.spread.half_width(rows))),
         )
     return rows.with_columns(
@@ -83,6 +83,31 @@ def _predicted(model: HydrationModel | None, history: History, moments: pl.DataF
             "days", newest_at="last_at", newest_oh="last_oh", since="weight_change", simple="baseline"
         )
     )
+
+
+def _saw_sessions(model: HydrationModel) -> pl.Expr:
+    """Whether the model was trained on patients of this size, measured late in a session."""
+    if "late_start_weight" not in model.ranges:
+        return pl.lit(False)
+    lightest, heaviest = model.ranges["late_start_weight"]
+    return col("start_weight").is_between(0.85 * lightest, 1.15 * heaviest).fill_null(False)
+
+
+def _modelled(model: HydrationModel, rows: pl.DataFrame) -> Floats:
+    """The model's OH, asked only of states like those that it was trained on.
+
+    Nobody is measured at home, and most patients never during a session. For those moments it is asked
+    about the start of the session, and the difference in weight is counted litre for litre.
+    """
+    begun = col("hours_in") > 0
+    start = pl.when(begun).then("start_weight").otherwise("plan_weight")
+    moved = ((start != col("weight")) & ~(begun & _saw_sessions(model))).fill_null(False)
+    asked = rows.with_columns(
+        weight=pl.when(moved).then(start).otherwise("weight"),
+        start_weight=pl.when(moved).then(start).otherwise("start_weight"),
+        hours_in=pl.when(moved).then(0.0).otherwise("hours_in"),
+    )
+    return model.predict(derived(asked)) + (rows["weight"] - asked["weight"]).fill_null(0).to_numpy()
 
 
 def _with_own_errors(history: History, rows: pl.DataFrame) -> pl.DataFrame:
@@ -134,13 +159,9 @@ def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
             weight=col("plan_weight") - seen,
             hours_in=col("planned_hours").fill_null(USUAL_MINUTES / 60),
         )
-        change = pl.Series(model.predict(derived(what_if)) - model.predict(ends))
-        lightest, heaviest = model.ranges["late_start_weight"]
-        known = col("obstacle").is_null() & col("plan_weight").is_between(0.85 * lightest, 1.15 * heaviest)
-        ends = ends.with_columns(
-            end=pl.when(known).then(col("oh") + change + seen - col("goal")).otherwise("end"),
-            end_predicted=known.fill_null(False),
-        )
+        predicted = pl.Series(model.predict(derived(what_if))) + col("offset") + seen - col("goal")
+        known = col("obstacle").is_null() & _saw_sessions(model)
+        ends = ends.with_columns(end=pl.when(known).then(predicted).otherwise("end"), end_predicted=known)
     # Trees step both ways, but removing more fluid cannot leave more behind.
     return ends.group_by("row").agg(col("end_predicted").first(), goals="goal", ends=col("end").cum_min())
 
@@ -168,6 +189,7 @@ def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
         session = "this session" if row["running"] else "the next session"
         which = "planned" if row["goal_is_set"] else "usual"
         label = f"OH after {session}, with the {which} {goal:.1f} L removed"
+        label += "" if row["end_predicted"] else " (calculated)"
         values["oh_end"] = _quantity(label, float(np.interp(goal, row["goals"], ends)), end_width)
     return Estimate(
         row["patient_id"],
@@ -198,8 +220,7 @@ def _refusal(row: dict[str, Any]) -> str:
     if row["newest_at"] is None:
         return "No BCM measurement is on record. One is enough for a first estimate."
     if row["days"] > OH_SHELF_LIFE_DAYS:
-        day = f"{row['newest_at']:%d %b %Y}"
-        return f"The last BCM measurement, on {day}, is over {OH_SHELF_LIFE_DAYS} days old."
+        return f"The last BCM measurement, on {day(row['newest_at'])}, is over {OH_SHELF_LIFE_DAYS} days old."
     return ""
 
 
@@ -225,7 +246,7 @@ def _inputs(row: dict[str, Any]) -> list[Input]:
 
 
 def _reasons(row: dict[str, Any], tier: str) -> list[str]:
-    reasons = [f"OH measured {number(row['newest_oh'], 1)} L on {row['newest_at']:%d %b %Y}."]
+    reasons = [f"OH measured {number(row['newest_oh'], 1)} L on {day(row['newest_at'])}."]
     if (since := row["since"]) is None:
         reasons.append("There is no weight to compare with that day's.")
     else:
@@ -238,6 +259,6 @@ def _reasons(row: dict[str, Any], tier: str) -> list[str]:
         whose = "this patient's" if tier == "personal" else "the unit's"
         direction = "less" if correction < 0 else "more"
         reasons.append(
-            f"In {whose} records, this pattern goes with {abs(correction):.1f} L {direction} than that sum."
+            f"In {whose} records, OH is then {abs(correction):.1f} L {direction} than those two suggest."
         )
     return reasons + ([row["obstacle"]] if row["obstacle"] else [])

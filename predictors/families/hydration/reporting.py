@@ -4,7 +4,15 @@ import numpy as np
 import polars as pl
 
 from predictors.estimators.correction import Correction
-from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
+from predictors.families.agreement_report import (
+    Scores,
+    day,
+    inputs_table,
+    number,
+    setting_sentence,
+    span,
+    thinned,
+)
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
 from predictors.families.hydration.methods import LATE_HOURS
 from predictors.family import BASELINE, Assessment, Trial
@@ -20,7 +28,7 @@ def assess(trial: Trial) -> Assessment:
     held_out = trial.held_out
     by_patient = held_out["patient_id"].n_unique() >= LEAST_PATIENT_GROUPS
     groups = held_out["patient_id" if by_patient else "day"].rank("dense").to_numpy()
-    scores = Scores(trial, "oh", "OH", "L", groups)
+    scores = Scores(trial, "oh", "OH", "L", "measured", groups)
     model = trial.refit()
     assert isinstance(model, Correction)
     days = held_out["day"].n_unique()
@@ -52,8 +60,8 @@ def _data(trial: Trial, part: str) -> str:
     who = "one patient" if patients == 1 else f"{patients:,} patients"
     sampled = "" if patients == 1 else " Patients measured far more often than the rest are sampled."
     return (
-        f"{len(rows):,} BCM measurements of {who} on {days.n_unique():,} days, from {days[0]:%d %b %Y} to "
-        f"{days[-1]:%d %b %Y}. Held out: {part} ({len(trial.held_out):,} measurements). Failed measurements "
+        f"{len(rows):,} BCM measurements of {who} on {days.n_unique():,} days, from {day(days[0])} to "
+        f"{day(days[-1])}. Held out: {part} ({len(trial.held_out):,} measurements). Failed measurements "
         f"are not counted, nor are those with no earlier visit within {OH_SHELF_LIFE_DAYS} days.{sampled}"
     )
 
