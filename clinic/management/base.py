@@ -27,10 +27,7 @@ class EuvolemCommand(BaseCommand):
 
     def prepare(self) -> None:
         with home.lock("migrate"):
-            try:
-                connection.ensure_connection()
-            except OperationalError as error:
-                raise Refusal(f"The database cannot be opened: {error}") from None
+            connect()
             executor = MigrationExecutor(connection)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0)
@@ -38,6 +35,13 @@ class EuvolemCommand(BaseCommand):
 
     def print_json(self, value: dict[str, Any]) -> None:
         self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
+
+
+def connect() -> None:
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise Refusal(f"The database cannot be opened: {error}") from None
 
 
 def find_patient(identifier: str) -> Patient:

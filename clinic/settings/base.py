@@ -32,7 +32,11 @@ TEMPLATES = [
         "DIRS": [_ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "clinic.web.templatetags.ward"],
+            "builtins": [
+                "django.templatetags.static",
+                "clinic.web.templatetags.ward",
+                "clinic.web.templatetags.figures",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -53,9 +57,7 @@ WHITENOISE_USE_FINDERS = True
 TIME_ZONE = env.str("EUVOLEM_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
 USE_TZ = True
 USE_I18N = False
-DATE_FORMAT = "j M Y"
-DATETIME_FORMAT = "j M Y, H:i"
-TIME_FORMAT = "H:i"
+FORMAT_MODULE_PATH = "clinic.formats"
 
 LOGGING = {
     "version": 1,

@@ -1,0 +1,1 @@
+"""Django reads date formats from a module named for the language."""
