@@ -39,6 +39,7 @@ class Summary(SessionCounts):
     nadir_share = measurement()
     fall_share = measurement()
     pre_sbp = measurement()
+    nadir_sbp = measurement()
     post_sbp = measurement()
     gain_kg = measurement()
     gain_percent = measurement()

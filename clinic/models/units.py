@@ -88,6 +88,10 @@ class Unit(models.Model):
             self.child_uf_session_percent,
         )
 
+    def is_frequent(self, nadir_share: float | None) -> bool:
+        """Whether a low systolic in that share of recent sessions is frequent hypotension."""
+        return nadir_share is not None and round(100 * nadir_share, 6) >= self.frequent_hypotension_percent
+
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""
         if age < ADULT_AGE:

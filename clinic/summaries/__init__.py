@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from clinic import histories
-from clinic.models import Patient, PatientMonth, Summary, Unit, UnitMonth
+from clinic.models import LabResult, Patient, PatientMonth, Summary, Unit, UnitMonth
 from clinic.summaries import fluid, labs, sessions, week
 
 MONTH_COUNTS = [
@@ -49,7 +49,8 @@ def _summarise(
     history = history.until(now := timezone.now())
     finished = sessions.figures(history, unit, now)
     measured = fluid.pre_dialysis(history)
-    results = labs.with_adequacy(labs.reported(patients, time_zone), history.sessions).drop_nulls("value")
+    reported = labs.reported(LabResult.objects.filter(patient__in=patients), time_zone)
+    results = labs.with_adequacy(reported, history.sessions).drop_nulls("value")
 
     parts = [
         sessions.recent(finished),
@@ -65,13 +66,16 @@ def _summarise(
             summaries.get(row.pop("patient_id"), {}).update(row)
 
     months = pl.concat(
-        [sessions.by_month(finished), fluid.by_month(measured, unit), labs.by_month(results, unit)], how="align"
+        [sessions.by_month(finished), fluid.by_month(measured, unit), labs.by_month(results, unit)],
+        how="align",
     )
     key = pl.col("patient_id").replace_strict(keys, default=None, return_dtype=pl.Int64)
     return list(summaries.values()), months.fill_null(0).with_columns(key, unit_id=unit.pk).to_dicts()
 
 
-def _store(patients: QuerySet[Patient], summaries: list[dict[str, Any]], months: list[dict[str, Any]]) -> None:
+def _store(
+    patients: QuerySet[Patient], summaries: list[dict[str, Any]], months: list[dict[str, Any]]
+) -> None:
     # An undone upload may have taken a patient away while the figures were being worked out.
     present = set(patients.values_list("pk", flat=True))
     Summary.objects.filter(patient__in=patients).delete()

@@ -1,14 +1,13 @@
 """Lab results as the ward reads them: with their signs and words, and with adequacy worked out."""
 
 from collections import defaultdict
-from datetime import datetime
 from typing import Any
 
 import polars as pl
 from django.db.models import QuerySet
 
 from clinic.frames import frame
-from clinic.models import LabResult, Patient, Unit
+from clinic.models import LabResult, Unit
 from clinic.models.summaries import REVIEW_TESTS
 from predictors import adequacy
 
@@ -19,8 +18,7 @@ ADEQUACY_TESTS = ("ktv", "urr")
 IS_ROUTINE = col("timing").ne_missing("post") | col("test").is_in(ADEQUACY_TESTS)
 
 
-def reported(patients: QuerySet[Patient], time_zone: str, since: datetime | None = None) -> pl.DataFrame:
-    rows = LabResult.objects.filter(patient__in=patients, **({"sampled_at__gte": since} if since else {}))
+def reported(rows: QuerySet[LabResult], time_zone: str) -> pl.DataFrame:
     text = {name: (name, pl.String()) for name in ("test", "timing", "qualifier", "original_text")}
     return frame(
         rows,

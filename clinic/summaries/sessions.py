@@ -25,8 +25,7 @@ COUNTS = {
     "rate_sessions": col("uf_rate").count(),
     "fast_sessions": col("too_fast").sum(),
 }
-MEANS = ("pre_sbp", "post_sbp", "gain_kg", "gain_percent", "uf_rate", "over_dry_weight_kg")
-TRAIL = ("pre_sbp", "nadir_sbp", "post_sbp", "gain_kg", "uf_rate", "over_dry_weight_kg")
+MEANS = ("pre_sbp", "nadir_sbp", "post_sbp", "gain_kg", "gain_percent", "uf_rate", "over_dry_weight_kg")
 
 # A rate over a shorter time is a slip in the record, not a treatment.
 SHORTEST_MINUTES = 10
@@ -36,7 +35,9 @@ def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
     """A row for each finished session, in order of patient and time."""
     rows = label_sessions(history.sessions, history.readings, history.patients, unit.nadir_limit)
     rows = latest(rows.with_columns(at="started_at"), history.dry_weights.drop("reason"), "set_on")
-    rows = rows.join(history.patients.select("patient_id", "birth_date"), on="patient_id", maintain_order="left")
+    rows = rows.join(
+        history.patients.select("patient_id", "birth_date"), on="patient_id", maintain_order="left"
+    )
 
     def before(name: str) -> pl.Expr:
         return col(name).shift().over("patient_id")
@@ -72,7 +73,7 @@ def recent(finished: pl.DataFrame) -> list[dict[str, Any]]:
         last_session_on=col("day").max(),
     )
     earlier = _by_patient(spans.filter(span=1).drop("span"))
-    trails = _by_patient(rows.group_by("patient_id").agg(col(TRAIL).round(2)))
+    trails = _by_patient(rows.group_by("patient_id").agg(col(MEANS).round(2)))
     return [
         row | {"earlier": plain(earlier.get(row["patient_id"])), "trail": trails[row["patient_id"]]}
         for row in spans.filter(span=0).drop("span").to_dicts()

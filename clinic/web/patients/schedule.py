@@ -1,0 +1,56 @@
+"""A patient's dialysis days: set by hand, or else inferred from recent sessions."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from clinic import access, audit
+from clinic.models import Patient, Schedule, Shift, Summary
+from clinic.models.schedules import NO_SESSION
+from clinic.web.guard import patient_view
+
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+SHIFT_NAMES = {shift.value: shift.label.lower() for shift in Shift}
+
+
+class WeekForm(forms.Form):
+    def __init__(self, *arguments: Any, week: str) -> None:
+        super().__init__(*arguments)
+        choices = [(NO_SESSION, "No session"), *Shift.choices]
+        for name, shift in zip(WEEKDAYS, week.ljust(7, NO_SESSION), strict=True):
+            self.fields[name.lower()] = forms.ChoiceField(label=name, choices=choices, initial=shift)
+
+    def week(self) -> str:
+        return "".join(self.cleaned_data[name.lower()] for name in WEEKDAYS)
+
+
+def in_words(week: str | None) -> str:
+    """ "m-m-e--" reads "Mon, Wed morning; Fri evening"."""
+    days: dict[str, list[str]] = {}
+    for name, shift in zip(WEEKDAYS, week or "", strict=False):
+        if shift != NO_SESSION:
+            days.setdefault(shift, []).append(name[:3])
+    return "; ".join(f"{', '.join(names)} {SHIFT_NAMES[shift]}" for shift, names in days.items())
+
+
+@patient_view(access.CLINICIANS, "Schedule")
+def edit(request: HttpRequest, patient: Patient) -> HttpResponse:
+    schedules = Schedule.objects.filter(patient=patient)
+    chosen = schedules.values_list("week", flat=True).first()
+    usual = Summary.objects.filter(patient=patient).values_list("usual_week", flat=True).first() or ""
+    form = WeekForm(request.POST or None, week=chosen or usual)
+    if "follow" in request.POST:
+        schedules.delete()
+        done = "The schedule now follows recent sessions."
+    elif form.is_valid():
+        Schedule.objects.update_or_create(patient=patient, defaults={"week": form.week()})
+        done = "Schedule saved."
+    else:
+        context = {"patient": patient, "form": form, "is_set": bool(chosen), "usual": in_words(usual)}
+        return render(request, "patients/schedule.html", context)
+    audit.record(request.user, audit.Action.CHANGE, "Schedule", [patient])
+    messages.success(request, done)
+    return redirect(patient)

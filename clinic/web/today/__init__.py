@@ -1,0 +1,52 @@
+"""The home page: one shift's patients, those who need the closest watch first."""
+
+from datetime import timedelta
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+
+from clinic import access, audit
+from clinic.models import Shift
+from clinic.web.days import day_asked_for
+from clinic.web.guard import allow
+from clinic.web.today import lines, roster
+
+# As many as print on one sheet.
+SHEET_ROWS = 30
+
+
+@allow(access.CLINICIANS)
+def today(request: HttpRequest) -> HttpResponse:
+    unit, now = request.unit, timezone.localtime()
+    day = day_asked_for(request) or now.date()
+    patients = access.patients(request.user).filter(unit=unit)
+    shifts = roster.of_day(patients, unit, day, now)
+    asked = request.GET.get("shift")
+    shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(shifts, unit, day, now)
+
+    page = Paginator(roster.ranked(shifts[shift], unit, day < now.date()), SHEET_ROWS).get_page(
+        request.GET.get("page")
+    )
+    audit.record(request.user, audit.Action.VIEW, "Today", [place.patient for place in page])
+    context = {
+        "day": day,
+        "now": now,
+        "is_today": day == now.date(),
+        "is_past": day < now.date(),
+        "day_before": day - timedelta(days=1),
+        "day_after": day + timedelta(days=1),
+        "shift": shift,
+        "shifts": [(each, len(places)) for each, places in shifts.items()],
+        "watched": sum(place.watch for place in shifts[shift]),
+        "page": page,
+        "lines": lines.of(list(page), unit, day, now),
+        "has_patients": bool(page) or patients.exists(),
+        "watch_risk": roster.WATCH_RISK,
+    }
+    return render(request, "today/today.html", context)
+
+
+urlpatterns = [path("today/", today, name="today")]

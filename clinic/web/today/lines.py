@@ -1,0 +1,125 @@
+"""What the shift list says of each patient. Weights and the plan come straight from the records, so they
+are right even while the worker is down."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+import polars as pl
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+
+from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
+from clinic.web.checks import Checks
+from clinic.web.today.roster import Place
+from predictors import ultrafiltration
+from predictors.hypotension.definitions import nadir_limit
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+
+# A new dry weight stays marked until every shift's staff have met it.
+JUST_CHANGED = timedelta(days=7)
+
+HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions", "nadir_share")
+
+
+@dataclass
+class Line:
+    place: Place
+    patient: Patient
+    summary: Summary | None
+    session: Session | None
+    state: str = ""
+    low_start: bool = False
+    risk: Prediction | None = None
+    # The records have changed since the risk was worked out.
+    risk_is_behind: bool = False
+    hydration: Prediction | None = None
+    gain_kg: float | None = None
+    gain_percent: float | None = None
+    dry_weight_step_kg: float | None = None
+    goal_ml: float | None = None
+    minutes: float | None = None
+    rate: float | None = None
+    rate_flag: ultrafiltration.Flag | None = None
+    due: tuple[tuple[str, date | None], ...] = ()
+
+
+def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
+    keys = [place.patient for place in places]
+    patients = _with_dry_weight(Patient.objects.filter(pk__in=keys), day).in_bulk()
+    summaries = Summary.objects.only(*HISTORY, "last_bcm_on", "last_labs_on").in_bulk(keys)
+    sessions = _with_last_session().in_bulk([place.session for place in places if place.session])
+    predictions = Prediction.objects.filter(
+        Q(pk__in=[place.prediction for place in places if place.prediction])
+        | Q(patient__in=keys, family="hydration", is_current=True)
+    ).defer("inputs", "details")
+    risks = {row.pk: row for row in predictions if row.family == "idh-pre"}
+    hydration = {row.patient_id: row for row in predictions if row.family == "hydration"}
+    behind = set(
+        Stale.objects.filter(patient__in=keys, topic="idh-pre").values_list("patient", flat=True).distinct()
+    )
+    checks = Checks.of(unit) if day >= now.date() else None
+    ages = pl.DataFrame({"age": [patients[key].age_on(day) for key in keys]}, {"age": pl.Int64})
+    limits = ages.select(nadir_limit(pl.col("age"), unit.nadir_limit)).to_series()
+
+    found = []
+    for place, limit in zip(places, limits, strict=True):
+        patient, session = patients[place.patient], sessions.get(place.session)
+        line = Line(place, patient, summaries.get(patient.pk), session, risk=risks.get(place.prediction))
+        if patient.dry_weight_before is not None:
+            line.dry_weight_step_kg = round(patient.dry_weight_kg - patient.dry_weight_before, 2)
+        if checks:
+            line.due = checks.due(line.summary, day)
+        if session:
+            line.state = state_of(session, now)
+            line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
+            line.risk_is_behind = line.state == "running" and patient.pk in behind
+            _add_plan(line, session, unit, day)
+        # Yesterday's estimate, or one from before this session's weighing, is not today's.
+        estimate = hydration.get(patient.pk)
+        if estimate and day == now.date():
+            since = session.started_at if session else now.replace(hour=0, minute=0, second=0, microsecond=0)
+            line.hydration = estimate if estimate.at >= since else None
+        found.append(line)
+    return found
+
+
+def state_of(session: Session, now: datetime) -> str:
+    if session.ended_at:
+        return "running" if session.ended_at > now else "ended"
+    return "running" if now - session.started_at <= LONGEST_OPEN_SESSION else "not closed"
+
+
+def _add_plan(line: Line, session: Session, unit: Unit, day: date) -> None:
+    pre, dry = session.pre_weight_kg, line.patient.dry_weight_kg
+    if session.last_started_at:
+        interval = session.started_at - session.last_started_at
+        line.gain_kg = ultrafiltration.gain(pre, session.last_post_weight_kg, interval)
+    weight = dry or (pre if line.gain_kg is None else session.last_post_weight_kg)
+    if line.gain_kg is not None:
+        line.gain_percent = 100 * line.gain_kg / weight
+    line.goal_ml, line.minutes = session.uf_goal_ml, session.planned_minutes
+    if line.goal_ml is None and pre and dry:
+        line.goal_ml = max(0, round(1000 * (pre - dry)))
+    if line.goal_ml is not None and line.minutes and weight:
+        line.rate = ultrafiltration.rate(line.goal_ml, line.minutes, weight)
+        line.rate_flag = unit.uf_limits.flag(line.rate, line.minutes, line.patient.age_on(day))
+
+
+def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient]:
+    def in_force(on: date, field: str) -> Subquery:
+        earlier = DryWeight.objects.filter(patient=OuterRef("pk"), set_on__lte=on)
+        return Subquery(earlier.order_by("-set_on").values(field)[:1])
+
+    return patients.annotate(
+        dry_weight_kg=in_force(day, "dry_weight_kg"),
+        dry_weight_on=in_force(day, "set_on"),
+        dry_weight_before=in_force(day - JUST_CHANGED, "dry_weight_kg"),
+    )
+
+
+def _with_last_session() -> QuerySet[Session]:
+    earlier = Session.objects.filter(patient=OuterRef("patient"), started_at__lt=OuterRef("started_at"))
+    last = earlier.order_by("-started_at")
+    return Session.objects.annotate(
+        last_started_at=Subquery(last.values("started_at")[:1]),
+        last_post_weight_kg=Subquery(last.values("post_weight_kg")[:1]),
+    )
