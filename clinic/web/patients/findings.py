@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 
 from clinic.models import DryWeight, Patient, Summary
 from clinic.models.charting import SYMPTOMS
@@ -80,7 +81,7 @@ def _lab_concerns(courses: list[Course], today: date) -> Iterator[Finding]:
 
 
 def _dry_weight_changes(newest_first: list[DryWeight], since: date) -> Iterator[Finding]:
-    for new, old in zip(newest_first, newest_first[1:], strict=False):
+    for new, old in pairwise(newest_first):
         if new.set_on >= since and (step := round(new.dry_weight_kg - old.dry_weight_kg, 2)):
             detail = f"{old.dry_weight_kg:.1f} to {new.dry_weight_kg:.1f} kg on {on(new.set_on)}"
             title = f"Dry weight {'raised' if step > 0 else 'lowered'}"
