@@ -3,15 +3,16 @@ are right even while the worker is down."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import Any
 
 import polars as pl
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
+from clinic.web.charting.treatments import Treatment
 from clinic.web.checks import Checks
 from clinic.web.today.roster import Place
-from predictors import ultrafiltration
-from predictors.hypotension.definitions import nadir_limit
+from predictors.hypotension.definitions import age_in_years, nadir_limit
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A new dry weight stays marked until every shift's staff have met it.
@@ -36,13 +37,13 @@ class Line:
     gain_percent: float | None = None
     dry_weight_step_kg: float | None = None
     goal_ml: float | None = None
-    minutes: float | None = None
-    rate: float | None = None
-    rate_flag: ultrafiltration.Flag | None = None
+    rate: dict[str, Any] | None = None
     due: tuple[tuple[str, date | None], ...] = ()
 
 
 def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
+    if not places:
+        return []
     keys = [place.patient for place in places]
     patients = _with_dry_weight(Patient.objects.filter(pk__in=keys), day).in_bulk()
     summaries = Summary.objects.only(*HISTORY, "last_bcm_on", "last_labs_on").in_bulk(keys)
@@ -57,12 +58,13 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
         Stale.objects.filter(patient__in=keys, topic="idh-pre").values_list("patient", flat=True).distinct()
     )
     checks = Checks.of(unit) if day >= now.date() else None
-    ages = pl.DataFrame({"age": [patients[key].age_on(day) for key in keys]}, {"age": pl.Int64})
-    limits = ages.select(nadir_limit(pl.col("age"), unit.nadir_limit)).to_series()
+    born = pl.DataFrame({"on": [patients[key].birth_date for key in keys]}, {"on": pl.Date})
+    limits = born.select(nadir_limit(age_in_years(pl.col("on"), pl.lit(day)), unit.nadir_limit)).to_series()
 
     found = []
     for place, limit in zip(places, limits, strict=True):
         patient, session = patients[place.patient], sessions.get(place.session)
+        patient.unit = unit
         line = Line(place, patient, summaries.get(patient.pk), session, risk=risks.get(place.prediction))
         if patient.dry_weight_before is not None:
             line.dry_weight_step_kg = round(patient.dry_weight_kg - patient.dry_weight_before, 2)
@@ -72,7 +74,7 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
             line.state = state_of(session, now)
             line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
             line.risk_is_behind = line.state == "running" and patient.pk in behind
-            _add_plan(line, session, unit, day)
+            _add_plan(line, session)
         # Yesterday's estimate, or one from before this session's weighing, is not today's.
         estimate = hydration.get(patient.pk)
         if estimate and day == now.date():
@@ -84,24 +86,22 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
 
 def state_of(session: Session, now: datetime) -> str:
     if session.ended_at:
-        return "running" if session.ended_at > now else "ended"
+        return "ended"
     return "running" if now - session.started_at <= LONGEST_OPEN_SESSION else "not closed"
 
 
-def _add_plan(line: Line, session: Session, unit: Unit, day: date) -> None:
+def _add_plan(line: Line, session: Session) -> None:
     pre, dry = session.pre_weight_kg, line.patient.dry_weight_kg
-    if session.last_started_at:
-        interval = session.started_at - session.last_started_at
-        line.gain_kg = ultrafiltration.gain(pre, session.last_post_weight_kg, interval)
-    weight = dry or (pre if line.gain_kg is None else session.last_post_weight_kg)
-    if line.gain_kg is not None:
-        line.gain_percent = 100 * line.gain_kg / weight
-    line.goal_ml, line.minutes = session.uf_goal_ml, session.planned_minutes
+    previous = Session(started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg)
+    treatment = Treatment(
+        session, line.patient, previous.started_at and previous, dry and DryWeight(dry_weight_kg=dry), [], []
+    )
+    if (gain := treatment.gain_kg) is not None:
+        line.gain_kg, line.gain_percent = gain, 100 * gain / treatment.reference_kg
+    line.goal_ml = session.uf_goal_ml
     if line.goal_ml is None and pre and dry:
         line.goal_ml = max(0, round(1000 * (pre - dry)))
-    if line.goal_ml is not None and line.minutes and weight:
-        line.rate = ultrafiltration.rate(line.goal_ml, line.minutes, weight)
-        line.rate_flag = unit.uf_limits.flag(line.rate, line.minutes, line.patient.age_on(day))
+    line.rate = treatment.rate(line.goal_ml, session.planned_minutes)
 
 
 def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient]:
