@@ -23,6 +23,7 @@ def reported(rows: QuerySet[LabResult], time_zone: str) -> pl.DataFrame:
     return frame(
         rows,
         {
+            "pk": ("pk", pl.Int64()),
             "patient_id": ("patient__identifier", pl.String()),
             "sampled_at": ("sampled_at", pl.Datetime("us", time_zone)),
             "value": ("value", pl.Float64()),

@@ -21,6 +21,8 @@ class Result:
     flag: str = ""
     level: str = ""
     calculated: bool = False
+    # The `LabResult` that it came from.
+    key: int | None = None
 
 
 class Test:
@@ -48,10 +50,10 @@ class Test:
         qualifier: str | None,
         day: date,
         calculated: bool,
-        words: str | None = None,
+        words: str | None = None, key: int | None = None,
     ) -> Result:
         if value is None:
-            return Result(words or "no value", day)
+            return Result(words or "no value", day, key=key)
         shown, sign = self._rounded(value), qualifier or ""
         # A limit says only which way the value lies: "<20" is not high, whatever the range.
         if not sign.startswith(">") and (shown < self.low or (sign == "<" and shown == self.low)):
@@ -61,7 +63,7 @@ class Test:
         else:
             flag = ""
         level = "danger" if flag == "High" and self.code in URGENT_WHEN_HIGH else "warning"
-        return Result(sign + self.display.number(value), day, shown, flag, level if flag else "", calculated)
+        return Result(sign + self.display.number(value), day, shown, flag, level if flag else "", calculated, key)
 
     def _rounded(self, stored: float) -> float:
         return round(self.display.convert(stored), self.display.variable.decimals)

@@ -83,7 +83,7 @@ def courses_of(patient: Patient, until: date | None = None) -> list[Course]:
         results, frame(sessions, columns).with_columns(patient_id=pl.lit(patient.identifier))
     )
 
-    fields = ("value", "qualifier", "day", "calculated", "original_text")
+    fields = ("value", "qualifier", "day", "calculated", "original_text", "pk")
     found = results.select(*fields, "test", post=~IS_ROUTINE).rows_by_key(["test", "post"])
     tests = [Test(code, unit, post) for code in LAB_TESTS for post in (False, True) if (code, post) in found]
     return [

@@ -102,13 +102,6 @@ def ranked(places: list[Place], unit: Unit, is_past: bool) -> list[Place]:
 
 def _urgency(place: Place) -> tuple[float, ...]:
     known = place.nadir is not None or place.fall is not None
-    nadir = place.nadir or 0
-    return (
-        place.missed,
-        not place.watch,
-        known,
-        -nadir * place.watch,
-        -(place.fall or 0),
-        -nadir,
-        place.patient,
-    )
+    # To the per cent on show, so that the risk of a fall decides between patients who look alike.
+    nadir = round(place.nadir or 0, 2)
+    return place.missed, not place.watch, known, -nadir, -(place.fall or 0), place.patient

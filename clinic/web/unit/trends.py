@@ -12,6 +12,7 @@ from clinic.web.guard import allow
 from predictors.report import Axis, Chart, Series, Table
 
 MONTHS = 24
+NAMED_MONTHS = 6
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Trend:
 def trends(request: HttpRequest) -> HttpResponse:
     unit = request.unit
     stored = list(UnitMonth.objects.filter(unit=unit).order_by("-month")[:MONTHS])
-    months = _calendar(stored)
+    # A few days of records would draw a swing that is not there.
+    whole = [row for row in stored if row.month < unit.today().replace(day=1)]
+    months = _calendar(whole or stored)
     every = _trends(unit)
     shares = [share for trend in every for share in trend.shares]
     table = Table(
@@ -57,7 +60,7 @@ def trends(request: HttpRequest) -> HttpResponse:
     context = {
         "trends": [(trend, _chart(trend, months)) for trend in every],
         "table": table if stored else None,
-        "is_unfinished": unit.today().replace(day=1) in months,
+        "is_unfinished": 0 < len(whole) < len(stored),
     }
     return render(request, "unit/trends.html", context)
 
@@ -114,11 +117,13 @@ def _chart(trend: Trend, months: dict[date, UnitMonth | None]) -> Chart | None:
     if not known:
         return None
     shown = [month for month in rows if month >= known[0]]
+    # Plotly would mark a short span of dates by days.
+    labels = shown if len(shown) > NAMED_MONTHS else [f"{month:%b %Y}" for month in shown]
     highest = max(value or 0 for values in rows.values() for value in values)
     series = [
         Series(
             share.name,
-            [f"{month:%b %Y}" for month in shown],
+            labels,
             [rows[month][index] for month in shown],
             "line+points",
         )
