@@ -155,6 +155,7 @@ class Migration(migrations.Migration):
                 ('nadir_share', models.FloatField(null=True)),
                 ('fall_share', models.FloatField(null=True)),
                 ('pre_sbp', models.FloatField(null=True)),
+                ('nadir_sbp', models.FloatField(null=True)),
                 ('post_sbp', models.FloatField(null=True)),
                 ('gain_kg', models.FloatField(null=True)),
                 ('gain_percent', models.FloatField(null=True)),
