@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from operator import itemgetter
 from typing import Any
 
@@ -16,6 +16,7 @@ from rest_framework.response import Response
 
 from clinic import access, records
 from clinic.api.endpoint import Endpoint
+from clinic.api.fields import Strict, field_for
 from clinic.models import Patient, Reading, Unit
 from clinic.records.columns import CUFF
 from clinic.refusal import Refusal
@@ -31,38 +32,15 @@ LONGEST_REPEAT = timedelta(hours=4)
 Row = dict[str, Any]
 
 
-class ReadingTime(serializers.DateTimeField):
-    def enforce_timezone(self, time: datetime) -> datetime:
-        # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
-        if not 1000 < time.year < 9000:
-            raise serializers.ValidationError("Check the year.")
-        if timezone.is_naive(time):
-            time = timezone.make_aware(time)
-            if time.utcoffset() != time.replace(fold=1).utcoffset():
-                raise serializers.ValidationError("The clocks changed at this hour, so give the UTC offset.")
-        return time.astimezone(UTC)
-
-
-class FeedReading(serializers.Serializer):
+class FeedReading(Strict):
     """Ranges are the writer's to judge, so that a cuff's 0/0 does not cost the row its machine values."""
 
-    patient_id = serializers.CharField(max_length=VARIABLES["patient_id"].max_length)
-    measured_at = ReadingTime(help_text="With no offset, the unit's local time.")
-
     def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | {
-            code: serializers.FloatField(required=False, allow_null=True, help_text=VARIABLES[code].heading)
-            for code in MEASUREMENTS
+        kind = KINDS["readings"]
+        return {
+            variable.code: field_for(variable, required=variable.code in kind.required)
+            for variable in kind.variables
         }
-
-    def to_internal_value(self, data: Any) -> Row:
-        row = super().to_internal_value(data)
-        # A misspelt name would otherwise lose that measurement without a word.
-        if unknown := data.keys() - self.fields.keys():
-            raise serializers.ValidationError(
-                {ascii(min(unknown))[1:-1][:40]: ["A reading has no such field."]}
-            )
-        return row
 
 
 class FeedProblem(serializers.Serializer):
@@ -137,7 +115,9 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
                 for column, messages in serializers.as_serializer_error(error).items()
             ]
         else:
-            by_unit[patient.unit].append(row | {"row": number, "key": patient.pk})
+            by_unit[patient.unit].append(
+                row | {"row": number, "key": patient.pk, "measured_at": row["measured_at"].astimezone(UTC)}
+            )
     return by_unit, problems
 
 

@@ -13,6 +13,7 @@ from clinic.modelling import live
 from clinic.models import Patient, Prediction, Reading, Session, Token
 from predictors.families import idh_live
 from predictors.history import History
+from predictors.hypotension.live_rules import EARLIER_SESSIONS
 from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
 from tests.predictors import live_unit
 
@@ -21,7 +22,7 @@ from tests.predictors import live_unit
 def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit, method):
     now = minutes_ago(0).astimezone(unit.zone)
     size = Size(
-        current_patients=6, children=0, past_patients=0, session_days=130, minute_days=1, dense_children=0
+        current_patients=6, children=0, past_patients=0, session_days=140, minute_days=1, dense_children=0
     )
     tables = simulate(size, seed=8, now=now).tables
     fed = pl.col("measured_at") > now - timedelta(minutes=45)
@@ -36,7 +37,7 @@ def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit,
     stored = list(Prediction.objects.filter(family="idh-live", is_current=True).exclude(value=None))
     moments = pl.DataFrame([{"patient_id": row.patient.identifier, "at": row.at} for row in stored])
     history = History.of(tables)
-    assert history.sessions.group_by("patient_id").len()["len"].min() > 45
+    assert history.sessions.group_by("patient_id").len()["len"].min() > EARLIER_SESSIONS + 2
     batch = live_unit.trained(method).model.predict(idh_live.features(history, moments))
     assert len(stored) >= 2
     for row, risks in zip(stored, batch, strict=True):

@@ -22,6 +22,7 @@ from predictors.variables import VARIABLES
 MOST_REASONS = 3
 # In log-odds. Anything less moves the odds by under a tenth, and is not worth a nurse's attention.
 LEAST_REASON = 0.1
+LEAST_SHARE_OF_MAIN = 1 / 3
 
 
 @storable("idh-live")
@@ -163,14 +164,17 @@ def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _reasons(row: dict[str, Any], topics: dict[str, float]) -> list[str]:
-    """What most goes with a higher risk than the average window's."""
+    """What most goes with this window's risk being above the average window's or, marked so, below it."""
     if row["largest_fall"] <= max(row["sbp_fall"], 0):
         topics["sbp"] = topics.get("sbp", 0) + topics.pop("largest_fall", 0)
-    # A value that is missing, or nought, would tell the reader nothing.
-    raising = [topic for topic, share in topics.items() if share >= LEAST_REASON and row[topic]]
-    return [
-        _phrase(topic, row) for topic in sorted(raising, key=topics.__getitem__, reverse=True)[:MOST_REASONS]
-    ]
+    is_lower = sum(topics.values()) < 0
+    sizes = {
+        topic: -share if is_lower else share for topic, share in topics.items() if row[topic] is not None
+    }
+    least = max(LEAST_REASON, LEAST_SHARE_OF_MAIN * max(sizes.values(), default=0))
+    main = sorted((topic for topic in sizes if sizes[topic] >= least), key=sizes.__getitem__, reverse=True)
+    phrases = [_phrase(topic, row) for topic in main[:MOST_REASONS]]
+    return [f"Lower risk: {phrase[0].lower()}{phrase[1:]}" for phrase in phrases[:1]] if is_lower else phrases
 
 
 def _phrase(topic: str, row: dict[str, Any]) -> str:
@@ -187,6 +191,8 @@ def _phrase(topic: str, row: dict[str, Any]) -> str:
     match topic:
         case "sbp":
             return f"Systolic {value:.0f}, {against(-row['sbp_fall'], 'pre-dialysis')}"
+        case "map" if row["map_fall"] is not None:
+            return f"Mean pressure {value:.0f}, {against(-row['map_fall'], 'pre-dialysis')}"
         case "largest_fall":
             return f"Systolic fell by up to {value:.0f} mmHg today"
         case "above_mean_12":
@@ -198,7 +204,7 @@ def _phrase(topic: str, row: dict[str, Any]) -> str:
         case "nadir90_share_12":
             return f"{value:.0f}% of readings were under the limit in recent sessions"
         case "minutes":
-            return f"{value // 60:.0f} h {value % 60 // 1:02.0f} min into the session"
+            return f"{value:.0f} minutes into the session"
         case _ if topic in LINE_PRESSURES:
             return f"{TERMS[topic].label} {against(value, 'its starting level')}"
         case _:

@@ -60,7 +60,7 @@ CONSTANTS = dict(
     [
         ("minutes", Term("Time on dialysis", "min", TIME, "minutes", published=True)),
         ("since_cuff", Term("Time since the last cuff reading", "min", TIME, "", published=True)),
-        _recorded("pre_sbp", VITAL_SIGNS),
+        _recorded("pre_sbp", VITAL_SIGNS, "sbp"),
         _recorded("pre_dbp", VITAL_SIGNS, "map"),
         _recorded("pre_pulse", VITAL_SIGNS, "pulse"),
         ("nadir_limit", Term("Lowest safe systolic", "mmHg", VITAL_SIGNS, "")),
