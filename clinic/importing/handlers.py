@@ -15,7 +15,7 @@ from clinic.importing import downloads, memory
 from clinic.importing.answers import Answers, Decision
 from clinic.importing.examining import examine
 from clinic.importing.mapping import choose_sheet
-from clinic.importing.report import Examination, Report
+from clinic.importing.report import Examination, Report, remark
 from clinic.models import BcmMeasurement, Patient, Upload
 from clinic.models.uploads import storage_name
 from clinic.refusal import Refusal
@@ -64,20 +64,13 @@ def _store(upload: Upload, attempt: jobs.Attempt) -> jobs.Commit:
         )
         if not resumed:
             report = replace(report, new=counts.new, conflicting=counts.conflicting)
-    return partial(_finish, upload, report, decision)
+    return partial(_finish, upload, report)
 
 
-def _finish(upload: Upload, report: Report, decision: Decision) -> dict[str, Any]:
-    if decision.create_sessions and report.sessions_offered:
-        report = replace(
-            report,
-            warnings=[each for each in report.warnings if "no recorded session" not in each["message"]],
-        )
+def _finish(upload: Upload, report: Report) -> dict[str, Any]:
     if flagged := BcmMeasurement.objects.filter(upload=upload, review=BcmMeasurement.Review.FLAGGED).count():
         message = f"Measurements that look failed: {flagged:,}. They stay out of models and trends until someone accepts them."
-        report = replace(
-            report, warnings=[{"row": None, "column": None, "message": message}, *report.warnings]
-        )
+        report = replace(report, warnings=[remark(message), *report.warnings])
     if added := dict(Patient.objects.filter(upload=upload).values_list("pk", "unit")):
         report = replace(
             report,

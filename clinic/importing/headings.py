@@ -116,6 +116,8 @@ def split_unit(heading: str) -> tuple[str, str]:
 
 def recognise(kind: str, heading: str) -> tuple[list[str], str]:
     """The targets that the heading may name, and the unit written in it."""
+    # A heading that appears again is numbered, as in “Unit #2”.
+    heading = re.sub(r" #\d+$", "", heading)
     name, unit = split_unit(heading)
     if kind == "bcm" and (point := re.fullmatch(r"(z|phi)[\s_]*(\d+(?:[.,]\d+)?)[\s_]*khz", name.lower())):
         return [f"{point[1]}_{float(point[2].replace(',', '.')):g}_khz"], unit

@@ -30,7 +30,7 @@ def is_wide(mapping: Mapping) -> bool:
 def results(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: Findings) -> pl.DataFrame:
     """A row for each result: its `row` and `place` in the sheet, and the columns that the writer takes."""
     if is_wide(mapping):
-        cells = pl.concat(_of_test(sheet, column, quantities) for column in quantities.columns)
+        cells = pl.concat(_of_test(column, quantities) for column in quantities.columns)
     else:
         cells = _of_rows(sheet, mapping, quantities, findings)
     cells = cells.with_columns(
@@ -49,11 +49,11 @@ def results(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: Fi
     return pl.concat([*parts, untested], how="diagonal").sort("row", "place")
 
 
-def _of_test(sheet: Sheet, column: Column, quantities: Quantities) -> pl.DataFrame:
+def _of_test(column: Column, quantities: Quantities) -> pl.DataFrame:
     cells = quantities.written(column).filter(pl.col("text").is_not_null(), ~pl.col("blank"))
     bare = cells.filter(pl.col("suffix").is_null() | pl.col("suffix").str.contains(f"^{MARKED}"))
     return cells.with_columns(
-        place=pl.lit(int(sheet.headings[column.heading]), pl.Int64),
+        place=pl.lit(column.place, pl.Int64),
         heading=pl.lit(column.heading),
         target=pl.lit(column.target),
         unit=pl.lit(quantities.unit(column, bare["number"].drop_nulls())),
@@ -87,7 +87,7 @@ def _judged(
     """Results of one test, in one unit as the file spells it."""
     test = REPORTED_TESTS[name]
     unit = headings.find_unit(test, stated or "")
-    cells = cells.with_columns(beside="unit", unit=pl.lit(unit, pl.String))
+    cells = cells.with_columns(unit=pl.lit(unit, pl.String))
     text, has_number, heading = pl.col("text"), pl.col("number").is_not_null(), pl.col("heading")
 
     def reject(broken: pl.Expr, column: str | pl.Expr, message: str) -> None:

@@ -77,7 +77,7 @@ def missing_sessions(readings: pl.DataFrame, patients: QuerySet[Patient]) -> tup
             sessions, left_on="measured_at", right_on="started_at", by="patient_id", check_sortedness=False
         )
         .with_columns(
-            covered=(_TIME <= pl.coalesce("ended_at", pl.col("started_at") + LONGEST_SESSION)).fill_null(
+            covered=(pl.coalesce("ended_at", pl.col("started_at") + LONGEST_SESSION) >= _TIME).fill_null(
                 False
             )
         )

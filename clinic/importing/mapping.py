@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clinic.importing import headings
 from clinic.importing.answers import LEAVE_OUT, Answers, Question
@@ -21,6 +21,7 @@ REJECTION_HEADINGS = ("Source row", "Why rejected")
 @dataclass(frozen=True)
 class Column:
     heading: str
+    place: int
     target: str
     variable: Variable
     # As the heading spells it.
@@ -36,6 +37,8 @@ class Mapping:
     targets: dict[str, str]
     columns: list[Column]
     questions: list[Question]
+    # Whether each variable that the kind needs has its column, and none has too many.
+    is_complete: bool
 
     def holding(self, target: str) -> list[Column]:
         return [column for column in self.columns if column.target == target]
@@ -86,30 +89,38 @@ def recognise_kind(sheet: Sheet) -> tuple[str, bool]:
 
 
 def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Mapping:
-    targets, columns, questions = {}, [], []
-    names = list(sheet.headings)
-    for previous, heading, following in zip([None, *names], names, [*names[1:], None], strict=False):
-        candidates, unit = headings.recognise(kind, re.sub(r" #\d+$", "", heading))
-        if _gives_units(sheet, heading) and previous and _takes_units(kind, targets[previous]):
-            candidates = [UNIT_OF_PREVIOUS]
-        if (choice := chosen.get(heading, "")) in (LEAVE_OUT, UNIT_OF_PREVIOUS) or headings.is_target(
-            kind, choice
+    """`chosen` gives targets by heading, and outranks what the headings say."""
+    recognised = {heading: headings.recognise(kind, heading) for heading in sheet.headings}
+    candidates = {heading: found for heading, (found, _) in recognised.items()}
+    for heading, choice in chosen.items():
+        if heading in candidates and (
+            choice in (LEAVE_OUT, UNIT_OF_PREVIOUS) or headings.is_target(kind, choice)
         ):
-            candidates = [choice]
-        if len(candidates) > 1 and sheet.column(heading).count():
-            labels = " or ".join(headings.variable_of(kind, each).label.lower() for each in candidates)
+            candidates[heading] = [choice]
+    taken = {found[0] for found in candidates.values() if len(found) == 1}
+
+    targets: dict[str, str] = {}
+    columns: list[Column] = []
+    questions = []
+    for heading, found in candidates.items():
+        found = [each for each in found if each not in taken] if len(found) > 1 else found
+        follows_a_quantity = (
+            bool(columns) and columns[-1].heading == next(reversed(targets)) and _takes_units(columns[-1])
+        )
+        if follows_a_quantity and heading not in chosen and _gives_units(sheet, heading):
+            found = [UNIT_OF_PREVIOUS]
+        targets[heading] = target = found[0] if len(found) == 1 else LEAVE_OUT
+        if len(found) > 1 and sheet.column(heading).count():
+            labels = " or ".join(headings.variable_of(kind, each).label.lower() for each in found)
             questions.append(Question("targets", f"Does “{heading}” hold {labels}?", heading))
             targets[heading] = ""
-        else:
-            targets[heading] = candidates[0] if len(candidates) == 1 else LEAVE_OUT
-        if headings.is_target(kind, target := targets[heading]):
-            columns.append((heading, target, unit, following))
-    mapped = [
-        Column(heading, target, headings.variable_of(kind, target), unit,
-               following if following and targets[following] == UNIT_OF_PREVIOUS else "")
-        for heading, target, unit, following in columns
-    ]  # fmt: skip
-    return Mapping(kind, targets, mapped, questions + _faults(kind, mapped))
+        elif target == UNIT_OF_PREVIOUS and follows_a_quantity:
+            columns[-1] = replace(columns[-1], units_in=heading)
+        elif headings.is_target(kind, target):
+            variable, unit = headings.variable_of(kind, target), recognised[heading][1]
+            columns.append(Column(heading, int(sheet.headings[heading]), target, variable, unit))
+    faults = _faults(kind, columns)
+    return Mapping(kind, targets, columns, questions + faults, is_complete=not faults)
 
 
 def _gives_units(sheet: Sheet, heading: str) -> bool:
@@ -118,12 +129,8 @@ def _gives_units(sheet: Sheet, heading: str) -> bool:
     return any(map(headings.is_unit, sheet.column(heading).drop_nulls().head(20)))
 
 
-def _takes_units(kind: str, target: str) -> bool:
-    return (
-        target != "value"
-        and headings.is_target(kind, target)
-        and bool(headings.variable_of(kind, target).unit)
-    )
+def _takes_units(column: Column) -> bool:
+    return column.variable.type == "number" and bool(column.variable.unit)
 
 
 def _faults(kind: str, columns: list[Column]) -> list[Question]:

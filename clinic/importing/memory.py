@@ -15,7 +15,7 @@ CONVENTIONS = ("date_order", "decimal_mark")
 
 
 def signature(sheet: Sheet) -> str:
-    headings = sorted(set(sheet.headings) - set(REJECTION_HEADINGS))
+    headings = [heading for heading in sheet.headings if heading not in REJECTION_HEADINGS]
     return hashlib.sha256(json.dumps([sheet.separator or ",", headings]).encode()).hexdigest()
 
 

@@ -1,5 +1,7 @@
 """Reads the numeric columns of a sheet into stored units."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from clinic.importing import headings, numbers
@@ -165,9 +167,7 @@ class Quantities:
     def _split_decimals(self) -> pl.Series:
         """Rows in which a weight or the like is whole, and the next cell could be its decimals."""
         cells = self.sheet.cells
-        places = [
-            int(self.sheet.headings[column.heading]) for column in self.columns if column.variable.decimals
-        ]
+        places = [column.place for column in self.columns if column.variable.decimals]
         pairs = [
             pl.col(str(place)).str.contains(r"^-?\d+$") & pl.col(str(place + 1)).str.contains(r"^\d+$")
             for place in places
@@ -183,9 +183,7 @@ class Quantities:
 def _parts(column: Column) -> list[Column]:
     if column.target not in PRESSURE_PAIRS:
         return [column]
-    return [
-        Column(column.heading, column.target.replace("bp", side), column.variable) for side in ("sbp", "dbp")
-    ]
+    return [replace(column, target=column.target.replace("bp", side)) for side in ("sbp", "dbp")]
 
 
 def _fits(variable: Variable, unit: str, values: pl.Series) -> bool:

@@ -14,6 +14,11 @@ LISTED = 1_000
 Row = dict[str, Any]
 
 
+def remark(message: str, column: str = "") -> Row:
+    """A problem or warning that belongs to no one row."""
+    return {"row": None, "column": column or None, "message": message}
+
+
 @dataclass(frozen=True)
 class Report:
     # Why the file could not be read at all.
@@ -43,6 +48,8 @@ class Report:
     warning_counts: dict[str, int] = field(default_factory=dict)
 
     matches: list[Row] = field(default_factory=list)
+    # Readings that fall in no session, and the sessions that could be made for them.
+    sessionless: int = 0
     sessions_offered: int = 0
     # Primary keys, for the audit log and for access.
     patients: list[int] = field(default_factory=list)

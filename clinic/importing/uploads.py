@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from clinic import access, jobs, records
 from clinic.importing import limits
 from clinic.importing.answers import Answers, Decision
-from clinic.models import Job, Lane, Unit, Upload
+from clinic.models import Job, Lane, Patient, Unit, Upload
 from clinic.refusal import Refusal
 
 CHECK = "check"
@@ -23,10 +23,14 @@ State = Upload.State
 def visible(actor: access.Actor) -> QuerySet[Upload]:
     """A file is its uploader's own until it has been checked and accepted, since it may hold anyone's patients."""
     mine = access.units(actor)
-    shared = ~Q(state__in=Upload.DRAFTS) & (Q(began_at__isnull=False) | Q(state=State.STORED))
-    return Upload.objects.filter(Q(author=actor) | shared, unit__in=mine).exclude(
+    return Upload.objects.filter(Q(author=actor) | Q(began_at__isnull=False), unit__in=mine).exclude(
         units__in=Unit.objects.exclude(pk__in=mine)
     )
+
+
+def patients_in(upload: Upload) -> list[int]:
+    """For the audit log. An undo may have removed some."""
+    return list(Patient.objects.filter(pk__in=upload.report.get("patients", [])).values_list("pk", flat=True))
 
 
 def receive(
@@ -68,14 +72,13 @@ def undo(upload: Upload, actor: access.Actor) -> None:
 
 @transaction.atomic
 def try_again(upload: Upload, actor: access.Actor) -> None:
-    upload = _locked(upload, [State.CHECKING, State.STORING, State.UNDOING])
+    upload = _locked(upload, Upload.WORKING)
     if has_stalled(upload):
         _queue(upload, upload.state, actor)
 
 
 def has_stalled(upload: Upload) -> bool:
-    working = upload.state in (State.CHECKING, State.STORING, State.UNDOING)
-    return working and (upload.job is None or upload.job.state == Job.State.FAILED)
+    return upload.state in Upload.WORKING and (upload.job is None or upload.job.state == Job.State.FAILED)
 
 
 @transaction.atomic

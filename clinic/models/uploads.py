@@ -1,6 +1,5 @@
 """Files that were uploaded, and what was answered about their sources."""
 
-from pathlib import PurePath
 from uuid import uuid4
 
 from django.conf import settings
@@ -29,6 +28,8 @@ class Upload(models.Model):
 
     # Nothing from these has reached the records.
     DRAFTS = (State.CHECKING, State.REFUSED, State.ASKING, State.READY)
+    # In these a job has the upload.
+    WORKING = (State.CHECKING, State.STORING, State.UNDOING)
 
     unit = models.ForeignKey(Unit, models.PROTECT, related_name="uploads")
     # The units of the patients in the file. Only someone in all of them may open it.
@@ -62,10 +63,6 @@ class Upload(models.Model):
     @property
     def kind_label(self) -> str:
         return KINDS[self.kind].label if self.kind else ""
-
-    @property
-    def stem(self) -> str:
-        return PurePath(self.name).stem
 
 
 class SavedMapping(models.Model):

@@ -1,13 +1,12 @@
 import re
 from argparse import ArgumentParser
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from clinic.importing import headings, limits
 from clinic.importing.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
 from clinic.importing.examining import examine
-from clinic.importing.report import Report, Row
+from clinic.importing.report import Report, Row, remark
 from clinic.management.base import EuvolemCommand
 from clinic.models import Unit
 from clinic.refusal import Refusal
@@ -115,22 +114,18 @@ def _answers(kind: str, options: dict[str, Any]) -> Answers:
         if parts[3] is not None:
             units[parts[1].strip()] = parts[3]
     plain = {name: options[name] for name in ("patient", "date_order", "decimal_mark", "encoding", "sheet")}
-    return replace(Answers(kind, targets=targets, units=units), **plain)
-
-
-def _general(message: str, column: str = "") -> Row:
-    return {"row": None, "column": column or None, "message": message}
+    return Answers(kind, targets=targets, units=units, **plain)
 
 
 def _problems(report: Report, decision: Decision) -> list[Row]:
-    found = [_general(report.refusal)] if report.refusal else []
+    found = [remark(report.refusal)] if report.refusal else []
     found += [
-        _general(f"{each['text']} Answer with {OPTIONS[each['topic']]}.", each["heading"])
+        remark(f"{each['text']} Answer with {OPTIONS[each['topic']]}.", each["heading"])
         for each in report.questions
     ]
     if not decision.confirm_matches:
         found += [
-            _general(
+            remark(
                 f"The file has no patient ID. A name and date of birth in it match patient {match['identifier']}. "
                 "Confirm with --patient ID or --confirm-matches."
             )
@@ -151,10 +146,15 @@ def _conflicts(report: Report, verb: str) -> list[Row]:
 
 
 def _warnings(report: Report, decision: Decision) -> list[Row]:
-    found = [_general(f"From the saved mapping: {text}") for text in report.assumptions] + report.warnings
-    if report.sessions_offered and not decision.create_sessions:
+    found = [remark(f"From the saved mapping: {text}") for text in report.assumptions] + report.warnings
+    if report.sessionless and not (decision.create_sessions and report.sessions_offered):
+        offer = f" --create-sessions would make {report.sessions_offered:,} from the log." * bool(
+            report.sessions_offered
+        )
         found.append(
-            _general(f"Sessions that --create-sessions would make from the log: {report.sessions_offered:,}.")
+            remark(
+                f"Readings in no recorded session, which models cannot use: {report.sessionless:,}.{offer}"
+            )
         )
     return found + (_conflicts(report, "replaces") if decision.replace else [])
 

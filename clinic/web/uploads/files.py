@@ -1,0 +1,59 @@
+"""What the upload pages offer for download."""
+
+import io
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models.fields.files import FieldFile
+from django.http import FileResponse, Http404, HttpRequest
+from django.shortcuts import get_object_or_404
+
+from clinic import access, audit
+from clinic.importing import downloads, uploads
+from clinic.models import Upload
+from clinic.web.guard import allow
+from predictors.kinds import KINDS
+
+
+def samples() -> dict[str, Path]:
+    found = sorted((settings.HOME / "samples").glob("*.*")) if settings.SIMULATED else []
+    return {path.name: path for path in found}
+
+
+@allow(access.CLINICIANS)
+def sample(request: HttpRequest, name: str) -> FileResponse:
+    if name not in samples():
+        raise Http404
+    return FileResponse(samples()[name].open("rb"), as_attachment=True)
+
+
+@allow(access.CLINICIANS)
+def template(request: HttpRequest, kind: str) -> FileResponse:
+    if kind not in KINDS:
+        raise Http404
+    return FileResponse(io.BytesIO(downloads.template(kind)), as_attachment=True, filename=f"{kind}.csv")
+
+
+@allow(access.CLINICIANS)
+def source(request: HttpRequest, upload: int) -> FileResponse:
+    found = get_object_or_404(uploads.visible(request.user), pk=upload)
+    return _audited(request, found, found.source, found.name, "source file")
+
+
+@allow(access.CLINICIANS)
+def rejected(request: HttpRequest, upload: int) -> FileResponse:
+    found = get_object_or_404(uploads.visible(request.user), pk=upload)
+    return _audited(
+        request, found, found.rejected_rows, f"{Path(found.name).stem}-rejected.csv", "rejected rows"
+    )
+
+
+def _audited(request: HttpRequest, upload: Upload, file: FieldFile, name: str, what: str) -> FileResponse:
+    if not file:
+        raise Http404
+    audit.record(
+        request.user, audit.Action.EXPORT, f"Upload {upload.pk}: {what}", uploads.patients_in(upload)
+    )
+    return FileResponse(
+        file.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
+    )

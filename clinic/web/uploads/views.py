@@ -1,0 +1,169 @@
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from clinic import access, audit
+from clinic.importing import limits, uploads
+from clinic.importing.answers import LEAVE_OUT, Answers
+from clinic.importing.report import Report, Row
+from clinic.models import BcmMeasurement, Upload
+from clinic.refusal import Refusal
+from clinic.web.guard import View, allow
+from clinic.web.paging import page_of
+from clinic.web.uploads.files import samples
+from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
+from predictors.kinds import KINDS
+
+SHOWN_ROWS = 50
+State = Upload.State
+
+
+def upload_view(view: Callable[[HttpRequest, Upload], HttpResponse]) -> View:
+    """Hands the view its upload, and shows any refusal on that upload's page."""
+
+    @allow(access.CLINICIANS)
+    @wraps(view)
+    def with_upload(request: HttpRequest, upload: int) -> HttpResponse:
+        found = get_object_or_404(
+            uploads.visible(request.user).select_related("job", "author", "unit"), pk=upload
+        )
+        try:
+            return view(request, found)
+        except Refusal as refusal:
+            messages.error(request, str(refusal))
+            return redirect(found)
+
+    return with_upload
+
+
+@allow(access.CLINICIANS)
+def upload_list(request: HttpRequest) -> HttpResponse:
+    key, patient, error = request.GET.get("patient", ""), None, ""
+    if key:
+        patient = get_object_or_404(access.patients(request.user), pk=key if key.isdecimal() else 0)
+    if request.method == "POST":
+        try:
+            if "file" not in request.FILES:
+                raise Refusal("Choose a file.")
+            answers = Answers(patient=patient.identifier if patient else "")
+            return redirect(
+                uploads.receive(
+                    request.FILES["file"], request.user, patient.unit if patient else request.unit, answers
+                )
+            )
+        except Refusal as refusal:
+            error = str(refusal)
+    listed = uploads.visible(request.user).filter(unit=request.unit).order_by("-pk")
+    counts = [f"report__{name}" for name in ("new", "unchanged", "conflicting", "rejected")]
+    page = page_of(
+        request, listed.values("pk", "name", "kind", "state", "created_at", "author__username", *counts), 25
+    )
+    rows = [row | {"kind": KINDS.get(row["kind"]), "state": State(row["state"])} for row in page]
+    if rows or patient:
+        # A file's name may be a patient's.
+        audit.record(request.user, audit.Action.VIEW, "Uploads", [patient] if patient else [])
+    context = {"page": page, "rows": rows, "kinds": KINDS.values(), "samples": list(samples()), "for_patient": patient,
+               "error": error, "most_bytes": limits.FILE_BYTES, "most_mb": limits.FILE_BYTES // limits.MB}  # fmt: skip
+    return render(request, "uploads/list.html", context)
+
+
+@upload_view
+def upload_page(request: HttpRequest, upload: Upload) -> HttpResponse:
+    if upload.state == State.ASKING:
+        return redirect("upload-columns", upload.pk)
+    if upload.state in Upload.WORKING:
+        return render(
+            request, "uploads/working.html", {"upload": upload, "stalled": uploads.has_stalled(upload)}
+        )
+    report = Report(**upload.report)
+    audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}", uploads.patients_in(upload))
+    return render(
+        request,
+        "uploads/report.html",
+        {"upload": upload, "report": report, **_details(upload, report, request)},
+    )
+
+
+def _details(upload: Upload, report: Report, request: HttpRequest) -> dict[str, Any]:
+    warnings: dict[str, Row] = {}
+    for each in report.warnings:
+        warnings.setdefault(each["message"], each | {"count": report.warning_counts.get(each["message"], 1)})
+    only = (
+        access.patients(request.user).filter(pk=report.patients[0]).first()
+        if len(report.patients) == 1
+        else None
+    )
+    return {
+        "problems": report.problems[:SHOWN_ROWS],
+        "conflicts": report.conflicts[:SHOWN_ROWS],
+        "warnings": list(warnings.values()),
+        "columns": [
+            each
+            for each in report.columns
+            if each["target"] != LEAVE_OUT and each["examples"] and not is_spectrum(each)
+        ],
+        "spectrum": sum(map(is_spectrum, report.columns)),
+        "only_patient": only,
+        "flagged": upload.kind == "bcm"
+        and BcmMeasurement.objects.filter(upload=upload, review=BcmMeasurement.Review.FLAGGED).exists(),
+    }
+
+
+@upload_view
+def columns(request: HttpRequest, upload: Upload) -> HttpResponse:
+    if upload.state not in (State.ASKING, State.READY):
+        return redirect(upload)
+    report = Report(**upload.report)
+    if request.POST and request.POST.get("seen") != str(upload.job_id):
+        raise Refusal("The file has been checked again since you opened that page.")
+    form = MappingForm(request.POST or None, report, Answers(**upload.answers))
+    if form.is_valid():
+        uploads.answer(upload, form.given(), request.user)
+        return redirect(upload)
+    audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", uploads.patients_in(upload))
+    context = {
+        "upload": upload,
+        "report": report,
+        "form": form,
+        "spectrum": sum(map(is_spectrum, report.columns)),
+    }
+    return render(request, "uploads/columns.html", context)
+
+
+@upload_view
+@require_POST
+def accept(request: HttpRequest, upload: Upload) -> HttpResponse:
+    form = DecisionForm(request.POST)
+    if not form.is_valid():
+        raise Refusal("The form was not complete. Try again.")
+    # A second click on the button asks for nothing new.
+    if upload.is_draft:
+        uploads.accept(upload, form.decision(), request.user, form.cleaned_data["seen"])
+    return redirect(upload)
+
+
+@upload_view
+@require_POST
+def discard(request: HttpRequest, upload: Upload) -> HttpResponse:
+    uploads.discard(upload)
+    messages.success(request, "The file was discarded. Nothing from it was stored.")
+    return redirect("uploads")
+
+
+@upload_view
+@require_POST
+def undo(request: HttpRequest, upload: Upload) -> HttpResponse:
+    uploads.undo(upload, request.user)
+    return redirect(upload)
+
+
+@upload_view
+@require_POST
+def try_again(request: HttpRequest, upload: Upload) -> HttpResponse:
+    uploads.try_again(upload, request.user)
+    return redirect(upload)
