@@ -50,7 +50,8 @@ class Test:
         qualifier: str | None,
         day: date,
         calculated: bool,
-        words: str | None = None, key: int | None = None,
+        words: str | None = None,
+        key: int | None = None,
     ) -> Result:
         if value is None:
             return Result(words or "no value", day, key=key)
@@ -63,7 +64,9 @@ class Test:
         else:
             flag = ""
         level = "danger" if flag == "High" and self.code in URGENT_WHEN_HIGH else "warning"
-        return Result(sign + self.display.number(value), day, shown, flag, level if flag else "", calculated, key)
+        return Result(
+            sign + self.display.number(value), day, shown, flag, level if flag else "", calculated, key
+        )
 
     def _rounded(self, stored: float) -> float:
         return round(self.display.convert(stored), self.display.variable.decimals)

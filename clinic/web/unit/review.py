@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from django.db.models import Expression, F, FloatField
-from django.db.models.fields.json import KT
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -79,7 +79,8 @@ def _order(sort: str) -> list[Expression | str]:
     key = sort.removeprefix("-")
     if key == "name":
         return [sort.removesuffix(key) + field for field in BY_NAME]
-    value = F(f"summary__{key}") if key in FIGURES else Cast(KT(f"summary__labs__{key}__value"), FloatField())
+    lab = KeyTextTransform("value", KeyTransform(key, "summary__labs"))
+    value = F(f"summary__{key}") if key in FIGURES else Cast(lab, FloatField())
     return [value.asc(nulls_last=True) if sort == key else value.desc(nulls_last=True), *BY_NAME]
 
 
