@@ -38,10 +38,10 @@ class Spread:
         if len(coef):
             # The penalty weighs as much as twenty rows, so few errors give one width for all.
             coef = GammaRegressor(alpha=20 / len(rows)).fit(sizes, np.abs(errors) + 1e-3).coef_
-        return cls(preparation, coef, conformal_half_width(errors / np.exp(sizes @ coef), COVERAGE))
+        return cls(preparation, coef, conformal_half_width(errors / _relative_width(sizes, coef), COVERAGE))
 
     def half_width(self, rows: pl.DataFrame) -> Floats:
-        return self.typical * np.exp(np.clip(self.preparation.standardised(rows), -4, 4) @ self.coef)
+        return self.typical * _relative_width(self.preparation.standardised(rows), self.coef)
 
 
 @storable("correction")
@@ -110,6 +110,11 @@ class Search:
         ranges = {name: (float(seen.min()), float(seen.max())) for name, seen in present.items() if len(seen)}
         spread = Spread.fit(scored, problem.spread_by, errors)
         return Correction(preparation, fitted, problem.anchor, setting, spread, ranges)
+
+
+def _relative_width(sizes: Floats, coef: Floats) -> Floats:
+    # An unusual patient, such as a unit's one small child, must not get a needle of an interval by chance.
+    return np.exp(sizes @ coef).clip(0.5, 4)
 
 
 def _inputs(preparation: Preparation, rows: pl.DataFrame) -> Floats:

@@ -127,7 +127,7 @@ class ElasticNetSVR(_Hybrid):
             predictions.append(X_new @ coef + kernel_new[:, support] @ dual + bias)
         return predictions
 
-    def _machine(self, kernel: Floats, residuals: Floats) -> tuple[Floats, Floats, float]:
+    def _machine(self, kernel: Floats, residuals: Floats) -> tuple[np.ndarray, Floats, float]:
         machine = SVR(kernel="precomputed", epsilon=self.epsilon, C=self.C).fit(kernel, residuals)
         return machine.support_, machine.dual_coef_[0], float(machine.intercept_[0])
 

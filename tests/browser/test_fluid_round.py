@@ -18,15 +18,18 @@ def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologi
         if kind != "labs":
             records.store(records.check(kind, rows, None, unit))
     TrainingRequest("dry-weight", method="ridge").queue()
+    child = Patient.objects.latest("birth_date")
+    # New measurements queue a candidate by themselves; this one is sure to be a hybrid.
     drain()
-    for version in ModelVersion.objects.all():
+    TrainingRequest("hydration", child, method="en-gbr").queue()
+    drain()
+    for version in approval.waiting(ModelVersion.objects.all()):
         approval.approve(version, nephrologist)
     drain()
-    child = Patient.objects.get(model_versions__family="hydration")
 
     page = page_of(nephrologist)
     page.goto(f"/patients/{child.pk}/fluid/")
-    expect(page.get_by_role("region", name="Hydration", exact=True)).to_contain_text("OH now")
+    expect(page.get_by_role("region", name="Hydration", exact=True)).to_contain_text("Personal model")
     for title in (
         "Weight, hydration",
         "OH against systolic",

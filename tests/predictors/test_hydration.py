@@ -58,6 +58,13 @@ def test_without_late_measurements_the_end_of_a_session_is_calculated():
     assert answer.values["oh_end"].value == pytest.approx(3.5 - 2.6)
 
 
+def test_a_measurement_during_the_session_moves_the_estimate_and_the_curve():
+    history = ward([*MEASURED, (97, {"oh_l": 4.0})], WEEK)
+    [answer] = hydration.estimate(None, history, hydration.moments(history, MONDAY + timedelta(hours=98)))
+    assert answer.values["oh_now"].value == pytest.approx(4, abs=0.01)
+    assert answer.values["oh_end"].value == pytest.approx(4 - 2.6 * 3 / 4, abs=0.01)
+
+
 def test_a_measurement_with_no_weight_takes_its_sessions():
     assert at_hour(ward([(-0.2, {"oh_l": 2.5})], WEEK), 96).values["oh_now"].value == pytest.approx(3.5)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.db import transaction
+from django.http import QueryDict
 
 from clinic import audit, records
 from clinic.models import DryWeight, FluidReview, Patient, Prediction, User
@@ -28,6 +29,8 @@ class DecisionForm(forms.Form):
 
     dry_weight_kg = NumberField(DRY_WEIGHT, label="New dry weight (kg)", required=False)
     reason = field_for(REASON)
+    data: QueryDict
+
     # What the page showed: the prescription, and the predictions.
     seen = forms.CharField(required=False, widget=forms.HiddenInput)
     suggestion = forms.ModelChoiceField(Prediction.objects.none(), required=False, widget=forms.HiddenInput)

@@ -72,10 +72,15 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 
 def moments(history: History, now: datetime) -> pl.DataFrame:
-    """Now or, for a patient on the machine, the start of that session, when they were weighed."""
+    """Now or, for a patient on the machine, when they were last weighed or measured."""
     rows = with_state(history, history.everyone_at(now))
     rows = latest(rows, history.sessions.select("patient_id", "started_at"), "started_at")
-    return rows.select("patient_id", at=pl.when("running").then("started_at").otherwise("at"))
+    rows = latest(rows, history.bcm.select("patient_id", "measured_at"), "measured_at", before=True)
+    # Just after the measurement, since an estimate never reads one taken at its own moment.
+    newest = pl.max_horizontal("started_at", pl.col("measured_at") + pl.duration(seconds=1))
+    return rows.select(
+        "patient_id", at=pl.when("running").then(pl.min_horizontal(newest, "at")).otherwise("at")
+    )
 
 
 def observed(history: History, moments: pl.DataFrame) -> pl.Series:

@@ -1,5 +1,6 @@
 """The hybrids, the baseline and the paper's comparators."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -44,7 +45,7 @@ class HydrationModel(Correction):
     tier: str
 
 
-def _scaled(estimator: object, **grid: tuple) -> Search:
+def _scaled(estimator: object, **grid: Sequence[float]) -> Search:
     step = type(estimator).__name__.lower()
     return Search(make_pipeline(StandardScaler(), estimator), {f"{step}__{k}": v for k, v in grid.items()})
 
