@@ -2,20 +2,22 @@
 
 from clinic.settings.base import HOME, env
 
-_SQLITE = {
-    "ENGINE": "django.db.backends.sqlite3",
-    "NAME": HOME / "euvolem.sqlite3",
-    "OPTIONS": {
+_SQLITE = "django.db.backends.sqlite3"
+_OPTIONS = {
+    _SQLITE: {
         # Readers never wait for the writer.
         "init_command": "PRAGMA journal_mode=WAL",
         # A transaction that reads and then writes would otherwise fail at once, ignoring the timeout.
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     },
+    "django.db.backends.postgresql": {"connect_timeout": 10},
 }
+_database = env.db() if env.str("DATABASE_URL", "") else {"ENGINE": _SQLITE, "NAME": HOME / "euvolem.sqlite3"}
 DATABASES = {
     "default": {
-        **(env.db() if env.str("DATABASE_URL", "") else _SQLITE),
+        **_database,
+        "OPTIONS": {**_OPTIONS.get(_database["ENGINE"], {}), **_database.get("OPTIONS", {})},
         "CONN_MAX_AGE": 600,
         "CONN_HEALTH_CHECKS": True,
     }
@@ -26,3 +28,10 @@ REDIS_URL = env.str("REDIS_URL", "")
 MEDIA_ROOT = HOME / "files"
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+STORAGES = {
+    "default": {
+        "BACKEND": env.str("EUVOLEM_STORAGE", "") or "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": env.json("EUVOLEM_STORAGE_OPTIONS") if env.str("EUVOLEM_STORAGE_OPTIONS", "") else {},
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}

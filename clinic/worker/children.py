@@ -1,5 +1,6 @@
 """Child processes that live exactly as long as the site that started them."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -11,6 +12,9 @@ import clinic
 
 # Tells a child that its standard input is a pipe from the site, which closes when the site dies.
 TETHERED = "EUVOLEM_TETHERED"
+LONGEST_PAUSE = 30
+
+logger = logging.getLogger(__name__)
 
 
 def start(*command: str) -> "subprocess.Popen[bytes]":
@@ -29,10 +33,20 @@ def start(*command: str) -> "subprocess.Popen[bytes]":
 
 def keep_running(*command: str) -> None:
     def restart_forever() -> None:
+        pause = 1
         while True:
-            child = start(*command)
-            child.wait()
-            time.sleep(1)
+            began = time.monotonic()
+            try:
+                with start(*command) as child:
+                    ending = f"ended with status {child.wait()}"
+            except OSError as error:
+                ending = f"could not start ({error.strerror})"
+            # One that fails as it starts must not spend the site's processor on trying.
+            if time.monotonic() - began > LONGEST_PAUSE:
+                pause = 1
+            logger.warning("“%s” %s, and starts again in %s s.", " ".join(command), ending, pause)
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
 
     threading.Thread(target=restart_forever, daemon=True).start()
 

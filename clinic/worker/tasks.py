@@ -1,15 +1,102 @@
-"""The Celery application: `celery --app clinic.worker.tasks`."""
+"""Celery's tasks, worker and beat."""
 
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import beat, signals
 from django.db import close_old_connections
 
-from clinic import broker
+from clinic import broker, jobs
+from clinic.models import Lane
+from clinic.worker import runner, schedule
+
+RESEND_SECONDS = 2
+TICK_SECONDS = 60
 
 app = broker.celery()
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def surviving(what: str) -> Iterator[None]:
+    """Outlasts a database that restarts. Celery would log the error's message, which may quote a value."""
+    try:
+        close_old_connections()
+        yield
+    except Exception:
+        logger.exception("%s failed.", what)
 
 
 @app.task(name=broker.RUN_JOB)
 def run_job(job_id: int) -> None:
-    from clinic.worker import runner
+    with surviving(f"Running job {job_id}"):
+        runner.run(job_id)
 
-    close_old_connections()
-    runner.run(job_id)
+
+def run_next(lane: Lane) -> bool:
+    """Run the lane's most urgent job in place, and say whether there was one."""
+    job_id = runner.next_due(lane=lane)
+    if job_id is not None:
+        run_job(job_id)
+    return job_id is not None
+
+
+@app.task
+def resend() -> None:
+    with surviving("Resending jobs"):
+        for lane in Lane:
+            jobs.resend(lane)
+
+
+@app.task
+def tick() -> None:
+    with surviving("Scheduling the daily upkeep"):
+        schedule.tick()
+
+
+@signals.setup_logging.connect
+def keep_private_logs(**_: Any) -> None:
+    """Celery leaves logging alone if this signal has a receiver."""
+
+
+def consume(lane: Lane) -> None:
+    @signals.task_postrun.connect(weak=False)
+    def look_past_the_queue(**_: Any) -> None:
+        """An urgent job must not wait its turn, and others may have been waiting for the one that ended."""
+        with surviving(f"The {lane} worker"):
+            if run_next(lane):
+                resend()
+
+    # One job at a time, in this very process: the numerical libraries' threads do not survive a fork,
+    # and a message fetched ahead would wait behind a long job while other workers stood idle.
+    app.Worker(
+        hostname=f"{lane}-{os.getpid()}@%h",
+        queues=[lane.value],
+        pool_cls="solo",
+        concurrency=1,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+class InPlace(beat.Scheduler):
+    """Runs each task itself. Sent to a queue, they would pile up whenever its workers were down."""
+
+    producer = None
+
+    def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
+        self.app.tasks[entry.task]()
+
+
+def run_beat() -> None:
+    app.conf.beat_schedule = {
+        task.name: {"task": task.name, "schedule": seconds}
+        for task, seconds in ((resend, RESEND_SECONDS), (tick, TICK_SECONDS))
+    }
+    tick()
+    beat.Service(app, scheduler_cls=InPlace).start()

@@ -1,12 +1,17 @@
 from argparse import ArgumentParser
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
 import waitress
+from django.conf import settings
 
 from clinic.management.base import EuvolemCommand
 from clinic.models import Lane
+from clinic.models.operations import BEAT
 from clinic.refusal import Refusal
 from clinic.worker import children
+
+LOOPBACK = IPv4Address("127.0.0.1")
 
 
 class Command(EuvolemCommand):
@@ -14,20 +19,40 @@ class Command(EuvolemCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--host", type=ip_address, default=LOOPBACK, help="the IP address to listen on")
+        parser.add_argument("--site-only", action="store_true", help="leave jobs to separate `work` commands")
 
-    def handle(self, port: int, **options: Any) -> None:
+    def handle(
+        self, port: int, host: IPv4Address | IPv6Address = LOOPBACK, site_only: bool = False, **options: Any
+    ) -> None:
+        if not host.is_loopback and settings.SIMULATED:
+            raise Refusal("The demo signs in without a password, so it serves this machine only.")
+        if not host.is_loopback and not settings.BEHIND_TLS_PROXY:
+            raise Refusal("Other machines may reach the site only through a TLS proxy. Set EUVOLEM_HTTPS=1.")
+        if not 0 <= port <= 65535:
+            raise Refusal("A port is a number from 0 to 65535.")
         from clinic.wsgi import application
 
         try:
-            server = waitress.create_server(application, host="127.0.0.1", port=port, threads=8)
+            server = waitress.create_server(
+                application,
+                host=str(host),
+                port=port,
+                threads=8,
+                # Each browser keeps up to six connections open, and select() cannot watch so many.
+                connection_limit=900,
+                asyncore_use_poll=True,
+                clear_untrusted_proxy_headers=not settings.BEHIND_TLS_PROXY,
+            )
         except (OSError, ValueError) as error:
             raise Refusal(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
-        address = f"http://127.0.0.1:{server.effective_port}"
-        self.start_children(address)
+        address = f"http://{host if host.version == 4 else f'[{host}]'}:{server.effective_port}"
+        if not site_only:
+            self.start_children(address)
         self.stdout.write(f"Euvolem is at {address}/ (Ctrl-C stops it)")
         self.stdout.flush()
         server.run()
 
     def start_children(self, address: str) -> None:
-        for lane in Lane:
-            children.keep_running("work", lane)
+        for duty in [*Lane.values, *([BEAT] if settings.REDIS_URL else [])]:
+            children.keep_running("work", duty)

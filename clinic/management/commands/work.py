@@ -2,19 +2,49 @@ import os
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
+
 from clinic.management.base import EuvolemCommand
-from clinic.models import Lane
-from clinic.worker import children, polling
+from clinic.models import Lane, ModelVersion
+from clinic.models.operations import BEAT
+from clinic.refusal import Refusal
+from clinic.worker import children, presence
 
 
 class Command(EuvolemCommand):
-    help = "Run one lane's jobs. `serve` starts a worker for each lane by itself."
+    help = "Run one lane's jobs, or Celery's beat. `serve` starts what is needed by itself."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("lane", choices=Lane.values)
+        parser.add_argument("duty", choices=[*Lane.values, BEAT])
+        parser.add_argument("--check", action="store_true", help="only ask whether one runs on this machine")
 
-    def handle(self, lane: str, **options: Any) -> None:
+    def handle(self, duty: str, check: bool, **options: Any) -> None:
+        if check:
+            if not presence.runs_here(duty):
+                raise Refusal(f"“work {duty}” is not running on this machine.")
+            return
+        if duty == BEAT and not settings.REDIS_URL:
+            raise Refusal("Beat needs REDIS_URL. Without Redis, the prediction worker keeps the schedule.")
+        from clinic.worker import polling, tasks
+
         children.end_with_parent()
-        if lane == Lane.TRAINING and hasattr(os, "nice"):
+        presence.keep_reporting(duty)
+        if duty == Lane.TRAINING and hasattr(os, "nice"):
             os.nice(10)  # Pages and predictions come first.
-        polling.work(Lane(lane))
+        if duty == Lane.PREDICTION:
+            with tasks.surviving("Loading the live model"):
+                _load_live_model()
+        if duty == BEAT:
+            tasks.run_beat()
+        elif settings.REDIS_URL:
+            tasks.consume(Lane(duty))
+        else:
+            polling.work(Lane(duty))
+
+
+def _load_live_model() -> None:
+    """Its libraries take seconds to import, and the first alert should not wait for them."""
+    from clinic.modelling import predicting
+
+    for version in ModelVersion.objects.filter(family="idh-live", status=ModelVersion.Status.APPROVED):
+        predicting.load_model(version, version.sha256)
