@@ -1,0 +1,83 @@
+"""Restores a backup into an empty installation: all of it, or nothing."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from zipfile import ZipFile
+
+from django.conf import settings
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.db import DatabaseError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
+
+from clinic import home
+from clinic.backups import archive, tables
+from clinic.backups.archive import Manifest
+from clinic.refusal import Refusal
+
+
+def restore(path: Path) -> Manifest:
+    """Leaves the schema as it was when the backup was made. Migrating then brings it up to this release."""
+    _refuse_unless_empty(path)
+    manifest = archive.verify(path)
+    try:
+        with ExitStack() as undo, ZipFile(path) as zipped:
+            with connection.constraint_checks_disabled(), transaction.atomic():
+                _load_tables(zipped, manifest, _build_schema(manifest))
+                _save_files(zipped, manifest, undo)
+                if manifest.simulated:
+                    mark = settings.HOME / home.SIMULATED_MARK
+                    mark.touch()
+                    undo.callback(mark.unlink)
+            undo.pop_all()
+    except (OSError, DatabaseError) as error:
+        raise Refusal(f"Nothing was restored: {error}") from None
+    return manifest
+
+
+def _refuse_unless_empty(backup: Path) -> None:
+    if connection.introspection.table_names():
+        raise Refusal("The database is not empty. Restore into a new data folder, and a new database.")
+    # Starting this very command makes the key, the locks and SQLite's files.
+    database = Path(connection.settings_dict["NAME"]).name if connection.vendor == "sqlite" else None
+    harmless = ("secret_key", ".*.lock", *([f"{database}*"] if database else []))
+    for file in settings.HOME.rglob("*"):
+        if file.is_file() and file != backup.resolve() and not any(map(file.match, harmless)):
+            raise Refusal(f"The data folder is not empty: it holds {file}. Restore into a new one.")
+
+
+def _build_schema(manifest: Manifest) -> dict[str, type[Model]]:
+    """Returns the models as the backup's release had them, by table."""
+    executor = MigrationExecutor(connection)
+    graph, applied = executor.loader.graph, {(app, name) for app, name in manifest.migrations}
+    if applied - set(executor.loader.disk_migrations):
+        raise Refusal("The backup was made by a newer release of Euvolem. Upgrade, and then restore it.")
+    whole_plan = executor.migration_plan(graph.leaf_nodes())
+    plan = [step for step in whole_plan if (step[0].app_label, step[0].name) in applied]
+    models = executor.migrate(targets=[], plan=plan).apps.get_models(include_auto_created=True)
+    return {model._meta.db_table: model for model in models if not model._meta.proxy}
+
+
+def _load_tables(zipped: ZipFile, manifest: Manifest, models: dict[str, type[Model]]) -> None:
+    with tables.references_checked_last():
+        for table in manifest.tables:
+            model = models.get(table.name)
+            if model is None or set(table.columns) != set(tables.columns_of(model)):
+                raise Refusal(
+                    f"Nothing was restored: the table {table.name} is not one that this release knows."
+                )
+            with zipped.open(table.member) as lines:
+                tables.load(model, table, lines)
+
+
+def _save_files(zipped: ZipFile, manifest: Manifest, undo: ExitStack) -> None:
+    for name in manifest.files:
+        if default_storage.exists(name):
+            raise Refusal(f"The file store is not empty: it holds {name}. Restore into a new one.")
+        undo.callback(default_storage.delete, name)
+        member = zipped.getinfo(archive.file_member(name))
+        with zipped.open(member) as stream:
+            content = File(stream)
+            content.size = member.file_size
+            default_storage.save(name, content)

@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from clinic import audit, backups, home
+from clinic.management.base import EuvolemCommand, connect
+
+
+class Command(EuvolemCommand):
+    help = "Restore a backup into an empty data folder and database, of either kind."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def prepare(self) -> None:
+        """Migrating waits until the backup's own tables are in place."""
+        connect()
+
+    def handle(self, file: Path, **options: Any) -> None:
+        with home.lock("migrate"):
+            manifest = backups.restore(file)
+        super().prepare()
+        made = f"{datetime.fromisoformat(manifest.made_at):%d %b %Y, %H:%M} UTC"
+        audit.record(None, audit.Action.ADMINISTER, f"Restored the backup of {made}")
+        self.stdout.write(f"Restored {manifest.rows:,} rows and {len(manifest.files):,} files, as of {made}.")
