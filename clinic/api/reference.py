@@ -3,8 +3,9 @@
 from functools import cache
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
+from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.utils import extend_schema
 from drf_spectacular.views import SpectacularAPIView
@@ -28,3 +29,10 @@ class Schema(SpectacularAPIView):
 
 def docs(request: HttpRequest) -> HttpResponse:
     return render(request, "api/docs.html")
+
+
+@csrf_exempt
+def unknown(request: HttpRequest, rest: str) -> HttpResponse:
+    """Django would redirect a path with no final slash, and clients follow that with a GET, storing nothing."""
+    detail = "There is no such path. Paths end with a slash, and /api/docs/ lists them."
+    return JsonResponse({"detail": detail}, status=404)

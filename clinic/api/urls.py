@@ -26,4 +26,5 @@ urlpatterns = [
     path("schema/", reference.Schema.as_view(), name="schema"),
     path("docs/", reference.docs, name="docs"),
     *router.urls,
+    path("v1/<path:rest>", reference.unknown, name="unknown"),
 ]

@@ -4,7 +4,6 @@ from django.test import Client
 
 from clinic import tokens
 from clinic.api.permissions import RateLimit
-from clinic.modelling import files
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job
 from tests.clinic.api import add_model, add_prediction, api_of, holding
@@ -45,8 +44,6 @@ def test_a_nephrologist_queues_training(nephrologist, patient):
 
 def test_a_nephrologist_approves_and_withdraws(nephrologist):
     api, version = api_of(nephrologist), add_model("idh-pre")
-    files.write(version, b"a model")
-    version.save()
     url = f"/api/v1/models/{version.pk}"
     assert "cannot be withdrawn" in api.post(f"{url}/withdraw/").json()["detail"]
     approved = api.post(f"{url}/approve/").json()

@@ -151,3 +151,9 @@ def test_reading_is_audited_with_the_token_that_did_it(api, nephrologist, patien
 
 def test_another_units_patient_cannot_be_written_to(patient, outsider):
     assert "No patient" in add(api_of(outsider), "labs").json()["patient_id"][0]
+
+
+def test_a_path_with_no_final_slash_is_refused_and_not_redirected(api):
+    response = api.post("/api/v1/labs", {"patient_id": "P1", **SAMPLES["labs"]})
+    assert response.status_code == 404
+    assert "end with a slash" in response.json()["detail"]
