@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
-from predictors.families.idh_live.inputs import CHANNELS, OUTCOME, TERMS, WINDOW_MINUTES
+from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import LatestReading, Networks, Trees
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
 from predictors.family import Model
@@ -19,6 +19,8 @@ from predictors.storage import storable
 from predictors.timeline import ADULT_AGE
 from predictors.variables import VARIABLES
 
+# An estimate is stored every minute, so it keeps the main inputs. The rest are in the readings.
+KEPT_INPUTS = ("sbp", "dbp", "pulse", "pre_sbp", "minutes", "uf_rate", "uf_volume")
 MOST_REASONS = 3
 # In log-odds. Anything less moves the odds by under a tenth, and is not worth a nurse's attention.
 LEAST_REASON = 0.1
@@ -115,7 +117,8 @@ def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
     risks = dict(zip(OUTCOME, model.predict(rows).T, strict=True))
     learned = [name for name, risk in risks.items() if not np.isnan(risk).any()]
     baseline = model.baseline.predict(rows)[:, OUTCOME.index(learned[0])]
-    topics = {name: _by_topic(model.method.contributions(rows, name)) for name in learned}
+    contributions = {name: model.method.contributions(rows, name) for name in learned}
+    topics = {name: _by_topic(contributions[name]) for name in learned}
     known = rows.with_columns(map(already_low, OUTCOME)).select(pl.exclude("^.*_window$"))
     estimates = []
     for number, row in enumerate(known.iter_rows(named=True)):
@@ -136,23 +139,19 @@ def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
                 inputs=[
                     Input(
                         code,
-                        _label(code),
+                        TERMS[code].label,
                         row[code],
                         TERMS[code].unit,
                         row["cuff_at"] if code == "sbp" else None,
                     )
-                    for code in ("pre_sbp", "minutes", "since_cuff", *CHANNELS)
-                    if row[code] is not None
+                    for code in KEPT_INPUTS
+                    if code in contributions[learned[0]] and row[code] is not None
                 ],
                 reasons=next(iter(reasons.values()), []),
                 details={"already_low": [name for name in defined if row[name]], "reasons": reasons},
             )
         )
     return estimates
-
-
-def _label(code: str) -> str:
-    return TERMS[code].label + (", change since the start" if code in LINE_PRESSURES else "")
 
 
 def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
