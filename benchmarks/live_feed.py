@@ -1,19 +1,14 @@
 """Two hundred simulated chairs post once a minute to a real site on SQLite, while a model trains."""
 
-import os
-import socket
-import tempfile
 import threading
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-import django
 import numpy as np
 import polars as pl
 
+from benchmarks.installation import Installation, wait_until
 from benchmarks.measure import Result
 
 CHAIRS = 200
@@ -23,29 +18,14 @@ GIVE_UP_SECONDS = 30
 
 
 def run() -> list[Result]:
-    with tempfile.TemporaryDirectory() as home, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="clinic.settings", EUVOLEM_HOME=home, DATABASE_URL="", REDIS_URL=""
-        )
-        django.setup()
-        from clinic.worker import children
-
+    with Installation() as installation:
+        installation.open_here()
         coming = fill_the_chairs()
-        site = children.start("serve", "--port", str(port))
-        try:
-            return measure(f"http://127.0.0.1:{port}", coming)
-        finally:
-            site.terminate()
-            site.wait()
+        return measure(installation.serve(), coming)
 
 
 def fill_the_chairs() -> pl.DataFrame:
     """A unit with an approved CNN and a session running in every chair. Returns their coming readings."""
-    from django.core.management import call_command
-
     from clinic import records
     from clinic.demo.recordings import latest_sessions
     from clinic.demo.simulation import Size, simulate
@@ -54,7 +34,6 @@ def fill_the_chairs() -> pl.DataFrame:
     from clinic.models import Job, Patient, Stale, Unit
     from predictors.kinds import CLOSING_COLUMNS
 
-    call_command("migrate", verbosity=0)
     unit, now = Unit.first(), datetime.now(UTC)
     size = Size(CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0)
     tables = simulate(size, seed=0, now=now - timedelta(days=1)).tables
@@ -135,11 +114,10 @@ def measure(address: str, coming: pl.DataFrame) -> list[Result]:
     finished = threading.Event()
     threading.Thread(target=watch, args=[finished], daemon=True).start()
     try:
-        wait_for_site(address)
         # The first estimate loads the model, and a new site first works through its daily upkeep.
         phase("Warming up", [coming.filter(turn=0)], np.zeros(1))
-        while Job.objects.filter(lane=Lane.PREDICTION, state__in=["queued", "running"]).exists():
-            time.sleep(0.2)
+        upkeep = Job.objects.filter(lane=Lane.PREDICTION, state__in=["queued", "running"])
+        wait_until(lambda: not upkeep.exists(), "the daily upkeep")
         seconds = np.sort(np.random.default_rng(0).uniform(0, 60, CHAIRS))
         return [
             phase("Post to stored risk, 200 chairs", list(coming.filter(turn=1).iter_slices(1)), seconds),
@@ -147,12 +125,3 @@ def measure(address: str, coming: pl.DataFrame) -> list[Result]:
         ]
     finally:
         finished.set()
-
-
-def wait_for_site(address: str) -> None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(10 * GIVE_UP_SECONDS):
-        with suppress(OSError), direct.open(f"{address}/login/"):
-            return
-        time.sleep(0.1)
-    raise TimeoutError("The site did not start.")

@@ -63,7 +63,7 @@ class Feed(Endpoint):
     roles = access.CLINICIANS
     device_actions = ("create",)
 
-    @extend_schema(request=FeedReading(many=True), responses=FeedReceipt, filters=False)
+    @extend_schema(request=FeedReading(many=True), responses={200: FeedReceipt}, filters=False)
     def create(self, request: Request) -> Response:
         """Send a list of readings, or one. The answer is 400 if every row was rejected."""
         sent = request.data if isinstance(request.data, list) else [request.data]

@@ -25,6 +25,7 @@ MOST_REASONS = 3
 # In log-odds. Anything less moves the odds by under a tenth, and is not worth a nurse's attention.
 LEAST_REASON = 0.1
 LEAST_SHARE_OF_MAIN = 1 / 3
+LOW_RISK = 0.1
 
 
 @storable("idh-live")
@@ -125,7 +126,9 @@ def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
         # A unit that measures MAP may still lack it for one session.
         defined = [name for name in learned if name != "fall20_map10" or row["map_fall"] is not None]
         reasons = {
-            name: _reasons(row, {topic: share[number] for topic, share in topics[name].items()})
+            name: _reasons(
+                row, {topic: share[number] for topic, share in topics[name].items()}, risks[name][number]
+            )
             for name in defined
         }
         estimates.append(
@@ -162,11 +165,11 @@ def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return topics
 
 
-def _reasons(row: dict[str, Any], topics: dict[str, float]) -> list[str]:
-    """What most goes with this window's risk being above the average window's or, marked so, below it."""
+def _reasons(row: dict[str, Any], topics: dict[str, float], risk: float) -> list[str]:
+    """What most goes with this window's risk being above the average or, where it is low, below it."""
     if row["largest_fall"] <= max(row["sbp_fall"], 0):
         topics["sbp"] = topics.get("sbp", 0) + topics.pop("largest_fall", 0)
-    is_lower = sum(topics.values()) < 0
+    is_lower = risk < LOW_RISK and sum(topics.values()) < 0
     sizes = {
         topic: -share if is_lower else share for topic, share in topics.items() if row[topic] is not None
     }
