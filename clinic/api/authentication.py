@@ -40,5 +40,5 @@ class BearerTokenScheme(OpenApiAuthenticationExtension):
 
 
 class SignedInScheme(SessionScheme):
-    target_class = SignedIn
+    target_class = "clinic.api.authentication.SignedIn"
     name = "session"

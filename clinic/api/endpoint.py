@@ -109,7 +109,7 @@ def _as_error(refusal: Refusal) -> ValidationError:
     fields: dict[str, list[str]] = {}
     for column, message in getattr(refusal, "problems", ()):
         fields.setdefault(column, []).append(message)
-    error = ValidationError(fields or {"detail": str(refusal)})
+    error = ValidationError(fields if fields else {"detail": str(refusal)})
     if isinstance(refusal, records.Conflict | records.StaleEdit):
         error.status_code = 409
     return error

@@ -50,7 +50,7 @@ class User(AbstractBaseUser):
 
     @property
     def role_names(self) -> str:
-        return ", ".join(role.label for role in Role if role in self.roles)
+        return ", ".join(role.title() for role in self.roles)
 
 
 class TokenQuerySet(models.QuerySet):

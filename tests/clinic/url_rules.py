@@ -52,6 +52,7 @@ RULES = {
     "tokens": ADMINS,
     "token-revoke": ADMINS,
     "audit": ADMINS,
+    "status": ADMINS,
     "jobs": SIGNED_IN,
     "job-progress": one_units(SIGNED_IN),
     # The unit
