@@ -18,7 +18,8 @@ from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 def open_session(patient: Patient, values: Mapping[str, Any], actor: access.Actor) -> Saved:
     """A file may hold sessions with no end, but two people at one chair must not each open their own."""
     _, patient = locked(patient, actor)
-    start = values["started_at"]
+    saved = add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
+    start = saved.record.started_at
     nearby = (start - LONGEST_OPEN_SESSION, start + LONGEST_OPEN_SESSION)
     if (
         other := patient.sessions.filter(ended_at=None, started_at__range=nearby)
@@ -27,7 +28,7 @@ def open_session(patient: Patient, values: Mapping[str, Any], actor: access.Acto
     ):
         since = other.started_at.astimezone(patient.unit.zone)
         raise Conflict(other, ("started_at", f"The session of {since:%H:%M} is still open. Close it first."))
-    return add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
+    return saved
 
 
 @transaction.atomic

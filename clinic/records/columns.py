@@ -70,7 +70,7 @@ def _typed(rows: pl.DataFrame, name: str, wanted: pl.DataType, time_zone: str) -
             column = column.dt.replace_time_zone(time_zone, ambiguous="earliest", non_existent="null")
         column = column.dt.convert_time_zone("UTC")
     column = column.cast(wanted)
-    return column.str.strip_chars().replace("", None) if wanted == pl.String else column
+    return column.str.normalize("NFC").str.strip_chars().replace("", None) if wanted == pl.String else column
 
 
 def _mid_period(name: str) -> list[pl.Expr]:

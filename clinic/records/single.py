@@ -54,8 +54,9 @@ class Saved:
 @transaction.atomic
 def add(kind: str, values: Mapping[str, Any], actor: access.Actor, unit: Unit, **extra: Any) -> Saved:
     """Store a record, or fill its empty cells. `extra` sets a new record's fields that no file has."""
-    lock(access.patients(actor).filter(identifier=values.get("patient_id")).values_list("pk", flat=True))
-    checked = check(kind, _row(values), actor, unit)
+    row = columns.shaped(kind, _row(values), unit.time_zone)
+    lock(identity.with_patients(row, actor)["patient"].drop_nulls().to_list())
+    checked = check(kind, row, actor, unit)
     _refuse(checked.problems)
     status = checked.statuses["status"].item()
     if status == "skipped":
@@ -63,7 +64,7 @@ def add(kind: str, values: Mapping[str, Any], actor: access.Actor, unit: Unit, *
     if status in ("new", "filled"):
         patients, _ = write(checked, checked.pending)
         changed(kind, patients, actor, "added")
-    stored = _same_key(kind, columns.shaped(kind, _row(values), unit.time_zone).row(0, named=True))
+    stored = _same_key(kind, row.row(0, named=True))
     if status == "conflicting":
         problems = checked.conflicts.select(
             "column", pl.format("This is already on record, as {}.", "stored")

@@ -71,6 +71,8 @@ def write(
     """
     kind, actor = checked.kind, checked.actor
     if kind == "patients":
+        # A patient who is not there yet has no row to lock.
+        list(Unit.objects.select_for_update(no_key=True))
         known = access.patients(actor).filter(identifier__in=chunk["patient_id"].to_list())
         keys = dict(known.values_list("identifier", "pk"))
         chunk = chunk.with_columns(

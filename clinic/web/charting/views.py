@@ -90,9 +90,11 @@ def session(request: HttpRequest, patient: Patient, session: int) -> HttpRespons
     plan = PlanForm(request, patient, treatment.session, bound=sent == "plan")
     pressure = PressureForm(request, treatment, bound=sent == "pressure")
     event = EventForm(request, treatment, bound=sent == "event")
-    if plan.save() or pressure.save() or event.save():
-        messages.success(request, "The plan is saved." if sent == "plan" else "Charted.")
+    if plan.save():
+        messages.success(request, "The plan is saved.")
         return redirect(request.path)
+    if pressure.save() or event.save():
+        return redirect(f"{request.path}#during")
     ranges = slider_ranges(treatment)
     shown = request.POST if sent == "plan" else None
     context = {

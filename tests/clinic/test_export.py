@@ -1,0 +1,86 @@
+import csv
+import io
+from datetime import date
+
+import pytest
+from django.core.management import call_command
+
+from clinic import exporting, records
+from clinic.models import AuditEntry, Patient
+from predictors.kinds import KINDS
+from tests.clinic.writing import add, at, upload
+
+
+def exported(kind, *options):
+    output = io.StringIO()
+    call_command("export_data", kind, *options, stdout=output)
+    return list(csv.DictReader(io.StringIO(output.getvalue())))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_empty_installation_exports_the_headings(unit, kind):
+    assert list(exporting.csv_chunks(kind, Patient.objects.all(), None)) == [
+        ",".join(KINDS[kind].columns) + "\n"
+    ]
+
+
+def test_text_cannot_run_in_a_spreadsheet_and_dates_keep_their_precision(unit):
+    names = {"patient_id": "-7", "family_name": "=1+1", "given_name": "'t Hooft"}
+    add("patients", **names, birth_date=date(1946, 1, 1), birth_date_precision="year", diabetes=False)
+    [row] = exported("patients")
+    assert [row[name] for name in names] == ["'-7", "'=1+1", "''t Hooft"]
+    assert (row["birth_date"], row["diabetes"], row["height_cm"]) == ("1946", "no", "")
+
+
+def test_lab_results_keep_their_signs_and_words_in_stored_units(patient):
+    add(
+        "labs",
+        sampled_at=at(),
+        test="crp",
+        value=5,
+        qualifier="<",
+        original_text="<0.5",
+        original_unit="mg/dL",
+    )
+    add("labs", sampled_at=at(), test="potassium", original_text="@haemolysed")
+    assert [(row["value"], row["unit"]) for row in exported("labs")] == [
+        ("<5", "mg/L"),
+        ("'@haemolysed", "mmol/L"),
+    ]
+
+
+def test_times_are_each_units_own_and_numbers_stay_numbers(patient, other_unit):
+    add("patients", patient_id="P2", birth_date=date(1950, 1, 1), unit="Harbour")
+    add("bcm", measured_at=at(days=120), oh_l=-0.4, phi_50_khz=4.9, z_100_khz=480.0)
+    add("bcm", patient_id="P2", measured_at=at(), oh_l=1 / 3, z_5_khz=600.0)
+    harbour, first = exported("bcm")
+    assert (first["measured_at"], first["oh_l"]) == ("2024-07-02T09:00:00+01:00", "-0.4")
+    assert (harbour["measured_at"], float(harbour["oh_l"])) == ("2024-03-04T03:00:00-05:00", 1 / 3)
+    assert list(first.items())[-3:] == [("z_5_khz", ""), ("z_100_khz", "480"), ("phi_50_khz", "4.9")]
+    assert len(exported("bcm", "--patient", "P2")) == 1
+
+
+def test_a_long_export_comes_in_chunks_with_every_row_once(unit, monkeypatch):
+    monkeypatch.setattr(exporting, "CHUNK_ROWS", 10)
+    upload("patients", *({"patient_id": name, "birth_date": date(1950, 1, 1)} for name in "ABC"))
+    upload(
+        "readings",
+        *({"patient_id": name, "measured_at": at(n), "sbp": 90 + n} for name in "CAB" for n in range(9)),
+    )
+    assert len(list(exporting.csv_chunks("readings", Patient.objects.all(), None))) == 4
+    found = [(row["patient_id"], int(row["sbp"])) for row in exported("readings")]
+    assert found == [(name, 90 + n) for name in "ABC" for n in range(9)]
+
+
+def test_a_download_holds_only_the_users_unit_and_is_audited(patient, nurse, outsider, admin, client_of):
+    records.correct(patient, {"family_name": "Test-A\u030angström"}, None, "Spelling")
+
+    def download(user, url="/exports/patients.csv"):
+        return client_of(user).get(url)
+
+    assert "Test-Ångström" in download(nurse).getvalue().decode("utf-8-sig")
+    assert AuditEntry.objects.get(action="export", user=nurse).patients.get().patient_id == patient.pk
+    assert b"P1" not in download(outsider).getvalue()
+    assert download(outsider, f"/patients/{patient.pk}/exports/labs.csv").status_code == 404
+    assert download(nurse, "/exports/users.csv").status_code == 404
+    assert download(admin).status_code == 403
