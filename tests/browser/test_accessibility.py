@@ -1,0 +1,40 @@
+"""Every page in the URL map, in Chromium: no fault in the console, none for axe-core, and none past the edge."""
+
+from axe_playwright_python.sync_playwright import Axe
+
+from clinic.demo.simulation import TINY
+from tests import furnished
+
+TABLET = {"width": 820, "height": 1180}
+WCAG_22_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
+CHECKS = {
+    "runOnly": WCAG_22_AA,
+    "rules": {"heading-order": {"enabled": True}},
+    "resultTypes": ["violations"],
+}
+# Checking contrast is slow, and a long table's rows repeat.
+SHORTEN_TABLES = "document.querySelectorAll('tbody tr:nth-child(n + 9)').forEach((row) => row.remove())"
+
+
+def test_every_page_is_accessible_on_a_tablet(live_server, transactional_db, open_page):
+    axe, tabs, faults = Axe(), {}, []
+    with furnished.stopped_clock():
+        for page in furnished.pages(furnished.furnish(TINY)):
+            if page.user not in tabs:
+                tabs[page.user] = tab = open_page(live_server.url)
+                tab.set_viewport_size(TABLET)
+                for name, cookie in furnished.client_for(page.user).cookies.items():
+                    tab.context.add_cookies([{"name": name, "value": cookie.value, "url": live_server.url}])
+            tab = tabs[page.user]
+            if "<html" not in tab.goto(page.url).text():
+                continue
+            for plot in tab.locator(".plot").all():
+                plot.locator(".main-svg").first.wait_for(state="attached")
+            if tab.evaluate("document.documentElement.scrollWidth > innerWidth"):
+                faults.append(f"{page.url} is wider than the screen")
+            tab.evaluate(SHORTEN_TABLES)
+            for violation in axe.run(tab, options=CHECKS).response["violations"]:
+                faults.append(f"{page.url} {violation['id']}: {violation['nodes'][0]['html']}")
+        for tab in tabs.values():
+            tab.close()
+    assert not faults, "\n".join(faults)

@@ -1,0 +1,78 @@
+"""The start of a shift, and the monthly review."""
+
+import re
+
+from playwright.sync_api import expect
+
+from clinic.models import Schedule
+from clinic.web.today import SHEET_ROWS
+from tests.clinic.ward_records import at, finished, lab, opened, person, predict, summarise, thrice_weekly
+from tests.clinic.ward_records import set_clock as set_clock
+
+
+def sheets(page, paper):
+    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper)))
+
+
+def test_staff_schedule_a_patient_and_open_their_session_from_today(unit, nurse, page_of):
+    summarise(thrice_weekly(person(unit, "Elm"), [80] * 4))
+    person(unit, "<b>x</b>", dry=70)
+    page = page_of(nurse)
+    expect(page.get_by_role("row", name="Elm")).to_contain_text("4 of the last 12")
+
+    page.get_by_role("link", name="Patients").click()
+    page.get_by_role("searchbox").fill("<b>")
+    expect(page.get_by_role("status")).to_contain_text("1 found")
+    page.get_by_role("link", name="<b>x</b>").click()
+    page.get_by_role("link", name="change the schedule").click()
+    page.get_by_label("Wednesday").select_option("Afternoon")
+    page.get_by_role("button", name="Save schedule").click()
+
+    page.get_by_role("link", name="Today").click()
+    page.get_by_role("link", name="Afternoon").click()
+    page.get_by_role("link", name="Open a session for <b>x</b>").click()
+    page.get_by_label("Pre-dialysis weight").fill("73,8")
+    page.get_by_label("Pre-dialysis systolic").fill("150")
+    page.get_by_label("Planned duration").fill("240")
+    page.get_by_role("button", name="Open").click()
+    page.get_by_role("link", name="Today").click()
+    expect(page.get_by_role("row", name="<b>x</b>")).to_contain_text("Over 13 13.6")
+    assert Schedule.objects.get().week == "--a----"
+
+
+def test_a_full_shift_prints_on_one_sheet(unit, nurse, page_of):
+    for number in range(SHEET_ROWS):
+        patient = person(unit, f"Featherstone, Alexandra {number}", dry=70)
+        finished(patient, at(2), nadir=80)
+        opened(patient, at(0), pre_weight_kg=74, pre_dbp=80, uf_goal_ml=4000, planned_minutes=240)
+        predict(patient, at(0), fall20=0.5, nadir90=0.5)
+        patient.identifier = f"1234567{number:03}"
+        patient.save()
+    summarise(patient)
+    page = page_of(nurse)
+    expect(page.get_by_role("rowheader")).to_have_count(SHEET_ROWS)
+    assert [sheets(page, paper) for paper in ("A4", "Letter")] == [1, 1]
+
+
+def test_a_nephrologist_does_the_monthly_review_in_si_units(unit, nephrologist, page_of):
+    for name, albumin in (("Ash", 4.0), ("Birch", 2.8)):
+        patient = thrice_weekly(person(unit, name, dry=70), weeks=8)
+        lab(patient, "albumin", 3.6, at(35))
+        lab(patient, "albumin", albumin)
+    summarise(patient)
+    page = page_of(nephrologist)
+    page.get_by_role("link", name="Unit", exact=True).click()
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("Lab units").select_option("si")
+    page.get_by_role("button", name="Save settings").click()
+    page.get_by_role("link", name="Trends").click()
+    expect(page.locator(".plot .main-svg").first).to_be_visible()
+
+    page.get_by_role("link", name="Monthly review").click()
+    page.get_by_role("link", name="Albumin").click()
+    expect(page.get_by_role("rowheader").first).to_contain_text("Birch")
+    page.get_by_role("link", name="Birch").click()
+    expect(page.get_by_text("36 to 28 g/L on 9 Jan 2026")).to_be_visible()
+    assert sheets(page, "A4") == 1
+    page.get_by_role("link", name="Albumin now low").click()
+    expect(page.locator(".plot")).to_contain_text("Albumin (g/L)")

@@ -1,0 +1,211 @@
+"""A simulated unit with something on every page, and the addresses of all those pages.
+
+The tests of query counts and accessibility, and the page benchmark, all go through `pages`.
+"""
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+from unittest import mock
+
+from django.apps import apps
+from django.core.files.base import ContentFile
+from django.core.management.color import no_style
+from django.db import connection, transaction
+from django.db.models import Max
+from django.test import Client
+from django.urls import reverse
+
+from clinic import records, staleness, summaries, tokens
+from clinic.demo.simulation import simulate
+from clinic.importing import uploads
+from clinic.importing.answers import Answers, Decision
+from clinic.modelling import alerts, approval, training
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import (
+    Alert,
+    AuditEntry,
+    Job,
+    ModelVersion,
+    Patient,
+    Role,
+    Token,
+    Unit,
+    Upload,
+    User,
+)
+from clinic.web.entry.views import EDITING
+from clinic.web.urls import urlpatterns
+from clinic.worker import runner
+from predictors.catalogue import FAMILIES
+
+# A Wednesday, with the morning shift on the machines.
+NOW = datetime(2026, 6, 10, 8, tzinfo=UTC)
+# Any model fills a page, so each family trains by a quick method.
+METHODS = {
+    "hydration": "baseline",
+    "dry-weight": "ridge",
+    "mortality": "full",
+    "idh-pre": "logistic",
+    "idh-live": "baseline",
+}
+# These send files, whose size is rightly that of the records.
+DOWNLOADS = {
+    "export",
+    "patient-export",
+    "explorer-download",
+    "upload-template",
+    "upload-sample",
+    "upload-source",
+    "upload-rejected",
+}
+# Other views of a page, beside the one that it opens with.
+CHOICES = {
+    "patients": ["?q=demo", "?group=past"],
+    "today": ["?shift=a", "?day=2026-06-08"],
+    "unit-review": ["?sort=albumin"],
+}
+UPLOADS = {
+    "stored": "patient_id,birth_date\nNEW-1,1950-02-20\n",
+    "ready": "patient_id,birth_date\nNEW-2,1950-02-20\nNEW-3,never\n",
+    "asking": "patient_id,birth_date\nNEW-4,03/04/1950\n",
+}
+
+
+class Page(NamedTuple):
+    name: str
+    url: str
+    # None for a page that needs no signing in.
+    user: User | None
+
+
+def stopped_clock():
+    return mock.patch("django.utils.timezone.now", lambda: NOW)
+
+
+def furnish(size):
+    """Returns the patient whose pages have everything, who is on the machine. Needs the `stopped_clock`."""
+    unit = Unit.first()
+    for role in Role.values:
+        User.objects.create(username=role, roles=[role]).units.add(unit)
+    doctor = User.objects.get(username=Role.NEPHROLOGIST)
+    for kind, rows in simulate(size, seed=11, now=NOW.astimezone(unit.zone)).tables.items():
+        records.store(records.check(kind, rows, None, unit))
+    for family in FAMILIES:
+        approve_new_model(family, size)
+    on_the_machine = Patient.objects.filter(sessions__ended_at=None, sessions__started_at__lt=NOW)
+    patient = on_the_machine.filter(bcm__isnull=False, labs__isnull=False).earliest("pk")
+    session = patient.sessions.latest("started_at")
+    records.note_event(session, NOW, "cramps", "Left calf", doctor)
+    records.note_missed_session(patient, NOW.date() - timedelta(days=3), "No transport", doctor)
+    records.add(
+        "outcomes",
+        {"patient_id": patient.identifier, "date": NOW.date(), "outcome": "last_contact"},
+        doctor,
+        unit,
+    )
+    lab = patient.labs.latest("sampled_at", "pk")
+    records.correct(lab, {"value": 0.99 * lab.value}, doctor, "Copied wrongly", records.fingerprint(lab))
+    tokens.issue_personal(doctor, doctor, "Notebook", Token.Scope.READ)
+    for state, text in UPLOADS.items():
+        file = ContentFile(text.encode(), f"{state}.csv")
+        uploads.receive(
+            file, doctor, unit, Answers(kind="patients"), Decision() if state == "stored" else None
+        )
+    alerts.choose(unit, alerts.serving(), "fall20", 0.5, doctor)
+    Job.objects.filter(arguments__topic=staleness.PERSONAL_MODELS).delete()
+    runner.drain()
+    live = patient.predictions.get(family=alerts.FAMILY, is_current=True)
+    threshold = alerts.latest_choice(unit)
+    Alert.objects.get_or_create(
+        prediction=live, defaults={"patient": patient, "at": live.at, "threshold": threshold, "risk": 0.6}
+    )
+    return patient
+
+
+def approve_new_model(family, size):
+    approval.approve(training.save(*_trained(family, size)), None)
+
+
+@cache
+def _trained(family, size):
+    """A unit of one size always has the same records, so tests share its training."""
+    request = TrainingRequest(family, method=METHODS[family])
+    trained = training.train(request, lambda *_: None)
+    return request, trained, training.model_file(request, trained)
+
+
+def pages(patient):
+    """Every view in the URL map that answers a GET. One with a new kind of argument needs an example here."""
+    theirs = {"patient": patient.pk}
+    versions = ModelVersion.objects.filter(status="approved", patient=None).order_by("family")
+    examples = [
+        {},
+        theirs,
+        {"unit": patient.unit_id},
+        {"user": User.objects.earliest("pk").pk},
+        {"token": Token.objects.earliest("pk").pk},
+        {"job": Job.objects.earliest("pk").pk},
+        *({"family": family} for family in FAMILIES),
+        *({"version": version.pk} for version in versions),
+        *({"upload": upload.pk} for upload in Upload.objects.order_by("pk")[: len(UPLOADS)]),
+        *(theirs | {"session": session.pk} for session in patient.sessions.order_by("-started_at")[:2]),
+        *(theirs | {"kind": kind, "record": getattr(patient, kind).latest("pk").pk} for kind in EDITING),
+        theirs | {"alert": patient.alerts.earliest("pk").pk},
+        theirs | {"measurement": patient.bcm.latest("pk").pk},
+    ]
+    users = {role: User.objects.get(username=role) for role in (Role.NEPHROLOGIST, Role.ADMIN)}
+    clients = {user: client_for(user) for user in (None, *users.values())}
+    found = []
+    for pattern in urlpatterns:
+        if pattern.name in DOWNLOADS:
+            continue
+        fitting = [each for each in examples if each.keys() == pattern.pattern.converters.keys()]
+        assert fitting, f"No example of the arguments of {pattern.name}"
+        user = next((user for role, user in users.items() if role in pattern.callback.roles), None)
+        urls = [reverse(pattern.name, kwargs=arguments) for arguments in fitting]
+        for url in [*urls, *(urls[0] + choice for choice in CHOICES.get(pattern.name, []))]:
+            status = clients[user].get(url).status_code
+            assert status in (200, 204, 302, 405), f"{url} answers {status}"
+            if status == 200:
+                found.append(Page(pattern.name, url, user))
+    # Some pages ask for work on their first showing.
+    runner.drain()
+    return found
+
+
+def client_for(user):
+    client = Client(headers={"Host": "localhost"})
+    if user:
+        client.force_login(user)
+    return client
+
+
+@transaction.atomic
+def multiply(times):
+    """Copy every patient, with all that is stored of them, until the unit is that many times its size."""
+    every = apps.get_app_config("clinic").get_models()
+    theirs = [table for table in every if hasattr(table, "patient_id") and table not in (Job, ModelVersion)]
+    tables = [Patient, AuditEntry, *theirs]
+    last = {table: table.objects.aggregate(last=Max("pk"))["last"] or 0 for table in tables}
+    last |= {table: last[Patient] for table in tables if table._meta.pk.name == "patient"}
+    quoted = connection.ops.quote_name
+
+    def copied(field, copy):
+        column, target = quoted(field.column), field.model if field.primary_key else field.related_model
+        if target in last:
+            return f"{column} + {copy * last[target]}"
+        return f"{column} || '-{copy}'" if field.name == "identifier" else column
+
+    with connection.cursor() as cursor:
+        for table in tables:
+            fields, name = table._meta.concrete_fields, quoted(table._meta.db_table)
+            for copy in range(1, times):
+                cursor.execute(
+                    f"INSERT INTO {name} ({', '.join(quoted(field.column) for field in fields)}) "
+                    f"SELECT {', '.join(copied(field, copy) for field in fields)} FROM {name} "
+                    f"WHERE {quoted(table._meta.pk.column)} <= {last[table]}"
+                )
+        for statement in connection.ops.sequence_reset_sql(no_style(), tables):
+            cursor.execute(statement)
+    summaries.total_months()
