@@ -43,7 +43,8 @@ def run() -> list[Result]:
             f"Page time grows at most {MOST_GROWTH} times from 100 to 1,000 patients",
             MOST_GROWTH / growth[steepest],
             1,
-            f"worst of {len(growth)} pages: × {growth[steepest]:.2f} ({steepest}); median × {median(growth.values()):.2f}",
+            f"worst of {len(growth)} pages: × {growth[steepest]:.2f} ({steepest}); "
+            f"median × {median(growth.values()):.2f}",
             f"× {MOST_GROWTH}",
         ),
         Result(

@@ -77,10 +77,16 @@ class Page(NamedTuple):
     url: str
     # None for a page that needs no signing in.
     user: User | None
+    # False for a part that a page fetches.
+    is_whole: bool
 
 
 def stopped_clock():
-    return mock.patch("django.utils.timezone.now", lambda: NOW)
+    return mock.patch("django.utils.timezone.now", _now)
+
+
+def _now():
+    return NOW
 
 
 def furnish(size):
@@ -165,10 +171,11 @@ def pages(patient):
         user = next((user for role, user in users.items() if role in pattern.callback.roles), None)
         urls = [reverse(pattern.name, kwargs=arguments) for arguments in fitting]
         for url in [*urls, *(urls[0] + choice for choice in CHOICES.get(pattern.name, []))]:
-            status = clients[user].get(url).status_code
+            response = clients[user].get(url)
+            status = response.status_code
             assert status in (200, 204, 302, 405), f"{url} answers {status}"
             if status == 200:
-                found.append(Page(pattern.name, url, user))
+                found.append(Page(pattern.name, url, user, "<html" in response.text))
     # Some pages ask for work on their first showing.
     runner.drain()
     return found

@@ -14,20 +14,26 @@ CHECKS = {
 }
 # Checking contrast is slow, and a long table's rows repeat.
 SHORTEN_TABLES = "document.querySelectorAll('tbody tr:nth-child(n + 9)').forEach((row) => row.remove())"
+# These differ with what they show. The other pages look the same for each of their examples.
+VARIED = {"model", "session", "upload"}
+
+
+def one_of_each(pages):
+    whole = [page for page in reversed(pages) if page.is_whole]
+    return {page.url if page.name in VARIED else page.name: page for page in whole}.values()
 
 
 def test_every_page_is_accessible_on_a_tablet(live_server, transactional_db, open_page):
     axe, tabs, faults = Axe(), {}, []
     with furnished.stopped_clock():
-        for page in furnished.pages(furnished.furnish(TINY)):
+        for page in one_of_each(furnished.pages(furnished.furnish(TINY))):
             if page.user not in tabs:
                 tabs[page.user] = tab = open_page(live_server.url)
                 tab.set_viewport_size(TABLET)
                 for name, cookie in furnished.client_for(page.user).cookies.items():
                     tab.context.add_cookies([{"name": name, "value": cookie.value, "url": live_server.url}])
             tab = tabs[page.user]
-            if "<html" not in tab.goto(page.url).text():
-                continue
+            tab.goto(page.url)
             for plot in tab.locator(".plot").all():
                 plot.locator(".main-svg").first.wait_for(state="attached")
             if tab.evaluate("document.documentElement.scrollWidth > innerWidth"):
