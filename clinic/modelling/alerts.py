@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, OuterRef, Subquery
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from clinic import audit
-from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Session, Unit, User
+from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit, User
 from clinic.refusal import Refusal
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.hypotension.live_rules import is_due
@@ -61,22 +61,28 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
     now = timezone.now()
     recent = Alert.objects.filter(patient__in=scored, at__gte=now - LONGEST_OPEN_SESSION)
     last_alerts = {alert.patient_id: alert for alert in recent.order_by("at")}
-    sessions = Session.objects.filter(patient=OuterRef("pk"), started_at__lte=now).order_by("-started_at")
-    patients = Patient.objects.filter(pk__in=scored).annotate(
-        started_at=Subquery(sessions.values("started_at")[:1])
+    running = Session.objects.filter(
+        Q(ended_at=None) | Q(ended_at__gt=now),
+        patient__in=scored,
+        started_at__range=(now - LONGEST_OPEN_SESSION, now),
     )
+    sessions = {
+        session.patient_id: session for session in running.select_related("patient").order_by("started_at")
+    }
     due = []
-    for key, unit_key, started_at in patients.values_list("pk", "unit", "started_at"):
+    for key, session in sessions.items():
         prediction, last = scored[key], last_alerts.get(key)
-        threshold = in_force(choices.get(unit_key), prediction.version_id)
-        if last and started_at and last.at < started_at:
-            last = None
-        # An alert that is still waiting for someone says all that another would.
+        threshold = in_force(choices.get(session.patient.unit_id), prediction.version_id)
         if (
             not threshold
             or threshold.definition not in prediction.values
-            or (last and not last.acknowledged_at)
+            or prediction.at < session.started_at
         ):
+            continue
+        if last and last.at < session.started_at:
+            last = None
+        # An alert that is still waiting for someone says all that another would.
+        if last and not last.acknowledged_at:
             continue
         risk = prediction.values[threshold.definition]["value"]
         if is_due(

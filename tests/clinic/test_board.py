@@ -93,6 +93,14 @@ def test_a_reading_that_is_already_low_raises_no_alert_and_shows_no_number(
     assert 'class="predicted"' not in page
 
 
+def test_a_session_that_has_ended_raises_no_alert(feed, unit, version, patient):
+    turn_on(unit, version)
+    patient.sessions.update(ended_at=minutes_ago(1))
+    feed(2, sbp=132)
+    assert Prediction.objects.get(family="idh-live").value > 0.1
+    assert not Alert.objects.exists()
+
+
 def test_a_silent_feed_reads_as_stale_and_shows_no_risk(feed, nurse, client_of):
     feed(2, sbp=152)
     assert 'class="predicted"' in client_of(nurse).get("/board/").text

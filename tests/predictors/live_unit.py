@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import cache
+from unittest.mock import patch
 
 from clinic.demo.simulation import Size, simulate
 from predictors import evaluation
@@ -27,4 +28,5 @@ def history():
 
 @cache
 def trained(method):
-    return evaluation.train(idh_live, history(), Options(method=method))
+    with patch.object(idh_live.models, "EPOCHS", (4, 4)):
+        return evaluation.train(idh_live, history(), Options(method=method))

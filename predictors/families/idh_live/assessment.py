@@ -81,7 +81,7 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
     def describe(name: str, rows: pl.DataFrame) -> list[str]:
         days = rows["at"].dt.date()
         counts = rows["patient_id"].n_unique(), rows.select(SESSION_KEY).n_unique(), len(rows)
-        shares = [rows[definition].mean() for definition in OUTCOME]
+        shares = rows.select(OUTCOME).mean().row(0)
         return [
             name,
             f"{days.min()!s} to {days.max()!s}",

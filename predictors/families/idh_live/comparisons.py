@@ -57,8 +57,10 @@ def held_out_unit(trial: Trial) -> Blocks:
     training, held_out = trial.examples.filter(~there), trial.examples.filter(there)
     if windows < FEWEST_WINDOWS or not learnable(training):
         return [f"No unit could be held out: that needs two with {FEWEST_WINDOWS} windows each, and events."]
-    predicted = (trial.candidates[name].fit(training).predict(held_out) for name in (trial.method, BASELINE))
-    table = scoring.held_out_table(held_out, *predicted)
+    predicted, baseline = (
+        trial.candidates[name].fit(training).predict(held_out) for name in (trial.method, BASELINE)
+    )
+    table = scoring.held_out_table(held_out, predicted, baseline)
     return [scoring.performance(table, f"{unit}, by a model trained on the other units", key="held-out-unit")]
 
 
