@@ -22,10 +22,14 @@ SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # A spreadsheet gives a time of day one of these dates.
 NO_DAY = ("1899-12-30", "1899-12-31", "1900-01-00", "1904-01-01")
 
-_PARTS = r"^(?<day>.*?)(?:(?:^|[\s,t_]+)(?<clock>\d\d?[:h]\d\d.*|\d\d? ?[ap]\.?m\.?)| (?<dotted>\d\d?\.\d\d(?:\.\d\d)?))?$"
+_PARTS = (
+    r"^(?<day>.*?)"
+    r"(?:(?:^|[\s,t_]+)(?<clock>\d\d?[:h]\d\d.*|\d\d? ?[ap]\.?m\.?)| (?<dotted>\d\d?\.\d\d(?:\.\d\d)?))?$"
+)
 _CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?:[:h.]?(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?)?"
-    r" ?(?:(?P<half>[ap])\.?m\.?|h|uhr)? ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?|h|uhr)?"
+    r" ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?"
 )
 _DAYS = {"dmy": pl.Date, "mdy": pl.Date, "precision": pl.String, "year_first": pl.Boolean}
 _CLOCKS = {"clock": pl.Duration("us"), "offset": pl.Duration("us")}

@@ -16,8 +16,11 @@ from clinic.importing import limits
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
-# What is tried unasked. The other Latin code pages differ from Western European in too few letters to tell.
-DETECTED_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_32 cp1252 cp1251 gb18030 cp950 cp932 cp949".split()  # noqa: SIM905
+UNICODE = ["ascii", "utf_8", "utf_16", "utf_32"]
+# In a file of figures, one ° or µ passes for a Chinese character. So other scripts are offered to the decoder
+# only where there are whole words of them. Other Latin code pages differ in too few letters to be told apart.
+WESTERN, OTHER_SCRIPTS = ["cp1252"], ["cp1251", "gb18030", "cp950", "cp932", "cp949"]
+FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
 
@@ -41,8 +44,13 @@ def grids(data: bytes, encoding: str = "") -> list[Grid]:
 def _text(data: bytes, encoding: str) -> Grid:
     lines = max(data.count(b"\n"), data.count(b"\r"))
     limits.check_shape(lines, 1, limits.CELLS)
-    tried = [encoding] if encoding else DETECTED_ENCODINGS
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1).best()
+    tried = (
+        [encoding]
+        if encoding
+        else UNICODE + WESTERN + OTHER_SCRIPTS * bool(FOREIGN_WORD.search(data, 0, limits.MB))
+    )
+    readings = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1)
+    decoded = max(readings, key=lambda reading: reading.encoding in UNICODE, default=None)
     if decoded is None or data.startswith(b"%PDF"):
         raise Refusal(f"The file is not text in {encoding}." if encoding else UNREADABLE)
     text = str(decoded).replace("\0", "")

@@ -10,7 +10,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from clinic import jobs, records
+from clinic import jobs, records, summaries
 from clinic.importing import downloads, memory
 from clinic.importing.answers import Answers, Decision
 from clinic.importing.examining import examine
@@ -69,7 +69,7 @@ def _store(upload: Upload, attempt: jobs.Attempt) -> jobs.Commit:
 
 def _finish(upload: Upload, report: Report) -> dict[str, Any]:
     if flagged := BcmMeasurement.objects.filter(upload=upload, review=BcmMeasurement.Review.FLAGGED).count():
-        message = f"Measurements that look failed: {flagged:,}. They stay out of models and trends until someone accepts them."
+        message = f"Measurements that look failed: {flagged:,}. No model or trend uses them until they are accepted."
         report = replace(report, warnings=[remark(message), *report.warnings])
     if added := dict(Patient.objects.filter(upload=upload).values_list("pk", "unit")):
         report = replace(
@@ -89,6 +89,7 @@ def _undo(upload: Upload, attempt: jobs.Attempt) -> jobs.Commit:
 
     def commit() -> dict[str, Any]:
         Upload.objects.filter(pk=upload.pk).update(state=State.UNDONE)
+        summaries.total_months()
         # A wrong answer is the likeliest reason to undo.
         memory.forget(upload.unit, upload.report.get("signature", ""))
         return {"upload": upload.pk}

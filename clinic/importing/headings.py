@@ -32,6 +32,12 @@ def plain_unit(unit: str) -> str:
     return UNIT_SPELLINGS.get(unit, unit)
 
 
+def stated_order(written: str) -> str:
+    """The order of a pattern such as dd/mm/yyyy, which a heading may give in place of a unit."""
+    pattern = re.search(r"(?i)\b(dd?\Wmm?|mm?\Wdd?)\Wyy", written)
+    return {"d": "dmy", "m": "mdy"}[pattern[1][0].lower()] if pattern else ""
+
+
 def units_of(variable: Variable) -> dict[str, float]:
     """Each unit that a file may use, with its size against the stored one."""
     return {variable.unit: 1, **variable.conversions}

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from clinic.importing import dates
+from clinic.importing import dates, headings
 from clinic.importing.answers import DATE_ORDERS
 from clinic.importing.findings import Findings, by_row, evidence, settled
 from clinic.importing.mapping import Column, Mapping
@@ -104,7 +104,7 @@ class Moments:
         """By row: `text`, `day`, `precision`, `clock`, `offset`, and whether the cell is `faulty`."""
         table, heading = self.tables[column.heading], column.heading
         _refuse_half_converted(table, heading)
-        order = self._order(table, heading)
+        order = self._order(table, column)
         unreadable = pl.col("unreadable")
         contrary = pl.col(order).is_null() & pl.coalesce(ORDERS).is_not_null()
         vague = (pl.col("precision") != "day").fill_null(False) & (column.target not in IMPRECISE_DATES)
@@ -123,8 +123,9 @@ class Moments:
             self.findings.reject(cells, broken, heading, message)
         return cells.drop("unreadable", "contrary", "vague").with_columns(pl.col("faulty").fill_null(False))
 
-    def _order(self, table: pl.DataFrame, heading: str) -> str:
-        findings, own = self.findings, evidence(table, ORDERS)
+    def _order(self, table: pl.DataFrame, column: Column) -> str:
+        findings, heading = self.findings, column.heading
+        own = evidence(table, ORDERS) or {headings.stated_order(heading)} - {""}
         if order := findings.answers.date_order or settled(own, self.orders):
             return order
         if len(own) > 1:

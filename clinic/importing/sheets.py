@@ -94,13 +94,19 @@ def find_table(grid: Grid) -> Sheet | None:
 
 
 def _is_units_row(row: list[str]) -> bool:
-    filled = [cell for cell in row if cell]
+    """A rule of dashes passes too."""
+    filled = [cell for cell in row if cell.strip("-–=")]
     has_numbers = any(re.match(r"[-+<>]?\d(?!/min)", cell) for cell in filled)
-    return bool(filled) and not has_numbers and sum(map(headings.is_unit, filled)) >= len(filled) / 2
+    units = [
+        cell
+        for cell in filled
+        if headings.is_unit(cell) or headings.stated_order(cell) or "hh:mm" in cell.lower()
+    ]
+    return any(row) and not has_numbers and len(units) >= len(filled) / 2
 
 
 def _with_unit(title: str, unit: str) -> str:
-    return f"{title} [{unit.strip('()[]')}]" if title and headings.plain_unit(unit) else title
+    return f"{title} [{unit.strip('()[]')}]" if title and unit.strip("-–=") else title
 
 
 def _distinct(titles: list[str]) -> list[str]:
