@@ -130,7 +130,9 @@ _SYSTOLIC = Variable("sbp", "Systolic", "mmHg", 0, (20, 300), usual=(90, 180),
                      aliases="sys, bp sys, sys bp, systolic bp, bp systolic, systolic blood pressure")  # fmt: skip
 _DIASTOLIC = Variable("dbp", "Diastolic", "mmHg", 0, (20, 300), usual=(40, 110),
                       aliases="dia, bp dia, dia bp, diastolic bp, bp diastolic, diastolic blood pressure")  # fmt: skip
-_PULSE = Variable("pulse", "Pulse", "/min", 0, (20, 250), usual=(50, 110), aliases="hr, heart rate, pulse rate")
+_PULSE = Variable(
+    "pulse", "Pulse", "/min", 0, (20, 250), usual=(50, 110), aliases="hr, heart rate, pulse rate"
+)
 # One cell that holds both pressures, as in 120/80. It is split on entry.
 _PRESSURE = Variable("bp", "Blood pressure", "mmHg", aliases="nibp")
 _LITRES = {"L": 0.001}
