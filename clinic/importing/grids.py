@@ -8,19 +8,15 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
-import charset_normalizer
 import fastexcel
 import polars as pl
 
 from clinic.importing import limits
+from clinic.importing.decoding import decode
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
-UNICODE = ["ascii", "utf_8", "utf_16", "utf_32"]
-# In a file of figures, one ° or µ passes for a Chinese character. So other scripts are offered to the decoder
-# only where there are whole words of them. Other Latin code pages differ in too few letters to be told apart.
-WESTERN, OTHER_SCRIPTS = ["cp1252"], ["cp1251", "gb18030", "cp950", "cp932", "cp949"]
-FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
+DATED = r"\d[-/.]\d\d?[-/.]\d"
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
 
@@ -35,48 +31,41 @@ class Grid:
     encoding: str = ""
 
 
-def grids(data: bytes, encoding: str = "") -> list[Grid]:
+def grids(data: bytes, encoding: str, time_zone: str) -> list[Grid]:
     """The content decides, since many a “.xls” is really text."""
     limits.check_size(len(data))
-    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, encoding)]
+    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, encoding, time_zone)]
 
 
-def _text(data: bytes, encoding: str) -> Grid:
+def _text(data: bytes, encoding: str, time_zone: str) -> Grid:
     lines = max(data.count(b"\n"), data.count(b"\r"))
     limits.check_shape(lines, 1, limits.CELLS)
-    tried = (
-        [encoding]
-        if encoding
-        else UNICODE + WESTERN + OTHER_SCRIPTS * bool(FOREIGN_WORD.search(data, 0, limits.MB))
-    )
-    readings = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1)
-    decoded = max(readings, key=lambda reading: reading.encoding in UNICODE, default=None)
+    decoded = decode(data, encoding, time_zone)
     if decoded is None or data.startswith(b"%PDF"):
         raise Refusal(f"The file is not text in {encoding}." if encoding else UNREADABLE)
-    text = str(decoded).replace("\0", "")
+    text, encoding = decoded[0].replace("\0", ""), decoded[1]
+    del decoded
     separator, width = _layout(text)
     limits.check_shape(lines, width, limits.CELLS)
     # One spare column keeps whatever runs past the table.
     names = [str(index) for index in range(width + 1)]
     cells = (_quoted if '"' in text else _unquoted)(text, separator, names)
-    return Grid(cells.with_row_index("row", 1), separator=separator, encoding=decoded.encoding)
+    return Grid(cells.with_row_index("row", 1), separator=separator, encoding=encoding)
 
 
 def _layout(text: str) -> tuple[str, int]:
-    """The separator that cuts most opening lines alike, and the widest of those lines."""
-    lines = text[:500_000].splitlines()[:200] or [""]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    """The separator that cuts most opening lines as it cuts the headings, and the widest of those lines."""
+    lines = re.sub(r'(?<![^\s,;|])"[^"]*"', "", text[:500_000]).splitlines()[:200] or [""]
+    could_be_headings = [line for line in lines if not re.search(DATED, line)] or lines
 
     def regularity(separator: str) -> int:
-        # Decimal commas can be as regular as the separator, but the headings have none.
-        counts = Counter(line.count(separator) for line in unquoted if separator in line)
-        return max(
-            (times * (2 if count > 1 or separator != "," else 1) for count, times in counts.items()),
-            default=0,
-        )
+        counts = Counter(line.count(separator) for line in lines)
+        alike = max(counts[line.count(separator)] * (separator in line) for line in could_be_headings)
+        # Commas are common in titles and numbers too.
+        return alike if separator == "," else 2 * alike
 
     separator = max(SEPARATORS, key=regularity)
-    return separator, max(line.count(separator) for line in unquoted) + 1
+    return separator, max(line.count(separator) for line in lines) + 1
 
 
 def _unquoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
@@ -105,7 +94,7 @@ def _quoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
         raise Refusal(f"A quotation mark before line {rows.line_num} is never closed.") from None
     cells = pl.concat(chunks)
     # An unclosed quotation mark swallows the rows below it into one cell.
-    row_of_fields, dated = rf"\n(.*[{separator}]){{{max(len(names) - 3, 1)}}}", r"\n.*\d[-/.]\d\d?[-/.]\d"
+    row_of_fields, dated = rf"\n(.*[{separator}]){{{max(len(names) - 3, 1)}}}", rf"\n.*{DATED}"
     swallowed = pl.col(names).str.contains(row_of_fields) & pl.col(names).str.contains(dated)
     if len(found := cells.select(pl.any_horizontal(swallowed).arg_true())):
         raise Refusal(f"A quotation mark in row {found.item(0, 0) + 1} is never closed.")

@@ -116,46 +116,63 @@ class Quantities:
         """The unit of the column's numbers that have none beside them."""
         variable, findings, heading = column.variable, self.findings, column.heading
         answer = findings.answers.units.get(heading)
-        stated = column.written_unit or None if answer is None else answer
-        unit = None if stated is None else headings.find_unit(variable, stated)
-        if unit is None and bare_numbers.len():
-            unit = self._unwritten_unit(column, bare_numbers) if answer is None else None
-            if unit is None:
+        if answer is not None:
+            unit = headings.find_unit(variable, answer)
+        elif column.target not in headings.lab_targets() and headings.plain(heading) == headings.plain(
+            variable.code
+        ):
+            # Euvolem's own headings are in stored units.
+            unit = variable.unit
+        else:
+            unit = headings.find_unit(variable, column.written_unit) if column.written_unit else None
+            if unit is None and bare_numbers.len():
+                unit = self._unwritten_unit(column, bare_numbers)
+        if unit is None:
+            if bare_numbers.len():
                 findings.ask("units", f"In which unit is “{heading}”: {listed_units(variable)}?", heading)
-        if unit is not None:
-            findings.units[heading] = unit
-        return variable.unit if unit is None else unit
+            return variable.unit
+        if unit.startswith("mL") and not _fits(variable, unit, bare_numbers):
+            findings.notes.append(
+                f"“{heading}” is read in {unit}, though its values are unlikely in that unit."
+            )
+        findings.units[heading] = unit
+        return unit
 
     def _unwritten_unit(self, column: Column, values: pl.Series) -> str | None:
-        variable = column.variable
+        variable, findings = column.variable, self.findings
         sizes = {unit: headings.scale(variable, unit) for unit in headings.units_of(variable)}
-        is_lab = column.target in headings.lab_targets()
         # A lab's scales overlap, so the size of its values never speaks for a unit.
-        fitting = [unit for unit in sizes if (is_lab and variable.unit) or _fits(variable, unit, values)]
-        if (recalled := self.findings.recalled.units.get(column.heading)) in fitting:
+        overlapping = column.target in headings.lab_targets() and variable.unit
+        fitting = [unit for unit in sizes if overlapping or _fits(variable, unit, values)]
+        recalled = findings.recalled.units.get(column.heading)
+        if recalled in fitting:
             if len(fitting) > 1 or column.written_unit:
-                self.findings.assume(f"“{column.heading}” is in {recalled or 'no unit'}.")
+                findings.assume(f"“{column.heading}” is in {recalled or 'no unit'}.")
             return recalled
-        if column.written_unit:
+        # Where a remembered unit no longer fits, the source has changed.
+        if (
+            column.written_unit
+            or (fitting and recalled is not None)
+            or len({sizes[unit] for unit in fitting}) > 1
+        ):
             return None
-        # Euvolem's own headings are in stored units.
-        is_own = not is_lab and headings.plain(column.heading) == headings.plain(variable.code)
-        if not fitting or (is_own and (variable.unit in fitting or not variable.unit.startswith("mL"))):
-            return variable.unit
-        return fitting[0] if len({sizes[unit] for unit in fitting}) == 1 and not is_own else None
+        if fitting and fitting[0] != variable.unit:
+            findings.notes.append(
+                f"“{column.heading}” is read in {fitting[0]}, the only unit that its values fit."
+            )
+        return fitting[0] if fitting else variable.unit
 
     def _reject_ragged_rows(self) -> None:
         """An unquoted 10,5 in a comma-separated file moves every later cell along by one."""
         sheet, surplus = self.sheet, pl.col("surplus")
         shifted = pl.col("overflow").is_not_null()
+        advice = ""
         if sheet.separator == ",":
+            advice = " Put quotes around a value that holds a comma, or write 10,5 as 10.5."
             usual = sheet.ragged["surplus"].min() if sheet.ragged.height == sheet.cells.height else 0
             shifted |= (surplus > 0) & (
                 (surplus > usual) | pl.col("row").is_in(self._split_decimals().implode())
             )
-        advice = " Put quotes around a value that holds a comma, or write 10,5 as 10.5." * (
-            sheet.separator == ","
-        )
         rows = sheet.ragged.with_columns(text=pl.lit(None, pl.String))
         self.findings.reject(rows, shifted, "", f"This row has more cells than there are headings.{advice}")
         if len(short := sheet.ragged.filter(surplus < 0)["row"]) and len(short) < sheet.cells.height:

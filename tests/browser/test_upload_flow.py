@@ -36,7 +36,6 @@ def test_a_clean_export_takes_a_drop_and_one_click_and_can_be_undone(page_of, nu
     expect(page.get_by_text("By name and date of birth it belongs to")).to_be_visible()
     expect(page.get_by_role("row", name="OH [L]")).to_contain_text("−0.4 L")
     assert not BcmMeasurement.objects.exists()
-    page.screenshot(path="/tmp/imp/1.png", full_page=True)
 
     page.get_by_role("button", name="Confirm the patient and import 2 new records").click()
     work(page)
@@ -45,7 +44,6 @@ def test_a_clean_export_takes_a_drop_and_one_click_and_can_be_undone(page_of, nu
     assert Patient.objects.count() == 1
 
     page.get_by_text("Undo this upload").click()
-    page.screenshot(path="/tmp/imp/2.png", full_page=True)
     page.get_by_role("button", name="Remove its records").click()
     work(page)
     expect(page.get_by_text("This upload was undone")).to_be_visible()
@@ -56,7 +54,6 @@ def test_a_machine_log_is_mapped_once_and_the_answers_are_shown_the_next_time(pa
     page = page_of(nurse)
     drop(page, "log.csv", MACHINE_LOG)
     expect(page.get_by_text("3 April 2022 or 4 March 2022")).to_be_visible()
-    page.screenshot(path="/tmp/imp/3.png", full_page=True)
     page.get_by_label("Order of dates").select_option("Day first")
     page.get_by_label("uf", exact=True).select_option("Ultrafiltration rate (L/h)")
     page.get_by_label("Pumpe").select_option("Blood flow (mL/min)")
@@ -68,7 +65,6 @@ def test_a_machine_log_is_mapped_once_and_the_answers_are_shown_the_next_time(pa
         page.get_by_role("link", name="Download the rows").click()
     assert "09:00,12,74" in download.value.path().read_text("utf-8-sig")
     page.get_by_label("Create 1 session from the log").check()
-    page.screenshot(path="/tmp/imp/4.png", full_page=True)
     page.get_by_role("button", name="Import 3 new records, skipping 1 rejected").click()
     work(page)
     stored = Reading.objects.order_by("measured_at").values_list("sbp", "uf_rate", "blood_flow")
@@ -78,7 +74,3 @@ def test_a_machine_log_is_mapped_once_and_the_answers_are_shown_the_next_time(pa
     drop(page, "next.csv", MACHINE_LOG.replace("03/04", "05/04"))
     expect(page.get_by_text("“05/04/2022 08:00” is 5 April 2022")).to_be_visible()
     expect(page.get_by_text("“uf” is in L/h")).to_be_visible()
-    page.set_viewport_size({"width": 820, "height": 900})
-    page.screenshot(path="/tmp/imp/5.png", full_page=True)
-    page.goto("/uploads/")
-    page.screenshot(path="/tmp/imp/6.png", full_page=True)

@@ -19,7 +19,8 @@ def test_each_number_is_read_with_both_decimal_marks():
         "70.5": (70.5, None), "70,5": (None, 70.5), "−0,4": (None, -0.4), "1,800": (1800, 1.8), "0,800": (None, 0.8),
         "1.234,5": (None, 1234.5), "1\u00a0234,5": (None, 1234.5), "1'234.5": (1234.5, None), "5.24e1": (52.4, None),
         "７０": (70, 70), ".5": (0.5, None), "70.5 kg": (70.5, None), "<5": (5, 5), "1,23,4": (None, None),
-        "70 5": (None, None), "nan": (None, None), "inf": (None, None), "70-72": (None, None), "about 70": (None, None),
+        "70 5": (None, None), "nan": (None, None), "inf": (None, None), "70-72": (None, None),
+        "about 70": (None, None),
     }  # fmt: skip
     table = numbers.spellings(pl.Series(list(expected)))
     assert {text: tuple(pair) for text, *pair in table.select("text", "point", "comma").rows()} == expected
@@ -190,13 +191,13 @@ def test_a_session_before_the_first_dialysis_is_stored_with_a_warning(load):
 @pytest.mark.parametrize(
     ("headings", "cells"),
     [
-        ("Pre weight (lb),UF goal [L],Pre BP,Temp °F,Planned time", "154.3236,2.5,140/80,98.6,4:00"),
+        ("Pre weight (lb),UF goal [L],Pre BP,Body temp °F,Planned time", "154.3236,2.5,140/80,98.6,4:00"),
         (
             "pre_weight_kg,uf_goal_ml,pre_sbp,pre_dbp,body_temp_c,planned_minutes",
             "70 kg,2.5 L,140,80 mmHg,37°C,4 h",
         ),
-        ("Pre weight,Unit,UF goal,Unit,BP pre,Temp,Planned time", "70,kg,2.5,L,140 / 80,37,240"),
-        ("Pre weight,UF goal,BP pre,Temp,Planned time\n,,kg,L,-,°C,h", "70,2.5,140/80,37,4"),
+        ("Pre weight,Unit,UF goal,Unit,BP pre,Body temp,Planned time", "70,kg,2.5,L,140 / 80,37,240"),
+        ("Pre weight,UF goal,BP pre,Body temp,Planned time\n,,kg,L,-,°C,h", "70,2.5,140/80,37,4"),
     ],
 )
 def test_a_unit_may_be_in_the_heading_the_cell_a_column_or_a_row(load, headings, cells):
@@ -205,7 +206,11 @@ def test_a_unit_may_be_in_the_heading_the_cell_a_column_or_a_row(load, headings,
     assert Session.objects.values_list(*fields).get() == (70, 2500, 140, 80, 37, 240)
 
 
-@pytest.mark.parametrize(("heading", "value"), [("UF goal", 2.5), ("uf_goal_ml", 2.5), ("Pre weight", 150)])
-def test_a_doubtful_unit_is_not_silently_wrong(load, heading, value):
-    result = load("sessions", f"patient_id,started_at,{heading}\nP1,2022-04-22 08:00,{value}\n")
-    assert "In which unit" in result["refusal"]
+def test_an_unwritten_unit_is_asked_unless_only_one_fits(load):
+    file = "patient_id,started_at,{}\nP1,2022-04-22 08:00,{}\n"
+    assert "kg, lb or g?" in load("sessions", file.format("Pre weight", 150))["refusal"]
+    assert (
+        "unlikely" in load("sessions", file.format("uf_goal_ml", 2.5), "--dry-run")["warnings"][0]["message"]
+    )
+    assert "read in L" in load("sessions", file.format("UF goal", 2.5))["warnings"][0]["message"]
+    assert Session.objects.get().uf_goal_ml == 2500

@@ -9,7 +9,8 @@ from tests.clinic.importing.conftest import counts
 
 pytestmark = pytest.mark.usefixtures("patient")
 
-EXPORT = """Surname,Name,Date of birth,Sex,Date,Time,Weight [kg],OH [L],Rel. OH [%],ICW [L],BCM [kg],Z 5 kHz [Ohm],Phi 50 kHz [°]
+EXPORT = """Surname,Name,Date of birth,Sex,Date,Time,\
+Weight [kg],OH [L],Rel. OH [%],ICW [L],BCM [kg],Z 5 kHz [Ohm],Phi 50 kHz [°]
 TEST-ALDER,,03/14/1956,F,04/22/2022,06:40,70.5,-2.9,-20,24.0,30.1,612.3,4.9
 TEST-ALDER,,03/14/1956,F,04/22/2022,06:42,70.5,1.4,9,17.0,20.2,598.0,4.8
 """

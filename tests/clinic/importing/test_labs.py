@@ -27,9 +27,9 @@ def test_one_creatinine_in_two_units_agrees(load, same):
     assert counts(load("labs", long(same))) == (0, 1, 0, 0)
 
 
-@pytest.mark.parametrize("unit", ["", "{g}"])
-def test_a_result_without_its_unit_is_refused(load, unit):
-    (problem,) = load("labs", long(f"creatinine,804,{unit}"))["problems"]
+@pytest.mark.parametrize("written", ["", "{g}"])
+def test_a_result_without_its_unit_is_refused(load, written):
+    (problem,) = load("labs", long(f"creatinine,804,{written}"))["problems"]
     assert (problem["row"], problem["column"]) == (2, "unit")
     assert "mg/dL or µmol/L" in problem["message"]
 
@@ -55,7 +55,8 @@ def test_limits_and_words_are_kept_and_never_zero(load):
 
 
 def test_a_sheet_may_have_a_column_for_each_test(load):
-    file = "ID;Date;Albumin (g/L);Urea pre [mmol/L];Post urea [mmol/L];NA mmol/L;Kt/V\nP1;22.04.2022;38;25,7;7,1;-;1,4\n"
+    file = "ID;Date;Albumin (g/L);Urea pre [mmol/L];Post urea [mmol/L];NA mmol/L;Kt/V\n"
+    file += "P1;22.04.2022;38;25,7;7,1;-;1,4\n"
     assert counts(load("labs", file)) == (4, 0, 0, 0)
     assert stored("test", "timing", "value") == [
         ("albumin", "", 3.8),

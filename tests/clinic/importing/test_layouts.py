@@ -3,13 +3,14 @@
 import io
 import zipfile
 from datetime import date, datetime, time
+from pathlib import Path
 
 import pytest
 
 from clinic.importing import headings, limits
 from clinic.importing.answers import Answers
 from clinic.importing.mapping import choose_sheet, recognise_kind
-from clinic.models import Patient
+from clinic.models import Patient, Unit
 from predictors.kinds import KINDS
 from tests.clinic.importing.conftest import counts, workbook
 
@@ -35,6 +36,8 @@ SAVED = {
     "trailing separators below the headings": f"{HEADINGS}\n{FIRST},\n{SECOND},",
     "pasted together": f"{HEADINGS}\n{FIRST}\n{HEADINGS}\n{SECOND}\n",
     "worded": CLEAN.replace(HEADINGS, "MRN ,D.O.B.,SURNAME,Height (cm)"),
+    "a heading on two lines": CLEAN.replace("height_cm", '"Height\n(cm)"'),
+    "an old workbook": Path(__file__).with_name("patients.xls").read_bytes(),
     "a workbook": workbook(Sheet=CELLS),
     "a workbook with notes": workbook(
         Notes=[["Made by", "the ward"]], Data=[[], *([None, *row] for row in CELLS)]
@@ -57,6 +60,21 @@ def test_a_file_reads_the_same_however_it_is_saved(load, way):
 )
 def test_names_in_other_alphabets_keep_their_spelling(load, name, encoding, options):
     load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding), *options)
+    assert Patient.objects.get().family_name == name
+
+
+@pytest.mark.parametrize(
+    ("zone", "name", "encoding"),
+    [
+        ("Asia/Shanghai", "王伟", "gbk"),
+        ("Asia/Taipei", "陳志明", "big5"),
+        ("Europe/Prague", "Jiří", "cp1250"),
+        ("Asia/Seoul", "José", "utf-8"),
+    ],
+)
+def test_a_file_that_is_not_unicode_is_in_the_code_page_of_the_units_region(load, zone, name, encoding):
+    Unit.objects.update(time_zone=zone)
+    load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding))
     assert Patient.objects.get().family_name == name
 
 
@@ -99,7 +117,7 @@ def test_of_two_likely_sheets_neither_is_silently_dropped(load):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_template_is_recognised_and_each_heading_has_one_meaning(kind, uploader):
     template = uploader.client.get(f"/uploads/templates/{kind}.csv").getvalue()
-    assert recognise_kind(choose_sheet(template, Answers())[0]) == (kind, True)
+    assert recognise_kind(choose_sheet(template, Answers(), "UTC")[0]) == (kind, True)
     for variable in KINDS[kind].variables:
         assert (
             headings.recognise(kind, variable.code)[0]
