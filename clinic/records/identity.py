@@ -36,8 +36,8 @@ def with_patients(rows: pl.DataFrame, actor: access.Actor) -> pl.DataFrame:
 
 
 def _facts(patients: QuerySet[Patient], identifiers: pl.Series) -> pl.DataFrame:
-    wanted = identifiers.unique().drop_nulls()
-    wanted = wanted.filter(~wanted.str.contains("\0", literal=True)).to_list()
+    # PostgreSQL refuses even to look for a null character.
+    wanted = [identifier for identifier in identifiers.unique().drop_nulls() if "\0" not in identifier]
     patients = patients.annotate(died=Case(When(left_because="death", then="left_on")))
     return pl.concat(
         frame(patients.filter(identifier__in=wanted[start : start + KEYS_A_QUERY]), FACTS)

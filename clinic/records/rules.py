@@ -135,8 +135,9 @@ def on_records(kind: str, unit: Unit) -> Iterator[Rule]:
         yield Rule(dated_by, _day(dated_by, unit) < earliest("born"), "This is before the patient was born.")
     else:
         for name in IMPRECISE_DATES[1:]:
-            yield Rule(name, pl.col(name) < earliest("birth_date", name).clip(None, earliest("birth_date")),
-                       "This is before the date of birth.")  # fmt: skip
+            # A year alone may be the year of birth, though its middle is earlier.
+            born = pl.min_horizontal(earliest("birth_date"), earliest("birth_date", name))
+            yield Rule(name, pl.col(name) < born, "This is before the date of birth.")
 
 
 def cautions(kind: str, unit: Unit) -> Iterator[Rule]:

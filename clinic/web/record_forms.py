@@ -138,6 +138,7 @@ class RecordForm(forms.Form):
     The patient comes from the page's address, so a form saved in one tab cannot land on another tab's patient.
     """
 
+    fields: dict[str, forms.Field]
     kind: str
     # The columns to ask for. By default, all of the kind's.
     codes: tuple[str, ...] = ()
@@ -159,7 +160,8 @@ class RecordForm(forms.Form):
         bound: bool = True,
         **options: Any,
     ) -> None:
-        self.request, self.patient, self.record = request, patient, record
+        self.request, self.record = request, record
+        self.patient: Patient = patient
         self.stored = records.values_of(record) if record else {}
         known = {name: value for name, value in self.stored.items() if value is not None}
         data = request.POST if bound and request.method == "POST" else None

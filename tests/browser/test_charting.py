@@ -9,6 +9,7 @@ from clinic.demo.simulation import Size, simulate
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, Patient
+from clinic.web.templatetags.ward import percent
 from clinic.worker.runner import drain
 from tests.clinic.writing import add, at
 
@@ -69,10 +70,12 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse):
     drain()
     risk, oh = outlook.locator("dd", has_text="%").first, outlook.locator("dd", has_text=re.compile(r"\d L"))
     expect(risk).to_be_visible()
-    planned_risk, planned_oh = risk.inner_text(), oh.inner_text()
+    planned_oh = oh.inner_text()
     page.get_by_label("Slider for Ultrafiltration goal").fill("500")
     expect(outlook).to_contain_text(f"{125 / dry:.1f} mL/kg/h")
-    assert int(risk.inner_text().strip("<%")) < int(planned_risk.strip("%"))
+    curves = patient.predictions.get(family="idh-pre", is_current=True).details["what_if"]
+    stored = curves["risk"]["fall20"][curves["goals_ml"].index(500)][curves["minutes"].index(240)]
+    expect(risk).to_have_text(percent(stored))
     assert oh.inner_text() != planned_oh
     page.get_by_label("Slider for Planned duration").press("ArrowRight")
     expect(page.get_by_label("Planned duration (min)", exact=True)).to_have_value("255")

@@ -119,7 +119,7 @@ def test_a_new_york_evening_belongs_to_its_own_day(client_of, outsider, other_un
     client = client_of(outsider)
     client.post(reverse("session-open", args=[patient.pk]), {"started_at": "2024-01-15T19:30"})
     assert patient.sessions.get().started_at == datetime(2024, 1, 16, 0, 30, tzinfo=UTC)
-    assert "Mon 15 Jan 2024, 19:30" in client.get(reverse("patient-sessions", args=[patient.pk])).text
+    assert "Monday 15 Jan 2024, 19:30" in client.get(url("session", patient.sessions.get())).text
 
 
 def test_a_shortened_session_keeps_its_reason(client, patient):
@@ -128,6 +128,12 @@ def test_a_shortened_session_keeps_its_reason(client, patient):
     page = close(client, session, ended_at="11:00", early="Clotted circuit").text
     assert "Shortened by 60 min" in page
     assert "Clotted circuit" in page
+
+
+def test_the_second_person_to_close_a_session_is_told(client, running):
+    close(client, running, post_weight_kg="71")
+    assert "already closed" in close(client, running, post_weight_kg="70").text
+    assert running.patient.sessions.get().post_weight_kg == 71
 
 
 def test_one_session_is_open_at_a_time(client, running):

@@ -96,6 +96,7 @@ class PressureForm(RecordForm):
 
 
 class EventForm(forms.Form):
+    fields: dict[str, forms.Field]
     event = forms.ChoiceField(
         label="Symptom or action",
         choices={"": "Choose", "Symptom": SYMPTOMS, "Action": ACTIONS, "Other": {"note": "Note"}},

@@ -18,6 +18,11 @@ from predictors.variables import VARIABLES
 SHORTENED_BY_MINUTES = 15
 
 TIME = pl.Datetime("us", "UTC")
+SPAN = {
+    **dict.fromkeys(["pk", "patient_id"], pl.Int64()),
+    **dict.fromkeys(["started_at", "ended_at"], TIME),
+    **dict.fromkeys(["pre_sbp", "pre_dbp"], pl.Float64()),
+}
 CUFF = {name: (name, pl.Float64()) for name in ("sbp", "dbp", "map", "pulse")} | {
     "pk": ("pk", pl.Int64()),
     "patient_id": ("patient", pl.Int64()),
@@ -76,7 +81,9 @@ class Treatment:
         """The weight that a rate is divided by."""
         if self.dry_weight:
             return self.dry_weight.dry_weight_kg
-        return self.previous.post_weight_kg if self.gain_kg is not None else self.session.pre_weight_kg
+        if self.previous and self.gain_kg is not None:
+            return self.previous.post_weight_kg
+        return self.session.pre_weight_kg
 
     def rate(self, millilitres: float | None, minutes: float | None) -> dict[str, Any] | None:
         """In mL/kg/h, with the unit's flag."""
@@ -146,9 +153,7 @@ def _cuffs(
     patient: Patient, sessions: list[Session], since: datetime, until: datetime
 ) -> list[dict[str, Any]]:
     readings = frame(patient.readings.filter(sbp__isnull=False, measured_at__range=(since, until)), CUFF)
-    schema = {"pk": pl.Int64, "patient_id": pl.Int64, "started_at": TIME, "ended_at": TIME}
-    schema |= {"pre_sbp": pl.Float64, "pre_dbp": pl.Float64}
-    spans = pl.DataFrame([{name: getattr(session, name) for name in schema} for session in sessions], schema)
+    spans = pl.DataFrame([{name: getattr(session, name) for name in SPAN} for session in sessions], SPAN)
     born = pl.DataFrame({"patient_id": [patient.pk], "birth_date": [patient.birth_date]})
     labelled = label_readings(spans, readings, born, patient.unit.nadir_limit)
     keys = spans.select("started_at", session="pk")

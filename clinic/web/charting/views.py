@@ -43,6 +43,8 @@ def sessions(request: HttpRequest, patient: Patient) -> HttpResponse:
     rows += [{"day": entry.date, "missed": entry} for entry in missed[: 4 * SESSIONS_A_PAGE]]
     rows.sort(key=lambda row: row["day"], reverse=True)
     context = {"patient": patient, "page": page, "rows": rows, "running": _running(patient)}
+    # Some units record only pressures, and their list should not be mostly empty columns.
+    context["has_fluid"] = any(one.pre_weight_kg or one.post_weight_kg or one.uf_removed_ml for one in page)
     return render(request, "charting/sessions.html", context)
 
 
@@ -141,7 +143,10 @@ def _possible_value(code: str, text: str | None) -> float | None:
 @patient_view(access.CLINICIANS, "Closing a session")
 def close_session(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
     treatment, back = _treatment(patient, session), reverse("session", args=[patient.pk, session])
-    if treatment.session.ended_at and request.method == "GET":
+    if treatment.session.ended_at:
+        messages.warning(
+            request, "This session is already closed, with the values below. Amend it to change them."
+        )
         return redirect(back)
     form = CloseForm(request, treatment)
     form.fields["post_weight_kg"].widget.attrs["autofocus"] = True

@@ -71,8 +71,10 @@ def _shown(name: str, value: Any, beside: dict[str, Any] | None = None) -> str:
         return ""
     if name == "event":
         return SessionEvent(event=value).get_event_display()
-    variable = VARIABLES.get("measured_at" if name == "at" else name)
-    match variable and variable.type:
+    if name in OTHER_LABELS:
+        return str(value)
+    variable = VARIABLES["measured_at" if name == "at" else name]
+    match variable.type:
         case "number":
             return variable.show(value)
         case "time":
