@@ -4,6 +4,9 @@ from typing import Any
 
 from drf_spectacular.contrib.django_filters import DjangoFilterExtension
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import get_lib_doc_excludes
+
+from clinic.api.fields import Strict
 
 ERRORS = {
     "400": "Refused: `detail` gives the cause, or each field at fault has its messages.",
@@ -16,6 +19,11 @@ WRITING_ERRORS = {
     "409": "The record holds other values, or has changed since it was read. Nothing was saved.",
     "415": "The body is not of a type that is listed here.",
 }
+
+
+def undescribed_classes() -> list[type]:
+    """Base classes whose docstrings say nothing of the things built on them."""
+    return [Strict, *get_lib_doc_excludes()]
 
 
 class Description(AutoSchema):

@@ -1,5 +1,6 @@
 """What every endpoint shares."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class Pages(CursorPagination):
 
     def decode_cursor(self, request: Request) -> Cursor | None:
         cursor = super().decode_cursor(request)
-        if cursor and cursor.position is not None and not cursor.position.isdecimal():
+        if cursor and cursor.position is not None and not re.fullmatch("[0-9]{1,18}", cursor.position):
             raise NotFound(self.invalid_cursor_message)
         return cursor
 
@@ -72,8 +73,8 @@ class Endpoint(GenericViewSet):
         return serializer.validated_data
 
     def handle_exception(self, exc: Any) -> Response:
-        if isinstance(exc, RequestDataTooBig):
-            exc = Refusal("The request is too large. Send it in parts, or as an upload.")
+        if isinstance(exc, RequestDataTooBig | RecursionError):
+            exc = Refusal("The request is too large or too deeply nested. Send it in parts, or as an upload.")
         if isinstance(exc, Refusal):
             exc = _as_error(exc)
         return super().handle_exception(exc)
@@ -85,6 +86,7 @@ class Readable(Endpoint):
     subject: str
 
     def list(self, request: Request) -> Response:
+        """A page of those that you may see. Follow `next` until it is null."""
         first_unit = access.units(request.user).first()
         with timezone.override(first_unit and first_unit.zone):
             rows = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
@@ -92,6 +94,7 @@ class Readable(Endpoint):
         return self.get_paginated_response(self.get_serializer(rows, many=True).data)
 
     def retrieve(self, request: Request, id: int) -> Response:
+        """One, by its `id`."""
         row = self.get_object()
         self.audit_view([row])
         return Response(self.get_serializer(row).data)
@@ -109,7 +112,7 @@ def _as_error(refusal: Refusal) -> ValidationError:
     fields: dict[str, list[str]] = {}
     for column, message in getattr(refusal, "problems", ()):
         fields.setdefault(column, []).append(message)
-    error = ValidationError(fields if fields else {"detail": str(refusal)})
+    error = ValidationError(fields) if fields else ValidationError({"detail": str(refusal)})
     if isinstance(refusal, records.Conflict | records.StaleEdit):
         error.status_code = 409
     return error

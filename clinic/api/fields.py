@@ -36,6 +36,11 @@ def printable(name: str) -> str:
 class Moment(serializers.DateTimeField):
     """With no offset, a time on the unit's clock. The framework would guess at one in a change of the clocks."""
 
+    def to_internal_value(self, value: Any) -> datetime:
+        if isinstance(value, str) and len(value) <= len("YYYY-MM-DD"):
+            raise serializers.ValidationError("Give a date and a time, as in 2026-03-02T07:30.")
+        return super().to_internal_value(value)
+
     def enforce_timezone(self, value: datetime) -> datetime:
         # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
         if not 1000 < value.year < 9000:
@@ -73,7 +78,9 @@ class Spectrum(serializers.DictField):
     child = serializers.FloatField(allow_null=True)
 
     def to_internal_value(self, data: Any) -> dict[str, float | None]:
-        named = isinstance(data, dict) and all(re.fullmatch(SPECTRUM_COLUMN, key, re.ASCII) for key in data)
+        named = isinstance(data, dict) and all(
+            len(key) < 30 and re.fullmatch(SPECTRUM_COLUMN, key, re.ASCII) for key in data
+        )
         if not named or len(data) > MOST_SPECTRUM_VALUES:
             raise serializers.ValidationError(
                 f"Give at most {MOST_SPECTRUM_VALUES} values, named like z_50_khz or phi_50_khz."

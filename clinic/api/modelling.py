@@ -124,8 +124,6 @@ class PredictionSerializer(serializers.ModelSerializer):
 
 
 class Predictions(Readable):
-    """The current predictions, unless `current=false` asks for those since replaced or withdrawn."""
-
     roles = access.CLINICIANS
     subject = "Predictions"
     queryset = Prediction.objects.none()
@@ -134,7 +132,9 @@ class Predictions(Readable):
         patient_id=patient_filter(),
         family=django_filters.ChoiceFilter(choices=FAMILY_CHOICES),
         model=KeyFilter("version"),
-        current=flag_filter("is_current"),
+        current=flag_filter(
+            "is_current", help_text="True by default. False lists those replaced or withdrawn."
+        ),
         **period("at"),
     )
 

@@ -16,6 +16,7 @@ from clinic.records.single import LONGEST_REASON
 from predictors.kinds import KINDS
 from predictors.variables import LAB_TESTS, VARIABLES
 
+LAB_RESULT = {"test", "value", "unit", "qualifier", "original_text"}
 SAVED_STATUSES = ["new", "filled", "corrected", "unchanged"]
 
 
@@ -96,12 +97,16 @@ class LabRecord(Record):
 
     def validate(self, values: dict[str, Any]) -> dict[str, Any]:
         """Convert to the stored unit. Scales overlap, so the unit is never guessed."""
+        if self.instance:
+            values = self._without_echoes(values)
         if "value" not in values:
             if values.keys() & {"test", "unit", "qualifier", "original_text"}:
                 raise serializers.ValidationError({"value": "Send the value and its unit with this change."})
             return values
         written = values.pop("unit", None) or ""
         if values["value"] is None:
+            if values.get("qualifier"):
+                raise serializers.ValidationError({"qualifier": "A limit needs a value."})
             return values
         test = LAB_TESTS[values.get("test") or self.instance.test]
         unit = find_unit(test, written)
@@ -111,6 +116,14 @@ class LabRecord(Record):
         text = values.get("original_text") or f"{values.get('qualifier') or ''}{values['value']:.10g}"
         factor, _ = scale(test, unit)
         return values | {"value": values["value"] / factor, "original_text": text, "original_unit": written}
+
+    def _without_echoes(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A record that is read and sent back keeps the laboratory's text only if its result is untouched."""
+        stored = self.to_representation(self.instance)
+        echoes = {name for name in LAB_RESULT if values.get(name) == stored[name]}
+        untouched = values.keys() & LAB_RESULT <= echoes and {"value", "unit"} <= echoes
+        dropped = LAB_RESULT if untouched else echoes & {"original_text"}
+        return {name: value for name, value in values.items() if name not in dropped}
 
 
 class BcmRecord(Record):
@@ -142,7 +155,9 @@ class Whose(serializers.Serializer):
 
 
 class Why(serializers.Serializer):
-    fingerprint = serializers.CharField(max_length=64, help_text="Of the record as you last read it.")
+    fingerprint = serializers.CharField(
+        max_length=64, help_text="Required. That of the record as you last read it."
+    )
     why = serializers.CharField(
         max_length=LONGEST_REASON, default="", help_text="Needed to overwrite or remove a value."
     )

@@ -130,6 +130,8 @@ REST_FRAMEWORK = {
     "DEFAULT_FILTER_BACKENDS": ["clinic.api.filters.KnownFilters"],
     "DEFAULT_SCHEMA_CLASS": "clinic.api.description.Description",
     "DEFAULT_METADATA_CLASS": None,
+    # An error may quote what was sent, and JSON can carry half a character, which UTF-8 cannot.
+    "UNICODE_JSON": False,
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Euvolem",
@@ -137,6 +139,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
+    "GET_LIB_DOC_EXCLUDES": "clinic.api.description.undescribed_classes",
     "ENUM_NAME_OVERRIDES": {
         "ModelStatus": "clinic.models.ModelVersion.Status",
         "SavedStatus": "clinic.api.shapes.SAVED_STATUSES",

@@ -62,6 +62,23 @@ def test_a_lab_value_is_converted_and_its_unit_never_guessed(api):
     assert (record["unit"], record["original_text"], record["original_unit"]) == ("mg/dL", "804", "umol/L")
 
 
+def test_a_converted_result_keeps_the_laboratorys_text_until_its_value_changes(api):
+    record = add(api, "labs", test="creatinine", value=804, unit="umol/L").json()["record"]
+    url = f"/api/v1/labs/{record['id']}/"
+    assert api.patch(url, record).json()["record"] == record
+    changed = api.patch(url, record | {"value": 8, "why": "Amended report"}).json()["record"]
+    assert (changed["value"], changed["original_text"], changed["original_unit"]) == (8, "8", "mg/dL")
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["[" * 100_000, " " * 3_000_000, r'{"patient_id": "P2", "birth_date": "1950", "sex": "\ud800"}'],
+    ids=["deep", "large", "half a character"],
+)
+def test_unreadable_json_is_refused(api, body):
+    assert api.post("/api/v1/patients/", body, content_type="application/json").status_code == 400
+
+
 def test_a_lab_limit_keeps_its_sign_and_words_have_no_value(api):
     add(api, "labs", test="crp", value=5, qualifier="<", unit="mg/L")
     add(api, "labs", test="potassium", value=None, unit=None, original_text="haemolysed")
@@ -78,6 +95,7 @@ def test_a_lab_limit_keeps_its_sign_and_words_have_no_value(api):
         ({"pre_weight_kg": "nan"}, "pre_weight_kg", ""),
         ({"pre_sbp": 80, "pre_dbp": 120}, "pre_dbp", "below systolic"),
         ({"pre_wieght_kg": 70}, "pre_wieght_kg", "no such field"),
+        ({"started_at": "2026-03-02"}, "started_at", "a date and a time"),
         ({"patient_id": "nobody"}, "patient_id", "No patient"),
         ({"started_at": "2026-10-25T01:30"}, "started_at", "Europe/London"),
         ({"started_at": "0001-01-01T00:00:00+14:00"}, "started_at", ""),
