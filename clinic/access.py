@@ -45,9 +45,10 @@ def jobs(actor: Actor) -> QuerySet[Job]:
     if actor is None or actor.is_admin:
         return Job.objects.all()
     found = Job.objects.filter(_pooled_or_own(actor))
-    for closed in FAMILIES.keys() - families(actor):
-        # A job's key holds its arguments, and so the name of the family that it trains or refreshes.
-        found = found.exclude(key__contains=f'"{closed}"')
+    if closed := FAMILIES.keys() - families(actor):
+        # Training names its family, and a refresh its topic. Without `has_key`, SQL's null would drop other jobs.
+        for name in ("family", "topic"):
+            found = found.exclude(Q(arguments__has_key=name) & Q(**{f"arguments__{name}__in": closed}))
     return found
 
 

@@ -2,7 +2,7 @@ import pytest
 from django.core.cache import cache
 from django.test import Client
 
-from clinic import tokens
+from clinic import staleness, tokens
 from clinic.api.permissions import RateLimit
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job
@@ -25,6 +25,12 @@ def test_staff_see_nothing_of_mortality(nurse, nephrologist, patient):
         assert listed(staff, endpoint, "id") == [hypotension.pk]
         assert staff.get(f"/api/v1/{endpoint}/{mortality.pk}/").status_code == 404
     assert listed(staff, "predictions", "id", family="mortality") == []
+
+
+def test_staff_see_the_refreshes_of_other_families(nurse):
+    for topic in ("hydration", "mortality"):
+        staleness.queue_refresh(topic)
+    assert listed(api_of(nurse), "jobs", "title") == ["Refresh hydration"]
 
 
 def test_only_current_predictions_are_listed_unless_asked(nurse, patient):
