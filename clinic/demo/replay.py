@@ -13,6 +13,7 @@ from django.utils import timezone
 from clinic import records, tokens
 from clinic.api.feed import MOST_READINGS
 from clinic.models import Token, Unit
+from clinic.refusal import Refusal
 from predictors.kinds import CLOSING_COLUMNS
 
 TOKEN_NAME = "Session replay (temporary)"
@@ -39,6 +40,8 @@ def replay(
     secret = tokens.issue_for_device(None, unit, TOKEN_NAME)
     to_open, to_close, unsent = sessions, sessions.drop_nulls("ended_at"), readings.sort("measured_at")
     try:
+        if not post(unsent.clear(), address, secret):
+            raise Refusal(f"No site that serves this data folder answers at {address}. Start `serve` first.")
         while len(to_open) or len(to_close) or len(unsent):
             now = timezone.now()
             opening, to_open = _due(to_open, "started_at", now)

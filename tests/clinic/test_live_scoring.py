@@ -11,6 +11,7 @@ from clinic.demo.replay import replay
 from clinic.demo.simulation import Size, simulate
 from clinic.modelling import live
 from clinic.models import Patient, Prediction, Reading, Session, Token
+from clinic.refusal import Refusal
 from predictors.families import idh_live
 from predictors.history import History
 from predictors.hypotension.live_rules import EARLIER_SESSIONS
@@ -84,6 +85,17 @@ def test_a_recorded_session_is_replayed_through_the_feed(live_server, transactio
         (20, 131),
     ]
     assert [token.name for token in Token.objects.live()] == ["Gateway"]
+
+
+def test_a_replay_stores_nothing_when_the_site_does_not_take_its_token(
+    live_server, transactional_db, unit, patient, monkeypatch
+):
+    open_session(patient, 3000, ended_at=minutes_ago(2970))
+    device(unit)(reading(2990, sbp=140))
+    monkeypatch.setattr("clinic.tokens.issue_for_device", lambda *_: "another folder's")
+    with pytest.raises(Refusal, match="Start `serve` first"):
+        replay(*latest_sessions(Patient.objects.all(), unit, 5, 45), unit, live_server.url)
+    assert Session.objects.count() == 1
 
 
 def test_the_replay_command_will_not_write_into_a_real_record_unasked(unit):

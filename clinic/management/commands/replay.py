@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -48,4 +49,5 @@ class Command(EuvolemCommand):
             f"Replaying {len(sessions)} sessions, with {len(readings):,} readings (Ctrl-C stops it)"
         )
         self.stdout.flush()
-        replay(sessions, readings, unit, f"http://127.0.0.1:{port}")
+        with suppress(KeyboardInterrupt):
+            replay(sessions, readings, unit, f"http://127.0.0.1:{port}")

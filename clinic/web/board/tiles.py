@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
@@ -75,6 +76,7 @@ class Tile:
         assert self.prediction
         return [
             {
+                "definition": name,
                 "name": SHORT_NAMES[name],
                 "value": quantity["value"],
                 "is_raised": bool(
@@ -88,8 +90,10 @@ class Tile:
 
     @property
     def reasons(self) -> list[str]:
+        """Those of the risk that is raised or else the highest, so that a low one's never reassure."""
         assert self.prediction
-        return self.prediction.details["reasons"].get(self.watched, self.prediction.reasons)
+        main = max(self.risks, key=itemgetter("is_raised", "already", "value"), default=None)
+        return self.prediction.details["reasons"][main["definition"]] if main else []
 
     @property
     def trace(self) -> Trace:
