@@ -54,7 +54,10 @@ def authorise(kind: str, actor: access.Actor, unit: Unit) -> None:
 
 
 def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Checked:
-    """Judge rows in the kind's columns and stored units. New patients join `unit` unless they name another."""
+    """Judge rows in the kind's columns and stored units. New patients join `unit` unless they name another.
+
+    Each row has a number of its own in `row`, or else is numbered from 1.
+    """
     authorise(kind, actor, unit)
     rows, cuff_warnings = rules.without_failed_cuffs(columns.shaped(kind, rows, unit.time_zone))
     rows = identity.with_patients(rows, actor)
@@ -64,8 +67,12 @@ def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Che
     empty = rows.filter(is_empty(kind)).select("row")
     rows = _without(rows, problems[0], empty)
     warnings = pl.concat([cuff_warnings, rules.findings(rows, rules.cautions(kind, unit))])
+    given = rows.height
     rows, disputes = clashes.merge_repeats(kind, rows)
-    problems.append(disputes)
+    if rows.height < given:
+        # Two rows that are each possible may not be so together.
+        problems += [disputes, rules.findings(rows, rules.on_records(kind, unit))]
+        rows = _without(rows, *problems)
     rows = rows.sort(columns.key(kind))
 
     # Only what the later rules need is kept from each block, so memory stays near the size of the batch.

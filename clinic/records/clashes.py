@@ -42,7 +42,7 @@ def merge_repeats(kind: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataF
     merged = (
         repeats.join(problems, on="row", how="anti", maintain_order="left")
         .group_by(key)
-        .agg(pl.exclude(*first_given).first(), **first_given)
+        .agg(pl.exclude([*key, *first_given]).first(), **first_given)
     )
     return pl.concat([rows.filter(~repeated), merged.select(rows.columns)]), problems
 

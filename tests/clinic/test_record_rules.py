@@ -53,8 +53,8 @@ SPOILT = [
 
 @pytest.mark.parametrize("kind", VALID)
 def test_a_valid_row_is_new_once(patient, kind):
-    assert statuses(kind, VALID[kind]) == ["new"]
-    upload(kind, VALID[kind])
+    assert statuses(kind, VALID[kind], VALID[kind]) == ["new", "unchanged"]
+    upload(kind, VALID[kind], VALID[kind])
     assert statuses(kind, VALID[kind]) == ["unchanged"]
 
 
@@ -151,7 +151,11 @@ def test_a_patient_dies_once(patient):
     assert statuses("outcomes", {"date": date(2024, 3, 5), "outcome": "death"}) == ["rejected"]
 
 
-def test_a_row_is_judged_with_the_stored_values_that_it_would_join(patient):
+def test_a_row_is_judged_with_the_values_that_it_would_join(patient):
+    assert (
+        statuses("readings", {"measured_at": at(), "sbp": 80}, {"measured_at": at(), "dbp": 90})[0]
+        == "rejected"
+    )
     add("readings", measured_at=at(), sbp=80)
     assert statuses("readings", {"measured_at": at(), "dbp": 90}) == ["rejected"]
 
