@@ -48,8 +48,9 @@ def test_an_uploaded_export_becomes_an_approved_prediction(demo, open_page, tmp_
         page.goto("/")
         expect(page.get_by_text("Simulated data.")).to_be_visible()
         page.get_by_role("button", name=f"Sign in as {role}").click()
-        page.get_by_role("link", name="Models", exact=True).click()
-    reload_until(nephrologist, nephrologist.locator("#mortality").get_by_text("Report of model"))
+        page.get_by_role("navigation", name="Main").wait_for()
+    nephrologist.goto("/models/mortality/")
+    reload_until(nephrologist, nephrologist.get_by_text("Approved", exact=True))
 
     staff.get_by_role("link", name="Uploads").click()
     with staff.expect_download() as download:
@@ -61,7 +62,8 @@ def test_an_uploaded_export_becomes_an_approved_prediction(demo, open_page, tmp_
     child = staff.get_by_role("heading", level=1).inner_text()
     expect(staff.get_by_role("link", name="Prognosis")).to_have_count(0)
 
-    candidate = nephrologist.locator("#waiting tr", has_text=child).get_by_role("link")
+    nephrologist.goto("/models/hydration/?personal")
+    candidate = nephrologist.locator("tr", has_text=child).get_by_role("link")
     reload_until(nephrologist, candidate)
     candidate.click()
     expect(nephrologist.get_by_text(re.compile("EN-(GBR|SVR)")).first).to_be_visible()
