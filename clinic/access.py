@@ -1,5 +1,7 @@
 """Who may see what. Every query for patient data starts from `patients`."""
 
+from typing import TypeAlias
+
 from django.db.models import Q, QuerySet
 
 from clinic.models import Job, ModelVersion, Patient, Role, Token, Unit, User
@@ -11,7 +13,7 @@ ADMINS = (Role.ADMIN,)
 EVERY_ROLE = (*CLINICIANS, *ADMINS)
 
 # None stands for the command line and Euvolem's own jobs, which can open the database anyway.
-Actor = User | None
+Actor: TypeAlias = User | None
 
 
 def units(actor: Actor) -> QuerySet[Unit]:
