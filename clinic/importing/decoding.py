@@ -30,13 +30,13 @@ FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
 def decode(data: bytes, chosen: str, time_zone: str) -> tuple[str, str] | None:
     """The text, and its encoding."""
     local = [page for page, cities in CITIES.items() if time_zone.rpartition("/")[2] in cities.split()]
-    legacy = local or WESTERN + OTHER_SCRIPTS * bool(FOREIGN_WORD.search(data, 0, limits.MB))
+    legacy = local or (OTHER_SCRIPTS if FOREIGN_WORD.search(data, 0, limits.MB) else WESTERN)
     offered = [chosen] if chosen else UNICODE + legacy
     # Names and codes are not prose, so no reading is thrown out for looking odd.
     readings = charset_normalizer.from_bytes(data, cp_isolation=offered, threshold=100)
     best = min(
         readings,
-        key=lambda each: (each.encoding not in UNICODE, round(each.chaos, 2), offered.index(each.encoding)),
+        key=lambda each: (each.encoding not in UNICODE, round(each.chaos, 1), offered.index(each.encoding)),
         default=None,
     )
     return None if best is None else (str(best), best.encoding)

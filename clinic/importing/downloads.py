@@ -36,7 +36,9 @@ def rejected_rows(sheet: Sheet, reasons: pl.DataFrame) -> bytes:
                 "overflow", pl.when(pl.col("why").str.contains("more cells")).then(pl.lit("?"))
             )
         )
-        .select("row", *(_inert(pl.col(name)) for name in ("why", *kept.values(), "overflow")))
+        .select(
+            "row", *(_inert(pl.col(name).cast(pl.String)) for name in ("why", *kept.values(), "overflow"))
+        )
     )
     text = io.StringIO()
     writer = csv.writer(text, delimiter=sheet.separator or ",")

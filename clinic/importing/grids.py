@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -16,6 +17,7 @@ from clinic.importing.decoding import decode
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
+CHUNK_CELLS = 500_000
 DATED = r"\d[-/.]\d\d?[-/.]\d"
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
@@ -24,6 +26,7 @@ UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or prot
 @dataclass(frozen=True)
 class Grid:
     # `row` as a spreadsheet numbers it, `width` (the row's count of fields), then columns "0", "1", …
+    # of trimmed text, held as categories. An empty cell is null.
     cells: pl.DataFrame
     # A workbook's sheet has a name, and a text file a separator and an encoding.
     name: str = ""
@@ -49,8 +52,16 @@ def _text(data: bytes, encoding: str, time_zone: str) -> Grid:
     limits.check_shape(lines, width, limits.CELLS)
     # One spare column keeps whatever runs past the table.
     names = [str(index) for index in range(width + 1)]
-    cells = (_quoted if '"' in text else _unquoted)(text, separator, names)
-    return Grid(cells.with_row_index("row", 1), separator=separator, encoding=encoding)
+    chunks = (_quoted if '"' in text else _unquoted)(text, separator, names)
+    return Grid(_packed(chunks), separator=separator, encoding=encoding)
+
+
+def _packed(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Values repeat, so as categories they take a quarter of the memory."""
+    packed = pl.Categorical(pl.Categories.random())
+    tidy = pl.exclude("width").str.strip_chars().replace("", None).cast(packed)
+    cells = pl.concat(chunk.with_columns(tidy, pl.col("width").cast(pl.Int32)) for chunk in chunks)
+    return cells.select(pl.int_range(1, pl.len() + 1).alias("row"), pl.all())
 
 
 def _layout(text: str) -> tuple[str, int]:
@@ -68,37 +79,34 @@ def _layout(text: str) -> tuple[str, int]:
     return separator, max(line.count(separator) for line in lines) + 1
 
 
-def _unquoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
-    lines = pl.read_lines(text.replace("\r\n", "\n").replace("\r", "\n").encode(), name="line")
-    fields = pl.col("line").str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()
-    return lines.select(
-        (pl.col("line").str.count_matches(separator, literal=True) + 1).alias("width"), fields
-    )
+def _split(lines: pl.Series, separator: str, names: list[str]) -> pl.DataFrame:
+    fields = lines.str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()
+    return fields.insert_column(0, (lines.str.count_matches(separator, literal=True) + 1).alias("width"))
 
 
-def _quoted(text: str, separator: str, names: list[str]) -> pl.DataFrame:
-    """Slower than Polars, but it reads an inch mark or a space before a quote as a spreadsheet does."""
+def _unquoted(text: str, separator: str, names: list[str]) -> Iterator[pl.DataFrame]:
+    lines = pl.read_lines(text.replace("\r\n", "\n").replace("\r", "\n").encode() or b"\n")
+    for chunk in lines.iter_slices(CHUNK_CELLS // len(names)):
+        yield _split(chunk.to_series(), separator, names)
+
+
+def _quoted(text: str, separator: str, names: list[str]) -> Iterator[pl.DataFrame]:
+    """Unlike Polars, `csv` reads an inch mark or a space before a quote as a spreadsheet does."""
     lines = (line.group() for line in re.finditer(r"[^\r\n]*(\r\n?|\n)|.+", text))
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    chunks = []
+    rows, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    row_of_fields = rf"\n([^\n\x00]*[{separator}]){{{max(len(names) - 3, 1)}}}"
     try:
-        while chunk := list(islice(rows, 50_000)):
-            fields = pl.col("fields")
-            chunks.append(
-                pl.DataFrame({"fields": chunk}, schema={"fields": pl.List(pl.String)}).select(
-                    fields.list.len().alias("width"),
-                    *(fields.list.get(int(name), null_on_oob=True).alias(name) for name in names),
+        while len(chunk := pl.Series(list(map("\0".join, islice(rows, CHUNK_CELLS // len(names)))))):
+            # An unclosed quotation mark swallows the rows below it into one cell.
+            swallowed = chunk.str.contains(row_of_fields) & chunk.str.contains(rf"\n[^\x00]*{DATED}")
+            if swallowed.any():
+                raise Refusal(
+                    f"A quotation mark in row {done + swallowed.arg_true()[0] + 1} is never closed."
                 )
-            )
+            done += len(chunk)
+            yield _split(chunk, "\0", names).with_columns(pl.col(names[-1]).str.replace_all("\0", separator))
     except csv.Error:
         raise Refusal(f"A quotation mark before line {rows.line_num} is never closed.") from None
-    cells = pl.concat(chunks)
-    # An unclosed quotation mark swallows the rows below it into one cell.
-    row_of_fields, dated = rf"\n(.*[{separator}]){{{max(len(names) - 3, 1)}}}", rf"\n.*{DATED}"
-    swallowed = pl.col(names).str.contains(row_of_fields) & pl.col(names).str.contains(dated)
-    if len(found := cells.select(pl.any_horizontal(swallowed).arg_true())):
-        raise Refusal(f"A quotation mark in row {found.item(0, 0) + 1} is never closed.")
-    return cells
 
 
 def _workbook(data: bytes) -> list[Grid]:
@@ -116,9 +124,7 @@ def _workbook(data: bytes) -> list[Grid]:
     for name, frame in frames.items():
         limits.check_shape(*frame.shape, limits.WORKBOOK_CELLS)
         frame.columns = [str(index) for index in range(frame.width)]
-        found.append(
-            Grid(frame.select(pl.lit(frame.width).alias("width"), pl.all()).with_row_index("row", 1), name)
-        )
+        found.append(Grid(_packed([frame.select(pl.lit(frame.width).alias("width"), pl.all())]), name))
     return found
 
 

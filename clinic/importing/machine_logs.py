@@ -27,43 +27,39 @@ _RUN = (
 
 
 def without_repeated_cuffs(readings: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """The readings in time order, with a cuff value only where it first appears, and how many repeats went.
+    """The readings with a cuff value only where it first appears, and how many repeats went.
 
     Each session is judged apart, since a chart of half-hourly readings may hold the same values twice by chance.
     """
-    readings = readings.sort("patient_id", "measured_at", "row")
     cuff = [name for name in CUFF if name in readings]
     machine = [name for name in KINDS["readings"].columns[2:] if name in readings and name not in CUFF]
     if not cuff:
         return readings, 0
-    same = pl.all_horizontal(pl.col(cuff).eq_missing(pl.col(cuff).shift())) & pl.any_horizontal(
-        pl.col(cuff).is_not_null()
+    values, repeat = pl.col(cuff), pl.col("repeat")
+    same = pl.all_horizontal(values.eq_missing(values.shift())) & pl.any_horizontal(values.is_not_null())
+    logged = pl.any_horizontal(False, *(pl.col(name).is_not_null() for name in machine))
+    soon = pl.col("gap") <= SOONEST_CUFF
+    repeating = ((repeat & soon).any() | ((repeat & pl.col("logged")).mean() >= REPEATING_SHARE)).over("run")
+    repeats = (
+        readings.select("row", "patient_id", "measured_at", *cuff, logged=logged)
+        .sort("patient_id", "measured_at", "row")
+        .select("row", "logged", same=same & (_RUN.diff() == 0), run=_RUN, gap=_TIME.diff())
+        # A row that is given twice goes the way of its first copy.
+        .with_columns(
+            repeat=pl.when(~pl.col("same")).then(False).when(pl.col("gap") > timedelta(0)).then(True)
+        )
+        .with_columns(repeat.forward_fill().fill_null(False))
+        .filter(repeat & repeating)["row"]
     )
-    repeat, run = pl.col("repeat"), pl.col("run")
-    marks = readings.select(
-        "measured_at",
-        run=_RUN,
-        # The same row twice is the writer's to merge.
-        repeat=same & (_RUN.diff() == 0) & (_TIME.diff() > timedelta(0)),
-        logged=pl.any_horizontal(False, *(pl.col(name).is_not_null() for name in machine)),
-    ).with_columns(repeat.fill_null(False), soon=_TIME.diff() <= SOONEST_CUFF)
-    repeating = (
-        (repeat & pl.col("soon")).any() | ((repeat & pl.col("logged")).mean() >= REPEATING_SHARE)
-    ).over(run)
-    dropped = marks.select(repeat & repeating).to_series()
-    if not dropped.any():
+    if repeats.is_empty():
         return readings, 0
-    # A row that is given twice goes the way of its first copy.
-    twice = readings.select(same & (_RUN.diff() == 0) & (_TIME.diff() == timedelta(0))).to_series()
-    dropped = pl.select(pl.when(~twice.fill_null(False)).then(dropped).forward_fill()).to_series()
-    return readings.with_columns(pl.when(~pl.lit(dropped)).then(pl.col(cuff)).name.keep()), int(dropped.sum())
+    return readings.with_columns(
+        pl.when(~pl.col("row").is_in(repeats.implode())).then(values).name.keep()
+    ), len(repeats)
 
 
 def missing_sessions(readings: pl.DataFrame, patients: QuerySet[Patient]) -> tuple[pl.DataFrame, int]:
-    """A session for each run of readings that no stored session touches, and how many readings have none.
-
-    `readings` are in order of patient and time.
-    """
+    """A session for each run of readings that no stored session touches, and how many readings have none."""
     first, last = readings.select(_TIME.min() - LONGEST_SESSION, last=_TIME.max()).row(0)
     span = {name: (name, readings.schema["measured_at"]) for name in ("started_at", "ended_at")}
     stored = Session.objects.filter(patient__in=patients, started_at__range=(first, last))
@@ -72,7 +68,9 @@ def missing_sessions(readings: pl.DataFrame, patients: QuerySet[Patient]) -> tup
     )
     values = [name for name in SESSION_VALUES if name in readings]
     placed = (
-        readings.select("row", "patient_id", "measured_at", *values, run=_RUN)
+        readings.select("row", "patient_id", "measured_at", *values)
+        .sort("patient_id", "measured_at")
+        .with_columns(run=_RUN)
         .join_asof(
             sessions, left_on="measured_at", right_on="started_at", by="patient_id", check_sortedness=False
         )

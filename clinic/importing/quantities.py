@@ -186,7 +186,8 @@ class Quantities:
         cells = self.sheet.cells
         places = [column.place for column in self.columns if column.variable.decimals]
         pairs = [
-            pl.col(str(place)).str.contains(r"^-?\d+$") & pl.col(str(place + 1)).str.contains(r"^\d+$")
+            pl.col(str(place)).cast(pl.String).str.contains(r"^-?\d+$")
+            & pl.col(str(place + 1)).cast(pl.String).str.contains(r"^\d+$")
             for place in places
             if str(place + 1) in cells and "point" not in self.marks
         ]

@@ -17,7 +17,7 @@ TOTALS = r"(?i)^((grand )?totals?|sum|summe|mean|average)\s*:?$"
 
 @dataclass(frozen=True)
 class Sheet:
-    # `row`, then a column of trimmed text for each heading, named "0", "1", … An empty cell is null.
+    # `row`, then the grid's columns that have a heading or a value.
     cells: pl.DataFrame
     # Each is distinct and none is empty. They map to their columns in `cells`.
     headings: dict[str, str]
@@ -29,7 +29,7 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
     def column(self, heading: str) -> pl.Series:
-        return self.cells[self.headings[heading]]
+        return self.cells[self.headings[heading]].cast(pl.String)
 
 
 @cache
@@ -52,10 +52,7 @@ def _likeness_to_headings(row: list[str]) -> int:
 def find_table(grid: Grid) -> Sheet | None:
     """None where no row looks like headings."""
     names = grid.cells.columns[2:]
-    cells = grid.cells.with_columns(
-        pl.col("row").cast(pl.Int64), pl.col(names).str.strip_chars().replace("", None)
-    )
-    cells = cells.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+    cells = grid.cells.filter(pl.any_horizontal(pl.col(names).is_not_null()))
     opening = [[_tidy(cell) for cell in row] for row in cells.select(names).head(OPENING_ROWS).rows()]
     if not opening:
         return None
@@ -76,7 +73,9 @@ def find_table(grid: Grid) -> Sheet | None:
         notes.append(f"Row {body['row'][-1]} holds totals, and is left out.")
         body = body.head(-1)
 
-    overflow = pl.concat_str(pl.lit(None), *names[width:], separator=grid.separator, ignore_nulls=True)
+    overflow = pl.concat_str(
+        pl.lit(None), pl.col(names[width:]).cast(pl.String), separator=grid.separator, ignore_nulls=True
+    )
     ragged = body.filter(pl.col("width") != width).select(
         "row",
         surplus=pl.col("width").cast(pl.Int64) - width,

@@ -33,7 +33,8 @@ def spelt(texts, timed):
 
 def test_a_day_may_be_spelt_in_many_ways():
     texts = ["2022-04-22", "2022/4/22", "20220422", "22.04.2022", "22/4/22", "4/22/2022", "22 Apr 2022", "22-APR-22",
-             "April 22nd, 2022", "Friday, 22 April 2022", "22 avril 2022", "22APR2022", "2022年4月22日", "44673"]  # fmt: skip
+             "April 22nd, 2022", "Friday, 22 April 2022", "22 avril 2022", "22APR2022",
+             "2022年4月22日", "44673"]  # fmt: skip
     for text, row in spelt(texts, timed=False).items():
         assert {row["dmy"], row["mdy"]} - {None} == {APRIL_22}, text
 
