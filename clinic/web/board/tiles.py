@@ -93,7 +93,8 @@ class Tile:
         """Those of the risk that is raised or else the highest, so that a low one's never reassure."""
         assert self.prediction
         main = max(self.risks, key=itemgetter("is_raised", "already", "value"), default=None)
-        return self.prediction.details["reasons"][main["definition"]] if main else []
+        # A reading that is low now needs no explaining.
+        return self.prediction.details["reasons"][main["definition"]] if main and not main["already"] else []
 
     @property
     def trace(self) -> Trace:

@@ -51,7 +51,6 @@ CHANNELS = dict(
         _recorded("uf_volume", SETTINGS),
         _recorded("dialysate_temp", SETTINGS),
         _recorded("dialysate_sodium", SETTINGS),
-        _recorded("conductivity", SETTINGS, published=False),
     ]
 )
 
