@@ -45,7 +45,7 @@ def status(request: HttpRequest) -> HttpResponse:
     late = jobs.due().filter(lane=Lane.PREDICTION, created_at__lt=timezone.now() - PREDICTIONS_LATE_AFTER)
     problems = {
         **{f"No {each.lane} worker is running, so its jobs wait.": not each.workers for each in lanes},
-        "Redis does not answer. Records are still saved, but predictions and alerts wait.": redis_is_down,
+        "Redis does not answer. Workers poll the database meanwhile, so jobs start late.": redis_is_down,
         "Beat is not running, so nothing retries jobs or starts the daily upkeep.": (
             settings.REDIS_URL and BEAT not in duties
         ),

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,9 +17,11 @@ from clinic.worker import runner, schedule
 
 RESEND_SECONDS = 2
 TICK_SECONDS = 60
+POLL_SECONDS_WITHOUT_REDIS = 1
 
 app = broker.celery()
 logger = logging.getLogger(__name__)
+one_job_at_a_time = threading.Lock()
 
 
 @contextmanager
@@ -32,7 +36,7 @@ def surviving(what: str) -> Iterator[None]:
 
 @app.task(name=broker.RUN_JOB)
 def run_job(job_id: int) -> None:
-    with surviving(f"Running job {job_id}"):
+    with one_job_at_a_time, surviving(f"Running job {job_id}"):
         runner.run(job_id)
 
 
@@ -70,7 +74,17 @@ def consume(lane: Lane) -> None:
             if run_next(lane):
                 resend()
 
-    # One job at a time, in this very process: the numerical libraries' threads do not survive a fork,
+    def poll_while_redis_is_away() -> None:
+        """Alerts must not stop for want of a queue."""
+        while True:
+            time.sleep(POLL_SECONDS_WITHOUT_REDIS)
+            with surviving(f"The {lane} worker"):
+                if broker.length(lane) is None:
+                    while run_next(lane):
+                        pass
+
+    threading.Thread(target=poll_while_redis_is_away, daemon=True).start()
+    # Jobs run in this very process: the numerical libraries' threads do not survive a fork,
     # and a message fetched ahead would wait behind a long job while other workers stood idle.
     app.Worker(
         hostname=f"{lane}-{os.getpid()}@%h",

@@ -105,8 +105,14 @@ def comes_back_identical(stops, model, file, user):
         assert upload == source.read().decode()
 
 
-def test_everything_comes_back_identical_on_sqlite(model, file, nephrologist, empty_installation):
-    comes_back_identical([empty_installation()], model, file, nephrologist)
+def test_everything_comes_back_identical_on_sqlite_and_another_store(
+    model, file, nephrologist, empty_installation
+):
+    target = empty_installation()
+    target.environment["EUVOLEM_STORAGE"] = f"{__package__}.remote_storage.RemoteStorage"
+    target.environment["EUVOLEM_STORAGE_OPTIONS"] = json.dumps({"bucket": str(target.folder / "bucket")})
+    comes_back_identical([target], model, file, nephrologist)
+    assert (target.folder / "bucket" / model.file.name).exists()
 
 
 def test_everything_comes_back_identical_after_a_move_from_sqlite_to_postgresql(

@@ -122,6 +122,14 @@ def test_uploads_and_charting_need_no_redis(transactional_db, broken_redis, nurs
     assert "Redis does not answer" in client_of(admin).get(reverse("status")).text
 
 
+def test_a_celery_worker_polls_while_redis_is_away(here, broken_redis, settings):
+    here.environment["REDIS_URL"] = settings.REDIS_URL
+    queue(1)
+    start_worker(here)
+    wait_for_jobs()
+    assert AuditEntry.objects.get().subject == "Effect 1"
+
+
 def test_no_request_waits_for_redis(transactional_db, use_redis, monkeypatch):
     use_redis("redis://127.0.0.1:0")
     released, sent = threading.Event(), []

@@ -1,0 +1,137 @@
+"""Fifty users follow links for five minutes, while a large file is imported and models train."""
+
+import html
+import random
+import re
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+import numpy as np
+import polars as pl
+
+from benchmarks.installation import PASSWORD, Visitor, full_stack_if_offered
+from benchmarks.measure import Result
+
+USERS = 50
+SECONDS = 300
+READING_SECONDS = (2, 8)
+IMPORT_AFTER_SECONDS = 30
+LINK = re.compile(r'<a [^>]*href="([/?][^"#]*)')
+
+
+class Visit(NamedTuple):
+    path: str
+    seconds: float
+    # The status, or the error's name. Empty where the page came.
+    failure: str
+
+
+def run() -> list[Result]:
+    with full_stack_if_offered() as installation:
+        installation.open_here()
+        log, readings = fill_the_unit(installation.folder)
+        address = installation.serve()
+        with ThreadPoolExecutor(USERS) as pool:
+            visitors = list(pool.map(lambda name: Visitor(address).sign_in(name), add_users()))
+            end = time.monotonic() + SECONDS
+            browsing = [pool.submit(browse, visitor, seed, end) for seed, visitor in enumerate(visitors)]
+            conditions = import_and_train(Visitor(address).sign_in("user0"), log, readings, end)
+        visits = [visit for user in browsing for visit in user.result()]
+    failed = [visit for visit in visits if visit.failure]
+    for visit in failed[:20]:
+        print(visit, file=sys.stderr)
+    median, slow = np.percentile([visit.seconds for visit in visits], [50, 99])
+    return [
+        Result(
+            f"{USERS} users for {SECONDS} s, during an import and training",
+            ratio=1 - len(failed) / len(visits),
+            target=1,
+            ours=f"{len(failed)} of {len(visits):,} failed; median {median:.2f} s, 99th percentile {slow:.2f} s",
+            reference="no failed request",
+            conditions=conditions,
+        )
+    ]
+
+
+def fill_the_unit(folder: Path) -> tuple[Path, int]:
+    """Returns a machine log that is yet to be imported, and how many readings there will then be."""
+    from clinic import records
+    from clinic.demo.simulation import Size, simulate
+    from clinic.modelling import approval
+    from clinic.modelling.requests import TrainingRequest
+    from clinic.models import ModelVersion, Unit
+    from clinic.worker import runner
+
+    tables = simulate(Size(minute_days=180), seed=0, now=datetime.now(UTC) - timedelta(minutes=5)).tables
+    readings, machine_only = tables["readings"], pl.col("sbp").is_null()
+    readings.filter(machine_only).write_csv(log := folder / "log.csv", datetime_format="%FT%T%:z")
+    for kind, rows in (tables | {"readings": readings.filter(~machine_only)}).items():
+        records.store(records.check(kind, rows, None, Unit.first()))
+    for family in ("dry-weight", "mortality", "idh-pre"):
+        TrainingRequest(family).queue()
+    runner.drain()
+    for version in ModelVersion.objects.all():
+        approval.approve(version, None)
+    runner.drain()
+    return log, len(readings)
+
+
+def add_users() -> list[str]:
+    from django.contrib.auth.hashers import make_password
+
+    from clinic.models import Unit, User
+
+    hashed = make_password(PASSWORD)
+    for number in range(USERS):
+        role = "staff" if number % 5 else "nephrologist"
+        User.objects.create(username=f"user{number}", roles=[role], password=hashed).units.add(Unit.first())
+    return list(User.objects.values_list("username", flat=True))
+
+
+def browse(visitor: Visitor, seed: int, end: float) -> list[Visit]:
+    """Read a page, then follow one of its links. Every kind of link is as likely, however many a page has."""
+    chance, visits, path = random.Random(seed), [], "/"
+    while True:
+        time.sleep(chance.uniform(*READING_SECONDS))
+        if (began := time.monotonic()) > end:
+            return visits
+        try:
+            page = visitor.get(path)
+            failure = "signed out" if "/login/" in page.url else "" if page.ok else str(page.status_code)
+            links = [urljoin(page.request.path_url, html.unescape(link)) for link in LINK.findall(page.text)]
+        except OSError as error:
+            failure, links = type(error).__name__, []
+        visits.append(Visit(path, time.monotonic() - began, failure))
+        kinds: dict[str, list[str]] = {}
+        for link in links or ["/"]:
+            # Downloads are not browsing.
+            if link.partition("?")[0].endswith("/") and not link.endswith("/source/"):
+                kinds.setdefault(re.sub(r"\d+|\?.*", "", link), []).append(link)
+        path = chance.choice(chance.choice(list(kinds.values())))
+
+
+def import_and_train(uploader: Visitor, log: Path, readings: int, end: float) -> dict[str, bool]:
+    from clinic.modelling.requests import TRAIN, TrainingRequest
+    from clinic.models import Job, Reading
+
+    before, upload = Reading.objects.count(), None
+    trainings = Job.objects.filter(kind=TRAIN, created_at__gte=datetime.now(UTC))
+    while time.monotonic() < end:
+        if not trainings.filter(state=Job.State.QUEUED).exists():
+            TrainingRequest("idh-live").queue()
+        if upload is None and time.monotonic() > end - SECONDS + IMPORT_AFTER_SECONDS:
+            with log.open("rb") as file:
+                upload = uploader.submit(
+                    "/api/v1/uploads/", {"kind": "readings", "store": True}, files={"file": file}
+                )
+        time.sleep(1)
+    return {
+        f"{readings - before:,} readings were imported meanwhile": Reading.objects.count() == readings,
+        "a model finished training meanwhile": trainings.filter(state=Job.State.DONE).exists(),
+        "no job failed": not Job.objects.filter(state=Job.State.FAILED).exists(),
+    }
