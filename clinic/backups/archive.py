@@ -71,7 +71,7 @@ def verify(path: Path) -> Manifest:
             manifest = Manifest(**fields | {"tables": [Table(**table) for table in fields["tables"]]})
             for member in [*(table.member for table in manifest.tables), *map(file_member, manifest.files)]:
                 with archive.open(member) as stream:
-                    digest = hashlib.file_digest(stream, "sha256")  # type: ignore[arg-type]
+                    digest = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
                 if digest.hexdigest() != manifest.sha256[member]:
                     raise Refusal(f"{path} has been altered: {member} does not match its hash.")
             return manifest

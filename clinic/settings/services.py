@@ -1,9 +1,11 @@
 """The database, the queue and the file store. With no environment, all three live in the data folder."""
 
+from typing import Any
+
 from clinic.settings.base import HOME, env
 
 _SQLITE = "django.db.backends.sqlite3"
-_OPTIONS = {
+_OPTIONS: dict[str, dict[str, Any]] = {
     _SQLITE: {
         # Readers never wait for the writer.
         "init_command": "PRAGMA journal_mode=WAL",
@@ -13,7 +15,9 @@ _OPTIONS = {
     },
     "django.db.backends.postgresql": {"connect_timeout": 10},
 }
-_database = env.db() if env.str("DATABASE_URL", "") else {"ENGINE": _SQLITE, "NAME": HOME / "euvolem.sqlite3"}
+_database: dict[str, Any] = (
+    env.db() if env.str("DATABASE_URL", "") else {"ENGINE": _SQLITE, "NAME": HOME / "euvolem.sqlite3"}
+)
 DATABASES = {
     "default": {
         **_database,
