@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from clinic import access
-from clinic.modelling import alerts, risk_curves
+from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
 from clinic.web.board.tiles import SHORT_NAMES, cuff_readings
 from clinic.web.guard import patient_view
@@ -21,7 +21,7 @@ Point = dict[str, Any]
 @patient_view(access.CLINICIANS, "Session replay")
 def replay(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
     found = get_object_or_404(patient.sessions, pk=session)
-    span = (found.started_at, risk_curves.closed_at(found))
+    span = (found.started_at, curve_requests.closed_at(found))
     cuffs = cuff_readings([found], patient.unit, span).get(patient.identifier, [])
     raised = list(
         patient.alerts.filter(at__range=span).select_related("threshold", "acknowledged_by").order_by("at")
@@ -32,7 +32,7 @@ def replay(request: HttpRequest, patient: Patient, session: int) -> HttpResponse
     if running:
         points = _as_shown(patient, span)
     elif version:
-        curve = risk_curves.find_or_request(found, version, request.user)
+        curve = curve_requests.find_or_request(found, version, request.user)
         if isinstance(curve, Job):
             job = curve
         else:
