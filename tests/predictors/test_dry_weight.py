@@ -7,8 +7,10 @@ import pytest
 from predictors.evaluation import train
 from predictors.families import dry_weight
 from predictors.family import CannotTrain, Options
-from tests.predictors.fluid_unit import CHILD, NOW, changed, unit
+from tests.predictors.fluid_unit import ADULT, CHILD, NOW, changed, unit
 from validation.fluid import hemobp_rmse
+
+RIDGE = Options(method="ridge")
 
 
 @pytest.fixture
@@ -30,22 +32,64 @@ def blocks(report):
     return {getattr(block, "key", ""): block for section in report.sections for block in section.blocks}
 
 
-def with_fluid(frame, time, *columns):
-    latest = pl.col(time) == pl.col(time).max().over("patient_id")
-    return frame.with_columns(pl.col(columns) + 3 * latest)
+def with_fluid(history, days=0):
+    """Three more litres in each patient's latest weight and measurement, and in those of the days before."""
 
+    def added(frame, time, *columns):
+        recent = pl.col(time) >= pl.col(time).max().over("patient_id") - pl.duration(days=days)
+        return frame.with_columns(pl.col(columns) + 3 * recent)
 
-@pytest.mark.parametrize("sessions", [True, False], ids=["with sessions", "BCM alone"])
-def test_three_litres_of_fluid_do_not_raise_the_suggestion(trained, sessions):
-    history = unit() if sessions else changed(unit(), sessions=None)
-    overloaded = changed(
+    return changed(
         history,
-        sessions=with_fluid(history.sessions, "started_at", "pre_weight_kg"),
-        bcm=with_fluid(history.bcm, "measured_at", "weight_kg", "oh_l", "ecw_l", "tbw_l"),
+        sessions=added(history.sessions, "started_at", "pre_weight_kg"),
+        bcm=added(history.bcm, "measured_at", "weight_kg", "oh_l", "ecw_l", "tbw_l"),
     )
-    rise = suggestions(trained.model, overloaded) - suggestions(trained.model, history)
+
+
+def last_sessions(count):
+    return unit().sessions.group_by("patient_id").tail(count)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        dict,
+        lambda: {"sessions": None},
+        lambda: {"bcm": None},
+        lambda: {"bcm": None, "sessions": last_sessions(2)},
+        lambda: {"sessions": last_sessions(1)},
+    ],
+    ids=["everything", "BCM alone", "no BCM", "two sessions and no BCM", "one session and a BCM"],
+)
+def test_three_litres_of_fluid_do_not_raise_the_suggestion(trained, tables):
+    history = changed(unit(), **tables())
+    rise = suggestions(trained.model, with_fluid(history)) - suggestions(trained.model, history)
     assert np.isfinite(rise).sum() > 25  # a few patients were never measured
     assert np.nanmax(rise) <= 0.3
+
+
+@pytest.mark.parametrize("dropped", [[], ["weight_kg"]], ids=["weighed", "with the session's weight"])
+def test_nor_do_months_of_it_where_a_bcm_shows_it(trained, dropped):
+    measured = unit().only(unit().bcm["patient_id"].unique())
+    before, after = (changed(h, bcm=h.bcm.drop(dropped)) for h in (measured, with_fluid(measured, days=999)))
+    rise = suggestions(trained.model, after) - suggestions(trained.model, before)
+    assert np.isfinite(rise).sum() > 25
+    assert np.nanmax(rise) <= 0.3
+
+
+def test_weight_lost_since_the_bcm_asks_for_another(trained):
+    patient = unit().only([ADULT])
+    since = pl.col("started_at") > patient.bcm["measured_at"].max() + timedelta(days=1)
+    wasted = changed(patient, sessions=patient.sessions.with_columns(pl.col("pre_weight_kg") - 6 * since))
+    before, after = (dry_weight.estimate(trained.model, h, h.everyone_at(NOW))[0] for h in (patient, wasted))
+    assert before.values
+    assert "Measure again" in after.refusal
+
+
+def test_a_unit_with_one_session_each_can_train(few_folds):
+    report = train(dry_weight, changed(unit(), bcm=None, sessions=last_sessions(1)), RIDGE).report
+    assert report.held_out["rmse"] < 1.2 * report.baseline["rmse"]
+    assert "scored on their one weighing" in report.sections[0].blocks[0]
 
 
 def test_a_real_change_in_weight_does_move_it(trained):
@@ -68,7 +112,7 @@ def test_one_weight_or_an_old_one_gives_a_reason(trained):
     newcomer = changed(patient, sessions=patient.sessions.tail(1), bcm=None)
     [first] = dry_weight.estimate(trained.model, newcomer, newcomer.everyone_at(NOW))
     [later] = dry_weight.estimate(trained.model, patient, patient.everyone_at(NOW + timedelta(days=130)))
-    assert "earlier weeks" in first.refusal
+    assert "an earlier weight" in first.refusal
     assert "No pre-dialysis weight" in later.refusal
 
 
@@ -80,7 +124,7 @@ def test_a_model_of_adults_refuses_a_child_and_trains_on_weights_alone(few_folds
         readings=None,
         sessions=adults.sessions[:, ["patient_id", "started_at", "pre_weight_kg"]],
     )
-    model = train(dry_weight, bare, Options(method="ridge")).model
+    model = train(dry_weight, bare, RIDGE).model
     child = unit().only([CHILD])
     assert "of this age" in dry_weight.estimate(model, child, child.everyone_at(NOW))[0].refusal
 

@@ -34,14 +34,11 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     )
     last = weighings.group_by("patient_id").agg(pl.col("at").max()).sort("patient_id")
     prescribed = latest(last, history.dry_weights, "set_on")["dry_weight_kg"]
-    published = options.protocol == "published"
-    rows = features(history, last).with_columns(dry_weight=prescribed)
-    rows = rows.drop_nulls(["dry_weight", "weight" if published else "usual_weight"])
+    rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
     if len(rows) < LEAST_PATIENTS:
-        weights = "a pre-dialysis weight" if published else "pre-dialysis weights from at least a week apart"
         raise CannotTrain(
-            f"Dry weight needs {LEAST_PATIENTS} patients with a prescribed dry weight and {weights}; "
-            f"there are {len(rows)}."
+            f"Dry weight needs {LEAST_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
+            f"prescribed on or before its day; there are {len(rows)}."
         )
     return rows
 

@@ -6,7 +6,7 @@ import polars as pl
 from predictors.estimators.scaled import at_most
 from predictors.estimators.slaprvfl import PAPER_GRID, WIDE_GRID, SLapRVFL
 from predictors.estimators.tuning import Floats, Grid, tune
-from predictors.families.dry_weight.methods import TUNING_FOLDS, problem
+from predictors.families.dry_weight.methods import TUNING_FOLDS, lessons, problem
 from predictors.family import Options
 from predictors.report import Axis, Chart, Series
 from predictors.splits import patient_folds
@@ -17,7 +17,7 @@ ITERATIONS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100)
 
 
 def tuning_curves(examples: pl.DataFrame, options: Options) -> list[Chart]:
-    rows = examples[at_most(MAX_ROWS, len(examples))]
+    rows = lessons(examples[at_most(MAX_ROWS, len(examples))], options)
     _, X, y = problem(rows, options).arrays(rows)
     folds = patient_folds(rows["patient_id"], TUNING_FOLDS, options.seed)
     grid = PAPER_GRID if options.protocol == "published" else WIDE_GRID

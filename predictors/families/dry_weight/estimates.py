@@ -7,6 +7,7 @@ import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.correction import Correction
+from predictors.families.agreement_report import day
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.dry_weight.inputs import LABELS, SESSION_SHELF_LIFE_DAYS, features
 from predictors.family import Model
@@ -15,6 +16,8 @@ from predictors.timeline import with_departure
 
 MOST_REASONS = 2
 LEAST_EFFECT_KG = 0.1
+# Arriving under this share of a BCM's weight, with and without its fluid, means that tissue was lost since.
+LEAST_SHARE_OF_BCM_WEIGHT = 0.99
 
 col = pl.col
 
@@ -27,10 +30,15 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
     checks = [
         (col("weight").is_null(), f"No pre-dialysis weight in the last {SESSION_SHELF_LIFE_DAYS} days."),
         (
-            col("usual_weight").is_null(),
-            "The model needs pre-dialysis weights from earlier weeks: the latest alone may be mostly fluid.",
+            col("usual_weight").is_null() & col("normal_weight").is_null(),
+            "The model needs an earlier weight or a BCM measurement: one weighing may be mostly fluid.",
         ),
-        *unfamiliar(model, weight="usual_weight"),
+        (
+            (col("weighed_at") > col("normal_at"))
+            & (col("weight") < LEAST_SHARE_OF_BCM_WEIGHT * pl.min_horizontal("normal_weight", "bcm_weight")),
+            "The patient now arrives below the last BCM's normohydration weight. Measure again.",
+        ),
+        *unfamiliar(model, weight="reference_weight"),
     ]
     value, preparation = model.predict(rows), model.preparation
     # How far each input moves the answer from that for a patient who is typical in it.
@@ -54,24 +62,44 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
 def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
     if row["refusal"]:
         return Estimate(row["patient_id"], row["at"], refusal=row["refusal"])
-    value, width, usual = row["value"], row["width"], row["usual_weight"]
-    side = "below" if value < usual else "above"
-    reasons = [f"This is {abs(usual - value):.1f} kg {side} the usual pre-dialysis weight of {usual:.1f} kg."]
-    effects.pop("usual_weight", None)
+    value, width, reasons = row["value"], row["width"], _starting_point(row)
+    effects = {name: size for name, size in effects.items() if name not in ("reference_weight", "has_bcm")}
     for name in sorted(effects, key=lambda name: -abs(effects[name]))[:MOST_REASONS]:
         if abs(effect := effects[name]) >= LEAST_EFFECT_KG:
             direction = "lower" if effect < 0 else "higher"
             reasons.append(f"{LABELS[name]}: goes with a dry weight {abs(effect):.1f} kg {direction}.")
-    weighed, measured = row["usual_until"].date(), row["normal_at"] and row["normal_at"].date()
+    weighed, measured = (row[time] and row[time].date() for time in ("usual_until", "normal_at"))
     return Estimate(
         row["patient_id"],
         row["at"],
         {"dry_weight": Quantity("Dry weight", value, "kg", value - width, value + width)},
         inputs=[
-            Input("usual_weight", LABELS["usual_weight"], usual, "kg", weighed),
+            Input("usual_weight", "Usual pre-dialysis weight", row["usual_weight"], "kg", weighed),
             Input("normal_weight", "BCM normohydration weight", row["normal_weight"], "kg", measured),
             Input("usual_sbp", LABELS["usual_sbp"], row["usual_sbp"], "mmHg", weighed),
             Input("height_cm", "Height", row["height_cm"], "cm"),
         ],
         reasons=reasons,
     )
+
+
+def _starting_point(row: dict[str, Any]) -> list[str]:
+    def against(value: float, other: float) -> str:
+        return f"{abs(value - other):.1f} kg {'below' if value < other else 'above'}"
+
+    value, normal, usual = row["value"], row["normal_weight"], row["usual_weight"]
+    if normal is None:
+        return [
+            f"This is {against(value, usual)} the usual pre-dialysis weight of {usual:.1f} kg.",
+            "With no recent BCM measurement, fluid retained for weeks would be read as tissue.",
+        ]
+    reasons = [
+        f"This is {against(value, normal)} the BCM's normohydration weight of {normal:.1f} kg, "
+        f"measured on {day(row['normal_at'])}."
+    ]
+    if row["weighed_at"].date() > row["normal_at"].date():
+        reasons.append(
+            f"The latest pre-dialysis weight is {against(row['weight'], row['bcm_weight'])} that day's. "
+            "The difference is read as fluid."
+        )
+    return reasons

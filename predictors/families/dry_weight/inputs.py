@@ -1,7 +1,8 @@
-"""Dry weight's inputs. None of the default ones moves when a patient arrives overloaded."""
+"""Dry weight's inputs. No default one moves with a day's overload, nor with any that a BCM has measured."""
 
 import polars as pl
 
+from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.summaries import earlier_sessions
@@ -9,26 +10,29 @@ from predictors.timeline import latest, with_patient
 from predictors.variables import VARIABLES
 
 # The usual weight is the median over a month that ends this long before the latest weighing.
-SKIPPED_DAYS = 6
+SKIPPED_DAYS, SKIPPED_HOURS_AT_FIRST = 6, 12
 SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS = 28, 45
 BCM_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
+# Dry weight as a share of pre-dialysis weight. It only puts patients with and without a BCM on one scale:
+# the model learns the unit's own share.
+TYPICAL_DRY_SHARE = 0.965
 
 _PATIENT = {"age": "Age", "male": "Male sex", "years_on_dialysis": "Years on dialysis"}
 DEFAULT = {
     **_PATIENT,
-    "usual_weight": "Usual pre-dialysis weight",
+    "reference_weight": "Reference weight",
+    "has_bcm": "Having a recent BCM measurement",
     "height_cm": "Height",
-    "usual_bmi": "Usual BMI",
+    "reference_bmi": "BMI at the reference weight",
     "usual_sbp": "Usual pre-dialysis systolic",
     "usual_dbp": "Usual pre-dialysis diastolic",
     "usual_pulse": "Usual pre-dialysis pulse",
-    "normal_gap": "BCM normohydration weight against the usual weight",
     "nadir90_rate_12": "Share of sessions with a low systolic",
     "fall_12": "Usual fall in systolic during a session",
 }
 PUBLISHED = {**_PATIENT, "bmi": "Pre-dialysis BMI", "sbp": "Systolic", "dbp": "Diastolic", "pulse": "Pulse"}
 # Post-dialysis weights echo the prescription, so they only ever enter the report's comparison.
-POST_WEIGHTS = {"post_gap": "Usual post-dialysis weight against the usual pre-dialysis weight"}
+POST_WEIGHTS = {"post_gap": "Usual post-dialysis weight against the reference weight"}
 LABELS = DEFAULT | PUBLISHED | POST_WEIGHTS | {"weight": "Pre-dialysis weight"}
 
 col = pl.col
@@ -47,8 +51,7 @@ def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     )
     measured = history.bcm.drop_nulls("weight_kg")
     # Where no session has a weight, the day's first BCM measurement stands in.
-    first_of_day = pl.struct("patient_id", col("measured_at").dt.date()).is_first_distinct()
-    visits = measured.filter(first_of_day).select(
+    visits = measured.filter(_first_of_day()).select(
         "patient_id", "sbp", "dbp", weighed_at="measured_at", weight="weight_kg",
         pulse=pl.lit(None, pl.Float64), post=pl.lit(None, pl.Float64),
     )  # fmt: skip
@@ -62,18 +65,30 @@ def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     heights = history.bcm.drop_nulls("height_cm").select("patient_id", "measured_at", "height_cm")
     labelled = label_sessions(history.sessions, history.readings, history.patients)
     rows = rows.with_columns(
-        *_normohydration(moments, measured),
+        *_normohydration(moments, history),
         *earlier_sessions(labelled, moments, "at").select("nadir90_rate_12", "fall_12"),
         # Children grow, so the latest measured height comes before the registered one.
         height_cm=latest(moments, heights, "measured_at")["height_cm"].fill_null(rows["height_cm"]),
     )
+    return _derived(rows)
+
+
+def without_bcm(rows: pl.DataFrame) -> pl.DataFrame:
+    """The same patients as the model would see them had they never been measured."""
+    return _derived(rows.with_columns(normal_weight=pl.lit(None, pl.Float64)))
+
+
+def _derived(rows: pl.DataFrame) -> pl.DataFrame:
+    # Pre-dialysis weight is tissue and fluid together. Where a BCM tells them apart it is no input at all,
+    # for a model fitted to prescriptions would trust it over the BCM and pass retained fluid on.
+    reference = pl.coalesce("normal_weight", TYPICAL_DRY_SHARE * pl.coalesce("usual_weight", "weight"))
     square_metres = (col("height_cm") / 100) ** 2
     return rows.with_columns(
+        reference_weight=reference,
+        reference_bmi=reference / square_metres,
         bmi=col("weight") / square_metres,
-        usual_bmi=col("usual_weight") / square_metres,
-        normal_gap=col("normal_weight") - col("usual_weight"),
-        post_gap=col("usual_post") - col("usual_weight"),
-        log_weight=pl.coalesce("usual_weight", "weight").log(),
+        post_gap=col("usual_post") - reference,
+        log_weight=reference.log(),
         has_bcm=col("normal_weight").is_not_null().cast(pl.Float64),
     )
 
@@ -85,8 +100,16 @@ def _weights(moments: pl.DataFrame, weighings: pl.DataFrame, window: int, shelf_
     medians = weighings.rolling("weighed_at", period=f"{24 * window}h", group_by="patient_id").agg(
         col(*values, "post").median().name.prefix("usual_")
     )
-    cutoff = last.select("patient_id", at=pl.coalesce("weighed_at", "at") - pl.duration(days=SKIPPED_DAYS))
-    earlier = latest(cutoff, medians.rename({"weighed_at": "usual_until"}), "usual_until")
+    medians = medians.rename({"weighed_at": "usual_until"})
+
+    def usual(skipped_hours: int) -> pl.DataFrame:
+        cutoff = pl.coalesce("weighed_at", "at") - pl.duration(hours=skipped_hours)
+        return latest(last.select("patient_id", at=cutoff), medians, "usual_until")
+
+    # In a patient's first week, the visits before the latest are all there is.
+    weeks, visits = usual(24 * SKIPPED_DAYS), usual(SKIPPED_HOURS_AT_FIRST)
+    settled = weeks["usual_until"].is_not_null()
+    earlier = pl.DataFrame([weeks[name].zip_with(settled, visits[name]) for name in weeks.columns])
     rows = last.with_columns(earlier.select("^usual_.*$"))
     shelf = pl.duration(days=shelf_life)
     fresh = col("at") - col("weighed_at") <= shelf
@@ -96,15 +119,21 @@ def _weights(moments: pl.DataFrame, weighings: pl.DataFrame, window: int, shelf_
     )
 
 
-def _normohydration(moments: pl.DataFrame, measured: pl.DataFrame) -> pl.DataFrame:
-    """Weight minus OH, averaged over the latest day's measurements so far. Added fluid cancels out of it."""
-    normal = col("weight_kg") - col("oh_l")
-    days = measured.select(
-        "patient_id",
-        normal_at="measured_at",
-        normal_weight=(normal.cum_sum() / normal.cum_count()).over(
-            "patient_id", col("measured_at").dt.date()
-        ),
+def _normohydration(moments: pl.DataFrame, history: History) -> pl.DataFrame:
+    """Weight minus OH, from which added fluid cancels out.
+
+    The day's first measurement gives it: later ones often carry a copy of the pre-dialysis weight.
+    """
+    days = (
+        with_weighing(history)
+        .drop_nulls("weight")
+        .filter(_first_of_day())
+        .select("patient_id", normal_at="at", normal_weight=col("weight") - col("oh_l"), bcm_weight="weight")
     )
     fresh = col("at") - col("normal_at") <= pl.duration(days=BCM_SHELF_LIFE_DAYS)
-    return latest(moments, days, "normal_at").select(pl.when(fresh).then(col("normal_at", "normal_weight")))
+    found = latest(moments, days, "normal_at")
+    return found.select(pl.when(fresh).then(col("normal_at", "normal_weight", "bcm_weight")))
+
+
+def _first_of_day() -> pl.Expr:
+    return pl.struct("patient_id", col("measured_at").dt.date()).is_first_distinct()

@@ -16,7 +16,7 @@ from predictors.estimators import slaprvfl
 from predictors.estimators.correction import Correction, Problem, Search
 from predictors.estimators.multikernel import MultiKernelRidge, MultiKernelSVR
 from predictors.estimators.scaled import RidgeRegressor
-from predictors.families.dry_weight.inputs import DEFAULT, POST_WEIGHTS, PUBLISHED
+from predictors.families.dry_weight.inputs import DEFAULT, POST_WEIGHTS, PUBLISHED, without_bcm
 from predictors.family import BASELINE, Candidate, Options
 from predictors.splits import patient_folds
 
@@ -70,11 +70,19 @@ def problem(rows: pl.DataFrame, options: Options, *, post_weights: bool = False)
         # BMI is the paper's only measure of size. A unit with no heights has the weight itself.
         size = ["weight"] if rows["bmi"].null_count() > len(rows) / 2 else []
         return Problem("dry_weight", None, [*PUBLISHED, *size, *extra], ["log_weight"])
-    ranges = ["age", "usual_weight"]
-    return Problem("dry_weight", "usual_weight", [*DEFAULT, *extra], ["log_weight", "has_bcm"], ranges)
+    ranges = ["age", "reference_weight"]
+    return Problem("dry_weight", "reference_weight", [*DEFAULT, *extra], ["log_weight", "has_bcm"], ranges)
+
+
+def lessons(rows: pl.DataFrame, options: Options) -> pl.DataFrame:
+    """The rows to fit. A measured patient also stands in for the unmeasured, of whom a unit may have few."""
+    if options.protocol == "published":
+        return rows
+    return pl.concat([rows, without_bcm(rows.drop_nulls("normal_weight"))])
 
 
 def fit(options: Options, search: Search, rows: pl.DataFrame, *, post_weights: bool = False) -> Correction:
+    rows = lessons(rows, options)
     folds = patient_folds(rows["patient_id"], TUNING_FOLDS, options.seed)
     with warnings.catch_warnings():
         # The back-propagation network's few iterations are part of its regularisation.

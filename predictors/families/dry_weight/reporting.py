@@ -9,7 +9,7 @@ from predictors.estimators.tuning import Floats
 from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
 from predictors.families.dry_weight import methods
 from predictors.families.dry_weight.curves import tuning_curves
-from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS
+from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS, without_bcm
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Section, Series, Table
@@ -42,6 +42,7 @@ def assess(trial: Trial) -> Assessment:
                 _errors_table(scores.observed, shown),
                 _agreement_table(scores.observed, shown),
                 scores.coverage_sentence(),
+                *_with_and_without_bcm(scores),
                 _post_weights(scores),
                 scores.scatter(),
                 _folded(scores.observed, shown),
@@ -56,14 +57,20 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", _LIMITS),
     ]
     report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", sections)
+    if _rests_on_bcm(trial) and not report.beats_baseline:
+        report = replace(report, summary=f"{report.summary} {_BCM_COST}")
     return Assessment(model, report, scores.predictions())
 
 
+_BCM_COST = (
+    "The baseline echoes each prescription, overload and all, through the pre-dialysis weight; "
+    "the model sets that weight aside where there is a BCM measurement."
+)
 _LIMITS = [
     "The model learns the unit's own prescriptions, with their habits and mistakes. It says what similar "
     "patients were given, not what is right.",
-    "Overload that lasts for weeks raises the usual weight, and so the suggestion, unless a BCM measurement "
-    "shows it to be fluid.",
+    "Without a BCM measurement, overload that lasts for weeks raises the usual weight, and so the suggestion. "
+    "With one, a change in tissue is not seen until the next.",
     "The baseline follows the latest pre-dialysis weight, so it rises with retained fluid. It is shown for "
     "comparison and is never proposed.",
 ]
@@ -79,9 +86,15 @@ def _out_of_fold(trial: Trial, name: str) -> Floats:
 def _data(trial: Trial) -> str:
     rows = trial.examples
     ages = rows["age"].sort()
+    single = rows.filter(rows["usual_weight"].is_null() & rows["normal_weight"].is_null()).height
+    once = (
+        f" {single:,} had neither that nor an earlier weight, and are scored on their one weighing; "
+        "such a patient gets no suggestion until the next."
+    )
     return (
         f"{len(rows):,} patients aged {ages[0]:.0f} to {ages[-1]:.0f}, each at their latest weighing, with "
         f"the dry weight then prescribed. {rows['normal_weight'].count():,} had a recent BCM measurement."
+        + (once if single and trial.options.protocol == "default" else "")
     )
 
 
@@ -96,8 +109,9 @@ def _method(trial: Trial) -> str:
             "with retained fluid, so this model would raise the suggestion for an overloaded patient."
         )
     return network + (
-        f"Each method learns the gap to the usual pre-dialysis weight: the median of {SESSION_WINDOW_DAYS} "
-        f"days that end {SKIPPED_DAYS} days before the latest weighing. The prescription is never an input. "
+        "Each method learns the gap to a reference weight. That is the BCM's weight − OH or, for a patient "
+        f"with none, a share of the median pre-dialysis weight of {SESSION_WINDOW_DAYS} days that end "
+        f"{SKIPPED_DAYS} days before the latest weighing. The prescription is never an input. "
         "Tuning and the choice of method are repeated inside each fold."
     )
 
@@ -158,23 +172,43 @@ def _post_weights(scores: Scores) -> Table | str:
             trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True
         )
         predictions.append(model.predict(trial.examples[fold.test]))
-    echoed = np.concatenate(predictions)
+    return _variants(
+        scores,
+        "post-dialysis weights",
+        {"Without (proposed)": trial.proposed, "With": np.concatenate(predictions)},
+        "Staff dialyse to the prescription, so a model that reads these weights mostly repeats it back.",
+        key="post-weights",
+    )
+
+
+def _rests_on_bcm(trial: Trial) -> bool:
+    return trial.options.protocol == "default" and trial.examples["normal_weight"].count() >= LEAST_FOR_A_ROW
+
+
+def _with_and_without_bcm(scores: Scores) -> list[Table]:
+    trial = scores.trial
+    if not _rests_on_bcm(trial):
+        return []
+    unmeasured = without_bcm(trial.examples)
+    hidden = np.concatenate([fold.models[fold.method].predict(unmeasured[fold.test]) for fold in trial.folds])
+    note = (
+        "Pre-dialysis weight is the prescription plus a few days' gain, so it can agree with prescriptions "
+        "better than the BCM does. It also rises with retained fluid, which weight − OH does not."
+    )
+    variants = {"With (proposed)": trial.proposed, "Without": hidden}
+    return [_variants(scores, "BCM measurements", variants, note, key="bcm")]
+
+
+def _variants(scores: Scores, inputs: str, variants: dict[str, Floats], note: str, *, key: str) -> Table:
     rows = [
         [
             label,
             number(agreement.rmse(scores.observed, values), 3),
             span(agreement.rmse_interval(values - scores.observed)),
         ]
-        for label, values in (("Without (proposed)", trial.proposed), ("With", echoed))
+        for label, values in variants.items()
     ]
-    note = "Staff dialyse to the prescription, so a model that reads these weights mostly repeats it back."
-    return Table(
-        "With and without post-dialysis weights",
-        ["Post-dialysis weights", "RMSE (kg)", "95% interval"],
-        rows,
-        note,
-        key="post-weights",
-    )
+    return Table(f"With and without {inputs}", ["Inputs", "RMSE (kg)", "95% interval"], rows, note, key=key)
 
 
 def _folded(observed: Floats, shown: dict[str, Floats]) -> Chart:

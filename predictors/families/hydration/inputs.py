@@ -3,6 +3,7 @@
 import polars as pl
 
 from predictors.families.hydration.weighing import VISIT_GAP_HOURS, hours, opens_visit, with_state
+from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.kinds import KINDS, SPECTRUM_COLUMN
 from predictors.timeline import latest, with_patient
@@ -71,26 +72,13 @@ def derived(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def measurements(history: History) -> pl.DataFrame:
-    """Each BCM measurement as `oh`, with the moment `at` which its weight was known.
-
-    A measurement with no weight of its own, taken just before a session, takes that session's start.
-    """
-    starts = history.sessions.drop_nulls("pre_weight_kg").select("patient_id", "started_at")
-    found = history.bcm.join_asof(
-        starts,
-        left_on="measured_at",
-        right_on="started_at",
-        by="patient_id",
-        strategy="forward",
-        tolerance="2h",
-        check_sortedness=False,
-    )
-    return found.select(
+    """Each BCM measurement as `oh`, with the moment `at` which its weight was known."""
+    return with_weighing(history).select(
         "patient_id",
         "measured_at",
         *(col(name.removeprefix("bcm_")).alias(name) for name in SAME_MEASUREMENT),
         SPECTRUM_COLUMN,
-        at=pl.coalesce(pl.when(col("weight_kg").is_null()).then("started_at"), "measured_at"),
+        "at",
         oh="oh_l",
     )
 
