@@ -3,15 +3,12 @@
 The larger unit is ten copies of the smaller. Times are medians, through all middleware, on SQLite.
 """
 
-import os
-import tempfile
 from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Any
 
-import django
-
+from benchmarks.installation import Installation
 from benchmarks.measure import Result, timed
 from clinic.demo.simulation import Size
 
@@ -23,15 +20,8 @@ AIM_SECONDS = 0.1
 
 
 def run() -> list[Result]:
-    with tempfile.TemporaryDirectory() as home:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="clinic.settings",
-            EUVOLEM_HOME=home,
-            EUVOLEM_TIME_ZONE="Europe/London",
-            DATABASE_URL="",
-            REDIS_URL="",
-        )
-        django.setup()
+    with Installation() as installation:
+        installation.open_here()
         small, large = measure()
 
     growth = {url: large[url] / small[url] for url in small}
@@ -58,12 +48,9 @@ def run() -> list[Result]:
 
 
 def measure() -> tuple[dict[str, float], dict[str, float]]:
-    from django.core.management import call_command
-
     from clinic.worker import runner
     from tests import furnished
 
-    call_command("migrate", verbosity=0)
     with furnished.stopped_clock():
         patient = furnished.furnish(SMALL)
         add_years_of_use()
@@ -84,10 +71,11 @@ def add_years_of_use() -> None:
     from clinic.models import AuditedPatient, AuditEntry, Prediction, Session
 
     sessions = Session.objects.exclude(ended_at=None).values_list("patient", "started_at")
-    risks = [{"name": name, "label": name, "unit": "%", "value": 0.3} for name in ("fall20", "nadir90")]
+    said = Prediction.objects.filter(family="idh-pre", refusal="").values(
+        "family", "version_id", "value", "quantities"
+    )[0]
     Prediction.objects.bulk_create(
-        Prediction(patient_id=key, family="idh-pre", at=at, is_current=False, value=0.3, quantities=risks)
-        for key, at in sessions
+        Prediction(patient_id=key, at=at, is_current=False, **said) for key, at in sessions
     )
     entries = AuditEntry.objects.bulk_create(
         AuditEntry(at=at, action="view", subject="Session") for _, at in sessions

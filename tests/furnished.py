@@ -92,6 +92,8 @@ def _now():
 def furnish(size):
     """Returns the patient whose pages have everything, who is on the machine. Needs the `stopped_clock`."""
     unit = Unit.first()
+    unit.time_zone = "Europe/London"
+    unit.save()
     for role in Role.values:
         User.objects.create(username=role, roles=[role]).units.add(unit)
     doctor = User.objects.get(username=Role.NEPHROLOGIST)
