@@ -5,6 +5,7 @@ The tests of query counts and accessibility, and the page benchmark, all go thro
 
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 from unittest import mock
 
@@ -82,11 +83,13 @@ class Page(NamedTuple):
 
 
 def stopped_clock():
-    return mock.patch("django.utils.timezone.now", _now)
+    """It still creeps, since training asks whether an upload finished after it began."""
+    ticks = count()
 
+    def now():
+        return NOW + timedelta(microseconds=next(ticks))
 
-def _now():
-    return NOW
+    return mock.patch("django.utils.timezone.now", now)
 
 
 def furnish(size):
