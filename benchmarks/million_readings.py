@@ -106,7 +106,7 @@ def _look_up_and_save(path: Path) -> None:
 
 
 def _import(installation: Installation, path: Path) -> tuple[dict, float]:
-    """The command's report, and the peak memory of whichever process did the work."""
+    """The command's report, and its peak memory in MB."""
     process = installation.start(
         *EUVOLEM, "import_data", "readings", str(path), "--json", stdout=subprocess.PIPE
     )

@@ -24,7 +24,7 @@ CITIES = {
 }
 # Elsewhere it is Western European, unless the file has whole words in another script.
 WESTERN, OTHER_SCRIPTS = ["cp1252"], ["cp1251", "gb18030", "cp932", "cp949", "cp950"]
-FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4}")
+FOREIGN_WORD = re.compile(rb"(?!(.)\1)[\x80-\x9f\xa1-\xff]{4}")
 
 
 def decode(data: bytes, chosen: str, time_zone: str) -> tuple[str, str] | None:

@@ -29,7 +29,10 @@ def markdown() -> str:
 
 
 def _section(kind: Kind) -> str:
-    rows = (_row(f"**`{each.code}`**" if each.code in kind.required else f"`{each.code}`", each) for each in kind.variables)
+    rows = (
+        _row(f"**`{each.code}`**" if each.code in kind.required else f"`{each.code}`", each)
+        for each in kind.variables
+    )
     key = ", ".join(f"`{code}`" for code in kind.key)
     return f"## {kind.label}: `{kind.name}`\n\nRows that agree on {key} are one record.\n\n{_table('Column', rows)}"
 

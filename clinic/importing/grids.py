@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -118,7 +119,7 @@ def _workbook(data: bytes) -> list[Grid]:
         frames = {
             sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible" and sheet.width
         }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError):
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise Refusal(UNREADABLE) from None
     found = []
     for name, frame in frames.items():
@@ -132,6 +133,8 @@ def _vetted(data: bytes) -> bytes:
     """The workbook, if it is within the limits, with errors such as #DIV/0! as text. They would read as empty."""
     repacked = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as book, zipfile.ZipFile(repacked, "w") as copy:
+        if "xl/workbook.xml" not in book.namelist():
+            raise Refusal(UNREADABLE)
         unpacked = sum(part.file_size for part in book.infolist())
         if unpacked > limits.UNPACKED_BYTES:
             raise Refusal(

@@ -17,7 +17,8 @@ SESSION_VALUES = ("pre_weight_kg", "post_weight_kg", "body_temp_c")
 UNIT_SPELLINGS = {
     "ohm": "ω", "ohms": "ω", "bpm": "/min", "1/min": "/min", "beats/min": "/min", "kgs": "kg", "lbs": "lb",
     "litres": "l", "liters": "l", "cc": "ml", "minutes": "min", "mins": "min", "hours": "h", "hrs": "h", "hr": "h",
-    "inches": "in", "degc": "c", "degf": "f", "deg": "°", "percent": "%", "ratio": "", "none": "", "-": "", "1": "",
+    "inches": "in", "degc": "c", "degf": "f", "deg": "°", "percent": "%", "g%": "g/dl",
+    "gm/dl": "g/dl", "mg%": "mg/dl", "ratio": "", "none": "", "-": "", "1": "",
 }  # fmt: skip
 
 
@@ -127,6 +128,9 @@ def recognise(kind: str, heading: str) -> tuple[list[str], str]:
     name, unit = split_unit(heading)
     if kind == "bcm" and (point := re.fullmatch(r"(z|phi)[\s_]*(\d+(?:[.,]\d+)?)[\s_]*khz", name.lower())):
         return [f"{point[1]}_{float(point[2].replace(',', '.')):g}_khz"], unit
+    # Ca++ is ionised calcium, which would lose its marks and pass for the total.
+    if "++" in name:
+        return [], unit
     known = targets(kind)
     named = _index(kind).get(plain(name), [])
     # “Rel. OH (%)” and “Fat (%)” are other quantities than OH and fat, while “Date (dd/mm/yyyy)” is a date.

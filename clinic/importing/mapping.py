@@ -56,6 +56,8 @@ def choose_sheet(data: bytes, answers: Answers, time_zone: str) -> tuple[Sheet, 
         sheet for sheet in found if sheet.name == answers.sheet or _best_fit(sheet, answers.kind)[0]
     ] or found
     chosen = next((sheet for sheet in likely if sheet.name == answers.sheet), likely[0])
+    if others := [f"“{sheet.name}”" for sheet in found if sheet is not chosen]:
+        chosen.notes.append(f"Sheets left out: {', '.join(others)}.")
     return chosen, [sheet.name for sheet in likely if sheet.name]
 
 
@@ -92,6 +94,12 @@ def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Mapping:
     """`chosen` gives targets by heading, and outranks what the headings say."""
     recognised = {heading: headings.recognise(kind, heading) for heading in sheet.headings}
     candidates = {heading: found for heading, (found, _) in recognised.items()}
+    # Beside Euvolem's own “patient_id”, an “id” is something else.
+    own = {
+        heading for heading, found in candidates.items() if found == [heading] and not heading.endswith("_at")
+    }
+    for heading in candidates.keys() - own:
+        candidates[heading] = [each for each in candidates[heading] if each not in own]
     for heading, choice in chosen.items():
         if heading in candidates and (
             choice in (LEAVE_OUT, UNIT_OF_PREVIOUS) or headings.is_target(kind, choice)

@@ -15,11 +15,13 @@ from clinic.refusal import Refusal
 
 ORDERS = ("dmy", "mdy")
 NO_TIME = timedelta(0)
+# How long ago, in years, a patient on record may have been born.
+OLDEST = 120
 
 
 class Moments:
     def __init__(self, sheet: Sheet, mapping: Mapping, findings: Findings, today: date) -> None:
-        self.sheet, self.mapping, self.findings = sheet, mapping, findings
+        self.sheet, self.mapping, self.findings, self.today = sheet, mapping, findings, today
         self.tables = {
             column.heading: dates.spellings(
                 sheet.column(column.heading), timed=column.variable.type == "time", today=today
@@ -36,6 +38,13 @@ class Moments:
         cells, code = self._read(column), column.target
         broken = pl.col("day").is_null() & pl.col("clock").is_not_null() & ~pl.col("faulty")
         self.findings.reject(cells, broken, column.heading, "has no date.")
+        if code == "birth_date" and self.mapping.kind == "patients":
+            either_century = ~pl.col("text").str.contains(r"\d{4}") & (
+                pl.col("day").dt.year() - 100 >= self.today.year - OLDEST
+            )
+            self.findings.reject(
+                cells, either_century, column.heading, "could be in either century. Write the year in full."
+            )
         precision = {f"{code}_precision": "precision"} if code in IMPRECISE_DATES else {}
         return cells.select(pl.col("day").alias(code), **precision)
 
@@ -48,7 +57,12 @@ class Moments:
             cells = self._joined(cells, parts[1], heading)
         elif (code == "measured_at" and self.mapping.kind == "readings") or cells["clock"].count():
             self._reject_untimed(cells, heading)
-        elif cells["day"].count() and self.mapping.kind != "labs":
+        if (
+            cells["day"].count()
+            and not (cells["clock"] != NO_TIME).any()
+            and self.mapping.kind in ("sessions", "bcm")
+            and code != "ended_at"
+        ):
             self.findings.notes.append(f"“{heading}” has no time of day, so midnight is recorded.")
         day, clock = pl.col("day").cast(pl.Datetime("us")), pl.col("clock").fill_null(NO_TIME)
         if start is not None:

@@ -8,11 +8,11 @@ from functools import cache
 import polars as pl
 
 from clinic.importing import headings
-from clinic.importing.grids import Grid
+from clinic.importing.grids import DATED, Grid
 from predictors.kinds import KINDS
 
 OPENING_ROWS = 40
-TOTALS = r"(?i)^((grand )?totals?|sum|summe|mean|average)\s*:?$"
+TOTALS = r"(?i)^((grand )?totals?|sum|summe|mean|average):?( [-\d., ]*)?$"
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def find_table(grid: Grid) -> Sheet | None:
         titles = [_with_unit(title, unit) for title, unit in zip(titles, below, strict=True)]
         body = body.slice(1)
     notes = []
-    if len(body) > 1 and re.match(TOTALS, next(filter(None, body.select(names).row(-1)))):
+    last = " ".join(filter(None, body.select(names).row(-1))) if len(body) > 1 else ""
+    if re.match(TOTALS, last) and not re.search(DATED, last):
         notes.append(f"Row {body['row'][-1]} holds totals, and is left out.")
         body = body.head(-1)
 

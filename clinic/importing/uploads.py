@@ -30,22 +30,31 @@ def visible(actor: access.Actor) -> QuerySet[Upload]:
 
 def patients_in(upload: Upload) -> list[int]:
     """For the audit log. An undo may have removed some."""
-    return list(Patient.objects.filter(pk__in=upload.report.get("patients", [])).values_list("pk", flat=True))
+    keys = set(upload.report.get("patients", []))
+    nearby = Patient.objects.filter(pk__range=(min(keys, default=0), max(keys, default=0)))
+    return [key for key in nearby.values_list("pk", flat=True) if key in keys]
 
 
 def receive(
     file: File, actor: access.Actor, unit: Unit, answers: Answers, decision: Decision | None = None
 ) -> Upload:
     """Keep the file and check it. With a decision made beforehand, go straight on to store it."""
+    return begin(keep(file, actor, unit, answers), decision)
+
+
+def keep(file: File, actor: access.Actor, unit: Unit, answers: Answers) -> Upload:
+    """Copying a large file is too slow for a transaction, so the upload is not saved yet."""
     limits.check_size(file.size)
     upload = Upload(unit=unit, author=actor, name=(file.name or "")[-200:], answers=asdict(answers))
     upload.source.save(upload.name, file, save=False)
-    with transaction.atomic():
-        upload.save()
-        if decision is None:
-            _queue(upload, State.CHECKING, actor)
-        else:
-            _queue(upload, State.STORING, actor, decision=asdict(decision))
+    return upload
+
+
+@transaction.atomic
+def begin(upload: Upload, decision: Decision | None) -> Upload:
+    upload.decision = asdict(decision) if decision else {}
+    upload.save()
+    _queue(upload, State.STORING if decision else State.CHECKING, upload.author)
     return upload
 
 

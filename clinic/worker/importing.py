@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from django.core.files import File
+from django.db import transaction
 
 from clinic import jobs
 from clinic.importing import uploads
@@ -25,15 +26,16 @@ def import_file(
     """Nothing is stored or kept if the report has `obstacles` to the decision."""
     runner.finish_uploads()
     with path.open("rb") as file:
-        upload = uploads.receive(
-            File(file, path.name),
-            None,
-            unit or Unit.first(),
-            replace(answers or Answers(), kind=kind),
-            decision or Decision(),
+        upload = uploads.keep(
+            File(file, path.name), None, unit or Unit.first(), replace(answers or Answers(), kind=kind)
         )
+    # Claimed before a running site's worker can see it, so that the work stays in this process.
+    with transaction.atomic():
+        attempt = jobs.claim(uploads.begin(upload, decision or Decision()).job_id)
+    if attempt:
+        runner.carry_out(attempt)
     job = Job.objects.get(pk=upload.job_id)
-    # A running site's worker may take the job first.
+    # An attempt that met an unexpected error is made again after a pause.
     while job.is_active:
         runner.drain(kind=jobs.STORE)
         job.refresh_from_db()

@@ -31,9 +31,12 @@ logger = logging.getLogger(__name__)
 
 def run(job_id: int) -> None:
     """Does nothing where the job is not due, so a message delivered twice is harmless."""
-    attempt = jobs.claim(job_id)
-    if attempt is None:
-        return
+    if attempt := jobs.claim(job_id):
+        carry_out(attempt)
+
+
+def carry_out(attempt: jobs.Attempt) -> None:
+    job_id = attempt.job.pk
     try:
         with _heartbeat(attempt):
             commit = import_string(HANDLERS[attempt.job.kind])(attempt)

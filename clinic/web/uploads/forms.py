@@ -135,7 +135,8 @@ class MappingForm(forms.Form):
         answers = replace(before, **{name: data[name] for name in self.topics})
         if {"kind", "sheet", "encoding"} & set(self.changed_data):
             # The columns on the page belong to the earlier choice.
-            return replace(answers, targets={}, units={}, words={})
+            kind = answers.kind if "kind" in self.changed_data else ""
+            return replace(answers, kind=kind, targets={}, units={}, words={})
         targets, units = dict(before.targets), dict(before.units)
         for name, column in self.columns.items():
             if name in self.changed_data and data[name]:

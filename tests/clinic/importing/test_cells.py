@@ -85,6 +85,12 @@ def test_birth_years_and_months_stay_imprecise(load):
     assert "needs a day" in load("outcomes", "patient_id,date,outcome\nA,2020-03,death\n")["refusal"]
 
 
+def test_a_short_birth_year_is_read_only_where_one_century_fits(load):
+    result = load("patients", "patient_id,birth_date\nA,22/04/56\nB,22/04/24\n", "--skip-rejected")
+    assert "either century" in result["problems"][0]["message"]
+    assert (result["new"], Patient.objects.get(identifier="A").birth_date.year) == (1, 1956)
+
+
 def test_a_known_identifier_must_have_its_birth_date(load):
     load("patients", "patient_id,birth_date\nA,1946-07-01\n")
     assert counts(load("patients", "patient_id,birth_date\nA,1946\n")) == (0, 1, 0, 0)

@@ -43,6 +43,11 @@ def test_urea_is_not_its_nitrogen(load, result, bun):
     assert stored("test", "value") == [("bun", bun)]
 
 
+@pytest.mark.parametrize("name", ["Ca++", "Calcium (ionised)", "Urine creatinine"])
+def test_a_related_test_is_not_taken_for_one_that_is_kept(load, name):
+    assert "not a test that Euvolem keeps" in load("labs", long(f"{name},4.8,mg/dL"))["refusal"]
+
+
 def test_limits_and_words_are_kept_and_never_zero(load):
     load("labs", long("CRP,<5,mg/L", "ferritin,>2000,ug/L", "K,haemolysed,", "Hb,98 L,g/L", "Kt/V,1.422,"))
     assert stored("test", "qualifier", "value", "original_text") == [

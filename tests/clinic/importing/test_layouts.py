@@ -35,6 +35,9 @@ SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the headings": f"{HEADINGS}\n{FIRST},\n{SECOND},",
     "pasted together": f"{HEADINGS}\n{FIRST}\n{HEADINGS}\n{SECOND}\n",
+    "numbered": "".join(
+        f"{first},{line}\n" for first, line in zip(["id", 1, 2], CLEAN.splitlines(), strict=True)
+    ),
     "worded": CLEAN.replace(HEADINGS, "MRN ,D.O.B.,SURNAME,Height (cm)"),
     "a heading on two lines": CLEAN.replace("height_cm", '"Height\n(cm)"'),
     "an old workbook": Path(__file__).with_name("patients.xls").read_bytes(),
@@ -56,7 +59,11 @@ def test_a_file_reads_the_same_however_it_is_saved(load, way):
 
 @pytest.mark.parametrize(
     ("name", "encoding", "options"),
-    [("Иванов", "cp1251", []), ("嫁琉叮炽", "utf-8", []), ("Dvořák", "cp1250", ["--encoding", "cp1250"])],
+    [
+        ("Иванова Анна", "cp1251", []),
+        ("嫁琉叮炽", "utf-8", []),
+        ("Dvořák", "cp1250", ["--encoding", "cp1250"]),
+    ],
 )
 def test_names_in_other_alphabets_keep_their_spelling(load, name, encoding, options):
     load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding), *options)
@@ -135,7 +142,7 @@ def test_each_template_is_recognised_and_each_heading_has_one_meaning(kind, uplo
         (b"\xd0\xcf\x11\xe0" + bytes(600), "password"),
         (f"{FIRST}\n{SECOND}\n", "No row of column headings"),
         ("patient_id,sex\nA,F\n", "Date of birth (birth_date)"),
-        ("patient_id,birth_date,DOB\nA,1950,1951\n", "hold the same thing"),
+        ("patient_id,Born,DOB\nA,1950,1951\n", "hold the same thing"),
     ],
     ids=lambda value: value if isinstance(value, str) and "," not in value else "",
 )

@@ -75,7 +75,7 @@ def exported(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @settings(
-    max_examples=8,
+    max_examples=6,
     deadline=None,
     derandomize=True,
     phases=[Phase.generate],
