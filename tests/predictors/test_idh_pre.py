@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -13,6 +14,7 @@ from predictors.families import idh_pre
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.kinds import CLOSING_COLUMNS
+from predictors.metrics.classification import calibration_slope
 from predictors.plain import plain
 
 NOW = datetime(2026, 11, 4, 10, tzinfo=ZoneInfo("Europe/London"))
@@ -141,14 +143,14 @@ def test_reasons_follow_the_pressure(trained, history, start):
     assert high.reasons[0].endswith("associated with above-average risk of a fall of 20 mmHg.")
     assert low.values["fall20"].value < high.values["fall20"].value
     assert low.values["nadir90"].value > high.values["nadir90"].value
-    assert low.reasons[0] == "Systolic is already under the limit before dialysis, at 85 mmHg."
+    assert low.reasons[0] == "Systolic is already under 90 before dialysis, at 85 mmHg."
 
 
 def test_a_likely_low_nadir_leads_the_reasons(trained, history):
     estimates = idh_pre.estimate(trained.model, history, idh_pre.moments(history, NOW))
     in_danger = [found for found in estimates if found.values and found.values["nadir90"].value > 0.4]
     assert in_danger
-    assert all("under the limit" in found.reasons[0] for found in in_danger)
+    assert all(re.search(r"(systolic|already) under \d\d", found.reasons[0]) for found in in_danger)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +187,29 @@ def test_a_running_session_is_neither_an_example_nor_an_outcome(trained, history
     assert idh_pre.observed(history, running).null_count() == len(running)
     labels = idh_pre.observed(history, trained.examples)
     assert labels.to_list() == trained.examples["fall20"].to_list()
+
+
+def test_a_session_charted_a_few_minutes_ahead_is_predicted_at_once(history, start):
+    def moment(minutes_ahead):
+        moments = idh_pre.moments(history, start - timedelta(minutes=minutes_ahead))
+        return moments.filter(patient_id=PATIENT)["at"].item()
+
+    assert moment(10) == start
+    assert moment(60) < start
+
+
+def test_the_baseline_serves_calibrated_but_is_scored_as_counted(history, trained):
+    rows = trained.examples
+    risks = idh_pre.candidates(Options())["baseline"].fit(rows).predict(rows)[:, 0]
+    assert 0.01 < risks.min() < risks.max() < 0.99
+    assert calibration_slope(rows["fall20"], risks).value == pytest.approx(1, abs=0.1)
+
+    counted = pl.col("fall20").cast(pl.Float64).rolling_mean(12).shift().over("patient_id")
+    scored = trained.predictions.filter(definition="fall20").join(
+        rows.select("patient_id", "at", counted).drop_nulls(), on=["patient_id", "at"]
+    )
+    assert len(scored) > 50
+    assert scored["baseline"].to_list() == pytest.approx(scored["fall20"].to_list())
 
 
 def test_the_reports_figures_can_be_recomputed_from_the_later_sessions(trained):

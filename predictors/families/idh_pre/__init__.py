@@ -1,6 +1,6 @@
 """Hypotension before a session: who needs closer watch today (Santamera-Lastras et al., 2025)."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,8 @@ __all__ = [
 OUTCOME = tuple(DEFINITIONS)
 FEWEST_SESSIONS = 200
 FEWEST_OF_EACH = 30
+# A session is often charted, with its weight and pressure, a few minutes before it starts.
+CHARTED_AHEAD = timedelta(minutes=30)
 
 # A running session has had no event yet, which is not the same as having none.
 _FINISHED = pl.col("ended_at").is_not_null() | (
@@ -74,7 +76,7 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 def moments(history: History, now: datetime) -> pl.DataFrame:
     """The start of each patient's latest session."""
-    begun = history.sessions.filter(pl.col("started_at") <= history.moment(now))
+    begun = history.sessions.filter(pl.col("started_at") <= history.moment(now + CHARTED_AHEAD))
     return begun.group_by("patient_id", maintain_order=True).agg(at=pl.col("started_at").max())
 
 

@@ -28,7 +28,7 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
     rows = with_departure(history, features(history, moments))
     if rows.is_empty():
         return []
-    risks, baseline = model.predict(rows), RecentRate(model.experience).predict(rows)
+    risks, baseline = model.predict(rows), model.experience.recent_rates(rows)
     estimates = []
     for number, row in enumerate(rows.iter_rows(named=True)):
         if refusal := _refusal(row, model):

@@ -18,6 +18,7 @@ TYPICAL_HEADROOM = 50
 
 # Not inputs themselves, but needed for the baseline, the reasons and the what-if grid.
 CONTEXT = [
+    "nadir_limit",
     "uf_goal_ml",
     "planned_minutes",
     "reference_weight",

@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from scipy.special import expit, logit
 
-from predictors.estimators.calibrated_booster import CalibratedBooster, CalibratedClassifier
+from predictors.estimators.calibrated_booster import CalibratedBooster, CalibratedClassifier, platt
 from predictors.estimators.preparation import Preparation
 from predictors.estimators.signed_logistic import SignedLogistic
 from predictors.families.idh_pre.inputs import FEATURES, PUBLISHED, RATE, RECORD, SLOW, TODAY
@@ -50,26 +51,49 @@ class Experience:
             {name: float(values.mean()) for name, values in labels.items() if len(values)},
         )
 
+    def recent_rates(self, rows: pl.DataFrame) -> np.ndarray:
+        """The baseline: the patient's event rate over 12 sessions, or the unit's for a patient with none."""
+        rates = rows.select(
+            (pl.col(f"{name}_events") / pl.col(f"{name}_sessions")).fill_null(
+                self.event_rates.get(name, np.nan)
+            )
+            for name in DEFINITIONS
+        )
+        return _where_defined(rows, rates.to_numpy(writable=True))
+
 
 @storable("idh_pre.recent_rate")
 @dataclass(frozen=True)
 class RecentRate:
-    """The baseline: the patient's event rate over 12 sessions, or the unit's for a patient with none."""
+    """The baseline as a probability: none of the last 12 does not mean 0%, nor one of one 100%."""
 
+    # For each definition, an intercept and a slope on `_odds`.
+    lines: dict[str, np.ndarray]
     experience: Experience
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame) -> Self:
+        experience, lines = Experience.of(rows), {}
+        for name, known in _learnable(rows):
+            lines[name] = platt(known[name].to_numpy(), _odds(known, name, experience))
+        return cls(lines, experience)
 
     @property
     def inputs(self) -> set[str]:
         return set()
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
-        rates = rows.select(
-            (pl.col(f"{name}_events") / pl.col(f"{name}_sessions")).fill_null(
-                self.experience.event_rates.get(name, np.nan)
-            )
-            for name in DEFINITIONS
-        )
-        return _where_defined(rows, rates.to_numpy(writable=True))
+        risks = {
+            name: expit(intercept + slope * _odds(rows, name, self.experience))
+            for name, (intercept, slope) in self.lines.items()
+        }
+        return _side_by_side(rows, risks)
+
+
+def _odds(rows: pl.DataFrame, definition: str, experience: Experience) -> np.ndarray:
+    """Log-odds of the patient's recent rate, with one more session at the unit's rate."""
+    events, sessions = (rows[f"{definition}_{n}"].fill_null(0).to_numpy() for n in ("events", "sessions"))
+    return logit((events + experience.event_rates[definition]) / (sessions + 1))
 
 
 @storable("idh_pre.part")
@@ -98,11 +122,14 @@ class RiskModel:
         return {name for part in self.parts.values() for name in part.preparation.columns}
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
-        risks = {name: np.full(len(rows), np.nan) for name in DEFINITIONS}
-        risks |= {name: part.risk(rows) for name, part in self.parts.items()}
-        # Every systolic fall is also a systolic-or-MAP fall.
-        risks["fall20_map10"] = np.maximum(risks["fall20_map10"], risks["fall20"])
-        return _where_defined(rows, np.column_stack(list(risks.values())))
+        return _side_by_side(rows, {name: part.risk(rows) for name, part in self.parts.items()})
+
+
+def _side_by_side(rows: pl.DataFrame, risks: dict[str, np.ndarray]) -> np.ndarray:
+    risks = {name: np.full(len(rows), np.nan) for name in DEFINITIONS} | risks
+    # Every systolic fall is also a systolic-or-MAP fall.
+    risks["fall20_map10"] = np.maximum(risks["fall20_map10"], risks["fall20"])
+    return _where_defined(rows, np.column_stack(list(risks.values())))
 
 
 def _where_defined(rows: pl.DataFrame, risks: np.ndarray) -> np.ndarray:
@@ -120,6 +147,13 @@ def rarer_outcome(rows: pl.DataFrame, definition: str) -> int:
     """How many sessions lie on the less common side of the definition."""
     events = int(rows[definition].sum())
     return min(events, rows[definition].count() - events)
+
+
+def _learnable(rows: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    """The definitions with enough sessions on each side, and the sessions that each one labels."""
+    return [
+        (name, rows.drop_nulls(name)) for name in DEFINITIONS if rarer_outcome(rows, name) >= FEWEST_EVENTS
+    ]
 
 
 def offered(definition: str, options: Options) -> list[str]:
@@ -159,10 +193,7 @@ def judge(rows: pl.DataFrame, options: Options) -> tuple[Preparation, SubsetJudg
 def fit(method: str, options: Options, rows: pl.DataFrame) -> RiskModel:
     dropped = _dropped_by_swarm(method, options, rows) if method in SWARMS else set()
     parts = {}
-    for definition in DEFINITIONS:
-        known = rows.drop_nulls(definition)
-        if rarer_outcome(known, definition) < FEWEST_EVENTS:
-            continue
+    for definition, known in _learnable(rows):
         # The search judged the headline's inputs. It says nothing of what another definition's record adds.
         spared = {} if definition == HEADLINE else RECORD[definition]
         wanted = [name for name in offered(definition, options) if name not in dropped or name in spared]
@@ -201,8 +232,8 @@ def candidates(options: Options) -> dict[str, Candidate]:
         for method in ("logistic", "xgboost", *SWARMS)
     }
     baseline = Candidate(
-        "The patient's rate over 12 sessions",
-        lambda rows: RecentRate(Experience.of(rows)),
+        "The patient's rate over 12 sessions, calibrated",
+        RecentRate.fit,
         "alternative" if published else "contender",
     )
     return {**methods, BASELINE: baseline}

@@ -14,8 +14,6 @@ LEAST_WEIGHT = 0.1
 # A patient who starts low seldom falls by 20, yet is the one in danger. From this risk, that reason leads.
 NOTABLE_NADIR_RISK = 0.2
 
-EVENTS = {"fall20": "a fall of 20 mmHg", "nadir90": "a systolic under the limit"}
-
 
 def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
     row = session.row(0, named=True)
@@ -28,7 +26,7 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
     sentences: dict[str, str] = {}
     if row["start_over_limit"] < 0:
         sentences["pressure"] = (
-            f"Systolic is already under the limit before dialysis, at {row['pre_sbp']:.0f} mmHg."
+            f"Systolic is already under {row['nadir_limit']:.0f} before dialysis, at {row['pre_sbp']:.0f} mmHg."
         )
     if row["usual_pre_sbp"] is None:
         sentences["record"] = "No recent session is on record, so this estimate is less certain than most."
@@ -36,11 +34,16 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
         if fact := _fact(theme, definition, row):
             side = "above" if weight > 0 else "below"
             sentences.setdefault(
-                theme, f"{fact}: associated with {side}-average risk of {EVENTS[definition]}."
+                theme, f"{fact}: associated with {side}-average risk of {_event(definition, row)}."
             )
     return list(sentences.values())[:MOST_REASONS] or [
         "Nothing sets this session apart from the unit's usual."
     ]
+
+
+def _event(definition: str, row: dict[str, Any]) -> str:
+    """The limit is given as a number, since a unit may flag readings at another."""
+    return f"a systolic under {row['nadir_limit']:.0f}" if definition == "nadir90" else "a fall of 20 mmHg"
 
 
 def _weights(part: Part, session: pl.DataFrame) -> list[tuple[str, float]]:
@@ -69,8 +72,10 @@ def _fact(theme: str, definition: str, row: dict[str, Any]) -> str:
             if not sessions:
                 return ""
             if sessions == 1:
-                return f"The one earlier session {'had' if events else 'did not have'} {EVENTS[definition]}"
-            return f"{events:.0f} of the last {sessions} sessions had {EVENTS[definition]}"
+                return (
+                    f"The one earlier session {'had' if events else 'did not have'} {_event(definition, row)}"
+                )
+            return f"{events:.0f} of the last {sessions} sessions had {_event(definition, row)}"
         case "ultrafiltration":
             usual = "" if row["usual_uf_rate"] is None else f" (usually {row['usual_uf_rate']:.1f})"
             return f"Planned ultrafiltration is {row['uf_rate']:.1f} mL/kg/h{usual}"

@@ -10,13 +10,14 @@ from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
     FEWEST_EVENTS,
     HEADLINE,
+    Experience,
     RecentRate,
     RiskModel,
     offered,
     prepare,
     rarer_outcome,
 )
-from predictors.family import BASELINE, Assessment, Split, Trial
+from predictors.family import Assessment, Split, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.report import Chart, Report, Section, Table
@@ -37,16 +38,18 @@ LIMITS = [
 def assess(trial: Trial) -> Assessment:
     published = trial.options.protocol == "published"
     subject = "sessions in random folds" if published else "later sessions"
-    predictions = scoring.held_out_table(trial.held_out, trial.proposed, trial.predicted[BASELINE])
+    splits = [(fold.train, fold.test) for fold in trial.folds]
+    rates = np.concatenate([_recent_rates(trial, split) for split in splits])
+    predictions = scoring.held_out_table(trial.held_out, trial.proposed, rates)
     summary, beats_baseline = scoring.verdict(predictions, subject, "the patient's rate over 12 sessions")
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
-    comparisons = _comparisons(trial, [(fold.train, fold.test) for fold in trial.folds])
+    comparisons = _comparisons(trial, splits)
     selection: list[str | Table | Chart] = [selection_report.table(comparisons, subject)]
     model = trial.refit()
     assert isinstance(model, RiskModel | RecentRate)
     sections = [_data(trial, model), _method(trial), _performance(predictions, subject)]
     if trial.options.compare:
-        sections.append(Section("Every method", [_every_method(trial, subject)]))
+        sections.append(Section("Every method", [_every_method(trial, rates, subject)]))
     if not published and (folds := _patient_folds(trial)):
         unseen = _predict_unseen(trial, folds)
         held_out |= {f"unseen_{name}": value for name, value in scoring.figures(unseen).items()}
@@ -56,6 +59,12 @@ def assess(trial: Trial) -> Assessment:
     selection += [selection_report.convergence(comparisons[0]), selection_report.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
     return Assessment(model, Report(summary, beats_baseline, held_out, baseline, sections), predictions)
+
+
+def _recent_rates(trial: Trial, split: Split) -> np.ndarray:
+    """The baseline as anyone would count it, uncalibrated."""
+    training, test = (trial.examples[rows] for rows in split)
+    return Experience.of(training).recent_rates(test)
 
 
 def _comparisons(trial: Trial, splits: list[Split]) -> list[selection_report.Comparison]:
@@ -72,11 +81,8 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
     tables = []
     for known, unseen in folds:
         training, test = trial.examples[known], trial.examples[unseen]
-        predicted, baseline = (
-            trial.candidates[name].fit(training).predict(test.drop(list(DEFINITIONS)))
-            for name in (trial.method, BASELINE)
-        )
-        tables.append(scoring.held_out_table(test, predicted, baseline))
+        predicted = trial.candidates[trial.method].fit(training).predict(test.drop(list(DEFINITIONS)))
+        tables.append(scoring.held_out_table(test, predicted, _recent_rates(trial, (known, unseen))))
     return pl.concat(tables)
 
 
@@ -88,7 +94,7 @@ def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
         "Sessions left out as unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
         f"{len(trial.history.sessions) - len(rows):,}."
     )
-    modelled = model.parts if isinstance(model, RiskModel) else model.experience.event_rates
+    modelled = model.parts if isinstance(model, RiskModel) else model.lines
     events = [
         [
             label,
@@ -144,12 +150,12 @@ def _performance(predictions: pl.DataFrame, subject: str) -> Section:
     return Section(subject.capitalize(), blocks if charts else ["They all had the same outcome."])
 
 
-def _every_method(trial: Trial, subject: str) -> Table:
+def _every_method(trial: Trial, rates: np.ndarray, subject: str) -> Table:
     measures = {f"auroc_{name}": f"AUROC: {label}" for name, label in DEFINITIONS.items()}
     measures[f"brier_{HEADLINE}"] = "Brier score: systolic fall"
     rows = []
     for name, predicted in trial.predicted.items():
-        found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, trial.predicted[BASELINE]))
+        found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, rates))
         values = (found.get(measure, np.nan) for measure in measures)
         rows.append(
             [trial.candidates[name].label, *("not defined" if np.isnan(v) else f"{v:.3f}" for v in values)]
