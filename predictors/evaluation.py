@@ -25,6 +25,7 @@ class Trained:
     predictions: pl.DataFrame
     examples: pl.DataFrame
     seconds: float
+    risk_groups: pl.DataFrame | None = None
 
 
 def train(
@@ -50,6 +51,7 @@ def train(
         predictions=assessment.predictions,
         examples=examples,
         seconds=time.perf_counter() - started,
+        risk_groups=assessment.risk_groups,
     )
 
 

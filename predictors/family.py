@@ -87,6 +87,8 @@ class Assessment:
     report: Report
     # The held-out predictions behind the report, in the columns that `train --predictions` writes.
     predictions: pl.DataFrame
+    # Out-of-fold groups (`patient_id`, `entered`, `group`), kept apart from a report, which names no patient.
+    risk_groups: pl.DataFrame | None = None
 
 
 class Family(Protocol):
@@ -113,7 +115,7 @@ class Family(Protocol):
     def assess(self, trial: Trial) -> Assessment: ...
 
     def moments(self, history: History, now: datetime) -> pl.DataFrame:
-        """When to predict after new data arrive: at most one moment a patient, none later than `now`."""
+        """When to predict after new data arrive: at most one moment a patient, and `now` or near it at latest."""
 
     def estimate(self, model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
         """One for each moment, in order. The model is None only for a family that works untrained."""

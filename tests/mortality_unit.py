@@ -3,15 +3,18 @@
 from datetime import timedelta
 from functools import cache
 
+import polars as pl
 from django.utils import timezone
 
 from benchmarks.published_cohort import published_history
 from clinic.modelling import approval, predicting, training
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import LabResult, Patient
+from clinic.models import FollowUp, LabResult, Patient
 from predictors.evaluation import train
 from predictors.families import mortality
 from predictors.family import Options
+from predictors.prognosis.cohort import at_entry
+from predictors.prognosis.factors import FACTORS
 
 COHORT = 400
 PANEL = {
@@ -25,12 +28,21 @@ def trained():
     return train(mortality, published_history(0, COHORT), Options(method="full"))
 
 
-def store_model(*units, approve=True):
-    """Deals the cohort's patients, C0 upwards, among the units in turn."""
-    Patient.objects.bulk_create(
-        Patient(identifier=f"C{n}", unit=units[n % len(units)], birth_date="1950-01-01")
-        for n in range(COHORT)
+def store_cohort(*units):
+    """Deals the cohort's patients, C0 upwards, among the units in turn, and stores their follow-up."""
+    rows = at_entry(published_history(0, COHORT)).with_columns(entered=pl.col("at").dt.date())
+    patients = Patient.objects.bulk_create(
+        Patient(identifier=identifier, unit=units[n % len(units)], birth_date="1950-01-01")
+        for n, identifier in enumerate(rows["patient_id"])
     )
+    columns = rows.select("entered", "entry", "since", "days", "died", *FACTORS).to_dicts()
+    FollowUp.objects.bulk_create(
+        FollowUp(patient=patient, **row) for patient, row in zip(patients, columns, strict=True)
+    )
+
+
+def store_model(*units, approve=True):
+    store_cohort(*units)
     request = TrainingRequest("mortality")
     version = training.save(request, trained(), training.model_file(request, trained()))
     if approve:

@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from clinic import histories, jobs
-from clinic.modelling import files
+from clinic.modelling import files, survival
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job, ModelReport, ModelVersion, Patient, Session, Unit
 from clinic.refusal import Refusal
@@ -72,6 +72,8 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
     ModelReport.objects.create(
         version=version, sections=plain(report.sections), details=plain(report.details)
     )
+    if data and trained.risk_groups is not None:
+        survival.store_risk_groups(version, trained.risk_groups)
     return version
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from clinic import jobs, staleness, summaries
-from clinic.modelling import live, predicting
+from clinic.modelling import live, predicting, survival
 from clinic.modelling.requests import queue_personal_models
 from clinic.models import Patient, Stale
 
@@ -45,4 +45,6 @@ def _compute(topic: str, patients: QuerySet[Patient], time_zone: str) -> Callabl
         return partial(queue_personal_models, patients)
     if topic == live.FAMILY:
         return live.refresh(patients, time_zone)
+    if topic == survival.FAMILY:
+        return survival.refresh(patients, time_zone)
     return predicting.refresh(topic, patients, time_zone)

@@ -39,6 +39,8 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        if len(self.curves) < 2:
+            return ""
         if self.test is None or self.p is None:
             return "No log-rank test: it needs a death while two groups are at risk."
         p = f"p {p_value(self.p)}" if self.p < 0.001 else f"p = {p_value(self.p)}"

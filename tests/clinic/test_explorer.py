@@ -1,13 +1,18 @@
 import csv
 import io
+import json
+from datetime import UTC, date, datetime
 
+import polars as pl
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from clinic.models import AuditEntry
-from tests.mortality_unit import COHORT, store_model, trained
+from clinic import records
+from clinic.models import AuditEntry, FollowUp
+from clinic.worker import runner
+from tests.mortality_unit import COHORT, store_cohort, store_model, trained
 
 EXPLORER = reverse("explorer")
 
@@ -27,8 +32,55 @@ def test_only_nephrologists_may_explore_or_download(client_of, nurse, admin, uni
         assert [client_of(user).get(url).status_code for user in (nurse, admin)] == [403, 403]
 
 
-def test_with_no_model_it_says_what_to_do(client_of, nephrologist):
-    assert "needs 30 recorded deaths" in client_of(nephrologist).get(EXPLORER).text
+def test_with_no_records_it_says_what_to_do(client_of, nephrologist):
+    assert "No survival curves yet" in client_of(nephrologist).get(EXPLORER).text
+
+
+def store(unit, kind, rows):
+    records.store(records.check(kind, pl.DataFrame(rows), None, unit))
+    runner.drain(arguments__topic="mortality")
+
+
+def test_curves_follow_the_records_with_no_model(client_of, nephrologist, unit):
+    def deaths(**filters):
+        return {row["Group"]: int(row["Deaths"]) for row in sheet(client, "summary", **filters)}
+
+    client, ids = client_of(nephrologist), ["A", "B", "C"]
+    dates = {"birth_date": date(1950, 1, 1), "admitted_date": date(2020, 1, 1)}
+    store(unit, "patients", {"patient_id": ids, "diabetes": [True, False, None], **dates})
+    store(unit, "outcomes", {"patient_id": ids, "date": date(2021, 1, 1), "outcome": "last_contact"})
+    assert deaths() == {"All patients": 0}
+
+    store(unit, "outcomes", {"patient_id": ["A"], "date": date(2022, 1, 1), "outcome": "death"})
+    assert deaths(by="diabetes") == {"No diabetes": 0, "Diabetes": 1}
+    assert "Left out: 1 patient with this factor" in client.get(EXPLORER, {"by": "diabetes"}).text
+    assert client.get(EXPLORER, {"by": "risk_group"}).context["filters"].errors.keys() == {"by"}
+
+
+def test_those_who_left_before_the_labs_begin_count_until_others_enter_by_them(client_of, nephrologist, unit):
+    client, past, present = client_of(nephrologist), [f"P{n}" for n in range(10)], ["A", "B"]
+    dates = {"birth_date": date(1950, 1, 1), "admitted_date": date(2018, 1, 1)}
+    store(unit, "patients", {"patient_id": past + present, **dates})
+    store(unit, "outcomes", {"patient_id": past, "date": date(2020, 1, 1), "outcome": "death"})
+    store(unit, "outcomes", {"patient_id": present, "date": date(2025, 1, 1), "outcome": "last_contact"})
+    assert patients_in(client) == 12
+
+    albumin = {"sampled_at": datetime(2024, 1, 1, tzinfo=UTC), "test": "albumin", "value": 4.0}
+    store(unit, "labs", {"patient_id": present, **albumin})
+    assert patients_in(client) == 2
+    assert "Left out: 10 who left before" in client.get(EXPLORER).text
+
+
+def test_a_risk_group_is_not_applied_to_the_time_before_it_was_set(client_of, nephrologist, unit):
+    store_model(unit)
+    FollowUp.objects.filter(patient__identifier="C0").update(entered=date(2008, 1, 1))
+    client = client_of(nephrologist)
+    assert (patients_in(client), patients_in(client, by="everyone")) == (COHORT - 1, COHORT)
+
+
+def test_a_report_holds_no_patients_rows(unit):
+    report = store_model(unit).report
+    assert "C399" not in json.dumps([report.sections, report.details])
 
 
 def test_a_candidate_is_marked_as_not_approved(client_of, nephrologist, unit):
@@ -69,7 +121,7 @@ def test_a_factors_curves_download_step_by_step(client_of, nephrologist, unit):
 @pytest.mark.parametrize(
     ("filters", "shown"),
     [
-        ({"start": "2009-01-01", "end": "2009-01-01"}, "Log-rank"),
+        ({"start": "2009-01-01", "end": "2009-01-01", "by": "age"}, "Log-rank"),
         ({"start": "2009-01-02"}, "No patients match"),
         ({"end": "2008-12-31"}, "No patients match"),
         ({"start": "2010-01-01", "end": "2009-01-01"}, "The period ends before it begins."),
@@ -78,7 +130,7 @@ def test_a_factors_curves_download_step_by_step(client_of, nephrologist, unit):
     ],
 )
 def test_filters(client_of, nephrologist, unit, filters, shown):
-    store_model(unit)
+    store_cohort(unit)
     assert shown in client_of(nephrologist).get(EXPLORER, filters).text
 
 

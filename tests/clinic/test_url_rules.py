@@ -1,7 +1,6 @@
 """Every URL in the map, by every method that it takes, against every kind of caller."""
 
 from copy import deepcopy
-from dataclasses import asdict
 from typing import NamedTuple
 
 import pytest
@@ -12,8 +11,7 @@ from django.urls import get_resolver, path, reverse
 
 from clinic import tokens
 from clinic.api.endpoint import Endpoint
-from clinic.models import AuditedPatient, ModelVersion
-from predictors.prognosis.study import RISK_GROUP, Study
+from clinic.models import AuditedPatient, FollowUp, ModelVersion
 from tests.clinic.api import add_model, add_prediction, one_of_everything
 from tests.clinic.url_rules import ANYONE, RULES
 
@@ -83,8 +81,9 @@ def outcome(name, response):
 def keys(patient, nephrologist):
     patient.identifier = PATIENT_DATA[1]
     patient.save()
-    study = Study([patient.identifier], ["2025-01-01"], [400], died="0", levels={RISK_GROUP: "0"})
-    model = add_model("mortality", details={"study": asdict(study)})
+    model, day = add_model("mortality"), "2025-01-01"
+    FollowUp.objects.create(patient=patient, entered=day, entry=0, since=day, days=400, died=False)
+    model.risk_groups.create(patient=patient, entered=day, group=0)
     ModelVersion.objects.filter(pk=model.pk).update(summary=PROGNOSIS, method_label=PROGNOSIS)
     add_prediction(patient, "mortality", version=model, refusal=PROGNOSIS)
     return one_of_everything(patient, nephrologist)

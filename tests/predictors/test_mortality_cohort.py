@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -86,6 +87,10 @@ def test_nobody_is_at_risk_before_their_inputs_exist(person, records, entry):
         ([("2018-01-11", "transplant"), ("2020-01-01", "death")], 10, 0),
         ([("2018-01-11", "last_contact"), ("2018-01-21", "death")], 20, 1),
         ([("2018-01-11", "withdrawal"), ("2018-01-11", "death")], 10, 1),
+        ([("2018-01-11", "withdrawal"), ("2018-01-19", "death")], 18, 1),
+        ([("2018-01-11", "withdrawal"), ("2018-06-01", "death")], 10, 0),
+        ([("2018-01-11", "withdrawal")], 10, 0),
+        ([("2018-01-11", "transfer"), ("2018-01-19", "death")], 10, 0),
         ([("2018-01-11", "last_contact"), ("2018-01-31", "last_contact")], 30, 0),
         ([("2018-01-01", "death")], 0, 1),
     ],
@@ -109,11 +114,49 @@ def test_those_with_no_follow_up_and_a_few_children_are_left_out():
     assert example(DATES | {"birth_date": day("2010-01-01")}, DIED) is None
 
 
+def steady_unit(labs_from):
+    """Admissions over ten years, dying at 0.2 a year. Labs are on record from that day of the ten years on."""
+    random, end = np.random.default_rng(0), 3650
+    admitted = random.integers(0, end, 3000)
+    died = admitted + np.ceil(random.exponential(365.25 / 0.2, len(admitted))).astype(int)
+    days = {"admitted_date": admitted, "date": died.clip(max=end), "sampled_at": admitted.clip(labs_from)}
+    rows = pl.DataFrame({name: np.datetime64("2010-01-01") + day for name, day in days.items()}).with_columns(
+        patient_id=pl.int_range(pl.len()),
+        birth_date=day("1950-01-01"),
+        outcome=np.where(died <= end, "death", "last_contact"),
+    )
+    labs = rows.filter(pl.col("sampled_at") <= pl.col("date")).with_columns(test=pl.lit("albumin"), value=4)
+    return History.of({"patients": rows, "outcomes": rows, "labs": labs})
+
+
+@pytest.mark.parametrize("labs_from", [0, 2900, 4000])
+def test_outcomes_from_before_the_labs_begin_do_not_inflate_the_death_rate(labs_from):
+    rows = mortality.examples(steady_unit(labs_from), Options())
+    assert rows["died"].sum() / (rows["days"].sum() / 365.25) == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_cohort_with_no_labs_is_kept_when_a_few_patients_gain_some():
+    history = steady_unit(2900)
+    few = History.of(history.tables | {"labs": history.labs.head(20)})
+    assert len(mortality.examples(few, Options())) == 3000
+    with pytest.raises(CannotTrain, match="left before the lab results or sessions on record begin"):
+        mortality.examples(steady_unit(3640), Options())
+
+
 def test_too_few_deaths_are_refused_with_the_number_needed():
     with pytest.raises(CannotTrain, match=r"at least 30 deaths, and there are \d+ among the 50"):
         mortality.examples(published_history(0, 50), Options())
     with pytest.raises(CannotTrain, match="at least 30 deaths"):
         mortality.examples(History.of({}), Options())
+
+
+def test_there_is_no_estimate_for_a_time_before_dialysis_began():
+    history = with_patient(DATES).only(["X"])
+    before, after = (
+        mortality.estimate(None, history, history.everyone_at(at(time)))[0]
+        for time in ("2014-12-31", "2015-01-01")
+    )
+    assert ("before the patient's first dialysis" in before.refusal, after.refusal) == (True, "")
 
 
 UREAS = [lab("bun", 80, "2020-01-01T08:00", "pre"), lab("bun", 24, "2020-01-01T11:55", "post")]

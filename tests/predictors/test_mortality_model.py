@@ -63,6 +63,7 @@ def test_the_report_holds_the_papers_tables_and_both_kinds_of_c(trained):
         "65 to 74",
         "75 or over",
     ]
+    assert found["forest"].x.log
     assert trained.report.beats_baseline
 
 
@@ -176,6 +177,7 @@ def test_rio_keeps_its_c_and_every_patient_has_a_dated_risk(shared_data):
     result = train(mortality, history)
     assert result.report.held_out["c_index"] >= 0.64
     assert result.model.cox.coef_ / [10, 1] == pytest.approx([0.034374, 0.292467], abs=1e-4)
+    assert not blocks(result.report)["forest"].x.log
     estimates = mortality.estimate(result.model, history, mortality.moments(history, NOW))
     assert sum(bool(e.values) and e.at.year <= 2001 for e in estimates) == 6665
 

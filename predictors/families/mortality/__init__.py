@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from predictors.families.mortality.cohort import examples, features, moments, observed
 from predictors.families.mortality.estimates import estimate
+from predictors.families.mortality.examples import examples
 from predictors.families.mortality.model import SCORE, SELECTIONS, Prognosis, outcomes
 from predictors.families.mortality.report import assess
 from predictors.family import BASELINE, Candidate, Options, Split
 from predictors.metrics.concordance import Concordance
+from predictors.prognosis.cohort import features, moments, observed
 from predictors.splits import patient_folds
 
 __all__ = [

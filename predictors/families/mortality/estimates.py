@@ -8,11 +8,11 @@ import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.preparation import matrix
-from predictors.families.mortality.cohort import features, horizon_days, with_care
 from predictors.families.mortality.model import GROUP, Prognosis, terms
 from predictors.family import Model
 from predictors.history import History
 from predictors.metrics.kaplan_meier import Floats
+from predictors.prognosis.cohort import features, horizon_days, with_care
 from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
 from predictors.timeline import ADULT_AGE
 
@@ -117,6 +117,8 @@ def _day(day: date) -> str:
 def _not_under_care(row: Row) -> str:
     if row["departure"]:
         return row["departure"]
+    if row["not_begun"]:
+        return "That time is before the patient's first dialysis."
     return f"Nothing has been recorded since {_day(row['last_seen'])}." if row["lost"] else ""
 
 

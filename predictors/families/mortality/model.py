@@ -8,9 +8,9 @@ import polars as pl
 
 from predictors.estimators.cox import Cox, Design, Mask
 from predictors.estimators.preparation import Preparation
-from predictors.families.mortality.cohort import horizon_days, horizons
 from predictors.family import BASELINE
 from predictors.metrics.kaplan_meier import Floats
+from predictors.prognosis.cohort import horizon_days, horizons
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import FACTORS
 from predictors.selection.survival import forest_importance, stepwise

@@ -1,7 +1,6 @@
 """The paper's Tables 2, 3 and 4 and its figures, for this cohort."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -111,14 +110,15 @@ def forest_plot(model: Prognosis) -> list[Chart]:
     names = [f"{FACTORS[code].label}, {FACTORS[code].comparison(model.cut)}" for code in ratios]
     ratio, low, high, _ = np.array(list(ratios.values())).T
     series = [Series("Hazard ratio", ratio, names, low=low, high=high)]
-    x = Axis("Adjusted hazard ratio, with its 95% interval", log=True)
+    # A log axis is ticked at 0.5, 1 and 2, so one that reaches neither end would have no scale.
+    x = Axis("Adjusted hazard ratio, with its 95% interval", log=bool(low.min() < 0.5 or high.max() > 2))
     return [Chart("Forest plot", x, Axis(""), series, [Rule("", x=1)], key="forest")]
 
 
 def factor_curves(rows: pl.DataFrame) -> list[Chart]:
     days, died = outcomes(rows)
     everyone = compare(days, died, np.zeros(len(rows)), ["All patients"]).chart("All patients", "survival")
-    charts = [replace(everyone, note="")]
+    charts = [everyone]
     for code, above in _recorded(terms(rows, cut=True)).items():
         groups = compare(days, died, above, FACTORS[code].levels)
         if len(groups.curves) > 1:

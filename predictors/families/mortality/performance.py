@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from predictors.estimators.cox import Cox, Design, proportional_hazards
-from predictors.families.mortality.cohort import horizon_days
 from predictors.families.mortality.model import FIRST_RISK, SCORE, Prognosis, outcomes
 from predictors.metrics.concordance import Concordance
 from predictors.metrics.kaplan_meier import Z_95, Floats, kaplan_meier
 from predictors.metrics.survival import brier_and_auc, calibration
+from predictors.prognosis.cohort import horizon_days
 from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS, p_value, percent_interval
 from predictors.prognosis.factors import FACTORS
 from predictors.report import Axis, Chart, Series, Table

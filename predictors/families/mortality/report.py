@@ -11,16 +11,16 @@ from predictors.families.mortality.model import GROUP, SCORE, SELECTIONS, Progno
 from predictors.families.mortality.performance import Interval, held_out_c, shown
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics.concordance import Concordance
+from predictors.prognosis.cohort import WITHDRAWAL_DAYS
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
-from predictors.prognosis.study import Study
 from predictors.report import Report, Section, Table
 from predictors.timeline import DAYS_PER_YEAR
 
 LIMITS = [
     "Hazard ratios are associations. They do not say that changing a value would change the risk.",
-    "Transplant, transfer, withdrawal and every other outcome but death end follow-up. So a risk is that of "
-    "dying if dialysis here went on, and it leaves out deaths that follow a recorded withdrawal.",
+    "Transplant, transfer and every other outcome but death end follow-up, so a risk is that of dying while "
+    f"under care here. A death within {WITHDRAWAL_DAYS} days of withdrawing from dialysis counts.",
     "The model learns from each patient's values at entry, and is applied to today's values. The folds come "
     "from the same units and years, so it has not been tested elsewhere or later.",
 ]
@@ -74,8 +74,8 @@ def assess(trial: Trial) -> Assessment:
             "Performance",
             [
                 Table("Against age alone", ["Measure", "Model", "Age alone"], overview, note, "performance"),
-                groups.chart("Kaplan-Meier survival by out-of-fold risk group", "risk_groups"),
                 performance.calibration_chart(held_out, predicted, model.horizons),
+                groups.chart("Kaplan-Meier survival by out-of-fold risk group", "risk_groups"),
                 groups.at_risk(),
                 groups.summary(),
                 performance.subgroups(held_out, predicted, baseline, model.horizons[0]),
@@ -96,14 +96,17 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", [*_few_deaths(rows, models["full"]), *LIMITS]),
     ]
     beats_baseline = trial.method != BASELINE and c[1] > 0.5 and gain[1] > 0
-    details = {"in_sample_c": in_sample[trial.method], "study": Study.of(held_out, predicted[:, GROUP])}
+    details = {"in_sample_c": in_sample[trial.method]}
     report = Report(
         _summary(c, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
     )
     predictions = held_out.select("patient_id", "days", "died").with_columns(
         predicted=predicted[:, SCORE], baseline=baseline[:, SCORE]
     )
-    return Assessment(model, report, predictions)
+    risk_groups = held_out.select("patient_id", entered=pl.col("at").dt.date()).with_columns(
+        group=predicted[:, GROUP].astype(int)
+    )
+    return Assessment(model, report, predictions, risk_groups)
 
 
 def _out_of_fold(trial: Trial, models: Sequence[Prognosis]) -> np.ndarray:
@@ -134,7 +137,10 @@ def _data(trial: Trial, full: Prognosis, fold_models: Sequence[Prognosis]) -> li
         children = (
             "" if full.covers_children else ", or were children, of whom there are too few to learn from"
         )
-        blocks.append(f"{others:,} more had no date of entry or no follow-up after it{children}.")
+        blocks.append(
+            f"{others:,} more had no date of entry or no follow-up after it, or left before the lab results "
+            f"or sessions on record begin{children}."
+        )
     left_out = dict(full.left_out)
     for number, model in enumerate(fold_models, 1):
         for code in model.left_out.keys() - full.left_out.keys():

@@ -5,21 +5,23 @@ from datetime import datetime
 import polars as pl
 
 from predictors.adequacy import from_paired_ureas
-from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.prognosis.curves import HORIZONS
-from predictors.prognosis.factors import FACTORS, LABS
-from predictors.timeline import ADULT_AGE, DAYS_PER_YEAR, latest, with_departure, with_labs, with_patient
+from predictors.prognosis.factors import LABS
+from predictors.timeline import DAYS_PER_YEAR, latest, with_departure, with_labs, with_patient
 
-LEAST_DEATHS = 30
-# With fewer children than this, the model is for adults alone.
-LEAST_CHILDREN = 50
 # A risk is given for a horizon only if this many patients were followed that long.
 LEAST_FOLLOWED = 10
 # Results of this many tests on one day make a panel.
 PANEL = 3
 # A patient with no record for this long is no longer taken to be under care.
 LOST_AFTER_DAYS = 180
+# Stopping dialysis is a way of dying on it, so a death this soon after a withdrawal is not censored.
+WITHDRAWAL_DAYS = 30
+# What a patient's entry was dated by, best first.
+PANEL_ENTRY, SESSION_ENTRY, DATED_ENTRY = range(3)
+# Fewer than this who left before the records begin cannot skew a cohort.
+MANY_LEAVERS = 10
 ADEQUACY = ("ktv", "urr")
 
 
@@ -58,36 +60,52 @@ def horizons(rows: pl.DataFrame) -> list[int]:
     ]
 
 
-def examples(history: History, options: Options) -> pl.DataFrame:
-    """One row for each patient, at entry, with `days` of follow-up and `died` as 0 or 1."""
+def at_entry(history: History) -> pl.DataFrame:
+    """One row for each patient with any follow-up: their factors at entry, `days`, and `died` as 0 or 1.
+
+    `entry` says what dated their entry, and `since` is the first day that they are known to be under care.
+    """
     panels = _panel_days(history).group_by("patient_id").agg(panel=pl.col("day").min())
     sessions = history.sessions.group_by("patient_id").agg(session=pl.col("started_at").min().dt.date())
-    entry = pl.coalesce("panel", "session", "admitted_date", "first_dialysis_date")
+    dated = pl.coalesce("admitted_date", "first_dialysis_date")
     entries = (
         history.patients.join(panels, on="patient_id", how="left")
         .join(sessions, on="patient_id", how="left")
-        .select("patient_id", at=_end_of(entry, history))
+        .select(
+            "patient_id",
+            at=_end_of(pl.coalesce("panel", "session", dated), history),
+            since=pl.min_horizontal("panel", "session", dated),
+            entry=pl.when(pl.col("panel").is_not_null())
+            .then(PANEL_ENTRY)
+            .when(pl.col("session").is_not_null())
+            .then(SESSION_ENTRY)
+            .otherwise(DATED_ENTRY),
+        )
         .drop_nulls()
         .sort("patient_id")
     )
     entries = _follow_up(history, entries).filter((pl.col("days") > 0) | (pl.col("died") == 1))
     # Someone who leaves on the day of entry was still under care that morning.
     gone = with_departure(history, entries)["left_on"] < entries["at"].dt.date()
-    rows = features(history, entries.filter(~gone.fill_null(False)))
-    if (rows["age"] < ADULT_AGE).sum() < LEAST_CHILDREN:
-        rows = rows.filter(pl.col("age") >= ADULT_AGE)
-    if (deaths := rows["died"].sum()) < LEAST_DEATHS:
-        raise CannotTrain(
-            f"A mortality model needs at least {LEAST_DEATHS} deaths, and there are {deaths} among the "
-            f"{len(rows):,} patients with follow-up. Import the outcomes of past patients. Each patient also "
-            "needs a lab result, a session, an admission date or a first dialysis date to be followed from."
-        )
-    if not horizons(rows):
-        raise CannotTrain(
-            f"A mortality model needs at least {LEAST_FOLLOWED} patients followed for a year, and some "
-            "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
-        )
-    return rows.select("patient_id", "at", *FACTORS, pl.exclude("patient_id", "at", *FACTORS))
+    return features(history, entries.filter(~gone.fill_null(False)))
+
+
+def left_before_records(entered: pl.Expr) -> pl.Expr:
+    """Over a whole cohort: who left before its labs or sessions begin, while others stayed and entered then.
+
+    The years that those others survived are not counted, since they enter with their records. Counting the
+    same years for the leavers alone would overstate mortality.
+    """
+    ended, found = entered + pl.duration(days="days"), pl.lit(False)
+    for entry in (PANEL_ENTRY, SESSION_ENTRY):
+        recorded = pl.col("entry") <= entry
+        # A low quantile, since a few stray old results do not mark where the records begin.
+        begin = entered.filter(recorded).to_physical().quantile(0.05, "lower")
+        leavers = ~recorded & (ended.to_physical() < begin)
+        stayers = recorded & (pl.col("since") < ended.filter(leavers).max())
+        skewed = (leavers.sum() >= MANY_LEAVERS) & (stayers.sum() >= leavers.sum() / 10)
+        found |= (leavers & skewed).fill_null(False)
+    return found
 
 
 def moments(history: History, now: datetime) -> pl.DataFrame:
@@ -121,10 +139,20 @@ def observed(history: History, moments: pl.DataFrame) -> pl.Series:
 
 
 def with_care(history: History, moments: pl.DataFrame) -> pl.DataFrame:
-    """Add the departure, the day that the patient was `last_seen`, and whether that makes them `lost`."""
+    """Add the departure, the day that the patient was `last_seen`, and whether that makes them `lost`.
+
+    `not_begun` is for a time before both their first dialysis and their first record.
+    """
     rows = latest(with_departure(history, moments), _contacts(history), "last_seen")
     silence = (pl.col("at").dt.date() - pl.col("last_seen")).dt.total_days()
-    return rows.with_columns(lost=(silence > LOST_AFTER_DAYS).fill_null(False))
+    people = history.patients
+    began = pl.col("patient_id").replace_strict(
+        people["patient_id"], people["first_dialysis_date"], default=None, return_dtype=pl.Date
+    )
+    return rows.with_columns(
+        lost=(silence > LOST_AFTER_DAYS).fill_null(False),
+        not_begun=(silence.is_null() & (pl.col("at").dt.date() < began)).fill_null(False),
+    )
 
 
 def _end_of(day: pl.Expr, history: History) -> pl.Expr:
@@ -154,8 +182,11 @@ def _contacts(history: History) -> pl.DataFrame:
 def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     """Add `days` to the first outcome from that day on, or else to the last record, and `died`."""
     rows = moments.with_row_index().with_columns(day=pl.col("at").dt.date())
+    died_on = pl.col("date").filter(pl.col("outcome") == "death").min().over("patient_id")
+    soon = (died_on - pl.col("date")).dt.total_days().is_between(0, WITHDRAWAL_DAYS)
+    fatal_withdrawal = ((pl.col("outcome") == "withdrawal") & soon).fill_null(False)
     endings = (
-        history.outcomes.filter(pl.col("outcome") != "last_contact")
+        history.outcomes.filter(pl.col("outcome") != "last_contact", ~fatal_withdrawal)
         .group_by("patient_id", "date")
         .agg(died=pl.col("outcome").eq("death").any())
         .sort("date")
