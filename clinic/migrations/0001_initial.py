@@ -45,27 +45,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='ModelVersion',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('family', models.CharField(max_length=20)),
-                ('status', models.CharField(choices=[('candidate', 'Candidate'), ('approved', 'Approved'), ('replaced', 'Replaced'), ('withdrawn', 'Withdrawn'), ('comparison', 'For comparison')], max_length=10)),
-                ('method', models.CharField(max_length=40)),
-                ('method_label', models.CharField(max_length=200)),
-                ('summary', models.TextField()),
-                ('beats_baseline', models.BooleanField()),
-                ('held_out', models.JSONField()),
-                ('baseline', models.JSONField()),
-                ('seconds', models.FloatField()),
-                ('file', models.FileField(upload_to='models')),
-                ('sha256', models.CharField(max_length=64)),
-                ('trained_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('decided_at', models.DateTimeField(null=True)),
-                ('decided_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('trained_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
-            ],
-        ),
-        migrations.CreateModel(
             name='Patient',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -83,6 +62,28 @@ class Migration(migrations.Migration):
                 ('height_cm', models.FloatField(null=True)),
                 ('left_on', models.DateField(null=True)),
                 ('left_because', models.CharField(blank=True, max_length=20)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='ModelVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('family', models.CharField(max_length=20)),
+                ('status', models.CharField(choices=[('candidate', 'Candidate'), ('approved', 'Approved'), ('replaced', 'Replaced'), ('withdrawn', 'Withdrawn'), ('comparison', 'For comparison')], max_length=10)),
+                ('method', models.CharField(max_length=40)),
+                ('method_label', models.CharField(max_length=200)),
+                ('summary', models.TextField()),
+                ('beats_baseline', models.BooleanField()),
+                ('held_out', models.JSONField()),
+                ('baseline', models.JSONField()),
+                ('seconds', models.FloatField()),
+                ('file', models.FileField(upload_to='models')),
+                ('sha256', models.CharField(max_length=64)),
+                ('trained_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('decided_at', models.DateTimeField(null=True)),
+                ('decided_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('patient', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='model_versions', to='clinic.patient')),
+                ('trained_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
             ],
         ),
         migrations.CreateModel(
@@ -147,11 +148,31 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='ModelReport',
+            name='FollowUp',
             fields=[
-                ('version', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='report', serialize=False, to='clinic.modelversion')),
-                ('sections', models.JSONField()),
-                ('details', models.JSONField()),
+                ('patient', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='follow_up', serialize=False, to='clinic.patient')),
+                ('entered', models.DateField()),
+                ('entry', models.PositiveSmallIntegerField()),
+                ('since', models.DateField()),
+                ('days', models.PositiveIntegerField()),
+                ('died', models.BooleanField()),
+                ('left_before_records', models.BooleanField(default=False)),
+                ('years_on_dialysis', models.FloatField(null=True)),
+                ('age', models.FloatField(null=True)),
+                ('female', models.FloatField(null=True)),
+                ('diabetes', models.FloatField(null=True)),
+                ('hemoglobin', models.FloatField(null=True)),
+                ('albumin', models.FloatField(null=True)),
+                ('bun', models.FloatField(null=True)),
+                ('creatinine', models.FloatField(null=True)),
+                ('potassium', models.FloatField(null=True)),
+                ('calcium', models.FloatField(null=True)),
+                ('phosphate', models.FloatField(null=True)),
+                ('pth', models.FloatField(null=True)),
+                ('ferritin', models.FloatField(null=True)),
+                ('ktv', models.FloatField(null=True)),
+                ('urr', models.FloatField(null=True)),
+                ('cardiothoracic_ratio', models.FloatField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -200,11 +221,6 @@ class Migration(migrations.Migration):
                 'abstract': False,
             },
         ),
-        migrations.AddField(
-            model_name='modelversion',
-            name='patient',
-            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='model_versions', to='clinic.patient'),
-        ),
         migrations.CreateModel(
             name='Job',
             fields=[
@@ -229,13 +245,27 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='AuditedPatient',
+            name='ModelReport',
+            fields=[
+                ('version', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='report', serialize=False, to='clinic.modelversion')),
+                ('sections', models.JSONField()),
+                ('details', models.JSONField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='MonthlyScore',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('former_identifier', models.CharField(max_length=64, null=True)),
-                ('entry', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='patients', to='clinic.auditentry')),
-                ('patient', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='clinic.patient')),
+                ('month', models.DateField()),
+                ('count', models.PositiveIntegerField()),
+                ('rmse', models.FloatField()),
+                ('baseline_rmse', models.FloatField()),
+                ('behind_baseline', models.BooleanField(null=True)),
+                ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='monthly_scores', to='clinic.modelversion')),
             ],
+            options={
+                'ordering': ['month'],
+            },
         ),
         migrations.CreateModel(
             name='Prediction',
@@ -293,6 +323,16 @@ class Migration(migrations.Migration):
                 ('points', models.JSONField()),
                 ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.patient')),
                 ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='clinic.modelversion')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RiskGroup',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('entered', models.DateField()),
+                ('group', models.PositiveSmallIntegerField()),
+                ('patient', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='risk_groups', to='clinic.patient')),
+                ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='risk_groups', to='clinic.modelversion')),
             ],
         ),
         migrations.CreateModel(
@@ -595,32 +635,16 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name='MonthlyScore',
+            name='AuditedPatient',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('month', models.DateField()),
-                ('count', models.PositiveIntegerField()),
-                ('rmse', models.FloatField()),
-                ('baseline_rmse', models.FloatField()),
-                ('behind_baseline', models.BooleanField(null=True)),
-                ('version', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='monthly_scores', to='clinic.modelversion')),
+                ('former_identifier', models.CharField(max_length=64, null=True)),
+                ('entry', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='patients', to='clinic.auditentry')),
+                ('patient', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='clinic.patient')),
             ],
             options={
-                'ordering': ['month'],
-                'constraints': [models.UniqueConstraint(fields=('version', 'month'), name='one_score_a_month')],
+                'indexes': [models.Index(condition=models.Q(('former_identifier__isnull', False)), fields=['former_identifier'], name='audit_of_removed_patients')],
             },
-        ),
-        migrations.AddIndex(
-            model_name='modelversion',
-            index=models.Index(fields=['family', 'status'], name='clinic_mode_family_3b1d81_idx'),
-        ),
-        migrations.AddConstraint(
-            model_name='modelversion',
-            constraint=models.UniqueConstraint(condition=models.Q(('patient', None), ('status', 'approved')), fields=('family',), name='one_approved_a_family'),
-        ),
-        migrations.AddConstraint(
-            model_name='modelversion',
-            constraint=models.UniqueConstraint(condition=models.Q(('status', 'approved')), fields=('family', 'patient'), name='one_approved_a_patient'),
         ),
         migrations.AddIndex(
             model_name='job',
@@ -635,8 +659,20 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(condition=models.Q(('state', 'running')), fields=('key',), name='one_running_job_a_key'),
         ),
         migrations.AddIndex(
-            model_name='auditedpatient',
-            index=models.Index(condition=models.Q(('former_identifier__isnull', False)), fields=['former_identifier'], name='audit_of_removed_patients'),
+            model_name='modelversion',
+            index=models.Index(fields=['family', 'status'], name='clinic_mode_family_3b1d81_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='modelversion',
+            constraint=models.UniqueConstraint(condition=models.Q(('patient', None), ('status', 'approved')), fields=('family',), name='one_approved_a_family'),
+        ),
+        migrations.AddConstraint(
+            model_name='modelversion',
+            constraint=models.UniqueConstraint(condition=models.Q(('status', 'approved')), fields=('family', 'patient'), name='one_approved_a_patient'),
+        ),
+        migrations.AddConstraint(
+            model_name='monthlyscore',
+            constraint=models.UniqueConstraint(fields=('version', 'month'), name='one_score_a_month'),
         ),
         migrations.AddIndex(
             model_name='prediction',
@@ -657,6 +693,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='riskcurve',
             constraint=models.UniqueConstraint(fields=('patient', 'started_at'), name='one_curve_a_session'),
+        ),
+        migrations.AddConstraint(
+            model_name='riskgroup',
+            constraint=models.UniqueConstraint(fields=('patient', 'version'), name='one_group_a_version'),
         ),
         migrations.AddConstraint(
             model_name='token',
