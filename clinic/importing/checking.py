@@ -12,6 +12,7 @@ from clinic.importing.reading import Reading, sheet_row
 from clinic.importing.report import LISTED, Examination, Report, remark
 from clinic.models import Unit
 from predictors.kinds import KINDS
+from predictors.variables import VARIABLES
 
 
 def check(
@@ -82,11 +83,19 @@ def _located(found: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
 
 
 def _with_record(conflicts: pl.DataFrame, rows: pl.DataFrame, kind: str, unit: Unit) -> pl.DataFrame:
-    """Says which record each conflict is in."""
+    """Says which record each conflict is in, and the unit of its two values."""
     key = [name for name in KINDS[kind].key if name in rows]
     records = rows.select("row", *key).join(conflicts, on="row", how="semi")
     local = records.with_columns(
         pl.selectors.datetime().dt.convert_time_zone(unit.time_zone).dt.strftime("%F %R")
     )
-    named = local.select("row", record=pl.concat_str(key, separator=", ", ignore_nulls=True))
-    return conflicts.join(named, on="row", maintain_order="left")
+    named = local.select(
+        "row",
+        *(["test"] if kind == "labs" else []),
+        record=pl.concat_str(key, separator=", ", ignore_nulls=True),
+    )
+    units = {code: variable.unit for code, variable in VARIABLES.items()}
+    measured = pl.col("test" if kind == "labs" else "column")
+    return conflicts.join(named, on="row", maintain_order="left").select(
+        *conflicts.columns, "record", unit=measured.replace_strict(units, default="")
+    )

@@ -126,7 +126,7 @@ def recognise(kind: str, heading: str) -> tuple[list[str], str]:
     # A heading that appears again is numbered, as in “Unit #2”.
     heading = re.sub(r" #\d+$", "", heading)
     name, unit = split_unit(heading)
-    if kind == "bcm" and (point := re.fullmatch(r"(z|phi)[\s_]*(\d+(?:[.,]\d+)?)[\s_]*khz", name.lower())):
+    if kind == "bcm" and (point := re.fullmatch(r"(z|phi)[\s_]*(\d+(?:[.,]\d+)?)[\s_]*k ?hz", name.lower())):
         return [f"{point[1]}_{float(point[2].replace(',', '.')):g}_khz"], unit
     # Ca++ is ionised calcium, which would lose its marks and pass for the total.
     if "++" in name:

@@ -106,7 +106,9 @@ def _is_units_row(row: list[str]) -> bool:
 
 
 def _with_unit(title: str, unit: str) -> str:
-    return f"{title} [{unit.strip('()[]')}]" if title and unit.strip("-–=") else title
+    unit = unit.strip("()[]-–=")
+    is_stated = headings.plain_unit(headings.split_unit(title)[1]) == headings.plain_unit(unit)
+    return f"{title} [{unit}]" if title and not is_stated else title
 
 
 def _distinct(titles: list[str]) -> list[str]:

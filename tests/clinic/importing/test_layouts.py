@@ -38,6 +38,7 @@ SAVED = {
     "numbered": "".join(
         f"{first},{line}\n" for first, line in zip(["id", 1, 2], CLEAN.splitlines(), strict=True)
     ),
+    "a unit given twice": f"{HEADINGS.replace('height_cm', 'Height [cm]')}\n,-,,cm\n{FIRST}\n{SECOND}\n",
     "worded": CLEAN.replace(HEADINGS, "MRN ,D.O.B.,SURNAME,Height (cm)"),
     "a heading on two lines": CLEAN.replace("height_cm", '"Height\n(cm)"'),
     "an old workbook": Path(__file__).with_name("patients.xls").read_bytes(),

@@ -71,7 +71,8 @@ def test_an_import_killed_halfway_is_finished_by_the_next_command(load, monkeypa
 
 def test_undoing_restores_what_was_replaced_and_keeps_the_source(uploader, load):
     load("readings", FILE)
-    assert "P1, 2022-04-22 08:30" in uploader.drop(CHANGED).text
+    page = uploader.drop(CHANGED).text
+    assert all(shown in page for shown in ("P1, 2022-04-22 08:30", "130 mmHg", "131 mmHg"))
     uploader.press(conflicts="replace", reason="Cuff was loose")
     assert pressures() == [140, 131, 120]
     Stale.objects.all().delete()
