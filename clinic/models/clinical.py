@@ -139,6 +139,7 @@ class BcmMeasurement(Record):
 
     class Meta:
         default_related_name = "bcm"
+        indexes = [models.Index(fields=["patient"], condition=models.Q(review="flagged"), name="flagged_bcm")]
         constraints = [models.UniqueConstraint(fields=["patient", "measured_at"], name="one_bcm_a_time")]
 
 

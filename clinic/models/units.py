@@ -88,9 +88,14 @@ class Unit(models.Model):
             self.child_uf_session_percent,
         )
 
+    @property
+    def frequent_share(self) -> float:
+        """A hair under the setting, so that 3 of 10 is 30% whatever the rounding."""
+        return self.frequent_hypotension_percent / 100 - 1e-9
+
     def is_frequent(self, nadir_share: float | None) -> bool:
         """Whether a low systolic in that share of recent sessions is frequent hypotension."""
-        return nadir_share is not None and round(100 * nadir_share, 6) >= self.frequent_hypotension_percent
+        return nadir_share is not None and nadir_share >= self.frequent_share
 
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""

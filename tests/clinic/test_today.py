@@ -3,6 +3,7 @@ from datetime import date, datetime
 import pytest
 
 from clinic.models import AuditedPatient, BcmMeasurement, DryWeight, MissedSession, Patient, Prediction, Stale
+from clinic.web.today import SHEET_ROWS
 from tests.clinic.ward_records import (
     NOW,
     at,
@@ -51,7 +52,7 @@ def test_an_earlier_sessions_predictions_never_pass_as_todays(unit, today):
     opened(ash, at(0))
     for row in (expected, rows(today())["Ash"]):
         assert not {"77%", "66%", "Watch", "+3.3"} & set(row.split())
-    assert "66% Watch of a fall, 77%" in rows(today(day="2026-01-12"))["Ash"]
+    assert "66% of a fall, 77%" in rows(today(day="2026-01-12"))["Ash"]
 
 
 def test_todays_predictions_show_until_withdrawn_and_say_when_they_are_behind(unit, today):
@@ -72,15 +73,20 @@ def test_closer_watch_comes_first_and_unknown_is_not_low(unit, today):
         patient = person(unit, name)
         predict(patient, opened(patient, at(0)).started_at, fall20=fall, nadir90=nadir)
     opened(person(unit, "New"), at(0))
+    refused = thrice_weekly(person(unit, "Refused"))
+    Prediction.objects.create(
+        patient=refused, family="idh-pre", at=opened(refused, at(0)).started_at, refusal="Odd."
+    )
+    thrice_weekly(person(unit, "Expected"), [80])
     absent = thrice_weekly(person(unit, "Absent"), [80] * 12)
     MissedSession.objects.create(patient=absent, date=NOW.date(), reason="In hospital")
     summarise(thrice_weekly(person(unit, "Frequent"), [80] * 4))
     listed = rows(today())
-    assert list(listed) == ["Low", "Frequent", "New", "Falls", "Calm", "Absent"]
+    assert list(listed) == ["Low", "Frequent", "New", "Refused", "Expected", "Falls", "Calm", "Absent"]
     assert [name for name, row in listed.items() if "Watch" in row] == ["Low", "Frequent"]
     assert "4 of the last 12" in listed["Frequent"]
     assert "Missed" in listed["Absent"]
-    assert AuditedPatient.objects.filter(entry__subject="Today").count() == 6
+    assert AuditedPatient.objects.filter(entry__subject="Today").count() == 8
 
 
 def test_half_past_seven_on_a_january_evening_in_new_york_is_on_that_days_board(
@@ -162,3 +168,11 @@ def test_only_checks_that_the_unit_records_fall_due(unit, today):
 @pytest.mark.parametrize("choice", [{"day": "soon"}, {"day": "9999-12-31"}, {"shift": "x"}, {"page": "-1"}])
 def test_a_senseless_address_gives_today(patient, today, choice):
     assert "Today, Wednesday 14 January 2026" in text(today(**choice))
+
+
+def test_a_shift_too_large_for_one_sheet_goes_on_to_the_next(unit, today):
+    for number in range(SHEET_ROWS + 1):
+        patient = person(unit, f"P{number}")
+        predict(patient, opened(patient, at(0)).started_at, fall20=number / 100)
+    assert list(rows(today())) == [f"P{number}" for number in range(SHEET_ROWS, 0, -1)]
+    assert list(rows(today(page=2))) == ["P0"]

@@ -12,7 +12,8 @@ from clinic import access, audit
 from clinic.models import Shift
 from clinic.web.days import day_asked_for
 from clinic.web.guard import allow
-from clinic.web.today import lines, roster
+from clinic.web.today import lines
+from clinic.web.today.roster import WATCH_RISK, Roster
 
 # As many as print on one sheet.
 SHEET_ROWS = 30
@@ -23,14 +24,13 @@ def today(request: HttpRequest) -> HttpResponse:
     unit, now = request.unit, timezone.localtime()
     day = day_asked_for(request) or now.date()
     patients = access.patients(request.user).filter(unit=unit)
-    shifts = roster.of_day(patients, unit, day, now)
-    asked = request.GET.get("shift")
-    shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(shifts, unit, day, now)
+    roster = Roster(patients, unit, day, now)
+    counts, asked = roster.counts(), request.GET.get("shift")
+    shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(counts)
 
-    page = Paginator(roster.ranked(shifts[shift], unit, day < now.date()), SHEET_ROWS).get_page(
-        request.GET.get("page")
-    )
-    audit.record(request.user, audit.Action.VIEW, "Today", [place.patient for place in page])
+    page = Paginator(range(counts[shift]), SHEET_ROWS).get_page(request.GET.get("page"))
+    places = roster.places(shift, slice(page.object_list.start, page.object_list.stop))
+    audit.record(request.user, audit.Action.VIEW, "Today", [place.patient for place in places])
     context = {
         "day": day,
         "now": now,
@@ -39,12 +39,12 @@ def today(request: HttpRequest) -> HttpResponse:
         "day_before": day - timedelta(days=1),
         "day_after": day + timedelta(days=1),
         "shift": shift,
-        "shifts": [(each, len(places)) for each, places in shifts.items()],
-        "watched": sum(place.watch for place in shifts[shift]),
+        "shifts": counts.items(),
+        "watched": sum(place.watch for place in places),
         "page": page,
-        "lines": lines.of(list(page), unit, day, now),
-        "has_patients": bool(page) or patients.exists(),
-        "watch_risk": roster.WATCH_RISK,
+        "lines": lines.of(places, unit, day, now),
+        "has_patients": bool(places) or patients.exists(),
+        "watch_risk": WATCH_RISK,
     }
     return render(request, "today/today.html", context)
 

@@ -3,10 +3,11 @@ are right even while the worker is down."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
 from clinic.web.charting.treatments import Treatment
@@ -18,7 +19,9 @@ from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 # A new dry weight stays marked until every shift's staff have met it.
 JUST_CHANGED = timedelta(days=7)
 
-HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions", "nadir_share")
+PARTICULARS = ("identifier", "family_name", "given_name", "birth_date", "birth_date_precision", "unit")
+PLAN = ("started_at", "ended_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "uf_goal_ml", "planned_minutes")
+HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions")
 
 
 @dataclass
@@ -45,14 +48,11 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
     if not places:
         return []
     keys = [place.patient for place in places]
-    patients = _with_dry_weight(Patient.objects.filter(pk__in=keys), day).in_bulk()
+    patients = _with_dry_weight(Patient.objects.filter(pk__in=keys).only(*PARTICULARS), day).in_bulk()
     summaries = Summary.objects.only(*HISTORY, "last_bcm_on", "last_labs_on").in_bulk(keys)
     sessions = _with_last_session().in_bulk([place.session for place in places if place.session])
-    predictions = Prediction.objects.filter(
-        Q(pk__in=[place.prediction for place in places if place.prediction])
-        | Q(patient__in=keys, family="hydration", is_current=True)
-    ).defer("inputs", "details")
-    risks = {row.pk: row for row in predictions if row.family == "idh-pre"}
+    predictions = _predictions(keys, [session.started_at for session in sessions.values()], day < now.date())
+    risks = {(row.patient_id, row.at): row for row in predictions if row.family == "idh-pre"}
     hydration = {row.patient_id: row for row in predictions if row.family == "hydration"}
     behind = set(
         Stale.objects.filter(patient__in=keys, topic="idh-pre").values_list("patient", flat=True).distinct()
@@ -65,12 +65,13 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
     for place, limit in zip(places, limits, strict=True):
         patient, session = patients[place.patient], sessions.get(place.session)
         patient.unit = unit
-        line = Line(place, patient, summaries.get(patient.pk), session, risk=risks.get(place.prediction))
+        line = Line(place, patient, summaries.get(patient.pk), session)
         if patient.dry_weight_before is not None:
             line.dry_weight_step_kg = round(patient.dry_weight_kg - patient.dry_weight_before, 2)
         if checks:
             line.due = checks.due(line.summary, day)
         if session:
+            line.risk = risks.get((patient.pk, session.started_at))
             line.state = state_of(session, now)
             line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
             line.risk_is_behind = line.state == "running" and patient.pk in behind
@@ -90,11 +91,20 @@ def state_of(session: Session, now: datetime) -> str:
     return "running" if now - session.started_at <= LONGEST_OPEN_SESSION else "not closed"
 
 
+def _predictions(keys: list[int], starts: list[datetime], is_past: bool) -> QuerySet[Prediction]:
+    """For a past day, every risk given for its sessions, the last word last."""
+    theirs = Prediction.objects.filter(patient__in=keys).only("patient", "family", "at", "value", "refusal", "quantities")
+    if is_past:
+        return theirs.filter(family="idh-pre", at__in=starts).order_by("pk")
+    return theirs.filter(family__in=["idh-pre", "hydration"], is_current=True)
+
+
 def _add_plan(line: Line, session: Session) -> None:
     pre, dry = session.pre_weight_kg, line.patient.dry_weight_kg
-    previous = Session(started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg)
+    # Stand-ins with the few values needed, since a model instance for each is slow.
+    previous = SimpleNamespace(started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg)
     treatment = Treatment(
-        session, line.patient, previous.started_at and previous, dry and DryWeight(dry_weight_kg=dry), [], []
+        session, line.patient, previous.started_at and previous, dry and SimpleNamespace(dry_weight_kg=dry), [], []
     )
     if (gain := treatment.gain_kg) is not None:
         line.gain_kg, line.gain_percent = gain, 100 * gain / treatment.reference_kg
@@ -119,7 +129,7 @@ def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient
 def _with_last_session() -> QuerySet[Session]:
     earlier = Session.objects.filter(patient=OuterRef("patient"), started_at__lt=OuterRef("started_at"))
     last = earlier.order_by("-started_at")
-    return Session.objects.annotate(
+    return Session.objects.only(*PLAN).annotate(
         last_started_at=Subquery(last.values("started_at")[:1]),
         last_post_weight_kg=Subquery(last.values("post_weight_kg")[:1]),
     )

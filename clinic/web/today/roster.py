@@ -1,107 +1,156 @@
-"""Who is on each shift of a day, and in what order. It reads only a few numbers a patient."""
+"""Who is on each shift of a day, and in what order. The database ranks them, so only a page's rows are read."""
 
-from dataclasses import dataclass
+from collections import Counter
 from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Coalesce, Substr
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    F,
+    FilteredRelation,
+    FloatField,
+    IntegerField,
+    OuterRef,
+    Q,
+    QuerySet,
+    Value,
+    When,
+)
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
+from django.db.models.functions import Cast, Coalesce, Round, Substr
 
-from clinic.models import MissedSession, Patient, Prediction, Session, Shift, Unit
+from clinic.models import MissedSession, Patient, Session, Shift, Unit
+from clinic.models.schedules import NO_SESSION
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A predicted risk of a low systolic from which a patient is marked for closer watch.
 WATCH_RISK = 0.2
 
+# The list's groups, in order. Those of whom nothing is known come early, since unknown is not low.
+WATCHED, UNKNOWN, OTHERS, MISSED = range(4)
 
-@dataclass(slots=True)
-class Place:
+
+class Place(NamedTuple):
     patient: int
-    # The shares of recent sessions with a low systolic and with a fall, until a prediction replaces them.
-    nadir: float | None
-    fall: float | None
-    session: int | None = None
-    started_at: datetime | None = None
-    missed: bool = False
-    prediction: int | None = None
-    watch: bool = False
+    session: int | None
+    group: int
+
+    @property
+    def watch(self) -> bool:
+        return self.group == WATCHED
+
+    @property
+    def missed(self) -> bool:
+        return self.group == MISSED
 
 
-def of_day(patients: QuerySet[Patient], unit: Unit, day: date, now: datetime) -> dict[Shift, list[Place]]:
-    """Charted sessions, and from today on the patients whose schedule says that they are coming."""
-    shifts: dict[Shift, list[Place]] = {shift: [] for shift in Shift}
-    begins = datetime.combine(day, time(), unit.zone)
-    sessions = Session.objects.filter(patient__in=patients, started_at__lt=begins + timedelta(days=1))
-    if day == now.date():
-        # Last night's patients stay on the morning's list for as long as they are on the machine.
-        running = Q(ended_at=None) | Q(ended_at__gt=now)
-        sessions = sessions.filter(
-            Q(started_at__gte=begins) | running, started_at__gte=min(begins, now - LONGEST_OPEN_SESSION)
+class Roster:
+    """A day's charted and missed sessions and, from today on, the patients whose schedule says that they come."""
+
+    def __init__(self, patients: QuerySet[Patient], unit: Unit, day: date, now: datetime) -> None:
+        self.unit, self.day, self.now = unit, day, now
+        begins, afternoon, evening = (
+            datetime.combine(day, clock, unit.zone)
+            for clock in (time(), unit.afternoon_from, unit.evening_from)
         )
-    else:
-        sessions = sessions.filter(started_at__gte=begins)
-    came = set()
-    shares = "patient__summary__nadir_share", "patient__summary__fall_share"
-    for *figures, started_at in sessions.values_list("patient", *shares, "pk", "started_at"):
-        place = Place(*figures, started_at)
-        if started_at < begins:
-            shifts[Shift.MORNING].append(place)
+        of_the_day = Q(started_at__gte=begins, started_at__lt=begins + timedelta(days=1))
+        listed = of_the_day
+        if day == now.date():
+            # Last night's patients stay on the morning's list for as long as they are on the machine.
+            last_night = Q(started_at__gte=now - LONGEST_OPEN_SESSION, started_at__lt=begins)
+            listed |= last_night & (Q(ended_at=None) | Q(ended_at__gt=now))
+        # Asked this way round, the database looks up the day's rows, and not every patient's.
+        self.charted = Session.objects.filter(
+            listed, Exists(patients.filter(pk=OuterRef("patient")))
+        ).annotate(
+            shift=Case(
+                When(started_at__gte=evening, then=Value(Shift.EVENING.value)),
+                When(started_at__gte=afternoon, then=Value(Shift.AFTERNOON.value)),
+                default=Value(Shift.MORNING.value),
+            )
+        )
+
+        self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
+        week = Coalesce("schedule__week", "summary__usual_week", Value(NO_SESSION * 7))
+        expected = Q(left_on=None, scheduled__in=Shift.values) if day >= now.date() else Q()
+        self.uncharted = (
+            patients.alias(scheduled=Substr(week, day.weekday() + 1, 1))
+            .filter(self.missed | expected)
+            .exclude(pk__in=Session.objects.filter(of_the_day).values("patient"))
+            .annotate(
+                shift=Case(
+                    When(scheduled__in=Shift.values, then="scheduled"), default=Value(Shift.MORNING.value)
+                )
+            )
+        )
+
+    def counts(self) -> dict[Shift, int]:
+        found: Counter[str] = Counter()
+        for rows in (self.charted, self.uncharted):
+            found.update(dict(rows.values_list("shift").annotate(Count("pk"))))
+        return {shift: found[shift] for shift in Shift}
+
+    def shift_in_hand(self, counts: dict[Shift, int]) -> Shift:
+        """The shift by the clock or, where nobody is on it, the next that has anyone, else the last that had."""
+        order = list(Shift)
+        index = order.index(self.unit.shift_at(self.now.time())) if self.day == self.now.date() else 0
+        return next((shift for shift in order[index:] + order[:index][::-1] if counts[shift]), order[index])
+
+    def places(self, shift: Shift, rows: slice) -> list[Place]:
+        """By group, then by the risk of a low systolic, then of a fall. A past day is in order of arrival."""
+        charted = self.charted.filter(shift=shift).annotate(who=F("patient"), visit=F("pk"))
+        uncharted = self.uncharted.filter(shift=shift).annotate(
+            who=F("pk"), visit=Value(None, IntegerField())
+        )
+        if self.day < self.now.date():
+            came = charted.annotate(place=Value(OTHERS), at=F("started_at"))
+            absent = uncharted.annotate(place=Value(MISSED), at=Value(self.now))
+            columns, order = ["at"], ["at"]
         else:
-            shifts[unit.shift_at(started_at.astimezone(begins.tzinfo).time())].append(place)
-            came.add(place.patient)
+            came, absent = self._by_prediction(charted), self._by_history(uncharted)
+            columns, order = ["low", "fall"], ["-low", "-fall"]
+        came, absent = (each.values_list("who", "visit", "place", *columns) for each in (came, absent))
+        return [
+            Place(*row[:3]) for row in came.union(absent, all=True).order_by("place", *order, "who")[rows]
+        ]
 
-    missed = set(
-        MissedSession.objects.filter(patient__in=patients, date=day).values_list("patient", flat=True)
-    )
-    expected = Q(left_on=None, shift__in=Shift.values) if day >= now.date() else Q()
-    listed = patients.annotate(
-        shift=Substr(Coalesce("schedule__week", "summary__usual_week"), day.weekday() + 1, 1)
-    ).filter(Q(pk__in=missed) | expected)
-    for key, nadir, fall, shift in listed.values_list(
-        "pk", "summary__nadir_share", "summary__fall_share", "shift"
-    ):
-        if key not in came:
-            shifts.get(shift, shifts[Shift.MORNING]).append(Place(key, nadir, fall, missed=key in missed))
-    return shifts
+    def _by_history(self, patients: QuerySet[Patient]) -> QuerySet[Patient]:
+        place = Case(
+            When(self.missed, then=MISSED),
+            When(summary__nadir_share__gte=self.unit.frequent_share, then=WATCHED),
+            When(summary__nadir_share=None, then=UNKNOWN),
+            default=OTHERS,
+        )
+        return patients.annotate(
+            place=place, **_sort_keys(F("summary__nadir_share"), F("summary__fall_share"))
+        )
 
-
-def shift_in_hand(shifts: dict[Shift, list[Place]], unit: Unit, day: date, now: datetime) -> Shift:
-    """The shift by the clock or, where nobody is on it, the next that has anyone, else the last that had."""
-    order = list(Shift)
-    index = order.index(unit.shift_at(now.time())) if day == now.date() else 0
-    return next((shift for shift in order[index:] + order[:index][::-1] if shifts[shift]), order[index])
-
-
-def ranked(places: list[Place], unit: Unit, is_past: bool) -> list[Place]:
-    """Closer watch first, then patients of whom nothing is known, since unknown is not low; then the rest."""
-    for place in places:
-        if is_past:
-            place.nadir = place.fall = None
-        place.watch = not place.missed and unit.is_frequent(place.nadir)
-
-    # A prediction belongs to the session that began at its time, and to no other.
-    charted = {(place.patient, place.started_at): place for place in places if place.started_at}
-    starts = [started_at for _, started_at in charted]
-    predictions = Prediction.objects.filter(family="idh-pre", patient__in=[key for key, _ in charted])
-    if is_past and starts:
-        predictions = predictions.filter(at__range=(min(starts), max(starts))).order_by("pk")
-    else:
-        predictions = predictions.filter(is_current=True)
-    latest = {
-        (patient, at): rest
-        for patient, at, *rest in predictions.values_list("patient", "at", "pk", "quantities")
-    }
-    for key in latest.keys() & charted.keys():
-        place = charted[key]
-        place.prediction, quantities = latest[key]
-        risks = {quantity["name"]: quantity["value"] for quantity in quantities}
-        # A model refuses a session unlike any it knows, and then the patient's past is no guide either.
-        place.nadir, place.fall = risks.get("nadir90", place.nadir) if risks else None, risks.get("fall20")
-        place.watch |= risks.get("nadir90", 0) >= WATCH_RISK
-    return sorted(places, key=_urgency)
+    def _by_prediction(self, sessions: QuerySet[Session]) -> QuerySet[Session]:
+        """A prediction belongs to the session that began at its time. Without one, recent sessions stand in."""
+        own = Q(
+            patient__predictions__family="idh-pre",
+            patient__predictions__is_current=True,
+            patient__predictions__at=F("started_at"),
+        )
+        # The risk of a fall comes first, and that of a low systolic next where the model gives one.
+        second = KeyTransform("1", "risk__quantities")
+        nadir = When(
+            risk__quantities__1__name="nadir90", then=Cast(KeyTextTransform("value", second), FloatField())
+        )
+        past = "patient__summary__nadir_share"
+        place = Case(
+            When(Q(**{f"{past}__gte": self.unit.frequent_share}) | Q(nadir__gte=WATCH_RISK), then=WATCHED),
+            # A model refuses a session unlike any it knows, and then the patient's past is no guide either.
+            When(Q(risk__refusal__gt="") | Q(risk__value=None, **{past: None}), then=UNKNOWN),
+            default=OTHERS,
+        )
+        keys = _sort_keys(Coalesce("nadir", past), Coalesce("risk__value", "patient__summary__fall_share"))
+        sessions = sessions.annotate(risk=FilteredRelation("patient__predictions", condition=own))
+        return sessions.alias(nadir=Case(nadir)).annotate(place=place, **keys)
 
 
-def _urgency(place: Place) -> tuple[float, ...]:
-    known = place.nadir is not None or place.fall is not None
-    # To the per cent on show, so that the risk of a fall decides between patients who look alike.
-    nadir = round(place.nadir or 0, 2)
-    return place.missed, not place.watch, known, -nadir, -(place.fall or 0), place.patient
+def _sort_keys(nadir: Any, fall: Any) -> dict[str, Any]:
+    """To the per cent on show, so that the risk of a fall decides between patients who look alike."""
+    return {"low": Round(Coalesce(nadir, 0.0), 2), "fall": Coalesce(fall, 0.0)}
