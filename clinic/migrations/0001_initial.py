@@ -179,7 +179,8 @@ class Migration(migrations.Migration):
             name='Schedule',
             fields=[
                 ('patient', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='schedule', serialize=False, to='clinic.patient')),
-                ('week', models.CharField(max_length=7)),
+                ('usual_week', models.CharField(blank=True, max_length=7)),
+                ('set_week', models.CharField(max_length=7, null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -215,7 +216,6 @@ class Migration(migrations.Migration):
                 ('dry_weight_step_kg', models.FloatField(null=True)),
                 ('last_labs_on', models.DateField(null=True)),
                 ('labs', models.JSONField(default=dict)),
-                ('usual_week', models.CharField(blank=True, max_length=7)),
             ],
             options={
                 'abstract': False,
@@ -761,6 +761,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='correction',
             index=models.Index(fields=['kind', 'record_id'], name='clinic_corr_kind_d0027f_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='bcmmeasurement',
+            index=models.Index(condition=models.Q(('review', 'flagged')), fields=['patient'], name='flagged_bcm'),
         ),
         migrations.AddConstraint(
             model_name='bcmmeasurement',

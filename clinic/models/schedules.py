@@ -1,13 +1,22 @@
 from django.db import models
+from django.db.models.functions import Coalesce
 
 from clinic.models.patients import Patient
 
 NO_SESSION = "-"
+# For queries of patients.
+WEEK_IN_FORCE = Coalesce("schedule__set_week", "schedule__usual_week", models.Value(""))
 
 
 class Schedule(models.Model):
-    """A week that someone set. It stands in place of the one inferred from recent sessions."""
+    """A week has a `Shift` or `NO_SESSION` for each day from Monday: "m-m-m--". Today reads every row."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="schedule")
-    # A `Shift` or `NO_SESSION` for each day from Monday: "m-m-m--".
-    week = models.CharField(max_length=7)
+    # Inferred by `clinic.summaries`. Empty with no recent sessions.
+    usual_week = models.CharField(max_length=7, blank=True)
+    # Where someone set a week, it stands in place of the usual one.
+    set_week = models.CharField(max_length=7, null=True)  # noqa: DJ001
+
+    @property
+    def week(self) -> str:
+        return self.set_week or self.usual_week

@@ -65,9 +65,6 @@ class Summary(SessionCounts):
     # For each of `REVIEW_TESTS`: the latest `value`, its `qualifier` and `day`, and whether it was `calculated`.
     labs = models.JSONField(default=dict)
 
-    # As `Schedule.week`.
-    usual_week = models.CharField(max_length=7, blank=True)
-
 
 class MonthCounts(SessionCounts):
     unit = models.ForeignKey(Unit, models.CASCADE, related_name="+")

@@ -8,7 +8,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from clinic import histories
-from clinic.models import LabResult, Patient, PatientMonth, Summary, Unit, UnitMonth
+from clinic.models import LabResult, Patient, PatientMonth, Schedule, Summary, Unit, UnitMonth
 from clinic.summaries import fluid, labs, sessions, week
 
 MONTH_COUNTS = [
@@ -78,8 +78,13 @@ def _store(
 ) -> None:
     # An undone upload may have taken a patient away while the figures were being worked out.
     present = set(patients.values_list("pk", flat=True))
+    rows = [dict(row) for row in summaries if row["patient_id"] in present]
+    weeks = [Schedule(patient_id=row["patient_id"], usual_week=row.pop("usual_week", "")) for row in rows]
+    Schedule.objects.bulk_create(
+        weeks, update_conflicts=True, update_fields=["usual_week"], unique_fields=["patient"]
+    )
     Summary.objects.filter(patient__in=patients).delete()
-    Summary.objects.bulk_create(Summary(**row) for row in summaries if row["patient_id"] in present)
+    Summary.objects.bulk_create(Summary(**row) for row in rows)
 
     # A new session changes one month of many, so only the rows that differ are written.
     columns = ["patient_id", "unit_id", "month", *MONTH_COUNTS]

@@ -37,7 +37,7 @@ def test_staff_schedule_a_patient_and_open_their_session_from_today(unit, nurse,
     page.get_by_role("button", name="Open").click()
     page.get_by_role("link", name="Today").click()
     expect(page.get_by_role("row", name="<b>x</b>")).to_contain_text("Over 13 13.6")
-    assert Schedule.objects.get().week == "--a----"
+    assert Schedule.objects.get(patient__family_name="<b>x</b>").week == "--a----"
 
 
 def test_a_full_shift_prints_on_one_sheet(unit, nurse, page_of):

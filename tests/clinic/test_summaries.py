@@ -103,7 +103,8 @@ def test_labs_are_from_before_dialysis_and_adequacy_is_worked_out(patient):
 def test_the_week_is_inferred_from_recent_sessions(patient, sessions, week):
     for days_ago, hour in sessions:
         finished(patient, at(days_ago, hour))
-    assert summarise(patient).usual_week == week
+    summarise(patient)
+    assert patient.schedule.week == week
 
 
 def test_a_units_months_count_each_patient_once_and_follow_one_who_moves(unit, other_unit):

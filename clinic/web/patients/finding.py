@@ -5,11 +5,11 @@ from operator import or_
 
 from django import forms
 from django.db.models import F, Q
-from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from clinic import access, audit
+from clinic.models.schedules import WEEK_IN_FORCE
 from clinic.web.guard import allow
 from clinic.web.paging import page_of
 from clinic.web.patients.schedule import in_words
@@ -42,7 +42,7 @@ def patient_list(request: HttpRequest) -> HttpResponse:
     found = (
         patients.select_related("unit")
         .annotate(
-            week=Coalesce("schedule__week", "summary__usual_week"),
+            week=WEEK_IN_FORCE,
             last_session_on=F("summary__last_session_on"),
         )
         .in_bulk(keys)

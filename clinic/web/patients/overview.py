@@ -64,7 +64,7 @@ def monthly_summary(request: HttpRequest, patient: Patient) -> HttpResponse:
 def _standing(patient: Patient) -> dict[str, Any]:
     today = patient.unit.today()
     summary = Summary.objects.filter(patient=patient).first()
-    chosen = Schedule.objects.filter(patient=patient).first()
+    schedule = Schedule.objects.filter(patient=patient).first() or Schedule()
     courses = labs.courses_of(patient)
     dry_weights = list(patient.dry_weights.filter(set_on__lte=today).order_by("-set_on")[:DRY_WEIGHTS])
     predictions = patient.predictions.filter(is_current=True, family__in=["hydration", "idh-pre"])
@@ -75,8 +75,8 @@ def _standing(patient: Patient) -> dict[str, Any]:
         "courses": courses,
         "dry_weight": next(iter(dry_weights), None),
         "predictions": {row.family: row for row in predictions.defer("details")},
-        "week": in_words(chosen.week if chosen else summary and summary.usual_week),
-        "week_is_set": bool(chosen),
+        "week": in_words(schedule.week),
+        "week_is_set": bool(schedule.set_week),
         "lately_days": findings.LATELY.days,
     }
     if summary and summary.sessions:

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from clinic import access, audit
-from clinic.models import Patient, Schedule, Shift, Summary
+from clinic.models import Patient, Schedule, Shift
 from clinic.models.schedules import NO_SESSION
 from clinic.web.guard import patient_view
 
@@ -27,10 +27,10 @@ class WeekForm(forms.Form):
         return "".join(self.cleaned_data[name.lower()] for name in WEEKDAYS)
 
 
-def in_words(week: str | None) -> str:
-    """ "m-m-e--" reads "Mon, Wed morning; Fri evening"."""
+def in_words(week: str) -> str:
+    """The week "m-m-e--" reads "Mon, Wed morning; Fri evening"."""
     days: dict[str, list[str]] = {}
-    for name, shift in zip(WEEKDAYS, week or "", strict=False):
+    for name, shift in zip(WEEKDAYS, week, strict=False):
         if shift != NO_SESSION:
             days.setdefault(shift, []).append(name[:3])
     return "; ".join(f"{', '.join(names)} {SHIFT_NAMES[shift]}" for shift, names in days.items())
@@ -38,19 +38,13 @@ def in_words(week: str | None) -> str:
 
 @patient_view(access.CLINICIANS, "Schedule")
 def edit(request: HttpRequest, patient: Patient) -> HttpResponse:
-    schedules = Schedule.objects.filter(patient=patient)
-    chosen = schedules.values_list("week", flat=True).first()
-    usual = Summary.objects.filter(patient=patient).values_list("usual_week", flat=True).first() or ""
-    form = WeekForm(request.POST or None, week=chosen or usual)
-    if "follow" in request.POST:
-        schedules.delete()
-        done = "The schedule now follows recent sessions."
-    elif form.is_valid():
-        Schedule.objects.update_or_create(patient=patient, defaults={"week": form.week()})
-        done = "Schedule saved."
-    else:
-        context = {"patient": patient, "form": form, "is_set": bool(chosen), "usual": in_words(usual)}
-        return render(request, "patients/schedule.html", context)
+    schedule = Schedule.objects.filter(patient=patient).first() or Schedule()
+    form = WeekForm(request.POST or None, week=schedule.week)
+    if "follow" not in request.POST and not form.is_valid():
+        context = {"form": form, "is_set": bool(schedule.set_week), "usual": in_words(schedule.usual_week)}
+        return render(request, "patients/schedule.html", context | {"patient": patient})
+    week = None if "follow" in request.POST else form.week()
+    Schedule.objects.update_or_create(patient=patient, defaults={"set_week": week})
     audit.record(request.user, audit.Action.CHANGE, "Schedule", [patient])
-    messages.success(request, done)
+    messages.success(request, "Schedule saved." if week else "The schedule now follows recent sessions.")
     return redirect(patient)

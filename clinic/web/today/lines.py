@@ -93,7 +93,9 @@ def state_of(session: Session, now: datetime) -> str:
 
 def _predictions(keys: list[int], starts: list[datetime], is_past: bool) -> QuerySet[Prediction]:
     """For a past day, every risk given for its sessions, the last word last."""
-    theirs = Prediction.objects.filter(patient__in=keys).only("patient", "family", "at", "value", "refusal", "quantities")
+    theirs = Prediction.objects.filter(patient__in=keys).only(
+        "patient", "family", "at", "value", "refusal", "quantities"
+    )
     if is_past:
         return theirs.filter(family="idh-pre", at__in=starts).order_by("pk")
     return theirs.filter(family__in=["idh-pre", "hydration"], is_current=True)
@@ -104,7 +106,12 @@ def _add_plan(line: Line, session: Session) -> None:
     # Stand-ins with the few values needed, since a model instance for each is slow.
     previous = SimpleNamespace(started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg)
     treatment = Treatment(
-        session, line.patient, previous.started_at and previous, dry and SimpleNamespace(dry_weight_kg=dry), [], []
+        session,
+        line.patient,
+        previous.started_at and previous,
+        dry and SimpleNamespace(dry_weight_kg=dry),
+        [],
+        [],
     )
     if (gain := treatment.gain_kg) is not None:
         line.gain_kg, line.gain_percent = gain, 100 * gain / treatment.reference_kg

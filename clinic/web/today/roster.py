@@ -22,7 +22,7 @@ from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast, Coalesce, Round, Substr
 
 from clinic.models import MissedSession, Patient, Session, Shift, Unit
-from clinic.models.schedules import NO_SESSION
+from clinic.models.schedules import WEEK_IN_FORCE
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A predicted risk of a low systolic from which a patient is marked for closer watch.
@@ -73,10 +73,9 @@ class Roster:
         )
 
         self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
-        week = Coalesce("schedule__week", "summary__usual_week", Value(NO_SESSION * 7))
         expected = Q(left_on=None, scheduled__in=Shift.values) if day >= now.date() else Q()
         self.uncharted = (
-            patients.alias(scheduled=Substr(week, day.weekday() + 1, 1))
+            patients.alias(scheduled=Substr(WEEK_IN_FORCE, day.weekday() + 1, 1))
             .filter(self.missed | expected)
             .exclude(pk__in=Session.objects.filter(of_the_day).values("patient"))
             .annotate(
