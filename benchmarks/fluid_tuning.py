@@ -20,6 +20,8 @@ from predictors.estimators.tuning import Floats, Grid, tune
 from predictors.metrics.agreement import rmse
 
 SEEDS = (11, 12, 13)
+# Rows to tune on, as in the papers, and further rows to score on: on 80, chance alone moves an RMSE by 8%.
+MEASUREMENTS, PATIENTS, HELD_OUT = 400, 476, 1000
 SCORING = "neg_mean_squared_error"
 
 
@@ -43,18 +45,18 @@ class PlainHybrid(RegressorMixin, BaseEstimator):
 
 
 def measurements(seed: int) -> tuple[Floats, Floats]:
-    """400 × 69 synthetic rows of the paper's shape: a few body states seen through many correlated inputs."""
-    random = np.random.default_rng(seed)
-    state = random.normal(size=(400, 6))
-    X = np.hstack([state, state @ random.normal(size=(6, 63))]) + random.normal(0, 0.1, (400, 69))
-    y = state @ [1.1, -0.4, -0.1, 0, 0, 0] + 0.3 * np.abs(state[:, 3]) + random.normal(0, 0.15, 400)
+    """Synthetic rows of the paper's shape: a few body states seen through 69 correlated inputs."""
+    random, rows = np.random.default_rng(seed), MEASUREMENTS + HELD_OUT
+    state = random.normal(size=(rows, 6))
+    X = np.hstack([state, state @ random.normal(size=(6, 63))]) + random.normal(0, 0.1, (rows, 69))
+    y = state @ [1.1, -0.4, -0.1, 0, 0, 0] + 0.3 * np.abs(state[:, 3]) + random.normal(0, 0.15, rows)
     return X, y
 
 
 def cohort(seed: int) -> tuple[Floats, Floats]:
-    """476 × 7 synthetic patients, as many as the paper's, and 1,000 more to hold out."""
+    """Synthetic patients with the paper's 7 inputs."""
     random = np.random.default_rng(seed)
-    X = random.normal(size=(1476, 7))
+    X = random.normal(size=(PATIENTS + HELD_OUT, 7))
     return X, 60 + 5 * X[:, 0] - X[:, 1] + np.cos(X[:, 2]) + random.normal(0, 1.3, len(X))
 
 
@@ -116,7 +118,7 @@ def _plain(second: BaseEstimator, grid: Grid) -> tuple[PlainHybrid, Grid]:
 
 def run() -> list[Result]:
     warnings.simplefilter("ignore", ConvergenceWarning)
-    hydration, dry_weight = Task(measurements, 320, 5), Task(cohort, 476, 10)
+    hydration, dry_weight = Task(measurements, MEASUREMENTS, 5), Task(cohort, PATIENTS, 10)
     return [
         _result(
             "Tune EN-GBR, 400 × 69",

@@ -7,15 +7,12 @@ import numpy as np
 import polars as pl
 
 from clinic.demo.simulation import Size, simulate
-from predictors.estimators.correction import Problem
-from predictors.evaluation import train
+from predictors.evaluation import run_trial, train
 from predictors.families import dry_weight, hydration
 from predictors.families.agreement_report import number, span
-from predictors.families.dry_weight.methods import TUNING_FOLDS, searches
-from predictors.family import Options
+from predictors.family import BASELINE, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse, rmse_interval
-from predictors.splits import patient_folds
 
 # No choice of input, grid or method was made on these.
 SEEDS = (9101, 9102, 9103)
@@ -26,22 +23,22 @@ SIZE = Size(
 
 
 def hemobp_rmse(data: Path) -> dict[str, float]:
-    """Nested 10-fold RMSE in kg, with all tuning inside each training part."""
-    table = pl.read_csv(data / "hemobp" / "dry-weight-table.csv").with_columns(male=pl.col("sex") == "M")
-    inputs = ["age", "male", "years_on_dialysis", "pre_weight_kg", "sbp", "dbp"]
-    problem, methods = Problem("dry_weight_kg", "pre_weight_kg", inputs), searches(Options())
-    predicted = {name: np.empty(len(table)) for name in ("slaprvfl", "linear", "baseline")}
-    for fit, test in patient_folds(table["patient_id"], dry_weight.FOLDS, seed=0):
-        rows = table[fit]
-        for name in ("slaprvfl", "linear"):
-            model = methods[name][1].fit(
-                problem, rows, patient_folds(rows["patient_id"], TUNING_FOLDS, seed=0)
-            )
-            predicted[name][test] = model.predict(table[test])
-        predicted["baseline"][test] = (
-            table[test]["pre_weight_kg"] * (rows["dry_weight_kg"] / rows["pre_weight_kg"]).mean()
-        )
-    return {name: rmse(table["dry_weight_kg"], values) for name, values in predicted.items()}
+    """Nested 10-fold RMSE in kg of default training, on a unit where each row of the table is one session."""
+    year, col = 2016, pl.col
+    table = pl.read_csv(data / "hemobp" / "dry-weight-table.csv").with_columns(
+        birth_date=pl.date(year - col("age"), 7, 1),
+        first_dialysis_date=pl.date(year - col("years_on_dialysis"), 7, 1),
+        started_at=datetime(year, 7, 1, 8),
+        set_on=pl.date(year, 7, 1),
+        pre_sbp="sbp",
+        pre_dbp="dbp",
+    )
+    history = History.of(dict.fromkeys(("patients", "sessions", "dry_weights"), table))
+    examples, figures = dry_weight.examples(history, Options()), {}
+    for name in ("slaprvfl", "linear"):
+        trial = run_trial(dry_weight, history, examples, Options(method=name))
+        figures[name] = rmse(trial.held_out["dry_weight"], trial.proposed)
+    return figures | {BASELINE: rmse(trial.held_out["dry_weight"], trial.predicted[BASELINE])}
 
 
 def simulated() -> dict[str, pl.DataFrame]:
@@ -53,6 +50,7 @@ def simulated() -> dict[str, pl.DataFrame]:
         off = pl.col("oh_l") - pl.col("true_oh_l")
         truth = unit.truth["bcm"].with_columns(unit.tables["bcm"]["oh_l"]).filter(~pl.col("failed"))
         truth = truth.select("patient_id", at="measured_at", noise=off - off.mean().over("patient_id"))
+        true_weights = unit.truth["sessions"].group_by("patient_id").agg(pl.col("true_dry_weight_kg").last())
         history = History.of({**unit.tables, "bcm": unit.tables["bcm"].filter(~unit.truth["bcm"]["failed"])})
         dense = history.bcm["patient_id"].value_counts().filter(pl.col("count") >= 100)["patient_id"].sort()
         runs = [("personal", hydration, history.only([patient])) for patient in dense]
@@ -63,6 +61,7 @@ def simulated() -> dict[str, pl.DataFrame]:
         ]:
             trained = train(family, records, Options(personal=name == "personal"))
             rows = trained.predictions.join(truth, on=["patient_id", "at"], how="left")
+            rows = rows.join(true_weights, on="patient_id")
             patient = pl.format("{} {}", seed, "patient_id")
             found[name].append(
                 rows.with_columns(patient=patient, coverage=trained.report.held_out["coverage"])
@@ -83,6 +82,9 @@ def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[list[str]]:
     if family.startswith("hydration"):
         floor = float(np.sqrt(np.mean(rows["noise"].to_numpy() ** 2)))
         figures.append(["Noise floor: the device's scatter around the true OH (L)", number(floor, 3), "–"])
+    else:
+        true = (number(rmse(rows["true_dry_weight_kg"], rows[name]), 3) for name in ("predicted", "baseline"))
+        figures.append(["RMSE against the true dry weight, not the prescribed (kg)", *true])
     return [[family, data, *figure] for figure in figures]
 
 

@@ -15,6 +15,8 @@ from predictors.report import Axis, Chart, Report, Rule, Section, Series, Table
 
 # More points than this add weight to a page and nothing to a plot. Figures always use every row.
 MAX_POINTS = 1500
+# Two days that happen to agree give a narrow interval, and would pass for proof.
+LEAST_GROUPS_TO_COMPARE = 3
 
 
 def number(value: float | None, decimals: int = 2) -> str:
@@ -72,22 +74,33 @@ class Scores:
             widths.append(model.spread.half_width(self.trial.examples[fold.test]))
         return float(np.mean(np.abs(self.errors) <= np.concatenate(widths)))
 
+    def against_baseline(self, predicted: Floats) -> tuple[float, float] | None:
+        """A 95% interval for this RMSE minus the baseline's; None on too few groups."""
+        if len(np.unique(self.groups)) < LEAST_GROUPS_TO_COMPARE:
+            return None
+        baseline = self.trial.predicted[BASELINE] - self.observed
+        return agreement.rmse_interval(predicted - self.observed, self.groups, minus=baseline)
+
     def report(self, held_out_on: str, sections: list[Section]) -> Report:
         baseline = self.trial.predicted[BASELINE]
         ours = agreement.error_summary(self.observed, self.trial.proposed)
         theirs = agreement.error_summary(self.observed, baseline)
-        interval = agreement.rmse_interval(self.errors, self.groups, minus=baseline - self.observed)
+        interval = self.against_baseline(self.trial.proposed)
         better = interval is not None and interval[1] < 0
         difference = f"difference {number(ours['rmse'] - theirs['rmse'])}, 95% interval {span(interval)}"
         if self.trial.method == BASELINE:
             verdict = "no model did better than the baseline in validation, so the baseline is proposed"
         elif interval is None:
-            verdict = f"the baseline's was {number(theirs['rmse'])}, and that is too few to compare them"
+            verdict = (
+                f"the baseline's was {number(theirs['rmse'])}, but so few days cannot show which is better"
+            )
         else:
             word = (
                 "better than" if better else "worse than" if interval[0] > 0 else "not clearly different from"
             )
             verdict = f"that is {word} the baseline's {number(theirs['rmse'])} ({difference})"
+        if better and ours.get("r2", 0) <= 0:
+            verdict += ". It only averages out noise: one constant value would have done as well"
         limits = agreement.bland_altman(self.errors, self.groups)
         return Report(
             summary=f"On {held_out_on} the RMSE was {number(ours['rmse'])} {self.unit}; {verdict}.",

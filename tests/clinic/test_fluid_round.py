@@ -34,6 +34,7 @@ def listed(client, show="all"):
         ({"removed": 3700}, ["Fast ultrafiltration"]),
         ({"post": 71.2}, ["Off target"]),
         ({"weight_kg": 69.5}, ["BCM differs"]),
+        ({"weight_kg": None, "oh_l": 0.5, "removed": 3000}, ["BCM differs"]),
         ({"dry": None}, ["No dry weight"]),
         ({**CHILD, "removed": 1200, "nadirs": [88] * 5}, []),
         ({**CHILD, "removed": 1600}, ["Fast ultrafiltration"]),
@@ -51,6 +52,15 @@ def test_overload_since_an_old_measurement_is_found_from_the_estimate(unit, neph
     assert listed(client_of(nephrologist)) == {"A": []}
     predicting.refresh("hydration", Patient.objects.filter(pk=patient.pk), unit.time_zone)()
     assert listed(client_of(nephrologist)) == {"A": ["Overload"]}
+
+
+def test_a_weight_copied_into_a_post_dialysis_measurement_is_not_believed(unit, nephrologist, client_of):
+    patient = settled(unit, "A", oh_l=2.5)
+    before = patient.bcm.get()
+    patient.bcm.create(
+        measured_at=before.measured_at + timedelta(hours=5), oh_l=0, weight_kg=before.weight_kg
+    )
+    assert listed(client_of(nephrologist)) == {"A": []}
 
 
 def test_a_prescription_outside_the_models_interval_is_a_reason(unit, nephrologist, client_of):
@@ -86,5 +96,6 @@ def test_more_patients_take_no_more_queries(unit, nephrologist, client_of):
 
 def test_a_patient_with_no_records_has_a_tab_that_says_what_to_do(patient, nurse, client_of):
     text = client_of(nurse).get(reverse("patient-fluid", args=[patient.pk])).text
-    assert "Upload a BCM measurement" in text
+    assert "upload a BCM measurement" in text
+    assert all(f'"{reverse(name, args=[patient.pk])}"' in text for name in ("bcm-new", "patient-bcm"))
     assert "Nothing is recorded in this period" in text

@@ -170,6 +170,36 @@ def test_the_least_data_trains_with_nothing_but_oh():
         train(hydration, ward(rows[1:]), Options(personal=True))
 
 
+def personal_report(oh, days, seed=0):
+    """Five measurements a day as the weight falls, with OH from the day and the weight above 30 kg."""
+    random, rows = np.random.default_rng(seed), []
+    for day in range(days):
+        for hour, excess in enumerate(np.linspace(random.normal(1.5, 0.5), 0, 5)):
+            rows.append((48 * day + hour, {"oh_l": oh(day, excess, random), "weight_kg": 30 + excess}))
+    return train(hydration, ward(rows), PERSONAL).report
+
+
+def test_a_curved_relation_is_learned_and_claimed_only_on_enough_days():
+    def curved(day, excess, random):
+        return random.normal(0.6 * excess + 0.8 * np.sin(2 * excess), 0.08)
+
+    month, fortnight = personal_report(curved, 30), personal_report(curved, 11)
+    assert month.held_out["rmse"] < month.baseline["rmse"] / 2
+    assert month.beats_baseline
+    assert not fortnight.beats_baseline
+    assert "so few days" in fortnight.summary
+
+
+def test_no_gain_is_claimed_where_the_baseline_cannot_be_bettered():
+    drift = np.random.default_rng(1).normal(0, 0.2, 30).cumsum()
+    assert not personal_report(lambda day, excess, _: excess + drift[day], 30).beats_baseline
+
+
+def test_a_gain_on_pure_noise_is_called_what_it_is():
+    report = personal_report(lambda day, excess, random: random.normal(1, 0.5), 30)
+    assert "only averages out noise" in report.summary
+
+
 def test_the_published_protocol_recovers_the_devices_own_formula(child):
     narrow = changed(child, bcm=child.bcm.drop("^(z|phi)_.*$"))
     options = Options(personal=True, protocol="published", method="en-gbr")

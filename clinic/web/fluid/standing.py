@@ -6,10 +6,11 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Max, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, Max, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from clinic.models import BcmMeasurement, DryWeight, FluidReview, Patient, Prediction, Summary, Unit
+from clinic.models import BcmMeasurement, DryWeight, FluidReview, Patient, Prediction, Session, Summary, Unit
 from predictors.timeline import ADULT_AGE
 from predictors.variables import VARIABLES
 
@@ -20,6 +21,8 @@ SESSIONS_COUNT_FOR, BCM_COUNTS_FOR = timedelta(days=35), timedelta(days=OH.shelf
 # The round is weekly, so a patient returns to it on the same weekday.
 REVIEW_LASTS = timedelta(days=6)
 LEAST_SESSIONS_FOR_A_SHARE = 4
+# Measurements this close belong to one visit; and one this soon before a session can take its weight.
+ONE_VISIT, BEFORE_SESSION = timedelta(hours=12), timedelta(hours=2)
 # A rough normal ECW, as a share of weight and for an adult of unknown weight, where the unit records none.
 ECW_PER_KG, ADULT_ECW_L = 0.22, 15.0
 # Overload with a systolic under this carries the highest risk.
@@ -42,7 +45,7 @@ class Standing:
     # Empty until the worker has summarised the patient.
     summary: Summary
     prescribed: DryWeight | None
-    # The latest usable measurement with a weight.
+    # The latest of `_weighed_measurements`.
     bcm: BcmMeasurement | None
     hydration: Prediction | None
     suggestion: Prediction | None
@@ -62,7 +65,7 @@ class Standing:
 
     @property
     def normal_weight(self) -> float | None:
-        return self.bcm.weight_kg - self.bcm.oh_l if self.bcm else None
+        return self.bcm.weight - self.bcm.oh_l if self.bcm else None
 
     @property
     def overload_l(self) -> float | None:
@@ -152,6 +155,18 @@ class Standing:
             yield Reason("Model differs", f"the prescription is {side} its interval")
 
 
+def _weighed_measurements() -> QuerySet[BcmMeasurement]:
+    """Each visit's first, with its own `weight` or its session's. Later ones often copy that weight."""
+    usable, patient, at = BcmMeasurement.objects.usable(), OuterRef("patient"), OuterRef("measured_at")
+    earlier = usable.filter(patient=patient, measured_at__lt=at, measured_at__gt=at - ONE_VISIT)
+    session = Session.objects.filter(patient=patient, started_at__gte=at, started_at__lte=at + BEFORE_SESSION)
+    return (
+        usable.annotate(weight=Coalesce("weight_kg", Subquery(session.values("pre_weight_kg")[:1])))
+        .filter(~Exists(earlier.exclude(weight_kg=None)), weight__isnull=False)
+        .defer("spectrum")
+    )
+
+
 def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
     """In the order of the round: the most urgent reasons first, then the most reasons, then by name."""
     today = unit.today()
@@ -161,7 +176,7 @@ def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
         return {row.patient_id: row for row in rows.filter(pk__in=patients.annotate(key=key).values("key"))}
 
     prescribed = newest(DryWeight.objects.filter(set_on__lte=today), "set_on")
-    weighed = newest(BcmMeasurement.objects.usable().exclude(weight_kg=None).defer("spectrum"), "measured_at")
+    weighed = newest(_weighed_measurements(), "measured_at")
     summaries = Summary.objects.filter(patient__in=patients).defer("earlier", "trail", "labs").in_bulk()
     current = Prediction.objects.filter(patient__in=patients, family__in=FAMILIES, is_current=True)
     predictions = {(prediction.patient_id, prediction.family): prediction for prediction in current}

@@ -88,13 +88,12 @@ def _comparison(scores: Scores, groups: str) -> Table:
     rows = []
     for label, predicted in scores.methods.items():
         summary, errors = agreement.error_summary(scores.observed, predicted), predicted - scores.observed
-        paired = agreement.rmse_interval(errors, scores.groups, minus=baseline)
         rows.append(
             [
                 label,
                 number(summary["rmse"], 3),
                 span(agreement.rmse_interval(errors, scores.groups), 3),
-                "–" if np.array_equal(errors, baseline) else span(paired, 3),
+                "–" if np.array_equal(errors, baseline) else span(scores.against_baseline(predicted), 3),
                 number(summary["mae"], 3),
                 number(summary.get("mape"), 0),
                 number(summary.get("r2"), 4),
