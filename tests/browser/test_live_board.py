@@ -50,7 +50,7 @@ def test_risks_are_hidden_when_the_board_stops_updating(page_of, unit, patient, 
     score()
     page = page_of(nurse)
     page.route(
-        "**/board/",
+        "**/board/?page=1",
         lambda route: route.fulfill(status=204) if "x-poll" in route.request.headers else route.fallback(),
     )
     page.goto("/board/")

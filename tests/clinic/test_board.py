@@ -149,6 +149,23 @@ def test_more_chairs_cost_no_more_queries_and_each_new_one_is_audited(feed, unit
     assert AuditedPatient.objects.filter(entry__subject="Live board").count() == 1 + 9
 
 
+def test_nothing_urgent_hides_on_another_page(feed, unit, version, nurse, client_of, monkeypatch):
+    monkeypatch.setattr("clinic.web.board.live.PAGE_TILES", 2)
+    turn_on(unit, version)
+    feed(2, sbp=132)
+    this_year = date.today().year
+    for identifier, age in [("A-silent", 60), ("B-child", 4), ("Z-low", 60)]:
+        open_session(
+            Patient.objects.create(identifier=identifier, unit=unit, birth_date=date(this_year - age, 1, 1))
+        )
+    device(unit)([reading(1, "B-child", sbp=85), reading(1, "Z-low", sbp=85)])
+    first, second = (client_of(nurse).get("/board/", {"page": number}) for number in (1, 2))
+    assert [tile.patient.identifier for tile in first.context["tiles"]] == ["Z-low", "P1"]
+    assert "Alerts on other pages" not in first.text
+    for words in ("Test-Alder at", "1 alert waiting", "1 with a low systolic", "1 stale", "4 on dialysis"):
+        assert words in second.text
+
+
 def test_a_past_session_is_scored_on_request_and_again_after_a_change(
     unit, version, patient, nurse, client_of
 ):

@@ -1,32 +1,44 @@
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from clinic import access, audit
 from clinic.modelling import alerts
+from clinic.models import Alert
+from clinic.web.board.chairs import chairs
 from clinic.web.board.tiles import tiles
 from clinic.web.guard import allow
+
+PAGE_TILES = 24
 
 
 @allow(access.CLINICIANS)
 def board(request: HttpRequest) -> HttpResponse:
+    """A page of tiles. Nothing urgent can hide on another: the counts and the alerts are the whole unit's."""
     now, version, choice = timezone.now(), alerts.serving(), alerts.latest_choice(request.unit)
     threshold = alerts.in_force(choice, version and version.pk)
-    shown = tiles(access.patients(request.user), request.unit, version, threshold, now)
+    running = chairs(access.patients(request.user), request.unit, now)
+    page = Paginator(running, PAGE_TILES).get_page(request.GET.get("page"))
+    alerted = [chair for chair in running if chair.alert_key]
+    waiting = Alert.objects.select_related("patient").in_bulk([chair.alert_key for chair in alerted])
 
     # The board polls, so a look is recorded when it opens and when another patient appears on it.
-    keys = sorted(tile.patient.pk for tile in shown)
+    keys = sorted({chair.patient_key for chair in (*page, *alerted)})
     if not request.htmx or not set(keys) <= set(request.session.get("board", [])):
         audit.record(request.user, audit.Action.VIEW, "Live board", keys)
         request.session["board"] = keys
 
     context = {
-        "tiles": shown,
+        "page": page,
+        "tiles": tiles(list(page), waiting, request.unit, version, threshold, now),
+        "alerts_elsewhere": [waiting[chair.alert_key] for chair in alerted if chair not in page.object_list],
         "now": now,
         "version": version,
         "threshold": threshold,
         "lapsed": bool(version and choice and choice.definition and not threshold),
-        "waiting": sum(bool(tile.alert) for tile in shown),
-        "stale": sum(tile.is_stale for tile in shown),
+        "waiting": len(alerted),
+        "low": sum(chair.is_low for chair in running),
+        "stale": sum(chair.is_stale for chair in running),
     }
     return render(request, "board/tiles.html" if request.htmx else "board/board.html", context)

@@ -6,18 +6,14 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
-
 from clinic import histories
 from clinic.modelling.alerts import FAMILY
 from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Reading, Session, Unit
+from clinic.web.board.chairs import FRESH, Chair
 from clinic.web.board.trace import Trace
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
-from predictors.hypotension.live_rules import HORIZON_MINUTES
 
-# An estimate speaks of the next ten minutes, so after that it says nothing.
-FRESH = timedelta(minutes=HORIZON_MINUTES)
 SHORT_NAMES = {"fall20": "Fall of 20", "nadir90": "Low systolic", "fall20_map10": "Fall of 20, or MAP of 10"}
 
 
@@ -27,6 +23,7 @@ class Tile:
     # The session's cuff readings in order, each with its labels.
     cuffs: list[dict[str, Any]]
     last_heard: datetime | None
+    is_stale: bool
     prediction: Prediction | None
     alert: Alert | None
     version: ModelVersion | None
@@ -45,10 +42,6 @@ class Tile:
     def elapsed(self) -> str:
         hours, minutes = divmod((self.now - self.session.started_at) // timedelta(minutes=1), 60)
         return f"{hours} h {minutes:02} min"
-
-    @property
-    def is_stale(self) -> bool:
-        return self.now - (self.last_heard or self.session.started_at) > FRESH
 
     @property
     def silent_minutes(self) -> int:
@@ -102,50 +95,34 @@ class Tile:
 
 
 def tiles(
-    patients: QuerySet[Patient],
+    chairs: list[Chair],
+    waiting: dict[int | None, Alert],
     unit: Unit,
     version: ModelVersion | None,
     threshold: AlertThreshold | None,
     now: datetime,
 ) -> list[Tile]:
-    """Those that need someone come first. The rest stay in order of name, so that a tile keeps its place."""
-    since = now - LONGEST_OPEN_SESSION
-    begun = Session.objects.filter(started_at__range=(since, now))
-    heard = Reading.objects.filter(
-        patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), now)
+    sessions = Session.objects.select_related("patient").in_bulk([chair.session_key for chair in chairs])
+    cuffs = cuff_readings(list(sessions.values()), unit, (now - LONGEST_OPEN_SESSION, now))
+    current = Prediction.objects.filter(
+        patient__in=[chair.patient_key for chair in chairs], family=FAMILY, is_current=True, version=version
     )
-    sessions = list(
-        begun.filter(Q(ended_at=None) | Q(ended_at__gt=now), patient__in=patients, patient__unit=unit)
-        .exclude(Exists(begun.filter(patient=OuterRef("patient"), started_at__gt=OuterRef("started_at"))))
-        .annotate(last_heard=Subquery(heard.order_by("-measured_at").values("measured_at")[:1]))
-        .select_related("patient")
-        .order_by("patient__family_name", "patient__given_name", "patient__identifier")
-    )
-    keys = [session.patient_id for session in sessions]
-    cuffs = cuff_readings(sessions, unit, (since, now))
-    current = Prediction.objects.filter(patient__in=keys, family=FAMILY, is_current=True, version=version)
     predictions = {prediction.patient_id: prediction for prediction in current}
-    waiting = Alert.objects.filter(patient__in=keys, at__gte=since, acknowledged_at=None)
-    starts = {session.patient_id: session.started_at for session in sessions}
-    alerts = {
-        alert.patient_id: alert
-        for alert in waiting.select_related("threshold")
-        if alert.at >= starts[alert.patient_id]
-    }
-    made = [
+    return [
         Tile(
             session,
             cuffs.get(session.patient.identifier, []),
-            session.last_heard,
-            predictions.get(session.patient_id),
-            alerts.get(session.patient_id),
+            chair.last_heard,
+            chair.is_stale,
+            predictions.get(chair.patient_key),
+            waiting.get(chair.alert_key),
             version,
             threshold,
             now,
         )
-        for session in sessions
+        for chair in chairs
+        if (session := sessions.get(chair.session_key))
     ]
-    return sorted(made, key=lambda tile: not (tile.alert or (tile.cuff and tile.cuff["nadir90"])))
 
 
 def cuff_readings(

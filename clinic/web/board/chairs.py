@@ -1,0 +1,61 @@
+"""Every running session of a unit, with just enough of each to rank and count them."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import polars as pl
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+
+from clinic.frames import frame
+from clinic.models import Alert, Patient, Reading, Session, Unit
+from predictors.hypotension.definitions import age_in_years, nadir_limit
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.hypotension.live_rules import HORIZON_MINUTES
+
+# An estimate speaks of the next ten minutes, so after that it says nothing.
+FRESH = timedelta(minutes=HORIZON_MINUTES)
+
+
+class Chair(NamedTuple):
+    session_key: int
+    patient_key: int
+    # The alert that is waiting to be acknowledged.
+    alert_key: int | None
+    last_heard: datetime | None
+    is_low: bool
+    is_stale: bool
+
+
+def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair]:
+    """Those that need someone come first. The rest stay in order of name, so that a tile keeps its place."""
+    begun = Session.objects.filter(started_at__range=(now - LONGEST_OPEN_SESSION, now))
+    theirs, start = Q(patient=OuterRef("patient")), OuterRef("started_at")
+    heard = Reading.objects.filter(theirs, measured_at__range=(start, now)).order_by("-measured_at")
+    waiting = Alert.objects.filter(theirs, at__gte=start, acknowledged_at=None)
+    running = (
+        begun.filter(Q(ended_at=None) | Q(ended_at__gt=now), patient__in=patients, patient__unit=unit)
+        .exclude(Exists(begun.filter(theirs, started_at__gt=start)))
+        .annotate(
+            last_heard=Subquery(heard.values("measured_at")[:1]),
+            last_sbp=Subquery(heard.filter(sbp__isnull=False).values("sbp")[:1]),
+            alert=Subquery(waiting.values("pk")[:1]),
+        )
+        .order_by("patient__family_name", "patient__given_name", "patient__identifier")
+    )
+    time = pl.Datetime("us", unit.time_zone)
+    columns = {
+        "session_key": ("pk", pl.Int64()),
+        "patient_key": ("patient", pl.Int64()),
+        "alert_key": ("alert", pl.Int64()),
+        "last_heard": ("last_heard", time),
+        "started_at": ("started_at", time),
+        "born": ("patient__birth_date", pl.Date()),
+        "sbp": ("last_sbp", pl.Float64()),
+    }
+    limit = nadir_limit(age_in_years(pl.col("born"), pl.col("started_at")), unit.nadir_limit)
+    rows = frame(running, columns).with_columns(
+        is_low=(pl.col("sbp") < limit).fill_null(False),
+        is_stale=pl.coalesce("last_heard", "started_at") < (now - FRESH).astimezone(unit.zone),
+    )
+    calm = pl.col("alert_key").is_null() & ~pl.col("is_low")
+    return [Chair(*row) for row in rows.sort(calm, maintain_order=True).select(Chair._fields).iter_rows()]
