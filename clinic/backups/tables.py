@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time
+from itertools import chain
 from typing import Any
 
 from django.db import connection, transaction
@@ -92,18 +93,19 @@ def references_checked_last() -> Iterator[None]:
 
 def load(model: type[Model], table: Table, lines: Iterable[bytes]) -> None:
     target = f"{_quoted(table.name)} ({_quoted(*table.columns)})"
-    rows = (row for line in lines for row in json.loads(line))
+    batches = map(json.loads, lines)
     # A migration may have put rows there, which the backup holds too.
     _execute(f"DELETE FROM {_quoted(table.name)}")
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
+                for row in chain.from_iterable(batches):
                     copy.write_row(row)
         else:
-            cursor.executemany(
-                f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(table.columns))})", rows
-            )
+            marks = ", ".join(["%s"] * len(table.columns))
+            # Given one long iterator, Django's executemany would keep every row in memory.
+            for rows in batches:
+                cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)
     if table.last_key and connection.vendor == "postgresql":
         key = model._meta.pk.column
         _execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", table.name, key, table.last_key)

@@ -16,4 +16,4 @@ class Command(EuvolemCommand):
         backup = backups.make(file)
         for name in backup.faulty_files:
             self.stderr.write(f"{name} was already missing or damaged. Only an earlier backup can hold it.")
-        self.stdout.write(f"Backed up {backup.rows:,} rows and {backup.files:,} files to {file}.")
+        self.stdout.write(f"Backed up to {file}. Rows: {backup.rows:,}. Files: {backup.files:,}.")

@@ -23,4 +23,4 @@ class Command(EuvolemCommand):
         super().prepare()
         made = f"{datetime.fromisoformat(manifest.made_at):%d %b %Y, %H:%M} UTC"
         audit.record(None, audit.Action.ADMINISTER, f"Restored the backup of {made}")
-        self.stdout.write(f"Restored {manifest.rows:,} rows and {len(manifest.files):,} files, as of {made}.")
+        self.stdout.write(f"Restored to {made}. Rows: {manifest.rows:,}. Files: {len(manifest.files):,}.")
