@@ -1,6 +1,6 @@
 """Who is at risk from when, with which inputs, and how their follow-up ended."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -14,6 +14,8 @@ from predictors.timeline import DAYS_PER_YEAR, latest, with_departure, with_labs
 LEAST_FOLLOWED = 10
 # Results of this many tests on one day make a panel.
 PANEL = 3
+# Results this long before an admission came with the patient.
+REFERRAL = timedelta(days=30)
 # A patient with no record for this long is no longer taken to be under care.
 LOST_AFTER_DAYS = 180
 # Stopping dialysis is a way of dying on it, so a death this soon after a withdrawal is not censored.
@@ -66,11 +68,10 @@ def at_entry(history: History) -> pl.DataFrame:
     `entry` says what dated their entry, and `since` is the first day that they are known to be under care.
     """
     panels = _panel_days(history).group_by("patient_id").agg(panel=pl.col("day").min())
-    sessions = history.sessions.group_by("patient_id").agg(session=pl.col("started_at").min().dt.date())
     dated = pl.coalesce("admitted_date", "first_dialysis_date")
     entries = (
         history.patients.join(panels, on="patient_id", how="left")
-        .join(sessions, on="patient_id", how="left")
+        .join(_first_sessions(history), on="patient_id", how="left")
         .select(
             "patient_id",
             at=_end_of(pl.coalesce("panel", "session", dated), history),
@@ -85,9 +86,7 @@ def at_entry(history: History) -> pl.DataFrame:
         .sort("patient_id")
     )
     entries = _follow_up(history, entries).filter((pl.col("days") > 0) | (pl.col("died") == 1))
-    # Someone who leaves on the day of entry was still under care that morning.
-    gone = with_departure(history, entries)["left_on"] < entries["at"].dt.date()
-    return features(history, entries.filter(~gone.fill_null(False)))
+    return features(history, _under_care(history, entries))
 
 
 def left_before_records(entered: pl.Expr) -> pl.Expr:
@@ -162,16 +161,30 @@ def _end_of(day: pl.Expr, history: History) -> pl.Expr:
     )
 
 
+def _first_sessions(history: History) -> pl.DataFrame:
+    return history.sessions.group_by("patient_id").agg(session=pl.col("started_at").min().dt.date())
+
+
 def _panel_days(history: History) -> pl.DataFrame:
-    """Each patient's days on dialysis with a lab panel; with no panel, their days with any result."""
+    """Each patient's days under care with a lab panel; with no panel, their days with any result."""
+    # A patient had to survive from any earlier result to be here at all, so that time is not at risk.
+    arrived = pl.max_horizontal("first_dialysis_date", pl.col("admitted_date") - REFERRAL)
     days = (
         history.labs.filter(pl.col("test").is_in(LABS))
         .group_by("patient_id", day=pl.col("sampled_at").dt.date())
         .agg(full=pl.col("test").n_unique() >= PANEL)
-        .join(history.patients.select("patient_id", "first_dialysis_date"), on="patient_id")
-        .filter((pl.col("day") >= pl.col("first_dialysis_date")).fill_null(True))
+        .join(history.patients.select("patient_id", arrived=arrived), on="patient_id")
+        .join(_first_sessions(history), on="patient_id", how="left")
+        .filter(pl.col("arrived").is_null() | (pl.col("day") >= pl.min_horizontal("arrived", "session")))
     )
+    days = _under_care(history, days.with_columns(at=_end_of(pl.col("day"), history)))
     return days.filter(pl.col("full") == pl.col("full").any().over("patient_id")).select("patient_id", "day")
+
+
+def _under_care(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+    """Someone who leaves on a moment's day was still under care that morning."""
+    gone = with_departure(history, moments)["left_on"] < moments["at"].dt.date()
+    return moments.filter(~gone.fill_null(False))
 
 
 def _contacts(history: History) -> pl.DataFrame:

@@ -66,6 +66,8 @@ DIED = [("2021-01-01", "death")]
         (DATES, {"sessions": SESSION, "labs": panel("2020-01-01") + panel("2020-02-01")}, "2020-01-01"),
         (DATES, {"labs": [lab("potassium", 6, "2019-06-01"), *panel("2020-01-01")]}, "2020-01-01"),
         (DATES, {"labs": panel("2014-01-01") + panel("2020-01-01")}, "2020-01-01"),
+        (DATES, {"labs": panel("2016-01-01") + panel("2020-01-01")}, "2020-01-01"),
+        (DATES, {"sessions": SESSION, "labs": panel("2021-01-03")}, "2019-01-01"),
         (DATES, {"sessions": SESSION}, "2019-01-01"),
         (DATES, {}, "2018-01-01"),
         ({"first_dialysis_date": day("2015-01-01")}, {}, "2015-01-01"),
@@ -105,6 +107,12 @@ def test_the_last_record_censors_and_a_failed_transplant_is_in_the_past():
         DATES, [("2016-01-01", "transplant")], sessions=[*SESSION, {"started_at": at("2019-01-11")}]
     )
     assert (row["days"], row["died"]) == (10, 0)
+
+
+def test_a_referral_panel_or_one_from_a_recorded_session_is_an_entry():
+    assert example(DATES, DIED, labs=panel("2017-12-20"))["at"].date() == day("2017-12-20")
+    earlier_stay = {"sessions": [{"started_at": at("2016-01-01")}], "labs": panel("2016-01-01")}
+    assert example(DATES, DIED, **earlier_stay)["at"].date() == day("2016-01-01")
 
 
 def test_those_with_no_follow_up_and_a_few_children_are_left_out():
