@@ -44,7 +44,7 @@ def results(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: Fi
         .items()
     ]
     untested = cells.filter(pl.col("name").is_null()).select(
-        "row", "place", "named_timing", original_text="text"
+        "row", "place", "named_timing", test="name", original_text="text"
     )
     return pl.concat([*parts, untested], how="diagonal").sort("row", "place")
 
