@@ -98,7 +98,7 @@ def _estimates(
     try:
         model = load_model(version, version.sha256) if version else None
     except files.UnusableModelFile as why:
-        return [Estimate(*moment, refusal=str(why)) for moment in moments.select("patient_id", "at").rows()]
+        return [Estimate(who, at, refusal=str(why)) for who, at in moments.select("patient_id", "at").rows()]
     return entry.load().estimate(model, history, moments)
 
 
