@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from clinic.demo.simulation import Size, simulate
+from predictors.catalogue import FAMILIES
 from predictors.evaluation import run_trial, train
 from predictors.families import dry_weight, hydration
 from predictors.families.agreement_report import number, span
@@ -36,7 +37,7 @@ def hemobp_rmse(data: Path) -> dict[str, float]:
     history = History.of(dict.fromkeys(("patients", "sessions", "dry_weights"), table))
     examples, figures = dry_weight.examples(history, Options()), {}
     for name in ("slaprvfl", "linear"):
-        trial = run_trial(dry_weight, history, examples, Options(method=name))
+        trial = run_trial(FAMILIES["dry-weight"].load(), history, examples, Options(method=name))
         figures[name] = rmse(trial.held_out["dry_weight"], trial.proposed)
     return figures | {BASELINE: rmse(trial.held_out["dry_weight"], trial.predicted[BASELINE])}
 

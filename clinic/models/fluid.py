@@ -20,3 +20,11 @@ class FluidReview(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["patient", "at"])]
+
+
+class FluidRank(models.Model):
+    """How many reasons for review a patient has, so that the round can be ordered and paged in SQL."""
+
+    patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="fluid_rank")
+    reasons = models.PositiveSmallIntegerField()
+    urgent = models.PositiveSmallIntegerField()

@@ -10,6 +10,7 @@ from clinic import jobs, staleness, summaries
 from clinic.modelling import live, predicting, survival
 from clinic.modelling.requests import queue_personal_models
 from clinic.models import Patient, Stale
+from clinic.summaries import fluid_round
 
 # A long backlog goes in batches, which bounds memory and lets other topics take their turn.
 BATCH_NOTES = 500
@@ -29,6 +30,8 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
     def commit() -> dict[str, Any]:
         for write in writes:
             write()
+        if topic in fluid_round.TOPICS:
+            fluid_round.rank(patients)
         for start in range(0, len(notes), BATCH_NOTES):
             Stale.objects.filter(pk__in=notes[start : start + BATCH_NOTES]).delete()
         if stale.exists():

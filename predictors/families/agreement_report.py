@@ -166,5 +166,5 @@ def inputs_table(model: Correction, labels: Mapping[str, str]) -> Table:
 def setting_sentence(model: Correction, symbols: Mapping[str, str]) -> str:
     if not model.setting:
         return "This method has nothing to tune."
-    chosen = ", ".join(f"{symbols.get(name, name)} = {value:.3g}" for name, value in model.setting.items())
+    chosen = ", ".join(f"{symbols.get(name, name)} = {value:.4g}" for name, value in model.setting.items())
     return f"Tuning chose {chosen}."

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from clinic import summaries
 from clinic.models import BcmMeasurement, DryWeight, ModelVersion, Patient, Prediction, Reading, Session
+from clinic.summaries import fluid_round
 
 
 def settled(unit, name, *, born=date(1956, 3, 14), dry=70.0, post=None, removed=2000, nadirs=(), **bcm):
@@ -30,6 +31,7 @@ def settled(unit, name, *, born=date(1956, 3, 14), dry=70.0, post=None, removed=
     measurement = {"measured_at": starts[1] - timedelta(minutes=10), "oh_l": 2.0, "ecw_l": 17.0} | bcm
     BcmMeasurement.objects.create(patient=patient, **{"weight_kg": dry + measurement["oh_l"]} | measurement)
     summaries.refresh(Patient.objects.filter(pk=patient.pk), unit.time_zone)()
+    fluid_round.rank(Patient.objects.filter(pk=patient.pk))
     return patient
 
 
@@ -39,6 +41,8 @@ def suggest(patient, weight):
     )
     patient.predictions.filter(family="dry-weight").update(is_current=False)
     quantity = {"name": "dry_weight", "unit": "kg", "value": weight, "low": weight - 1, "high": weight + 1}
-    return Prediction.objects.create(
+    made = Prediction.objects.create(
         patient=patient, family="dry-weight", version=version, at=timezone.now(), quantities=[quantity]
     )
+    fluid_round.rank(Patient.objects.filter(pk=patient.pk))
+    return made

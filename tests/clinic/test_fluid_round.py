@@ -6,15 +6,16 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
-from clinic.modelling import predicting
+from clinic import staleness
 from clinic.models import AuditEntry, Patient
+from clinic.worker.runner import drain
 from tests.clinic.fluid_records import settled, suggest
 
 CHILD = {"born": date.today() - timedelta(days=8 * 365), "dry": 25.0, "oh_l": 0.5}
 
 
 def listed(client, show="all"):
-    page = client.get(reverse("fluid-round"), {"show": show}).context["page"]
+    page = client.get(reverse("fluid-round"), {"show": show}).context["standings"]
     return {one.patient.identifier: [reason.label for reason in one.reasons] for one in page}
 
 
@@ -50,8 +51,9 @@ def test_who_needs_review_and_why(unit, nephrologist, client_of, records, reason
 def test_overload_since_an_old_measurement_is_found_from_the_estimate(unit, nephrologist, client_of):
     patient = settled(unit, "A", measured_at=timezone.now() - timedelta(days=60), removed=3200)
     assert listed(client_of(nephrologist)) == {"A": []}
-    predicting.refresh("hydration", Patient.objects.filter(pk=patient.pk), unit.time_zone)()
-    assert listed(client_of(nephrologist)) == {"A": ["Overload"]}
+    staleness.mark(["hydration"], [patient.pk])
+    drain()
+    assert listed(client_of(nephrologist), "due") == {"A": ["Overload"]}
 
 
 def test_a_weight_copied_into_a_post_dialysis_measurement_is_not_believed(unit, nephrologist, client_of):

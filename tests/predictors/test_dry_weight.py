@@ -86,8 +86,10 @@ def test_weight_lost_since_the_bcm_asks_for_another(trained):
     assert "Measure again" in after.refusal
 
 
-def test_a_unit_with_one_session_each_can_train(few_folds):
-    report = train(dry_weight, changed(unit(), bcm=None, sessions=last_sessions(1)), RIDGE).report
+def test_a_new_unit_trains_on_one_session_each_and_todays_prescriptions(few_folds):
+    today = unit().dry_weights.group_by("patient_id").last().with_columns(set_on=NOW.date())
+    new = changed(unit(), bcm=None, sessions=last_sessions(1), dry_weights=today)
+    report = train(dry_weight, new, RIDGE).report
     assert report.held_out["rmse"] < 1.2 * report.baseline["rmse"]
     assert "scored on their one weighing" in report.sections[0].blocks[0]
 

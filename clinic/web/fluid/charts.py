@@ -8,8 +8,8 @@ import polars as pl
 from django.utils.formats import date_format
 
 from clinic.models import Prediction
+from clinic.summaries.standing import LOW_SYSTOLIC, Standing
 from clinic.web.fluid.course import Course
-from clinic.web.fluid.standing import LOW_SYSTOLIC, Standing
 from predictors.report import Axis, Chart, Mark, Role, Rule, Series
 
 WEIGHT, OH, PRESSURE, RATE = range(4)
@@ -129,8 +129,9 @@ def against_pressure(records: Course, standing: Standing) -> Chart | None:
         note += " Overload with a systolic under the line carries the highest risk."
     return Chart(
         "OH against systolic pressure",
-        Axis("Pre-dialysis OH (L)"),
-        Axis("Pre-dialysis systolic (mmHg)"),
+        # Room on both sides of each line, so that the quarter a point lies in can be seen.
+        Axis("Pre-dialysis OH (L)", (min(0, *oh) - 0.5, max(standing.overload_l or 0, *oh) + 1)),
+        Axis("Pre-dialysis systolic (mmHg)", (min(100, *sbp) - 10, max(140, *sbp) + 10)),
         series,
         rules=rules,
         note=note,

@@ -4,8 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
-from django.db.models import Max
+from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -13,13 +12,19 @@ from django.views.decorators.http import require_GET, require_http_methods
 
 from clinic import access, audit
 from clinic.models import BcmMeasurement, ModelReport, Patient, Prediction, Unit
+from clinic.summaries.fluid_round import in_order
+from clinic.summaries.standing import standings
 from clinic.web.fluid import charts, course
 from clinic.web.fluid.decision import DRY_WEIGHT, DecisionForm
-from clinic.web.fluid.standing import Standing, standings
 from clinic.web.guard import allow, patient_view
-from clinic.web.paging import PAGE_ROWS
+from clinic.web.paging import page_of
 
-GROUPS = {"due": "To review", "reviewed": "Reviewed this week", "all": "All patients"}
+DUE = Q(reasons__gt=0, reviewed=False)
+GROUPS = {
+    "due": ("To review", DUE),
+    "reviewed": ("Reviewed this week", Q(reviewed=True)),
+    "all": ("All patients", Q()),
+}
 WEEKS = {"6": "6 weeks", "13": "3 months", "26": "6 months", "52": "1 year"}
 USUAL_WEEKS = "13"
 # Lean and fat change slowly, and most patients are measured monthly.
@@ -32,49 +37,51 @@ TIERS = {
 }
 
 
-def _round(request: HttpRequest, unit: Unit) -> list[Standing]:
-    return standings(access.patients(request.user).filter(unit=unit, left_on=None), unit)
+def _round(request: HttpRequest, unit: Unit) -> QuerySet[Patient]:
+    return in_order(access.patients(request.user).filter(unit=unit, left_on=None))
 
 
 @allow(access.NEPHROLOGISTS)
 @require_GET
 def fluid_round(request: HttpRequest) -> HttpResponse:
     everyone = _round(request, request.unit)
-    members = {
-        "due": [one for one in everyone if one.is_due],
-        "reviewed": [one for one in everyone if one.reviewed_at],
-        "all": everyone,
-    }
     group = request.GET.get("show") if request.GET.get("show") in GROUPS else "due"
-    page = Paginator(members[group], PAGE_ROWS).get_page(request.GET.get("page"))
-    audit.record(request.user, audit.Action.VIEW, "fluid round", [one.patient for one in page])
+    page = page_of(request, everyone.filter(GROUPS[group][1]).values_list("pk", flat=True))
+    shown = standings(access.patients(request.user).filter(pk__in=list(page)), request.unit)
+    audit.record(request.user, audit.Action.VIEW, "fluid round", list(shown))
+    counts = everyone.aggregate(
+        unranked=Count("pk", filter=Q(fluid_rank=None)),
+        **{f"{name}_count": Count("pk", filter=members) for name, (_, members) in GROUPS.items()},
+    )
     context = {
-        "groups": [(name, label, len(members[name])) for name, label in GROUPS.items()],
+        "groups": [(name, label, counts[f"{name}_count"]) for name, (label, _) in GROUPS.items()],
         "group": group,
         "page": page,
-        "first": next(iter(members["due"]), None),
-        "unsummarised": sum(not one.is_summarised for one in everyone),
-        "has_patients": bool(everyone),
+        "standings": [shown[key] for key in page if key in shown],
+        "first": everyone.filter(DUE).values_list("pk", flat=True).first(),
+        "unsummarised": counts["unranked"],
+        "has_patients": bool(counts["all_count"]),
     }
     return render(request, "fluid/round.html", context)
 
 
-def _onward(everyone: list[Standing], patient: Patient) -> HttpResponse:
+def _onward(request: HttpRequest, patient: Patient) -> HttpResponse:
     """To the next patient who is due, coming round again to any that were skipped."""
-    place = next((number for number, one in enumerate(everyone) if one.patient == patient), -1)
-    waiting = [one for one in everyone[place + 1 :] + everyone[: max(place, 0)] if one.is_due]
-    return redirect("patient-fluid", waiting[0].patient.pk) if waiting else redirect("fluid-round")
+    keys = list(_round(request, patient.unit).filter(DUE | Q(pk=patient.pk)).values_list("pk", flat=True))
+    place = keys.index(patient.pk) if patient.pk in keys else -1
+    waiting = keys[place + 1 :] + keys[: max(place, 0)]
+    return redirect("patient-fluid", waiting[0]) if waiting else redirect("fluid-round")
 
 
 @patient_view(access.NEPHROLOGISTS, "fluid")
 def skip(request: HttpRequest, patient: Patient) -> HttpResponse:
-    return _onward(_round(request, patient.unit), patient)
+    return _onward(request, patient)
 
 
 @patient_view(access.CLINICIANS, "fluid")
 @require_http_methods(["GET", "HEAD", "POST"])
 def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
-    [standing] = standings(access.patients(request.user).filter(pk=patient.pk), patient.unit)
+    standing = standings(access.patients(request.user).filter(pk=patient.pk), patient.unit)[patient.pk]
     if patient.left_on:
         standing = replace(
             standing,
@@ -84,13 +91,13 @@ def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
     if request.method == "POST":
         if not request.user.is_nephrologist:
             raise PermissionDenied
-        # The order is taken first, since the decision may move this patient within it.
-        everyone, form = _round(request, patient.unit), DecisionForm(patient, request.POST)
+        # The next patient is found first, since the decision may move this one within the order.
+        onward, form = _onward(request, patient), DecisionForm(patient, request.POST)
         if form.save(request.user):
             weight = form.cleaned_data["dry_weight_kg"]
             outcome = "kept" if weight is None else f"set to {DRY_WEIGHT.show(weight)}"
             messages.success(request, f"Dry weight {outcome} for {patient.name} ({patient.identifier}).")
-            return _onward(everyone, patient)
+            return onward
     else:
         form = DecisionForm(
             patient, initial={"suggestion": standing.suggestion, "hydration": standing.hydration}

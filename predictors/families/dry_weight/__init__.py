@@ -34,11 +34,13 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     )
     last = weighings.group_by("patient_id").agg(pl.col("at").max()).sort("patient_id")
     prescribed = latest(last, history.dry_weights, "set_on")["dry_weight_kg"]
+    # A unit that has just begun often dates every prescription on the day of its upload.
+    prescribed = prescribed.fill_null(observed(history, last))
     rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
     if len(rows) < LEAST_PATIENTS:
         raise CannotTrain(
             f"Dry weight needs {LEAST_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
-            f"prescribed on or before its day; there are {len(rows)}."
+            f"prescribed no more than {REVIEW_DAYS} days after it; there are {len(rows)}."
         )
     return rows
 

@@ -25,8 +25,9 @@ def tuning_curves(examples: pl.DataFrame, options: Options) -> list[Chart]:
     penalties = tune(network, grid, X, y, folds)
     network.set_params(**penalties.best)
     everyone = np.arange(len(rows))
-    by_nodes = tune(network, {"n_hidden": NODES}, X, y, folds).rmse
-    by_iterations = tune(network, {"max_iter": ITERATIONS}, X, y, [(everyone, everyone)]).rmse
+    # Rounded, lest a plot stretch rounding error over its whole height.
+    by_nodes = tune(network, {"n_hidden": NODES}, X, y, folds).rmse.round(4)
+    by_iterations = tune(network, {"max_iter": ITERATIONS}, X, y, [(everyone, everyone)]).rmse.round(4)
     validated = Axis("Cross-validated RMSE (kg)")
     return [
         Chart(

@@ -63,8 +63,9 @@ def assess(trial: Trial) -> Assessment:
 
 
 _BCM_COST = (
-    "The baseline echoes each prescription, overload and all, through the pre-dialysis weight; "
-    "the model sets that weight aside where there is a BCM measurement."
+    "The baseline can match prescriptions better, since patients arrive at their prescription plus a few "
+    "days' fluid. It is never proposed, because it would raise the dry weight of an overloaded patient; "
+    "the model follows the BCM instead."
 )
 _LIMITS = [
     "The model learns the unit's own prescriptions, with their habits and mistakes. It says what similar "

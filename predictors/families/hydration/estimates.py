@@ -251,14 +251,11 @@ def _reasons(row: dict[str, Any], tier: str) -> list[str]:
         reasons.append("There is no weight to compare with that day's.")
     else:
         verb = "is expected to be" if row["weight_sd"] else "is"
-        reasons.append(
-            f"Weight {verb} {abs(since):.1f} kg {'lower' if since < 0 else 'higher'} than it was then."
-        )
+        change = f"{abs(since):.1f} kg {'lower' if since < 0 else 'higher'} than"
+        reasons.append(f"Weight {verb} {change if round(since, 1) else 'the same as'} it was then.")
     correction = row["oh"] - row["simple"]
     if tier != "baseline" and abs(correction) >= 0.05:
         whose = "this patient's" if tier == "personal" else "the unit's"
-        direction = "less" if correction < 0 else "more"
-        reasons.append(
-            f"In {whose} records, OH is then {abs(correction):.1f} L {direction} than those two suggest."
-        )
+        verb = "takes off" if correction < 0 else "adds"
+        reasons.append(f"From {whose} earlier records, the model {verb} {abs(correction):.1f} L.")
     return reasons + ([row["obstacle"]] if row["obstacle"] else [])

@@ -56,10 +56,6 @@ class Standing:
         return self.patient.age < ADULT_AGE
 
     @property
-    def is_due(self) -> bool:
-        return bool(self.reasons) and self.reviewed_at is None
-
-    @property
     def is_summarised(self) -> bool:
         return self.summary.patient_id is not None
 
@@ -146,7 +142,8 @@ class Standing:
 
         if self.has_sessions and (gap := beyond(self.summary.over_dry_weight_kg, POST_WEIGHT_GAP)):
             yield Reason("Off target", f"leaves {gap} dry weight on average")
-        fresh = self.bcm and self._within(timezone.localdate(self.bcm.measured_at), BCM_COUNTS_FOR)
+        measured_on = self.bcm and timezone.localdate(self.bcm.measured_at, self.patient.unit.zone)
+        fresh = self._within(measured_on, BCM_COUNTS_FOR)
         if fresh and self.normal_weight and (gap := beyond(self.normal_weight - target, BCM_GAP)):
             yield Reason("BCM differs", f"{gap} the prescription")
         model = self.suggestion.headline if self.suggestion else None
@@ -167,8 +164,12 @@ def _weighed_measurements() -> QuerySet[BcmMeasurement]:
     )
 
 
-def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
-    """In the order of the round: the most urgent reasons first, then the most reasons, then by name."""
+def recent_reviews() -> QuerySet[FluidReview]:
+    return FluidReview.objects.filter(at__gt=timezone.now() - REVIEW_LASTS)
+
+
+def standings(patients: QuerySet[Patient], unit: Unit) -> dict[int, Standing]:
+    """By the patient's key."""
     today = unit.today()
 
     def newest(rows: QuerySet, time: str) -> dict:
@@ -180,10 +181,10 @@ def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
     summaries = Summary.objects.filter(patient__in=patients).defer("earlier", "trail", "labs").in_bulk()
     current = Prediction.objects.filter(patient__in=patients, family__in=FAMILIES, is_current=True)
     predictions = {(prediction.patient_id, prediction.family): prediction for prediction in current}
-    reviews = FluidReview.objects.filter(patient__in=patients, at__gt=timezone.now() - REVIEW_LASTS)
+    reviews = recent_reviews().filter(patient__in=patients)
     reviewed = dict(reviews.values_list("patient").annotate(Max("at")))
-    found = [
-        Standing(
+    return {
+        patient.pk: Standing(
             patient,
             today,
             summaries.get(patient.pk) or Summary(),
@@ -193,6 +194,5 @@ def standings(patients: QuerySet[Patient], unit: Unit) -> list[Standing]:
             predictions.get((patient.pk, "dry-weight")),
             reviewed.get(patient.pk),
         )
-        for patient in patients.select_related("unit").order_by("family_name", "given_name", "identifier")
-    ]
-    return sorted(found, key=lambda one: (-sum(reason.urgent for reason in one.reasons), -len(one.reasons)))
+        for patient in patients.select_related("unit")
+    }
