@@ -148,6 +148,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='FluidRank',
+            fields=[
+                ('patient', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='fluid_rank', serialize=False, to='clinic.patient')),
+                ('reasons', models.PositiveSmallIntegerField()),
+                ('urgent', models.PositiveSmallIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
             name='FollowUp',
             fields=[
                 ('patient', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='follow_up', serialize=False, to='clinic.patient')),
