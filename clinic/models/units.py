@@ -10,6 +10,8 @@ from predictors.lab_units import LabDisplay, lab_display
 from predictors.timeline import ADULT_AGE
 from predictors.ultrafiltration import Limits
 
+LEAST_SESSIONS_FOR_A_SHARE = 4
+
 
 def threshold(label: str, default: float, lowest: float, highest: float) -> models.FloatField:
     limits = [MinValueValidator(lowest), MaxValueValidator(highest)]
@@ -70,7 +72,7 @@ class Unit(models.Model):
     def today(self) -> date:
         return timezone.localdate(timezone=self.zone)
 
-    def shift_at(self, start: time) -> Shift:
+    def shift_at(self, start: time) -> str:
         """The shift of a session that begins at that local time."""
         if start >= self.evening_from:
             return Shift.EVENING
@@ -93,9 +95,9 @@ class Unit(models.Model):
         """A hair under the setting, so that 3 of 10 is 30% whatever the rounding."""
         return self.frequent_hypotension_percent / 100 - 1e-9
 
-    def is_frequent(self, nadir_share: float | None) -> bool:
-        """Whether a low systolic in that share of recent sessions is frequent hypotension."""
-        return nadir_share is not None and nadir_share >= self.frequent_share
+    def is_frequent(self, low_sessions: int, sessions: int) -> bool:
+        """Whether a low systolic in so many of the recent sessions is frequent hypotension."""
+        return sessions >= LEAST_SESSIONS_FOR_A_SHARE and low_sessions >= self.frequent_share * sessions
 
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""

@@ -70,6 +70,13 @@ def test_the_overview_says_what_needs_attention_and_what_changed(unit, look):
         assert line in changed
 
 
+def test_old_sessions_do_not_pass_as_recent(patient, look):
+    finished(patient, at(400), nadir=70)
+    summarise(patient)
+    assert "No recent session the last was on 10 Dec 2024" in text(look(patient))
+    assert "Frequent" not in text(look(patient))
+
+
 def test_no_records_do_not_read_as_no_concerns(patient, look):
     summarise(patient)
     assert "no sessions, labs or BCM measurements to judge by" in text(look(patient))

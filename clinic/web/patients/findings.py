@@ -38,7 +38,7 @@ class Finding:
 def concerns(patient: Patient, summary: Summary | None, courses: list[Course], today: date) -> list[Finding]:
     found = list(_lab_concerns(courses, today))
     if summary:
-        found = [*_fluid_concerns(patient, summary), *found]
+        found = [*_fluid_concerns(patient, summary, today), *found]
         for name, done in Checks.of(patient.unit).due(summary, today):
             page = "bcm-new" if name == "BCM" else "patient-labs"
             found.append(Finding(f"{name} due", f"last on {on(done)}" if done else "none on record", page))
@@ -59,9 +59,11 @@ def changes(
     return [*found, *_lab_changes(courses, since), *_at_the_chair(patient, since)]
 
 
-def _fluid_concerns(patient: Patient, summary: Summary) -> Iterator[Finding]:
-    unit = patient.unit
-    if unit.is_frequent(summary.nadir_share):
+def _fluid_concerns(patient: Patient, summary: Summary, today: date) -> Iterator[Finding]:
+    unit, last = patient.unit, summary.last_session_on
+    if last and today - last > LATELY:
+        yield Finding("No recent session", f"the last was on {on(last)}", "patient-sessions")
+    if unit.is_frequent(summary.nadir_sessions, summary.cuff_sessions):
         detail = f"a low systolic in {summary.nadir_sessions} of the last {summary.cuff_sessions} sessions"
         yield Finding("Frequent hypotension", detail, "patient-sessions", "danger")
     if summary.oh_percent is not None and summary.oh_percent > unit.overload_percent:

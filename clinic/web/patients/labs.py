@@ -16,12 +16,16 @@ from clinic.web.days import day_asked_for
 from clinic.web.guard import patient_view
 from clinic.web.lab_results import Result, Test
 from predictors.history import dtype
-from predictors.report import Axis, Chart, Rule, Series, Zone
+from predictors.report import Axis, Chart, Role, Rule, Series, Zone
 from predictors.variables import LAB_TESTS, VARIABLES
 
 TREND_SPAN = timedelta(days=730)
 SHEET_DAYS = 8
 SPARKLINE_RESULTS = 12
+SOURCES: list[tuple[str, Role, bool]] = [
+    ("Reported", "measured", False),
+    ("From paired ureas", "calculated", True),
+]
 # What Kt/V needs of a session.
 DOSE_COLUMNS = (
     "started_at",
@@ -122,10 +126,7 @@ def _trend(course: Course, patient: Patient) -> Chart:
     test = course.test
     series = [
         Series(name, [each.day for each in found], [each.value for each in found], "line+points", role)
-        for name, role, calculated in (
-            ("Reported", "measured", False),
-            ("From paired ureas", "calculated", True),
-        )
+        for name, role, calculated in SOURCES
         if (found := [result for result in course.numbers if result.calculated == calculated])
     ]
     rules = [Rule("Minimum", y=test.low)] if test.high == inf and test.usual else []

@@ -113,8 +113,8 @@ def _add_plan(line: Line, session: Session) -> None:
         [],
         [],
     )
-    if (gain := treatment.gain_kg) is not None:
-        line.gain_kg, line.gain_percent = gain, 100 * gain / treatment.reference_kg
+    if (gain := treatment.gain_kg) is not None and (weight := treatment.reference_kg):
+        line.gain_kg, line.gain_percent = gain, 100 * gain / weight
     line.goal_ml = session.uf_goal_ml
     if line.goal_ml is None and pre and dry:
         line.goal_ml = max(0, round(1000 * (pre - dry)))

@@ -94,7 +94,7 @@ class Roster:
     def shift_in_hand(self, counts: dict[Shift, int]) -> Shift:
         """The shift by the clock or, where nobody is on it, the next that has anyone, else the last that had."""
         order = list(Shift)
-        index = order.index(self.unit.shift_at(self.now.time())) if self.day == self.now.date() else 0
+        index = order.index(Shift(self.unit.shift_at(self.now.time()))) if self.day == self.now.date() else 0
         return next((shift for shift in order[index:] + order[:index][::-1] if counts[shift]), order[index])
 
     def places(self, shift: Shift, rows: slice) -> list[Place]:

@@ -52,7 +52,7 @@ class Cell:
 def review(request: HttpRequest) -> HttpResponse:
     unit = request.unit
     tests = [Test(code, unit) for code in REVIEW_TESTS]
-    headings = {"name": ("Patient", "")} | FIGURES
+    headings: dict[str, tuple[str, str]] = {"name": ("Patient", "")} | FIGURES
     headings |= {test.code: (SHORT_NAMES.get(test.code, test.label), test.unit) for test in tests}
     sort = request.GET.get("sort", "")
     sort = sort if sort.removeprefix("-") in headings else "name"
@@ -68,7 +68,7 @@ def review(request: HttpRequest) -> HttpResponse:
         "page": page,
         "today": today,
         "recent_sessions": RECENT_SESSIONS,
-        "columns": [_column(key, *heading, sort) for key, heading in headings.items()],
+        "columns": [_column(key, label, under, sort) for key, (label, under) in headings.items()],
         "rows": [(patients[key], _cells(summaries.get(key, Summary()), tests, unit, today)) for key in keys],
         "is_behind": Stale.objects.filter(topic=staleness.SUMMARIES, patient__in=keys).exists(),
     }
@@ -105,7 +105,7 @@ def _cells(summary: Summary, tests: list[Test], unit: Unit, today: date) -> list
         hypotension = Cell(
             f"{summary.nadir_sessions} of {summary.cuff_sessions}",
             f"to {dated(summary.last_session_on)}",
-            "Frequent" if unit.is_frequent(summary.nadir_share) else "",
+            "Frequent" if unit.is_frequent(summary.nadir_sessions, summary.cuff_sessions) else "",
             "danger",
         )
     if summary.oh_percent is not None:
