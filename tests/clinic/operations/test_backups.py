@@ -77,6 +77,7 @@ def comes_back_identical(stops, model, file, user):
     DryWeight.objects.create(
         patient=model.patient, set_on=date(2001, 1, 1), dry_weight_kg=0.1 + 20.2, reason=AWKWARD
     )
+    model.patient.bcm.filter(pk=model.patient.bcm.first().pk).update(oh_l=-0.0)
     removed = Patient.objects.create(identifier="GONE", unit=model.patient.unit, birth_date=date(1950, 1, 1))
     Patient.objects.filter(pk=removed.pk).delete()
     at = timezone.now().isoformat()
