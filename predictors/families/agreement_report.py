@@ -141,10 +141,12 @@ class Scores:
         errors = agreement.differences(observed, predicted, percent=percent)
         result = agreement.bland_altman(errors, self.groups[known])
         unit, (lower, upper) = "%" if percent else self.unit, result.limits
+        # Room for each limit's label, which a limit at the very edge would lose.
+        reach = (min(lower, errors.min()) - result.sd / 2, max(upper, errors.max()) + result.sd / 2)
         return Chart(
             f"Bland-Altman plot: {label}",
             Axis(f"Mean of predicted and {self.source} {self.name} ({self.unit})"),
-            Axis(f"Predicted − {self.source} ({unit})"),
+            Axis(f"Predicted − {self.source} ({unit})", reach),
             [Series("Held out", thinned((observed + predicted) / 2), thinned(errors), role="predicted")],
             rules=[
                 Rule(f"{name} {number(value)} {unit}", y=value)
