@@ -108,7 +108,7 @@ def _is_units_row(row: list[str]) -> bool:
 def _with_unit(title: str, unit: str) -> str:
     unit = unit.strip("()[]-–=")
     is_stated = headings.plain_unit(headings.split_unit(title)[1]) == headings.plain_unit(unit)
-    return f"{title} [{unit}]" if title and not is_stated else title
+    return f"{title} [{unit}]" if title and unit and not is_stated else title
 
 
 def _distinct(titles: list[str]) -> list[str]:
