@@ -48,6 +48,13 @@ services:
       timeout: 5s
       start_period: 10m
 
+  live:
+    <<: *euvolem
+    command: [euvolem, work, live]
+    healthcheck:
+      <<: *check
+      test: [CMD, euvolem, work, live, --check]
+
   prediction:
     <<: *euvolem
     command: [euvolem, work, prediction]

@@ -18,14 +18,15 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from clinic import broker
-from clinic.models import Job, Patient, User
+from clinic.models import Job, Lane, Patient, User
 
 # By the database's clock, since the workers' machines may disagree about the time.
 LEASE = timedelta(seconds=15)
 MOST_ATTEMPTS = 4
 RESENT_AT_ONCE = 20
 
-# Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it.
+# Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it,
+# except in the live lane: a patient on a machine cannot wait, and is scored again after each chunk.
 STORE = "store"
 
 State = Job.State
@@ -63,9 +64,9 @@ def due() -> QuerySet[Job]:
     running = Job.objects.filter(state=State.RUNNING)
     waiting = Q(state=State.QUEUED) & ~Exists(running.filter(key=OuterRef("key")))
     abandoned = Q(state=State.RUNNING, lease_until__lt=Now())
-    records_are_whole = Q(kind=STORE) | ~Exists(running.filter(kind=STORE))
+    may_read_records = Q(kind=STORE) | Q(lane=Lane.LIVE) | ~Exists(running.filter(kind=STORE))
     return Job.objects.filter(state__in=[State.QUEUED, State.RUNNING]).filter(
-        waiting | abandoned, records_are_whole
+        waiting | abandoned, may_read_records
     )
 
 

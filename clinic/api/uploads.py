@@ -125,7 +125,7 @@ class Uploads(Readable):
         """The upload, with what checking it found."""
         upload = self.get_object()
         if upload.report:
-            self.audit(audit.Action.VIEW, f"Upload {upload.pk}", upload.report["patients"])
+            self.audit(audit.Action.VIEW, f"Upload {upload.pk}", uploads.patients_in(upload))
         return Response(ReportedUploadSerializer(upload).data)
 
     @extend_schema(request=NewUploadSerializer, responses={202: UploadSerializer})

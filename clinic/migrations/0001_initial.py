@@ -234,7 +234,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('kind', models.CharField(max_length=20)),
-                ('lane', models.CharField(choices=[('prediction', 'Prediction'), ('training', 'Training')], max_length=10)),
+                ('lane', models.CharField(choices=[('live', 'Live'), ('prediction', 'Prediction'), ('training', 'Training')], max_length=10)),
                 ('title', models.CharField(max_length=200)),
                 ('arguments', models.JSONField(default=dict)),
                 ('key', models.CharField(max_length=200)),

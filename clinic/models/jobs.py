@@ -5,8 +5,9 @@ from django.utils import timezone
 
 
 class Lane(models.TextChoices):
-    """Each lane has its own workers, so that a prediction never waits behind training."""
+    """Each lane has its own workers, so an alert waits behind nothing, and no prediction behind training."""
 
+    LIVE = "live"
     PREDICTION = "prediction"
     TRAINING = "training"
 

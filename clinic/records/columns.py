@@ -120,7 +120,8 @@ def as_text(wanted: pl.DataType, name: str, value: pl.Expr, prefix: str = "") ->
     if wanted == pl.Boolean:
         return value.replace_strict({True: "yes", False: "no"}, return_dtype=pl.String)
     if wanted == pl.Float64:
-        text = text.str.strip_suffix(".0")
+        # PostgreSQL keeps the sign of a zero, and SQLite does not.
+        text = text.str.strip_suffix(".0").replace("-0", "0")
     if name == "value":
         return pl.coalesce(pl.col(f"{prefix}qualifier").fill_null("") + text, f"{prefix}original_text")
     return text

@@ -19,7 +19,7 @@ from clinic.web.guard import allow
 
 # A nightly backup may run a little late.
 BACKUP_OVERDUE_AFTER = timedelta(hours=26)
-PREDICTIONS_LATE_AFTER = timedelta(minutes=2)
+LATE_AFTER = {Lane.LIVE: timedelta(seconds=30), Lane.PREDICTION: timedelta(minutes=2)}
 LOW_DISK_BYTES = 2**30
 
 
@@ -42,14 +42,14 @@ def status(request: HttpRequest) -> HttpResponse:
     redis_is_down = bool(settings.REDIS_URL) and broker.length(Lane.PREDICTION) is None
     free_bytes = shutil.disk_usage(settings.HOME).free
 
-    late = jobs.due().filter(lane=Lane.PREDICTION, created_at__lt=timezone.now() - PREDICTIONS_LATE_AFTER)
     problems = {
         **{f"No {each.lane} worker is running, so its jobs wait.": not each.workers for each in lanes},
         "Redis does not answer. Workers poll the database meanwhile, so jobs start late.": redis_is_down,
         "Beat is not running, so nothing retries jobs or starts the daily upkeep.": (
             settings.REDIS_URL and BEAT not in duties
         ),
-        "Predictions are more than two minutes behind the records.": late.exists(),
+        "Live risks and alerts are more than 30 seconds behind the machines.": _is_late(Lane.LIVE),
+        "Predictions are more than two minutes behind the records.": _is_late(Lane.PREDICTION),
         "No backup has been made of this installation.": not backups,
         "The last backup is more than a day old.": (
             backups and timezone.now() - backups[0].made_at > BACKUP_OVERDUE_AFTER
@@ -69,6 +69,10 @@ def status(request: HttpRequest) -> HttpResponse:
         "now": timezone.now(),
     }
     return render(request, "administration/status.html", context)
+
+
+def _is_late(lane: Lane) -> bool:
+    return jobs.due().filter(lane=lane, created_at__lt=timezone.now() - LATE_AFTER[lane]).exists()
 
 
 def _lane_status(lane: Lane, workers: int) -> LaneStatus:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import DatabaseError, connection
-from django.db.models import Case, When
 from django.utils.module_loading import import_string
 
 from clinic import jobs
@@ -51,9 +50,7 @@ def carry_out(attempt: jobs.Attempt) -> None:
 
 
 def next_due(**conditions: Any) -> int | None:
-    """The oldest, except that a running session's risk comes before everything else."""
-    urgency = Case(When(arguments__topic="idh-live", then=0), default=1)
-    return jobs.due().filter(**conditions).order_by(urgency, "pk").values_list("pk", flat=True).first()
+    return jobs.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
 
 
 def drain(**conditions: Any) -> None:

@@ -41,7 +41,7 @@ def run_job(job_id: int) -> None:
 
 
 def run_next(lane: Lane) -> bool:
-    """Run the lane's most urgent job in place, and say whether there was one."""
+    """Run the lane's oldest due job in place, and say whether there was one."""
     job_id = runner.next_due(lane=lane)
     if job_id is not None:
         run_job(job_id)
@@ -69,7 +69,7 @@ def keep_private_logs(**_: Any) -> None:
 def consume(lane: Lane) -> None:
     @signals.task_postrun.connect(weak=False)
     def look_past_the_queue(**_: Any) -> None:
-        """An urgent job must not wait its turn, and others may have been waiting for the one that ended."""
+        """Jobs that were waiting for the one that ended have already spent their messages."""
         with surviving(f"The {lane} worker"):
             if run_next(lane):
                 resend()

@@ -31,7 +31,7 @@ class Command(EuvolemCommand):
         presence.keep_reporting(duty)
         if duty == Lane.TRAINING and hasattr(os, "nice"):
             os.nice(10)  # Pages and predictions come first.
-        if duty == Lane.PREDICTION:
+        if duty == Lane.LIVE:
             with tasks.surviving("Loading the live model"):
                 _load_live_model()
         if duty == BEAT:

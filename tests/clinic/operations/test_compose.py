@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from benchmarks.installation import EUVOLEM, ROOT, Visitor, free_port, wait_until
+from clinic.models import Lane
 
 REQUIRED = {
     "EUVOLEM_HOST": "localhost",
@@ -16,7 +17,7 @@ REQUIRED = {
     "POSTGRES_PASSWORD": "first-secret",
     "REDIS_PASSWORD": "second-secret",
 }
-WORKERS = ("prediction", "training", "beat")
+WORKERS = (*Lane.values, "beat")
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_its_commands_make_a_working_site(services, empty_installation, postgres
     wait_until(lambda: "Nothing needs attention" in browser.get("/status/").text, "the workers")
     assert all(map(is_healthy, WORKERS))
     # Beat queues the daily upkeep for one lane, which queues the scoring for the other.
-    wait_until(lambda: browser.get("/api/v1/jobs/?kind=monitor&state=done").json()["results"], "both lanes")
+    wait_until(lambda: browser.get("/api/v1/jobs/?kind=monitor&state=done").json()["results"], "two lanes")
 
     site.kill()
     site.wait()

@@ -150,7 +150,7 @@ def test_their_jobs_run_once_redis_is_back(here, broken_redis, redis_url, nurse,
     wait_for_jobs(lane=Lane.PREDICTION)
     assert Upload.objects.get().state == Upload.State.READY
     assert not Stale.objects.exists()
-    wait_until(lambda: Worker.objects.alive().count() == 3, "both workers and beat")
+    wait_until(lambda: Worker.objects.alive().count() == len(Lane) + 1, "every worker and beat")
 
 
 def test_the_site_outlives_a_worker_and_no_worker_outlives_the_site(here):
