@@ -37,4 +37,5 @@ def mark(topics: Iterable[str], patient_keys: Collection[int]) -> None:
 
 
 def queue_refresh(topic: str) -> None:
-    jobs.enqueue(REFRESH, Lane.PREDICTION, f"Refresh {topic}", {"topic": topic})
+    lane = Lane.LIVE if topic == "idh-live" else Lane.PREDICTION
+    jobs.enqueue(REFRESH, lane, f"Refresh {topic}", {"topic": topic})
