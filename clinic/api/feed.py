@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 import polars as pl
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -21,13 +21,14 @@ from clinic.models import Patient, Reading, Unit
 from clinic.records.columns import CUFF
 from clinic.refusal import Refusal
 from predictors.history import dtype
+from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.kinds import KINDS
 from predictors.variables import VARIABLES
 
 MOST_READINGS = 5000
 MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
-# How long a machine may go on repeating its last cuff reading.
-LONGEST_REPEAT = timedelta(hours=4)
+# Rows this close together come from a machine that reports between cuff readings too.
+STREAMING = timedelta(minutes=5)
 
 Row = dict[str, Any]
 
@@ -122,26 +123,29 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
 
 
 def _drop_repeated_cuffs(rows: list[Row]) -> None:
-    """A machine that repeats its last cuff values on every row has taken one reading, at the first of them."""
+    """A machine that repeats its last cuff values on every row has taken one reading, at the first of them.
+
+    Without a pulse, two readings agree by chance too often. Then a row is a repeat only if the machine also
+    reports between cuff readings.
+    """
     cuffs = [row for row in rows if row.get("sbp")]
     if not cuffs:
         return
-    times = [row["measured_at"] for row in cuffs]
-    stored = Reading.objects.filter(
-        patient__in={row["key"] for row in cuffs},
-        sbp__isnull=False,
-        measured_at__range=(min(times) - LONGEST_REPEAT, max(times)),
-    ).values("measured_at", *CUFF, key=F("patient"))
+    times, keys = [row["measured_at"] for row in cuffs], {row["key"] for row in cuffs}
+    nearby = Reading.objects.filter(measured_at__range=(min(times) - LONGEST_OPEN_SESSION, max(times)))
+    stored = nearby.filter(patient__in=keys, sbp__isnull=False).values("measured_at", *CUFF, key=F("patient"))
+    between_cuffs = nearby.filter(patient=OuterRef("pk"), sbp=None)
+    streaming = set(Patient.objects.filter(Exists(between_cuffs), pk__in=keys).values_list("pk", flat=True))
     last: Row = {}
     for row in sorted([*stored, *cuffs], key=itemgetter("key", "measured_at")):
-        repeats = all(row.get(name) == last.get(name) for name in ("key", *CUFF))
+        same = all(row.get(name) == last.get(name) for name in ("key", *CUFF))
         from_machine = any(row.get(code) is not None for code in MEASUREMENTS if code not in CUFF)
-        if (
-            repeats
-            and from_machine
-            and timedelta(0) < row["measured_at"] - last["measured_at"] <= LONGEST_REPEAT
+        gap = row["measured_at"] - last["measured_at"] if same and from_machine else timedelta(0)
+        if timedelta(0) < gap <= LONGEST_OPEN_SESSION and (
+            row.get("pulse") or gap <= STREAMING or row["key"] in streaming
         ):
             row.update(dict.fromkeys(CUFF))
+            streaming.add(row["key"])
         else:
             last = row
 

@@ -71,6 +71,25 @@ def test_a_failed_or_repeated_cuff_keeps_the_rows_machine_values(unit, patient):
     assert stored() == [(120, 700), (None, 700), (None, 700), (None, 700), (112, 700)]
 
 
+def test_a_gateway_that_posts_only_with_each_cuff_keeps_a_second_equal_low_reading(unit, patient):
+    post = device(unit)
+    for minutes in (61, 31):
+        post(reading(minutes, sbp=85, dbp=50, uf_rate=700))
+    assert stored() == [(85, 700), (85, 700)]
+
+
+@pytest.mark.parametrize(("pulse", "minutes"), [(None, (400, 399, 370, 1)), (72, (400, 385, 370, 1))])
+@pytest.mark.parametrize("together", [False, True])
+def test_a_repeated_cuff_is_not_made_new_by_an_outage_or_a_long_night(
+    unit, patient, pulse, minutes, together
+):
+    post, rows = device(unit), [reading(ago, sbp=120, dbp=70, pulse=pulse, uf_rate=700) for ago in minutes]
+    for body in [rows] if together else rows:
+        post(body)
+    assert post(rows).json()["unchanged"] == 4
+    assert stored() == [(120, 700), (None, 700), (None, 700), (None, 700)]
+
+
 def test_a_time_without_an_offset_is_the_units_own(other_unit):
     Patient.objects.create(identifier="007", unit=other_unit, birth_date=date(1950, 1, 1))
     device(other_unit)({"patient_id": "007", "measured_at": "2026-01-05 19:30", "sbp": 120})
