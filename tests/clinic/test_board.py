@@ -102,7 +102,8 @@ def test_a_session_that_has_ended_raises_no_alert(feed, unit, version, patient):
 
 
 def test_a_silent_feed_reads_as_stale_and_shows_no_risk(feed, nurse, client_of):
-    feed(2, sbp=152)
+    feed(3, sbp=152)
+    feed(2, uf_rate=700)
     assert 'class="predicted"' in client_of(nurse).get("/board/").text
     Prediction.objects.update(at=F("at") - timedelta(minutes=10))
     assert "have not been scored" in client_of(nurse).get("/board/").text
@@ -110,6 +111,27 @@ def test_a_silent_feed_reads_as_stale_and_shows_no_risk(feed, nurse, client_of):
     page = client_of(nurse).get("/board/").text
     assert "No reading for 12 min" in page
     assert 'class="predicted"' not in page
+
+
+@pytest.mark.parametrize(
+    ("cuffs", "is_stale"), [((85, 55, 25), False), ((60,), False), ((75,), True), ((14, 13, 12), True)]
+)
+def test_cuffs_alone_are_stale_only_when_overdue_and_show_no_risk_meanwhile(
+    feed, nurse, client_of, cuffs, is_stale
+):
+    for minutes in cuffs:
+        feed(minutes, sbp=150)
+    page = client_of(nurse).get("/board/").text
+    assert ("Stale." in page, "1 stale" in page) == (is_stale, is_stale)
+    assert ("Risk unknown until the next reading" in page) != is_stale
+    assert 'class="predicted"' not in page
+
+
+def test_the_board_says_when_the_units_limit_is_not_the_models(feed, unit, nurse, client_of):
+    assert "not of this unit" not in client_of(nurse).get("/board/").text
+    unit.nadir_limit = 100
+    unit.save()
+    assert "under 90, not of this unit’s 100" in client_of(nurse).get("/board/").text
 
 
 def test_a_withdrawn_models_risks_leave_the_board(feed, version, nurse, client_of):

@@ -14,6 +14,10 @@ from predictors.hypotension.live_rules import HORIZON_MINUTES
 
 # An estimate speaks of the next ten minutes, so after that it says nothing.
 FRESH = timedelta(minutes=HORIZON_MINUTES)
+# Three readings within this time are a feed, or a close watch, and another is due within `FRESH`.
+FREQUENT = timedelta(minutes=15)
+# Otherwise the cuff is taken at least hourly. A ward that is always stale would learn to ignore the word.
+CUFF_OVERDUE = timedelta(hours=1) + FRESH
 
 
 class Chair(NamedTuple):
@@ -23,6 +27,7 @@ class Chair(NamedTuple):
     alert_key: int | None
     last_heard: datetime | None
     is_low: bool
+    # Whether a reading is overdue, by this chair's own pace.
     is_stale: bool
 
 
@@ -37,6 +42,8 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
         .exclude(Exists(begun.filter(theirs, started_at__gt=start)))
         .annotate(
             last_heard=Subquery(heard.values("measured_at")[:1]),
+            third_last_heard=Subquery(heard.values("measured_at")[2:3]),
+            sbp_heard=Subquery(heard.values("sbp")[:1]),
             last_sbp=Subquery(heard.filter(sbp__isnull=False).values("sbp")[:1]),
             alert=Subquery(waiting.values("pk")[:1]),
         )
@@ -48,14 +55,20 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
         "patient_key": ("patient", pl.Int64()),
         "alert_key": ("alert", pl.Int64()),
         "last_heard": ("last_heard", time),
+        "third_last_heard": ("third_last_heard", time),
+        "sbp_heard": ("sbp_heard", pl.Float64()),
         "started_at": ("started_at", time),
         "born": ("patient__birth_date", pl.Date()),
         "sbp": ("last_sbp", pl.Float64()),
     }
     limit = nadir_limit(age_in_years(pl.col("born"), pl.col("started_at")), unit.nadir_limit)
+    last = pl.col("last_heard")
+    from_machine = last.is_not_null() & pl.col("sbp_heard").is_null()
+    is_fed = from_machine | (last - pl.col("third_last_heard") <= FREQUENT)
+    due = pl.coalesce(last, "started_at") + pl.when(is_fed).then(FRESH).otherwise(CUFF_OVERDUE)
     rows = frame(running, columns).with_columns(
         is_low=(pl.col("sbp") < limit).fill_null(False),
-        is_stale=pl.coalesce("last_heard", "started_at") < (now - FRESH).astimezone(unit.zone),
+        is_stale=due < now.astimezone(unit.zone),
     )
     calm = pl.col("alert_key").is_null() & ~pl.col("is_low")
     return [Chair(*row) for row in rows.sort(calm, maintain_order=True).select(Chair._fields).iter_rows()]

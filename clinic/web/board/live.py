@@ -9,6 +9,7 @@ from clinic.models import Alert
 from clinic.web.board.chairs import chairs
 from clinic.web.board.tiles import tiles
 from clinic.web.guard import allow
+from predictors.hypotension.definitions import ADULT_NADIR_LIMIT
 
 PAGE_TILES = 24
 
@@ -36,6 +37,7 @@ def board(request: HttpRequest) -> HttpResponse:
         "now": now,
         "version": version,
         "threshold": threshold,
+        "model_limit": ADULT_NADIR_LIMIT,
         "lapsed": bool(version and choice and choice.definition and not threshold),
         "waiting": len(alerted),
         "low": sum(chair.is_low for chair in running),

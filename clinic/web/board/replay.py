@@ -109,5 +109,5 @@ def _chart(session: Session, cuffs: list[Point], points: list[Point], raised: li
     if len(series) > 1:
         axes.append(Axis("Risk in 10 min", (0, 1), percent=True))
     rules = [Rule("Fall of 20", y=session.pre_sbp - SYSTOLIC_FALL)] if session.pre_sbp else []
-    rules += [Rule("Low systolic", y=cuff["nadir_limit"]) for cuff in cuffs[:1]]
+    rules += [Rule(f"Limit, {cuff['nadir_limit']:.0f}", y=cuff["nadir_limit"]) for cuff in cuffs[:1]]
     return Chart("Pressure and risk", Axis("Time"), axes, series, rules)

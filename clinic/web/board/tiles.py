@@ -55,6 +55,8 @@ class Tile:
             return "No model is approved."
         if self.last_heard is None:
             return "No reading has arrived."
+        if self.now - self.last_heard > FRESH:
+            return f"Risk unknown until the next reading. The last was {self.silent_minutes} min ago."
         if prediction is None or prediction.at < self.session.started_at or self.now - prediction.at > FRESH:
             return "The latest readings have not been scored."
         return prediction.refusal
