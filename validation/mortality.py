@@ -10,7 +10,7 @@ from benchmarks.published_cohort import HAZARD_RATIOS, published_cohort, publish
 from predictors.estimators.cox import Cox, Design
 from predictors.evaluation import run_trial, train
 from predictors.families import mortality
-from predictors.families.mortality.model import GROUP, SCORE, outcomes
+from predictors.families.mortality.models import GROUP, SCORE, outcomes
 from predictors.families.mortality.performance import held_out_c, shown
 from predictors.family import Options
 from predictors.history import History

@@ -15,7 +15,7 @@ RIDGE = Options(method="ridge")
 
 @pytest.fixture
 def few_folds(monkeypatch):
-    monkeypatch.setattr(dry_weight, "FOLDS", 2)
+    monkeypatch.setattr(dry_weight.training, "FOLDS", 2)
 
 
 @pytest.fixture(scope="module")

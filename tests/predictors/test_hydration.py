@@ -207,7 +207,7 @@ def test_the_published_protocol_recovers_the_devices_own_formula(child):
 
 
 def test_compare_scores_every_method_in_the_paper(child, monkeypatch):
-    monkeypatch.setattr(hydration.methods, "FOLDS", 1)
+    monkeypatch.setattr(hydration.models, "FOLDS", 1)
     brief = changed(child, bcm=child.bcm.head(50))
     report = train(hydration, brief, Options(personal=True, compare=True, method="en-svr")).report
     table = next(

@@ -1,5 +1,6 @@
 """A suggested dry weight with its interval, or why there is none."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ LEAST_EFFECT_KG = 0.1
 LEAST_SHARE_OF_BCM_WEIGHT = 0.99
 
 col = pl.col
+
+
+def moments(history: History, now: datetime) -> pl.DataFrame:
+    return history.everyone_at(now)
 
 
 def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:

@@ -1,101 +1,20 @@
 """Overhydration now, with no new measurement, and at the end of the session: docs/methods/hydration.md."""
 
-from datetime import datetime
+from predictors.families.hydration.assessment import assess
+from predictors.families.hydration.estimates import estimate, moments
+from predictors.families.hydration.inputs import features
+from predictors.families.hydration.models import candidates
+from predictors.families.hydration.training import OUTCOME, examples, loss, observed, split
 
-import numpy as np
-import polars as pl
-
-from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
-from predictors.families.hydration import inputs
-from predictors.families.hydration.estimates import estimate
-from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, features
-from predictors.families.hydration.methods import candidates, folds
-from predictors.families.hydration.reporting import assess
-from predictors.families.hydration.weighing import with_state
-from predictors.family import CannotTrain, Options, Split
-from predictors.history import History
-from predictors.metrics.agreement import rmse
-from predictors.splits import latest_share
-from predictors.timeline import latest
-
-__all__ = ["assess", "candidates", "estimate", "features"]
-
-OUTCOME = ("oh",)
-# With fewer, a fold is left with nothing to learn from.
-LEAST_EXAMPLES, LEAST_EXAMPLE_DAYS = 20, 6
-# A pool is not thinned below an even share of this many measurements for each patient.
-POOLED_ROWS = 800
-
-
-def examples(history: History, options: Options) -> pl.DataFrame:
-    measured = inputs.measurements(history).with_columns(day=pl.col("measured_at").dt.date())
-    count, days = len(measured), measured["day"].n_unique()
-    if count < PERSONAL_MEASUREMENTS or days < PERSONAL_DAYS:
-        raise CannotTrain(
-            f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
-            f"BCM measurements on at least {PERSONAL_DAYS} days; there are {count} on {days}."
-        )
-    rows = features(history, measured).with_columns(measured.select("measured_at", "day", "oh"))
-    if options.protocol == "published":
-        rows = rows.with_columns(measured.drop(rows.columns, strict=False))
-        if all(rows[name].is_null().all() for name in inputs.SAME_MEASUREMENT):
-            raise CannotTrain(
-                "The published protocol needs the BCM's other values, such as ECW, ICW and weight."
-            )
-    rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS)
-    if len(rows) < LEAST_EXAMPLES or rows["day"].n_unique() < LEAST_EXAMPLE_DAYS:
-        raise CannotTrain(
-            f"Hydration needs {LEAST_EXAMPLES} BCM measurements, on at least {LEAST_EXAMPLE_DAYS} days, that "
-            f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
-            f"on {rows['day'].n_unique()}."
-        )
-    return rows if options.personal else _balanced(rows, options.seed)
-
-
-def _balanced(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Sample the patients who are measured hourly, lest they set the model and the score for all the rest."""
-    counts = rows["patient_id"].unique_counts().to_numpy()
-    most = max(3 * np.median(counts), POOLED_ROWS / len(counts))
-    draws = pl.Series(np.random.default_rng(seed).random(len(rows)))
-    return rows.with_columns(draw=draws).filter(pl.col("draw").rank().over("patient_id") <= most).drop("draw")
-
-
-def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
-    if options.protocol == "published":
-        # One of five random folds is the paper's random 80-20 split.
-        return folds(examples, options)[:1]
-    return latest_share(examples["day"], 1 / 3 if inner else 1 / 5)
-
-
-def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
-    return rmse(rows["oh"], predicted)
-
-
-def moments(history: History, now: datetime) -> pl.DataFrame:
-    """Now or, for a patient on the machine, when they were last weighed or measured."""
-    rows = with_state(history, history.everyone_at(now))
-    rows = latest(rows, history.sessions.select("patient_id", "started_at"), "started_at")
-    rows = latest(rows, history.bcm.select("patient_id", "measured_at"), "measured_at", before=True)
-    # Just after the measurement, since an estimate never reads one taken at its own moment.
-    newest = pl.max_horizontal("started_at", pl.col("measured_at") + pl.duration(seconds=1))
-    return rows.select(
-        "patient_id", at=pl.when("running").then(pl.min_horizontal(newest, "at")).otherwise("at")
-    )
-
-
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
-    """The first measurement within half an hour from the moment; an earlier one was known to the estimate."""
-    found = (
-        moments.select("patient_id", "at")
-        .with_row_index()
-        .sort("patient_id", "at")
-        .join_asof(
-            history.bcm.select("patient_id", "oh_l", at="measured_at"),
-            on="at",
-            by="patient_id",
-            strategy="forward",
-            tolerance="30m",
-            check_sortedness=False,
-        )
-    )
-    return found.sort("index")["oh_l"]
+__all__ = [
+    "OUTCOME",
+    "assess",
+    "candidates",
+    "estimate",
+    "examples",
+    "features",
+    "loss",
+    "moments",
+    "observed",
+    "split",
+]

@@ -1,20 +1,10 @@
 """Hypotension before a session: who needs closer watch today (Santamera-Lastras et al., 2025)."""
 
-from datetime import datetime, timedelta
-
-import numpy as np
-import polars as pl
-from sklearn.model_selection import StratifiedKFold
-
-from predictors.families.idh_pre.estimates import estimate
-from predictors.families.idh_pre.hour_zero import current_session, features, session_features
-from predictors.families.idh_pre.models import FEWEST_EVENTS, HEADLINE, candidates, rarer_outcome
-from predictors.families.idh_pre.reporting import assess
-from predictors.family import CannotTrain, Options, Split
-from predictors.history import History
-from predictors.hypotension.definitions import DEFINITIONS
-from predictors.hypotension.labels import SESSION_KEY, label_sessions
-from predictors.splits import latest_share
+from predictors.families.idh_pre.assessment import assess
+from predictors.families.idh_pre.estimates import estimate, moments
+from predictors.families.idh_pre.hour_zero import features
+from predictors.families.idh_pre.models import candidates
+from predictors.families.idh_pre.training import OUTCOME, examples, loss, observed, split
 
 __all__ = [
     "OUTCOME",
@@ -28,60 +18,3 @@ __all__ = [
     "observed",
     "split",
 ]
-
-OUTCOME = tuple(DEFINITIONS)
-FEWEST_SESSIONS = 200
-FEWEST_OF_EACH = 30
-# A session is often charted, with its weight and pressure, a few minutes before it starts.
-CHARTED_AHEAD = timedelta(minutes=30)
-
-# A running session has had no event yet, which is not the same as having none.
-_FINISHED = pl.col("ended_at").is_not_null() | (
-    pl.col("started_at") < pl.col("started_at").max().over("patient_id")
-)
-
-
-def examples(history: History, options: Options) -> pl.DataFrame:
-    """In order of time, which calibration relies on."""
-    finished = history.sessions.filter(_FINISHED).select(SESSION_KEY)
-    rows = session_features(history).join(finished, on=SESSION_KEY, how="semi")
-    rows = rows.drop_nulls(HEADLINE).sort("at", "patient_id")
-    if len(rows) < FEWEST_SESSIONS or rarer_outcome(rows, HEADLINE) < FEWEST_OF_EACH:
-        raise CannotTrain(
-            f"Training needs {FEWEST_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
-            f"at least {FEWEST_OF_EACH} with a fall of 20 mmHg and {FEWEST_OF_EACH} without. "
-            f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall."
-        )
-    return rows
-
-
-def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
-    if options.protocol == "published":
-        outcomes = examples[HEADLINE].to_numpy()
-        return list(StratifiedKFold(5, shuffle=True, random_state=options.seed).split(outcomes, outcomes))
-    [(earlier, later)] = latest_share(examples["at"].dt.date(), 0.3 if inner else 0.2, of_rows=True)
-    if not len(later) or rarer_outcome(examples[earlier], HEADLINE) < FEWEST_EVENTS:
-        raise CannotTrain(
-            "Training needs sessions spread over more days: the earlier ones, which it learns from, must "
-            f"include {FEWEST_EVENTS} with a fall of 20 mmHg and {FEWEST_EVENTS} without."
-        )
-    return [(earlier, later)]
-
-
-def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
-    """Log loss of the headline definition, so that ranking and calibration both count."""
-    risk = np.clip(predicted[:, OUTCOME.index(HEADLINE)], 0.005, 0.995)
-    return float(-np.log(np.where(rows[HEADLINE].to_numpy(), risk, 1 - risk)).mean())
-
-
-def moments(history: History, now: datetime) -> pl.DataFrame:
-    """The start of each patient's latest session."""
-    begun = history.sessions.filter(pl.col("started_at") <= history.moment(now + CHARTED_AHEAD))
-    return begun.group_by("patient_id", maintain_order=True).agg(at=pl.col("started_at").max())
-
-
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
-    """Known once the session has ended, or the patient's next one has begun."""
-    labelled = label_sessions(history.sessions, history.readings, history.patients)
-    outcomes = labelled.select(*SESSION_KEY, pl.when(_FINISHED).then(HEADLINE).cast(pl.Float64))
-    return current_session(moments, outcomes)[HEADLINE]

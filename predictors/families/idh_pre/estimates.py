@@ -1,5 +1,6 @@
 """One session's risks, with their reasons and what-if grid, or why there are none."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import polars as pl
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
-from predictors.families.idh_pre.models import HEADLINE, RecentRate, RiskModel
+from predictors.families.idh_pre.models import (
+    HEADLINE,
+    RecentRate,
+    RiskModel,
+)
 from predictors.families.idh_pre.reasons import reasons
 from predictors.families.idh_pre.what_if import what_if
 from predictors.family import Model
@@ -21,6 +26,14 @@ AGE_MARGIN = 2
 SYSTOLIC_MARGIN = 20
 # And an ultrafiltration rate, as a multiple of the highest.
 RATE_MARGIN = 1.25
+# A session is often charted, with its weight and pressure, a few minutes before it starts.
+CHARTED_AHEAD = timedelta(minutes=30)
+
+
+def moments(history: History, now: datetime) -> pl.DataFrame:
+    """The start of each patient's latest session."""
+    begun = history.sessions.filter(pl.col("started_at") <= history.moment(now + CHARTED_AHEAD))
+    return begun.group_by("patient_id", maintain_order=True).agg(at=pl.col("started_at").max())
 
 
 def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.preparation import matrix
-from predictors.families.mortality.model import GROUP, Prognosis, terms
+from predictors.families.mortality.models import GROUP, Prognosis, terms
 from predictors.family import Model
 from predictors.history import History
 from predictors.metrics.kaplan_meier import Floats

@@ -7,7 +7,7 @@ import polars as pl
 from scipy.stats import chi2_contingency
 
 from predictors.estimators.cox import Cox
-from predictors.families.mortality.model import SELECTIONS, Prognosis, outcomes, terms
+from predictors.families.mortality.models import SELECTIONS, Prognosis, outcomes, terms
 from predictors.metrics.kaplan_meier import Floats
 from predictors.prognosis.curves import compare, p_value
 from predictors.prognosis.factors import FACTORS

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from predictors.estimators.cox import Cox, Design, proportional_hazards
-from predictors.families.mortality.model import FIRST_RISK, SCORE, Prognosis, outcomes
+from predictors.families.mortality.models import FIRST_RISK, SCORE, Prognosis, outcomes
 from predictors.metrics.concordance import Concordance
 from predictors.metrics.kaplan_meier import Z_95, Floats, kaplan_meier
 from predictors.metrics.survival import brier_and_auc, calibration

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from predictors.estimators.preparation import matrix
-from predictors.families.mortality.model import Prognosis, outcomes, terms
+from predictors.families.mortality.models import Prognosis, outcomes, terms
 from predictors.family import Trial
 from predictors.metrics.classification import auroc, roc_curve
 from predictors.metrics.concordance import Concordance

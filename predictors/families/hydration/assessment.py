@@ -14,7 +14,7 @@ from predictors.families.agreement_report import (
     thinned,
 )
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
-from predictors.families.hydration.methods import LATE_HOURS
+from predictors.families.hydration.models import LATE_HOURS
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Section, Series, Table

@@ -7,15 +7,15 @@ import numpy as np
 from predictors.estimators.correction import Correction
 from predictors.estimators.tuning import Floats
 from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
-from predictors.families.dry_weight import methods
-from predictors.families.dry_weight.curves import tuning_curves
+from predictors.families.dry_weight import models
 from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS, without_bcm
+from predictors.families.dry_weight.tuning_curves import tuning_curves
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Section, Series, Table
 
 # Cheap enough to stand in every report; `compare` adds the rest.
-ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", methods.BCM)
+ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", models.BCM)
 SYMBOLS = {"lambda1": "λ₁", "lambda2": "λ₂", "alpha": "penalty"}
 LEAST_FOR_A_ROW = 5
 
@@ -167,9 +167,9 @@ def _post_weights(scores: Scores) -> Table | str:
     trial = scores.trial
     if trial.examples["post_gap"].count() < LEAST_FOR_A_ROW:
         return "Too few post-dialysis weights are recorded to show what they would add."
-    searches, predictions = methods.searches(trial.options), []
+    searches, predictions = models.searches(trial.options), []
     for fold in trial.folds:
-        model = methods.fit(
+        model = models.fit(
             trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True
         )
         predictions.append(model.predict(trial.examples[fold.test]))

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from predictors.families.idh_pre import selection_report
+from predictors.families.idh_pre import paper_tables
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
     FEWEST_EVENTS,
@@ -44,7 +44,7 @@ def assess(trial: Trial) -> Assessment:
     summary, beats_baseline = scoring.verdict(predictions, subject, "the patient's rate over 12 sessions")
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
     comparisons = _comparisons(trial, splits)
-    selection: list[str | Table | Chart] = [selection_report.table(comparisons, subject)]
+    selection: list[str | Table | Chart] = [paper_tables.table(comparisons, subject)]
     model = trial.refit()
     assert isinstance(model, RiskModel | RecentRate)
     sections = [_data(trial, model), _method(trial), _performance(predictions, subject)]
@@ -55,8 +55,8 @@ def assess(trial: Trial) -> Assessment:
         held_out |= {f"unseen_{name}": value for name, value in scoring.figures(unseen).items()}
         baseline |= {f"unseen_{name}": value for name, value in scoring.figures(unseen, "baseline").items()}
         sections.append(_performance(unseen, UNSEEN))
-        selection.append(selection_report.table(_comparisons(trial, folds), UNSEEN))
-    selection += [selection_report.convergence(comparisons[0]), selection_report.kept_inputs(comparisons[0])]
+        selection.append(paper_tables.table(_comparisons(trial, folds), UNSEEN))
+    selection += [paper_tables.convergence(comparisons[0]), paper_tables.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
     return Assessment(model, Report(summary, beats_baseline, held_out, baseline, sections), predictions)
 
@@ -67,8 +67,8 @@ def _recent_rates(trial: Trial, split: Split) -> np.ndarray:
     return Experience.of(training).recent_rates(test)
 
 
-def _comparisons(trial: Trial, splits: list[Split]) -> list[selection_report.Comparison]:
-    return [selection_report.compare(trial.examples, split, trial.options) for split in splits]
+def _comparisons(trial: Trial, splits: list[Split]) -> list[paper_tables.Comparison]:
+    return [paper_tables.compare(trial.examples, split, trial.options) for split in splits]
 
 
 def _patient_folds(trial: Trial) -> list[Split]:

@@ -6,7 +6,7 @@ import polars as pl
 from predictors.estimators.scaled import at_most
 from predictors.estimators.slaprvfl import PAPER_GRID, WIDE_GRID, SLapRVFL
 from predictors.estimators.tuning import Floats, Grid, tune
-from predictors.families.dry_weight.methods import TUNING_FOLDS, lessons, problem
+from predictors.families.dry_weight.models import TUNING_FOLDS, lessons, problem
 from predictors.family import Options
 from predictors.report import Axis, Chart, Series
 from predictors.splits import patient_folds

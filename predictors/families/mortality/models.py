@@ -1,6 +1,7 @@
 """A Cox model on the factors that one of the paper's four selections chose."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from predictors.estimators.cox import Cox, Design, Mask
 from predictors.estimators.preparation import Preparation
-from predictors.family import BASELINE
+from predictors.family import BASELINE, Candidate, Options
 from predictors.metrics.kaplan_meier import Floats
 from predictors.prognosis.cohort import horizon_days, horizons
 from predictors.prognosis.curves import HORIZONS
@@ -137,3 +138,17 @@ def _select(
         design = Design(x[sample], days[sample], died[sample]) if died[sample].any() else design
     found = search(design.concordance, x.shape[1], method="woa", agents=WHALES, seed=seed)
     return found.best, found.trace
+
+
+def candidates(options: Options) -> dict[str, Candidate]:
+    published = options.protocol == "published"
+    contenders = ["woa"] if published else ["woa", "stepwise", "full", BASELINE]
+    labels = {name: f"{label} Cox model" for name, label in SELECTIONS.items()} | {BASELINE: "Age alone"}
+    return {
+        name: Candidate(
+            labels[name],
+            partial(Prognosis.fit, method=name, cut=published, seed=options.seed),
+            "contender" if name in contenders else "alternative",
+        )
+        for name in dict.fromkeys([*contenders, *labels])
+    }

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from predictors.families.mortality import paper_tables, performance, risk_count
-from predictors.families.mortality.model import GROUP, SCORE, SELECTIONS, Prognosis, outcomes
+from predictors.families.mortality.models import GROUP, SCORE, SELECTIONS, Prognosis, outcomes
 from predictors.families.mortality.performance import Interval, held_out_c, shown
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics.concordance import Concordance

@@ -1,13 +1,21 @@
-"""The patients that a model learns from, or what more it needs."""
+"""What a mortality model learns from, and how it is held out and judged."""
 
+import numpy as np
 import polars as pl
 
-from predictors.family import CannotTrain, Options
+from predictors.families.mortality.models import SCORE, outcomes
+from predictors.family import CannotTrain, Options, Split
 from predictors.history import History
+from predictors.metrics.concordance import Concordance
 from predictors.prognosis.cohort import LEAST_FOLLOWED, at_entry, horizons, left_before_records
 from predictors.prognosis.factors import FACTORS
+from predictors.splits import patient_folds
 from predictors.timeline import ADULT_AGE
 
+OUTCOME: tuple[str, ...] = ("days", "died")
+FOLDS, INNER_FOLDS = 5, 3
+# With this many deaths to train on, one inner fold is enough to choose a method.
+MANY_DEATHS = 2_000
 LEAST_DEATHS = 30
 # With fewer children than this, the model is for adults alone.
 LEAST_CHILDREN = 50
@@ -37,3 +45,13 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
         )
     return rows.select("patient_id", "at", *FACTORS, "days", "died")
+
+
+def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
+    died = examples["died"].to_numpy()
+    folds = patient_folds(examples["patient_id"], INNER_FOLDS if inner else FOLDS, options.seed, died)
+    return folds[:1] if inner and died.sum() > MANY_DEATHS else folds
+
+
+def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
+    return 1 - Concordance(*outcomes(rows))(predicted[:, SCORE])
