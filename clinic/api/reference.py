@@ -32,7 +32,7 @@ def docs(request: HttpRequest) -> HttpResponse:
 
 
 @csrf_exempt
-def unknown(request: HttpRequest, rest: str) -> HttpResponse:
+def unknown(request: HttpRequest, rest: str = "") -> HttpResponse:
     """Django would redirect a path with no final slash, and clients follow that with a GET, storing nothing."""
     detail = "There is no such path. Paths end with a slash, and /api/docs/ lists them."
     return JsonResponse({"detail": detail}, status=404)

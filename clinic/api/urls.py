@@ -26,5 +26,6 @@ urlpatterns = [
     path("schema/", reference.Schema.as_view(), name="schema"),
     path("docs/", reference.docs, name="docs"),
     *router.urls,
+    path("v1/", reference.unknown, name="root"),
     path("v1/<path:rest>", reference.unknown, name="unknown"),
 ]

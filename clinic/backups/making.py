@@ -28,7 +28,7 @@ def make(path: Path) -> Backup:
     """The file appears under its name only once it is whole, on disk and read back."""
     began = timezone.now()
     try:
-        if path.is_dir() or (path.exists() and path.stat().st_size):
+        if path.exists():
             raise Refusal(f"{path} already exists, and a backup never replaces a file. Choose a new name.")
         with tempfile.TemporaryDirectory(prefix=".partial-backup-", dir=path.parent) as folder:
             partial = Path(folder, path.name)

@@ -7,12 +7,13 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from clinic import broker, jobs
+from clinic import broker, jobs, staleness
 from clinic.logs import PrivateFormatter
 from clinic.models import Job, Lane, Unit
 from clinic.refusal import Refusal
 from clinic.worker import runner, schedule
 from clinic.worker.tasks import run_job
+from tests.clinic import live_ward
 
 pytestmark = pytest.mark.django_db
 
@@ -90,6 +91,18 @@ def test_other_jobs_wait_while_an_upload_is_being_stored(queue):
 
     storing.finish(dict)
     assert job in jobs.due()
+
+
+def test_a_running_session_is_scored_in_its_own_lane_while_an_upload_is_being_stored(queue, unit, patient):
+    live_ward.approve_model()
+    live_ward.open_session(patient)
+    jobs.claim(queue(jobs.STORE).pk)
+    staleness.records_changed("sessions", [patient.pk])
+    live_ward.device(unit)([live_ward.reading(50, sbp=150), live_ward.reading(1, sbp=120)])
+    assert not jobs.due().exclude(arguments__topic="idh-live").exists()
+
+    runner.drain(lane=Lane.LIVE)
+    assert patient.predictions.get(family="idh-live", is_current=True).value > 0
 
 
 def test_a_refusal_ends_the_job_with_its_message(queue):

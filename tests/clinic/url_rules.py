@@ -118,6 +118,7 @@ RULES = {
     # The REST API
     "api:schema": ANYONE,
     "api:docs": ANYONE,
+    "api:root": ANYONE,
     "api:unknown": ANYONE,
     "api:patients-list": CLINICIANS,
     "api:patients-detail": one_units(CLINICIANS),

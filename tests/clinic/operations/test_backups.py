@@ -157,9 +157,11 @@ def test_a_backup_is_private_and_holds_no_key_or_sign_in(nurse, client_of, file,
 
 
 def test_a_backup_replaces_no_file_and_leaves_none_when_it_fails(file, monkeypatch):
-    file.write_text("Last night's")
-    with pytest.raises(CommandError, match="already exists"):
-        call_command("backup", file)
+    for text in ("", "Last night's"):
+        file.write_text(text)
+        for taken in (file, file.parent):
+            with pytest.raises(CommandError, match="already exists"):
+                call_command("backup", taken)
     with pytest.raises(CommandError, match="No such file or directory"):
         call_command("backup", file.parent / "absent" / "backup.zip")
 

@@ -38,6 +38,13 @@ def test_predictions_that_fall_behind_are_reported(problems):
     assert "behind" in problems()
 
 
+def test_live_risks_are_reported_as_behind_much_sooner(problems):
+    staleness.queue_refresh("idh-live")
+    assert "behind" not in problems()
+    Job.objects.update(created_at=ago(minutes=1))
+    assert "Live risks and alerts are more than 30 seconds behind" in problems()
+
+
 def test_an_old_or_absent_backup_is_reported(problems):
     assert "backup" not in problems()
     Backup.objects.update(made_at=ago(days=2))
