@@ -6,6 +6,7 @@ import sys
 from django.core.management import execute_from_command_line
 
 from clinic import home
+from clinic.web import footprint
 
 
 def main() -> None:
@@ -15,6 +16,8 @@ def main() -> None:
         os.environ.setdefault(threads, str(max(1, (os.cpu_count() or 1) // 2)))
     if sys.argv[1:2] == ["demo"]:
         home.enter_demo()
+    if sys.argv[1:2] == ["serve"]:
+        footprint.share_heaps()
     execute_from_command_line(["euvolem", *sys.argv[1:]])
 
 

@@ -9,6 +9,7 @@ from clinic.management.base import EuvolemCommand
 from clinic.models import Lane
 from clinic.models.operations import BEAT
 from clinic.refusal import Refusal
+from clinic.web import footprint
 from clinic.worker import children
 
 LOOPBACK = IPv4Address("127.0.0.1")
@@ -33,6 +34,7 @@ class Command(EuvolemCommand):
             raise Refusal("A port is a number from 0 to 65535.")
         from clinic.wsgi import application
 
+        footprint.load_site()
         try:
             server = waitress.create_server(
                 application,
