@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first"}
 DECIMAL_MARKS = {"point": "A point, as in 1,800.5", "comma": "A comma, as in 1.800,5"}
+# For a file that is not Unicode.
 ENCODINGS = {
-    "utf_8": "Unicode (UTF-8)",
     "cp1252": "Western European",
     "cp1250": "Central European",
     "cp1257": "Baltic",

@@ -28,7 +28,7 @@ def examine(
     """`recalled` stands in for the saved mapping, so that a file is stored as it was previewed."""
     progress(0, "Reading the file")
     try:
-        sheet, sheet_names = choose_sheet(source(), answers, unit.time_zone)
+        sheet, sheet_names = choose_sheet(source(), answers)
         if recalled is None:
             recalled = memory.recall(sheet, unit, answers.kind, watched=actor is not None)
         findings = Findings(answers, recalled)

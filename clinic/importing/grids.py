@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import charset_normalizer
 import fastexcel
 import polars as pl
 
 from clinic.importing import limits
-from clinic.importing.decoding import decode
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
@@ -35,19 +35,28 @@ class Grid:
     encoding: str = ""
 
 
-def grids(data: bytes, encoding: str, time_zone: str) -> list[Grid]:
+def grids(data: bytes, code_page: str) -> list[Grid]:
     """The content decides, since many a “.xls” is really text."""
     limits.check_size(len(data))
-    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, encoding, time_zone)]
+    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, code_page)]
 
 
-def _text(data: bytes, encoding: str, time_zone: str) -> Grid:
+def _text(data: bytes, code_page: str) -> Grid:
     lines = max(data.count(b"\n"), data.count(b"\r"))
     limits.check_shape(lines, 1, limits.CELLS)
-    decoded = decode(data, encoding, time_zone)
+    # Names and figures are not prose: judged by how it looks, a ° passes for Chinese and ñ for ń. So the
+    # sample is as small as can be, and the first of these encodings that fits every byte wins.
+    decoded = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "utf_32", code_page or "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
     if decoded is None or data.startswith(b"%PDF"):
-        raise Refusal(f"The file is not text in {encoding}." if encoding else UNREADABLE)
-    text, encoding = decoded[0].replace("\0", ""), decoded[1]
+        raise Refusal(f"{UNREADABLE} If a spreadsheet opens it, save it from there as xlsx or as CSV UTF-8.")
+    text, encoding = str(decoded).replace("\0", ""), decoded.encoding
     del decoded
     separator, width = _layout(text)
     limits.check_shape(lines, width, limits.CELLS)

@@ -127,7 +127,7 @@ def _keep_rejected_rows(upload: Upload, found: Examination) -> str:
     """Returns the file's name in storage, or nothing if every row is good."""
     if found.reasons is None or found.reasons.is_empty():
         return ""
-    sheet, _ = choose_sheet(_source(upload), Answers(**upload.answers), upload.unit.time_zone)
+    sheet, _ = choose_sheet(_source(upload), Answers(**upload.answers))
     return default_storage.save(
         storage_name(upload, ""), ContentFile(downloads.rejected_rows(sheet, found.reasons))
     )

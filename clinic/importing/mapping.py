@@ -47,9 +47,9 @@ class Mapping:
         return next((column.heading for column in self.holding(target)), target)
 
 
-def choose_sheet(data: bytes, answers: Answers, time_zone: str) -> tuple[Sheet, list[str]]:
+def choose_sheet(data: bytes, answers: Answers) -> tuple[Sheet, list[str]]:
     """The sheet to read, and the names of all those in a workbook that could be meant."""
-    found = [sheet for grid in grids(data, answers.encoding, time_zone) if (sheet := find_table(grid))]
+    found = [sheet for grid in grids(data, answers.encoding) if (sheet := find_table(grid))]
     if not found:
         raise Refusal("No row of column headings was found. The file needs one, above at least two columns.")
     likely = [

@@ -10,7 +10,7 @@ import pytest
 from clinic.importing import headings, limits
 from clinic.importing.answers import Answers
 from clinic.importing.mapping import choose_sheet, recognise_kind
-from clinic.models import Patient, Unit
+from clinic.models import Patient
 from predictors.kinds import KINDS
 from tests.clinic.importing.conftest import counts, workbook
 
@@ -61,29 +61,31 @@ def test_a_file_reads_the_same_however_it_is_saved(load, way):
 @pytest.mark.parametrize(
     ("name", "encoding", "options"),
     [
-        ("Иванова Анна", "cp1251", []),
+        *(("Ñúñez Cœur ÇÃO", each, []) for each in ("cp1252", "utf-8", "utf-8-sig", "utf-16")),
         ("嫁琉叮炽", "utf-8", []),
+        ("Иванова Анна", "cp1251", ["--encoding", "cp1251"]),
+        ("王伟", "gbk", ["--encoding", "gb18030"]),
         ("Dvořák", "cp1250", ["--encoding", "cp1250"]),
+        ("Dvořák", "utf-8", ["--encoding", "cp1250"]),
     ],
 )
-def test_names_in_other_alphabets_keep_their_spelling(load, name, encoding, options):
+def test_names_keep_their_spelling(load, name, encoding, options):
     load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding), *options)
     assert Patient.objects.get().family_name == name
 
 
-@pytest.mark.parametrize(
-    ("zone", "name", "encoding"),
-    [
-        ("Asia/Shanghai", "王伟", "gbk"),
-        ("Asia/Taipei", "陳志明", "big5"),
-        ("Europe/Prague", "Jiří", "cp1250"),
-        ("Asia/Seoul", "José", "utf-8"),
-    ],
-)
-def test_a_file_that_is_not_unicode_is_in_the_code_page_of_the_units_region(load, zone, name, encoding):
-    Unit.objects.update(time_zone=zone)
-    load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding))
-    assert Patient.objects.get().family_name == name
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_one_sign_among_figures_is_read(load, patient, encoding):
+    load("labs", "patient_id;Date;Creatinine (µmol/L)\nP1;2022-04-22;884\n".encode(encoding))
+    load("sessions", "patient_id;started_at;Body temp (°F)\nP1;2022-04-22 08:00;98,6\n".encode(encoding))
+    assert (patient.labs.get().value, patient.sessions.get().body_temp_c) == (10, 37)
+
+
+def test_a_name_in_a_code_page_that_nobody_stated_is_shown_as_it_was_read(load):
+    result = load(
+        "patients", "patient_id,birth_date,family_name\nA,1950,Dvořák\n".encode("cp1250"), "--dry-run"
+    )
+    assert "“Dvoøák” is misspelt" in result["warnings"][0]["message"]
 
 
 def test_a_problem_names_the_row_that_a_spreadsheet_shows(load):
@@ -125,7 +127,7 @@ def test_of_two_likely_sheets_neither_is_silently_dropped(load):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_template_is_recognised_and_each_heading_has_one_meaning(kind, uploader):
     template = uploader.client.get(f"/uploads/templates/{kind}.csv").getvalue()
-    assert recognise_kind(choose_sheet(template, Answers(), "UTC")[0]) == (kind, True)
+    assert recognise_kind(choose_sheet(template, Answers())[0]) == (kind, True)
     for variable in KINDS[kind].variables:
         assert (
             headings.recognise(kind, variable.code)[0]
