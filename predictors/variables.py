@@ -101,15 +101,15 @@ ZERO_POINTS = {"°F": 32}
 
 # What people write for a choice, beside its code and its label.
 CHOICE_ALIASES = {
-    "F": "woman, girl, w, weiblich, feminino, femenino, femme",
-    "M": "man, boy, männlich, masculino, homme",
+    "F": "woman, girl, w, weiblich, feminino, femenino, femme, frau, mujer, mulher",
+    "M": "man, boy, männlich, masculino, homme, mann, hombre, varón, homem",
     "yes": "y, true, t, 1, 1.0, ja, oui, si, sim, wahr",
     "no": "n, false, f, 0, 0.0, nein, non, não, falsch",
     "pre": "before, pre-hd",
     "post": "after, post-hd",
-    "death": "dead, deceased",
-    "transplant": "transplantation",
-    "transfer": "transferred out",
+    "death": "dead, died, deceased",
+    "transplant": "transplantation, transplanted",
+    "transfer": "transferred, transferred out",
     "withdrawal": "withdrawn",
     "last_contact": "last seen, last follow-up, lost to follow-up",
 }
@@ -137,7 +137,7 @@ _PULSE = Variable(
 _PRESSURE = Variable("bp", "Blood pressure", "mmHg", aliases="nibp")
 _LITRES = {"L": 0.001}
 _FAHRENHEIT = {"°F": 1.8}
-_WHEN = "date, time, date and time, date time, timestamp"
+_WHEN = "date, time, date and time, date time, timestamp, datum, uhrzeit, heure, fecha, hora"
 
 
 def _pre_and_post(variable: Variable) -> list[Variable]:
@@ -160,11 +160,17 @@ PRESSURE_PAIRS = _by_code(_PRESSURE, *_pre_and_post(_PRESSURE))
 
 VARIABLES = _by_code(
     Variable("patient_id", "Patient ID", type="text", max_length=64,
-             aliases="id, pid, pat id, mrn, identifier, patient no, patient number, hospital number"),
-    Variable("birth_date", "Date of birth", type="date", aliases="dob, born, birthday, birth year, year of birth"),
-    Variable("family_name", "Family name", type="text", aliases="surname, last name"),
-    Variable("given_name", "Given name", type="text", aliases="name, first name, forename, patient name"),
-    Variable("sex", "Sex", type="choice", choices={"F": "Female", "M": "Male"}, aliases="gender"),
+             aliases="id, pid, pat id, mrn, identifier, patient no, patient number, hospital no, hospital number, "
+                     "pat nr, nhc"),
+    Variable("birth_date", "Date of birth", type="date",
+             aliases="dob, born, birthday, birth year, year of birth, geburtsdatum, date de naissance, "
+                     "fecha de nacimiento, data de nascimento"),
+    Variable("family_name", "Family name", type="text",
+             aliases="surname, last name, nachname, apellido, apellidos, sobrenome"),
+    Variable("given_name", "Given name", type="text",
+             aliases="name, first name, forename, patient name, vorname, prénom, nombre"),
+    Variable("sex", "Sex", type="choice", choices={"F": "Female", "M": "Male"},
+             aliases="gender, geschlecht, sexe, sexo"),
     Variable("diabetes", "Diabetes", type="flag", aliases="dm, diabetic, diabetes mellitus"),
     Variable("first_dialysis_date", "First dialysis", type="date",
              aliases="date of first dialysis, dialysis start date, rrt start"),

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from datetime import date, timedelta
+from functools import partial
+from typing import Literal
 
 import polars as pl
 
@@ -48,11 +50,13 @@ class Moments:
         precision = {f"{code}_precision": "precision"} if code in IMPRECISE_DATES else {}
         return cells.select(pl.col("day").alias(code), **precision)
 
-    def time(self, code: str, zones: pl.Series, start: pl.Series | None = None) -> pl.Series:
+    def time(
+        self, code: str, patients: pl.Series, zones: pl.Series, start: pl.Series | None = None
+    ) -> pl.Series:
         """One column or two, in UTC. A time with no date is the first such time after `start`."""
         columns, reject = self.mapping.holding(code), self.findings.reject
         parts = sorted(map(self._read, columns), key=lambda part: -part["day"].count())
-        cells, heading = parts[0].with_columns(zone=zones), columns[-1].heading
+        cells, heading = parts[0].with_columns(patient=patients, zone=zones), columns[-1].heading
         if len(parts) == 2:
             cells = self._joined(cells, parts[1], heading)
         elif (code == "measured_at" and self.mapping.kind == "readings") or cells["clock"].count():
@@ -86,6 +90,8 @@ class Moments:
         cells = cells.with_columns(
             utc=pl.coalesce((local - pl.col("offset")).dt.replace_time_zone("UTC"), placed)
         )
+        if cells["utc"].null_count() > cells["local"].null_count():
+            cells = _placed_by_order(cells)
         message = "is skipped or repeated when the clocks change in {zone}. Write its offset after it, as in +01:00."
         reject(cells, local.is_not_null() & pl.col("utc").is_null(), heading, message)
         return cells["utc"].alias(code)
@@ -178,8 +184,28 @@ def _refuse_half_converted(table: pl.DataFrame, heading: str) -> None:
         )
 
 
-def _in_utc(local: pl.Series, zone: str) -> pl.Series:
-    return local.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").dt.convert_time_zone("UTC")
+def _in_utc(
+    local: pl.Series, zone: str, ambiguous: Literal["earliest", "latest", "null"] = "null"
+) -> pl.Series:
+    placed = local.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
+    return placed.dt.convert_time_zone("UTC")
+
+
+def _placed_by_order(cells: pl.DataFrame) -> pl.DataFrame:
+    """A log that runs forwards, and steps back once in the repeated hour, shows where the clocks went back."""
+    first, second = (
+        _by_zone(cells["local"], cells["zone"], partial(_in_utc, ambiguous=which))
+        for which in ("earliest", "latest")
+    )
+    local, utc, placed = pl.col("local"), pl.col("utc"), pl.col("placed")
+    night = ["patient", local.dt.date()]
+    steps = (pl.when(utc.is_null()).then(local).diff() < NO_TIME).fill_null(False).cum_sum()
+    forwards = (placed.diff() >= NO_TIME).all() & utc.is_not_null().any() & (pl.col("steps").max() == 1)
+    return (
+        cells.with_columns(steps=steps.over(night))
+        .with_columns(placed=pl.coalesce(utc, pl.when(steps=0).then(first).otherwise(second)))
+        .with_columns(utc=pl.when(forwards.over(night)).then(placed).otherwise(utc))
+    )
 
 
 def _by_zone(times: pl.Series, zones: pl.Series, convert: Callable[[pl.Series, str], pl.Series]) -> pl.Series:

@@ -54,7 +54,7 @@ def read(sheet: Sheet, mapping: Mapping, findings: Findings, actor: access.Actor
     for code in ("started_at", "measured_at", "sampled_at", "ended_at"):
         if mapping.holding(code):
             rows = rows.with_columns(
-                moments.time(code, zones, rows["started_at"] if code == "ended_at" else None)
+                moments.time(code, identifiers, zones, rows["started_at"] if code == "ended_at" else None)
             )
 
     if mapping.kind == "labs":
@@ -98,13 +98,13 @@ def _remarks(sheet: Sheet, mapping: Mapping, findings: Findings) -> list[str]:
     ]
     if unused:
         remarks.append(f"Columns left out: {', '.join(unused)}.")
-    if sheet.encoding in ENCODINGS and sheet.encoding != "utf_8" and not findings.answers.encoding:
+    if sheet.encoding in ENCODINGS and not findings.answers.encoding:
         texts = (sheet.column(column.heading) for column in mapping.columns if column.variable.type == "text")
         if accented := [
             text for cells in texts for text in cells.filter(cells.str.contains(r"[^\x00-\x7f]")).head(1)
         ]:
             remarks.append(
                 f"The file does not state its encoding, and was read as {ENCODINGS[sheet.encoding]}. "
-                f"If “{accented[0][:60]}” is misspelt, choose another."
+                f"If “{accented[0][:60]}” is misspelt, choose another encoding."
             )
     return remarks

@@ -1,6 +1,7 @@
 """Reads the columns of a sheet that hold text, or one of a few choices."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 import polars as pl
@@ -15,6 +16,8 @@ from predictors.variables import CHOICE_ALIASES, VARIABLES
 
 # More than this, and the column is not the one it was taken for.
 MOST_STRANGE_WORDS = 150
+# Beside these, M may be a woman: hombre or varón and mujer, homem and mulher. In Dutch it is vrouw and man.
+RIVALS_OF_M = {"h", "v", "hombre", "varon", "homem"}
 
 
 def unescaped(cells: pl.Series) -> pl.Series:
@@ -49,14 +52,29 @@ def _meaning(code: str, word: str) -> str | None:
     return next((target for target in found if target in headings.lab_targets()), None)
 
 
+def _settled(code: str, cells: pl.Series, explained: Iterable[str]) -> dict[str, str | None]:
+    """What each word means without an answer. `explained` are the words that have one."""
+    found = {word: _meaning(code, word) for word in cells.unique().drop_nulls().sort()}
+    if code != "sex":
+        return found
+    written = {word: headings.plain(word) for word in found}
+    if "f" in written.values() and "m" not in written.values():
+        # Homme and femme.
+        found |= {word: "M" for word in found if written[word] == "h"}
+    if RIVALS_OF_M.intersection(written.values()) or (
+        "f" not in written.values() and "m" in map(headings.plain, explained)
+    ):
+        found |= {word: None for word in found if written[word] == "m"}
+    return found
+
+
 def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
     """Each cell's choice, or `LEAVE_OUT` where someone has said that its word means none of them."""
     code, cells = column.target, sheet.column(column.heading)
     answered, recalled = findings.answers.words.get(code, {}), findings.recalled.words.get(code, {})
     labels = choices(code) | {LEAVE_OUT: "left out"}
     meanings, strange = {}, []
-    for word in cells.unique().drop_nulls().sort():
-        meaning = _meaning(code, word)
+    for word, meaning in _settled(code, cells, [*answered, *recalled]).items():
         if meaning is None and re.match(BLANK, word):
             continue
         if meaning is None:
@@ -75,5 +93,8 @@ def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
         if code == "test"
         else f"is not one of: {', '.join(choices(code))}."
     )
-    findings.reject(read, unknown, column.heading, message)
+    doubtful = pl.col("text").is_in([word for word in strange if _meaning(code, word)])
+    findings.reject(read, unknown & ~doubtful, column.heading, message)
+    message = "could be male or female in this file. Say which on the Uploads page, or write F and M."
+    findings.reject(read, unknown & doubtful, column.heading, message)
     return read["choice"].alias(code)

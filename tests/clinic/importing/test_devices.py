@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from clinic.models import BcmMeasurement, Patient, Reading, Session
+from clinic.models import BcmMeasurement, Patient, Reading, Session, Unit
 from tests.clinic.importing.conftest import counts
 
 pytestmark = pytest.mark.usefixtures("patient")
@@ -105,3 +105,20 @@ def test_sessions_are_made_from_a_log_only_on_request_and_only_where_there_is_no
     load("readings", file, "--create-sessions")
     made = Session.objects.latest("started_at")
     assert (Session.objects.count(), (made.ended_at - made.started_at).seconds) == (2, 150 * 60)
+
+
+@pytest.mark.parametrize(
+    ("local", "utc"),
+    [
+        ("00:30 01:00 01:30 01:00 01:30 02:00", "23:30 00:00 00:30 01:00 01:30 02:00"),
+        ("01:50 01:20 02:00", "00:50 01:20 02:00"),
+        ("00:30 01:10 01:40 02:00", "23:30 02:00"),
+        ("02:00 01:40 01:10", "02:00"),
+        ("01:40 01:10", ""),
+    ],
+)
+def test_a_logs_order_places_the_hour_that_the_clocks_repeat(load, patient, local, utc):
+    Unit.objects.update(time_zone="Europe/London")
+    rows = "".join(f"P1,2022-10-30 {time},{100 + n}\n" for n, time in enumerate(local.split()))
+    load("readings", f"patient_id,measured_at,sbp\n{rows}", "--skip-rejected")
+    assert [f"{each.measured_at:%H:%M}" for each in patient.readings.order_by("sbp")] == utc.split()

@@ -1,6 +1,6 @@
 import pytest
 
-from clinic.models import Session
+from clinic.models import Patient, Session
 from tests.clinic.importing.conftest import Uploader, counts
 
 pytestmark = pytest.mark.usefixtures("patient")
@@ -76,3 +76,20 @@ def test_the_patient_is_never_remembered(uploader, patient):
     assert counts(uploader.upload.report) == (1, 0, 0, 0)
     uploader.drop(file.replace("04-22", "05-22"))
     assert uploader.questions() == {"patient"}
+
+
+def test_m_is_not_taken_for_male_where_it_may_stand_for_mujer(uploader, load):
+    def sexes():
+        return dict(Patient.objects.exclude(identifier="P1").values_list("identifier", "sex"))
+
+    headings = "NHC;Fecha de nacimiento;Sexo\n"
+    result = load("patients", headings + "1;1950;H\n2;1951;M\n", "--skip-rejected")
+    assert "“M” could be male or female" in result["problems"][1]["message"]
+    assert sexes() == {}
+    uploader.drop(headings + "1;1950;H\n2;1951;M\n")
+    uploader.answer({"Sex: “H”": "M", "Sex: “M”": "F"})
+    uploader.press()
+    load("patients", headings + "3;1952;M\n")
+    load("patients", headings + "4;1953;M\n5;1954;F\n")
+    load("patients", "patient_id,birth_date,Sexe\n6,1955,H\n7,1956,F\n")
+    assert sexes() == {"1": "M", "2": "F", "3": "F", "4": "M", "5": "F", "6": "M", "7": "F"}
