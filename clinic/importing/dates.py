@@ -26,6 +26,8 @@ _PARTS = (
     r"^(?<day>.*?)"
     r"(?:(?:^|[\s,t_]+)(?<clock>\d\d?[:h]\d\d.*|\d\d? ?[ap]\.?m\.?)| (?<dotted>\d\d?\.\d\d(?:\.\d\d)?))?$"
 )
+# A log has a million such times, and cutting them at a fixed place is ten times quicker than `_PARTS`.
+_MACHINE_WRITTEN = r"(?-u)^(20\d\d-\d\d-\d\d|\d\d[./]\d\d[./]20\d\d)[ T]\d\d:\d\d(:\d\d)?(Z|[-+]\d\d:\d\d)?$"
 _CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?:[:h.]?(?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?|h|uhr)?"
@@ -45,7 +47,13 @@ def spellings(cells: pl.Series, *, timed: bool, today: date) -> pl.DataFrame:
         .str.replace(r":(z|[-+]|$)", "$1")
     )
     table = cells.unique().drop_nulls().to_frame("text")
-    table = table.with_columns(
+    regular = table["text"].str.contains(_MACHINE_WRITTEN)
+    stamps = table.filter(regular).with_columns(
+        blank=False,
+        day_text=pl.col("text").str.head(10),
+        clock_text=pl.col("text").str.slice(11).str.to_lowercase(),
+    )
+    table = table.filter(~regular).with_columns(
         tidy.str.extract_groups(_PARTS).struct.unnest(), blank=text.str.contains(BLANK)
     )
     day, clock = pl.col("day"), pl.coalesce("clock", "dotted")
@@ -56,7 +64,7 @@ def spellings(cells: pl.Series, *, timed: bool, today: date) -> pl.DataFrame:
         day_text=pl.when(~bare_clock & (day != "") & ~(day.is_in(NO_DAY) & timed)).then(day),
         clock_text=pl.when(bare_clock).then(day).otherwise(clock),
     )
-    table = _read(table, "day_text", lambda text: _day(text, today), _DAYS)
+    table = _read(pl.concat([stamps, table]), "day_text", lambda text: _day(text, today), _DAYS)
     table = _read(table, "clock_text", _clock, _CLOCKS)
     bad_day = pl.col("day_text").is_not_null() & pl.coalesce("dmy", "mdy").is_null()
     bad_clock = pl.col("clock_text").is_not_null() & pl.col("clock").is_null()

@@ -1,6 +1,7 @@
 """Inserts new rows by each database's fastest way: COPY on PostgreSQL, `executemany` on SQLite."""
 
 import json
+from itertools import chain, groupby
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,9 @@ from clinic import access
 from clinic.models import Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns
+
+# SQLite takes them twice as fast as one at a time.
+ROWS_A_STATEMENT = 32
 
 
 def insert(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit, upload: Upload | None) -> None:
@@ -46,8 +50,13 @@ def insert(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit, uploa
             ):
                 copy.write(values.write_csv(include_header=False))
         else:
-            marks = ", ".join(["%s"] * values.width)
-            cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", _for_sqlite(values).rows())
+            marks = f"({', '.join(['%s'] * values.width)})"
+            cells = list(chain.from_iterable(_for_sqlite(values).rows()))
+            size = ROWS_A_STATEMENT * values.width
+            statements = (cells[start : start + size] for start in range(0, len(cells), size))
+            for length, alike in groupby(statements, len):
+                rows_of_marks = ", ".join([marks] * (length // values.width))
+                cursor.executemany(f"INSERT INTO {target} VALUES {rows_of_marks}", alike)
 
 
 def _value(field: Field, given: dict[str, pl.Expr]) -> pl.Expr:

@@ -20,7 +20,7 @@ from clinic.records.inserting import insert
 from predictors.kinds import KINDS
 
 # Each takes about a tenth of a second. A change is slower than an insert, since it keeps the old values.
-CHUNK_VALUES = 200_000
+CHUNK_VALUES = 500_000
 CHUNK_CHANGES = 200
 
 FEED_SUBJECT = "Live readings"
