@@ -53,6 +53,7 @@ def check(
         ).to_dicts(),
         warnings=[*map(remark, findings.notes), *warnings.head(LISTED).to_dicts()],
         warning_counts=dict(warnings.group_by("message").len().iter_rows()),
+        repeats=records.uploads_repeated(checked),
         matches=[asdict(match) for match in reading.matches],
         sessionless=sessionless,
         sessions_offered=sessions.counts.new if sessions else 0,

@@ -47,6 +47,8 @@ class Report:
     warnings: list[Row] = field(default_factory=list)
     warning_counts: dict[str, int] = field(default_factory=dict)
 
+    # The uploads whose records this file holds too. None of them can be undone before this one.
+    repeats: list[int] = field(default_factory=list)
     matches: list[Row] = field(default_factory=list)
     # Readings that fall in no session, and the sessions that could be made for them.
     sessionless: int = 0

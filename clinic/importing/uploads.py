@@ -1,13 +1,16 @@
 """The steps that a person takes with a file. Each queues a job; `handlers` does the work."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from django.core.files import File
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from clinic import access, jobs, records
 from clinic.importing import limits
@@ -16,6 +19,7 @@ from clinic.models import Job, Lane, Patient, Unit, Upload
 from clinic.refusal import Refusal
 
 CHECK = "check"
+KEEP_DRAFTS = timedelta(days=7)
 
 State = Upload.State
 
@@ -96,6 +100,15 @@ def discard(upload: Upload) -> None:
     for file in filter(None, (upload.source, upload.rejected_rows)):
         transaction.on_commit(partial(file.storage.delete, file.name))
     upload.delete()
+
+
+def discard_abandoned() -> None:
+    """A file that nobody imported still holds patients' data, and only its uploader can see it."""
+    cutoff = timezone.now() - KEEP_DRAFTS
+    for upload in Upload.objects.filter(state__in=Upload.DRAFTS, created_at__lt=cutoff).only("pk"):
+        # Someone may have just accepted it.
+        with suppress(Refusal):
+            discard(upload)
 
 
 def _locked(upload: Upload, states: Collection[str]) -> Upload:

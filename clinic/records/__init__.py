@@ -8,7 +8,7 @@ from clinic.records.charting import note_event, note_missed_session, open_sessio
 from clinic.records.corrections import fingerprint, values_of
 from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove, review_bcm
 from clinic.records.storing import feed, store
-from clinic.records.undoing import check_undo, undo
+from clinic.records.undoing import check_undo, undo, uploads_repeated
 
 __all__ = [
     "Checked",
@@ -30,5 +30,6 @@ __all__ = [
     "review_bcm",
     "store",
     "undo",
+    "uploads_repeated",
     "values_of",
 ]

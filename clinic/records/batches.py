@@ -39,6 +39,8 @@ class Checked:
     warnings: pl.DataFrame
     # `row`, `column`, `stored` and `incoming`.
     conflicts: pl.DataFrame
+    # The primary keys of the stored records that rows only repeat.
+    repeated: pl.Series
 
     @property
     def counts(self) -> Counts:
@@ -77,8 +79,10 @@ def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Che
 
     # Only what the later rules need is kept from each block, so memory stays near the size of the batch.
     statuses, conflicts, wholes = [_status(empty, "skipped")], [CONFLICTS.to_frame()], []
+    repeated = pl.Series("pk", dtype=pl.Int64)
     for block in blocks(rows):
         comparison = compare(kind, block)
+        repeated.append(comparison.repeated)
         statuses.append(_status(comparison.new, "new"))
         wholes.append(comparison.new.select(_clash_columns(kind)))
         if comparison.changing.height:
@@ -109,6 +113,7 @@ def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Che
         problems=rejections,
         warnings=_without(warnings, rejected).sort("row", maintain_order=True),
         conflicts=_without(pl.concat(conflicts), rejected).sort("row", maintain_order=True),
+        repeated=repeated,
     )
 
 

@@ -50,6 +50,8 @@ class Comparison:
     # Rows that would change a stored record: with its `pk`, its values as `stored NAME`, and for each cell
     # `fills NAME` and `differs NAME`. `conflicting` is whether any differs.
     changing: pl.DataFrame
+    # The primary keys of the stored records that rows only repeat.
+    repeated: pl.Series
 
     @property
     def cells(self) -> dict[str, tuple[str, ...]]:
@@ -88,6 +90,8 @@ def compare(kind: str, block: pl.DataFrame) -> Comparison:
     else:
         wanted = Q(pk__in=block["patient"].drop_nulls().to_list())
     stored = columns.stored(kind, TABLES[kind].objects.filter(wanted), columns.spectrum(block.columns))
+    if stored.is_empty():
+        return Comparison(kind, block.with_columns(pk=pl.lit(None, pl.Int64)), block.clear(), stored["pk"])
     key = ["patient", *columns.key(kind)[1:]]
     stored = stored.select("pk", *key, pl.exclude("pk", *key).name.prefix("stored "))
     both = block.join(stored, on=key, how="left", nulls_equal=True, maintain_order="left")
@@ -102,7 +106,10 @@ def compare(kind: str, block: pl.DataFrame) -> Comparison:
         .with_columns(conflicting=pl.any_horizontal(False, *(f"differs {name}" for name in cells)))
         .filter(pl.any_horizontal("conflicting", *(f"fills {name}" for name in cells)))
     )
-    return Comparison(kind, both.filter(pl.col("pk").is_null()).select(*block.columns, "pk"), changing)
+    new = both.filter(pl.col("pk").is_null()).select(*block.columns, "pk")
+    return Comparison(
+        kind, new, changing, both.select("pk").drop_nulls().join(changing, on="pk", how="anti")["pk"]
+    )
 
 
 def _fills_and_differs(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Expr]:

@@ -2,21 +2,45 @@
 
 from collections.abc import Callable, Iterator
 
+import polars as pl
 from django.db import models
 from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+from django.utils.formats import date_format
 
 from clinic import access, audit
-from clinic.models import Correction, Patient, Upload
+from clinic.frames import frame
+from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
 from clinic.models.clinical import TABLES
-from clinic.records.batches import authorise
+from clinic.records.batches import Checked, authorise
 from clinic.records.corrections import amend, plain, values_of
 from clinic.records.following import follow, lock, one_of_many_transactions
 from clinic.records.identity import KEYS_A_QUERY
 from clinic.records.storing import CHUNK_CHANGES
 from clinic.refusal import Refusal
+from predictors.catalogue import FAMILIES
 from predictors.kinds import KINDS
 
 Action = Correction.Action
+
+
+def uploads_repeated(checked: Checked) -> list[int]:
+    """The uploads that added, or changed, the records that a batch only repeats."""
+    if checked.repeated.is_empty():
+        return []
+    kind, keys = checked.kind, checked.repeated
+    span = (keys.min(), keys.max())
+    added = TABLES[kind].objects.filter(upload__isnull=False)
+    found = {
+        upload
+        for part in keys.to_frame().iter_slices(KEYS_A_QUERY)
+        for upload in added.filter(pk__in=part["pk"].to_list()).values_list("upload", flat=True).distinct()
+    }
+    changes = frame(
+        _standing(kind).filter(upload__isnull=False, record_id__range=span),
+        {name: (name, pl.Int64()) for name in ("record_id", "upload")},
+    )
+    return sorted(found.union(changes.filter(pl.col("record_id").is_in(keys.implode()))["upload"]))
 
 
 def check_undo(upload: Upload, actor: access.Actor) -> None:
@@ -49,6 +73,15 @@ def check_undo(upload: Upload, actor: access.Actor) -> None:
                     f"This upload cannot be undone, because its {label} have gained "
                     f"{dependants.model._meta.verbose_name_plural}. Undo or remove those first."
                 )
+    others = Upload.objects.filter(kind=upload.kind, state__in=[Upload.State.STORING, Upload.State.STORED])
+    others = others.filter(began_at__isnull=False).exclude(pk=upload.pk).order_by("-began_at")
+    for uploaded_at, repeats in others.values_list("created_at", "report__repeats"):
+        if upload.pk in (repeats or []):
+            when = date_format(uploaded_at.astimezone(upload.unit.zone), "DATETIME_FORMAT")
+            raise Refusal(
+                f"This upload cannot be undone, because the file uploaded on {when} holds some of the same "
+                "rows, and would lose them. Undo that one first."
+            )
 
 
 def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] | None = None) -> None:
@@ -75,6 +108,7 @@ def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] 
                 lock(patients)
                 step(rows.filter(pk__in=[key for key, _ in found]), actor)
                 if rows.model is not Patient:
+                    _withdraw_personal_models(upload, kind, patients, actor)
                     follow(kind, patients)
                 audit.record(
                     actor, audit.Action.CHANGE, f"{KINDS[kind].label}: upload {upload.pk} undone", patients
@@ -82,6 +116,21 @@ def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] 
             done += len(found)
             if progress:
                 progress(done / total)
+
+
+def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], actor: access.Actor) -> None:
+    """A model of one patient rests on few records, and may rest wholly on someone else's."""
+    versions = ModelVersion.objects.filter(
+        family__in=[name for name, entry in FAMILIES.items() if kind in entry.reads],
+        patient__in=patients,
+        status__in=[ModelVersion.Status.APPROVED, ModelVersion.Status.CANDIDATE],
+        trained_at__gte=upload.began_at or upload.created_at,
+    )
+    for version in versions:
+        subject = f"Model {version.pk} ({version.family}) withdrawn: upload {upload.pk} undone"
+        audit.record(actor, audit.Action.CHANGE, subject, [version.patient_id])
+    Prediction.objects.filter(version__in=versions, is_current=True).update(is_current=False)
+    versions.update(status=ModelVersion.Status.WITHDRAWN, decided_by=actor, decided_at=timezone.now())
 
 
 def _standing(kind: str) -> QuerySet[Correction]:

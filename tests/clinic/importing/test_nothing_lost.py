@@ -1,12 +1,14 @@
 import csv
 import io
+from datetime import timedelta
 
 import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
 from clinic import records
-from clinic.models import AuditEntry, Correction, Job, Reading, Stale, Upload
+from clinic.importing import uploads
+from clinic.models import AuditEntry, Correction, Job, ModelVersion, Reading, Stale, Upload
 from clinic.records import storing
 from tests.clinic.importing.conftest import Uploader, counts
 
@@ -81,6 +83,54 @@ def test_undoing_restores_what_was_replaced_and_keeps_the_source(uploader, load)
     assert Stale.objects.exists()
     assert uploader.client.get(uploader.url + "source/").getvalue() == CHANGED.encode()
     assert AuditEntry.objects.filter(action="export", subject__contains="source file").exists()
+
+
+@pytest.mark.parametrize("first_was", ["added", "replaced"])
+def test_an_undo_waits_for_a_later_file_that_holds_the_same_rows(uploader, load, nurse, first_was):
+    if first_was == "replaced":
+        load("readings", FILE.replace("130", "131"))
+    uploader.drop(FILE)
+    uploader.press(conflicts="replace")
+    later = Uploader(nurse)
+    later.drop(ONE_MORE)
+    later.press()
+    load("readings", "patient_id,measured_at,sbp\nP1,2022-04-22 08:15,135\n")
+
+    assert "holds some of the same rows" in uploader.press("undo").text
+    assert pressures() == [140, 135, 130, 120]
+    later.press("undo")
+    uploader.press("undo")
+    assert pressures() == ([135] if first_was == "added" else [140, 135, 131])
+
+
+def test_an_undo_withdraws_only_the_personal_models_that_could_have_learnt_from_it(uploader, patient):
+    def trained(status, patient=patient):
+        blank = {"beats_baseline": True, "held_out": {}, "baseline": {}, "seconds": 0}
+        ModelVersion.objects.create(family="hydration", patient=patient, status=status, **blank)
+
+    trained("candidate")
+    uploader.drop("patient_id,measured_at,oh_l\nP1,2022-04-22 08:00,2.1\n")
+    uploader.press()
+    trained("approved"), trained("candidate"), trained("approved", patient=None)
+    uploader.press("undo")
+    statuses = ModelVersion.objects.order_by("pk").values_list("status", flat=True)
+    assert list(statuses) == ["candidate", "withdrawn", "withdrawn", "approved"]
+    assert Stale.objects.filter(topic="hydration").exists()
+
+
+def test_a_file_that_nobody_imported_is_discarded_after_a_week(
+    uploader, load, django_capture_on_commit_callbacks
+):
+    load("readings", FILE)
+    uploader.drop(ONE_MORE)
+    abandoned = uploader.upload
+    Upload.objects.update(created_at=timezone.now() - timedelta(days=8))
+    uploader.drop(CHANGED)
+    with django_capture_on_commit_callbacks(execute=True):
+        uploads.discard_abandoned()
+    assert sorted(Upload.objects.values_list("state", flat=True)) == ["ready", "stored"]
+    assert not Upload.objects.filter(pk=abandoned.pk).exists()
+    assert not default_storage.exists(abandoned.source.name)
 
 
 def test_nothing_is_replaced_that_the_preview_did_not_show(uploader, load, nurse, unit):
