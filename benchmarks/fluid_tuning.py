@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from benchmarks.measure import Result, timed
+from predictors.arrays import Floats
 from predictors.estimators import hybrids, slaprvfl
-from predictors.estimators.tuning import Floats, Grid, tune
+from predictors.estimators.tuning import Grid, tune
 from predictors.metrics.agreement import rmse
 
 SEEDS = (11, 12, 13)

@@ -6,8 +6,9 @@ from sksurv.util import Surv
 
 from benchmarks.measure import Result, timed
 from benchmarks.published_cohort import published_cohort
+from predictors.arrays import Mask
 from predictors.estimators.cox import Design
-from predictors.selection.swarm import Mask, search
+from predictors.selection.swarm import search
 
 WHALES, ITERATIONS = 30, 100
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,12 @@ class Quantity:
     unit: str
     low: float | None = None
     high: float | None = None
+
+    @classmethod
+    def around(cls, label: str, value: float, unit: str, half_width: float | None) -> Self:
+        return cls(
+            label, value, unit, *(() if half_width is None else (value - half_width, value + half_width))
+        )
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,12 @@ from typing import Literal, Protocol
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
 from predictors.estimate import Estimate
 from predictors.history import History
 from predictors.report import Report
 
 BASELINE = "baseline"
-
-# Row numbers to train on, and to test on.
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class CannotTrain(Exception):
@@ -58,6 +56,10 @@ class Fold:
     validation: dict[str, float]
     models: dict[str, Model]
 
+    @property
+    def chosen(self) -> Model:
+        return self.models[self.method]
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -78,6 +80,17 @@ class Trial:
 
     def refit(self) -> Model:
         return self.candidates[self.method].fit(self.examples)
+
+    def fold_models(self, name: str) -> list[Model]:
+        """A method's model in each fold, fitted now where the trial had no need of it."""
+        fit = self.candidates[name].fit
+        return [fold.models.get(name) or fit(self.examples[fold.train]) for fold in self.folds]
+
+    def out_of_fold(self, models: Sequence[Model], rows: pl.DataFrame | None = None) -> np.ndarray:
+        """Each fold's model on its own test rows, of `examples` or of a variant of them."""
+        rows = self.examples if rows is None else rows
+        pairs = zip(self.folds, models, strict=True)
+        return np.concatenate([model.predict(rows[fold.test]) for fold, model in pairs])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from predictors.family import Split
+from predictors.arrays import Split
 
 
 def latest_share(days: pl.Series, share: float = 0.2, *, of_rows: bool = False) -> list[Split]:

@@ -1,6 +1,7 @@
 """Look-ups as of a moment. `moments` is a frame with `patient_id` and `at`; its rows and order are kept."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
@@ -16,6 +17,17 @@ def latest(moments: pl.DataFrame, records: pl.DataFrame, time: str, *, before: b
 
     A record that has a date and no time counts from the start of its day.
     """
+    return _nearest(moments, records, time, allow_exact_matches=not before)
+
+
+def following(
+    moments: pl.DataFrame, records: pl.DataFrame, time: str, within: str | None = None
+) -> pl.DataFrame:
+    """Add the columns of each patient's first record from the moment on: for outcomes, never for inputs."""
+    return _nearest(moments, records, time, strategy="forward", tolerance=within)
+
+
+def _nearest(moments: pl.DataFrame, records: pl.DataFrame, time: str, **search: Any) -> pl.DataFrame:
     now = pl.col("at").dt.date() if records.schema[time] == pl.Date else pl.col("at")
     return (
         moments.with_row_index("_row")
@@ -26,9 +38,9 @@ def latest(moments: pl.DataFrame, records: pl.DataFrame, time: str, *, before: b
             left_on="_now",
             right_on=time,
             by="patient_id",
-            allow_exact_matches=not before,
             check_sortedness=False,
             coalesce=False,
+            **search,
         )
         .sort("_row")
         .drop("_row", "_now")

@@ -17,7 +17,8 @@ def main() -> None:
         parser.error(f"{options.folder} lacks {', '.join(missing)}; docs/validation.md describes them.")
     print("| Family | Data | Measure | Ours | Baseline |\n|---|---|---|---|---|")
     for part in [options.only] if options.only else PARTS:
-        print(*import_module(f"validation.{part}").run(options.folder), sep="\n", flush=True)
+        for figure in import_module(f"validation.{part}").run(options.folder):
+            print(f"| {' | '.join(figure)} |", flush=True)
 
 
 if __name__ == "__main__":

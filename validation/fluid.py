@@ -10,10 +10,11 @@ from clinic.demo.simulation import Size, simulate
 from predictors.catalogue import FAMILIES
 from predictors.evaluation import run_trial, train
 from predictors.families import dry_weight, hydration
-from predictors.families.agreement_report import number, span
 from predictors.family import BASELINE, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse, rmse_interval
+from predictors.wording import number, span
+from validation.figures import Figure
 
 # No choice of input, grid or method was made on these.
 SEEDS = (9101, 9102, 9103)
@@ -70,7 +71,7 @@ def simulated() -> dict[str, pl.DataFrame]:
     return {name: pl.concat(parts) for name, parts in found.items()}
 
 
-def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[list[str]]:
+def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[Figure]:
     data = f"Simulated, {rows['patient'].n_unique()} patients"
     errors, baseline = (rows[column] - rows["observed"] for column in ("predicted", "baseline"))
     ours, theirs = (rmse(rows["observed"], rows[column]) for column in ("predicted", "baseline"))
@@ -86,22 +87,22 @@ def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[list[str]]:
     else:
         true = (number(rmse(rows["true_dry_weight_kg"], rows[name]), 3) for name in ("predicted", "baseline"))
         figures.append(["RMSE against the true dry weight, not the prescribed (kg)", *true])
-    return [[family, data, *figure] for figure in figures]
+    return [Figure(family, data, *figure) for figure in figures]
 
 
-def run(data: Path) -> list[str]:
+def run(data: Path) -> list[Figure]:
     real, held_out = hemobp_rmse(data), simulated()
     rows = [
-        [
+        Figure(
             "dry-weight",
             "HEMOBP, 432 patients",
             f"Nested 10-fold RMSE of {label} (kg)",
             number(real[name], 3),
             number(real["baseline"], 3),
-        ]
+        )
         for name, label in (("slaprvfl", "SLapRVFL"), ("linear", "linear regression"))
     ]
     rows += _rows("hydration, personal", held_out["personal"], "L")
     rows += _rows("hydration, pooled", held_out["pooled"], "L")
     rows += _rows("dry-weight", held_out["dry-weight"], "kg")
-    return [f"| {' | '.join(row)} |" for row in rows]
+    return rows

@@ -8,8 +8,7 @@ from predictors.evaluation import Trained, train
 from predictors.families import idh_live
 from predictors.family import Options
 from predictors.history import History
-from predictors.hypotension import scoring
-from predictors.metrics.classification import calibration_slope
+from validation.figures import Figure, auroc_gain_and_slope
 
 # No choice of input or setting was made on these.
 SEEDS = (9401, 9402)
@@ -17,31 +16,22 @@ NOW = datetime(2026, 6, 2, 9, tzinfo=UTC)
 SIZE = Size(past_patients=0, minute_days=180)
 
 
-def _figures(trained: Trained, definitions: tuple[str, ...]) -> list[tuple[str, str, str]]:
+def _figures(family: str, data: str, trained: Trained, definition: str) -> list[Figure]:
     ours, baseline = trained.report.held_out, trained.report.baseline
-    figures = []
-    for name in definitions:
-        rows = trained.predictions.filter(definition=name)
-        onset = f"onset_auroc_{name}"
-        figures += [
-            (
-                f"`{name}` AUROC ({rows['observed'].sum():,} events)",
-                scoring.show(scoring.interval(rows, "auroc")),
-                f"{baseline[f'auroc_{name}']:.3f}",
-            ),
-            (f"`{name}` paired AUROC gain", scoring.show(scoring.interval(rows, "auroc", gain=True)), "–"),
-            (f"`{name}` AUROC, first onsets", f"{ours[onset]:.3f}", f"{baseline[onset]:.3f}"),
-            (
-                f"`{name}` calibration slope",
-                scoring.show(calibration_slope(rows["observed"], rows["predicted"]), 2),
-                f"{baseline[f'calibration_slope_{name}']:.2f}",
-            ),
-        ]
-    return figures
+    rows, onset = trained.predictions.filter(definition=definition), f"onset_auroc_{definition}"
+    area, gain, slope = auroc_gain_and_slope(rows)
+    measures = {
+        f"AUROC ({rows['observed'].sum():,} events)": (area, f"{baseline[f'auroc_{definition}']:.3f}"),
+        "paired AUROC gain": (gain, "–"),
+        "AUROC, first onsets": (f"{ours[onset]:.3f}", f"{baseline[onset]:.3f}"),
+        "calibration slope": (slope, f"{baseline[f'calibration_slope_{definition}']:.2f}"),
+    }
+    return [Figure(family, data, f"`{definition}` {measure}", *cells) for measure, cells in measures.items()]
 
 
-def run(data: Path) -> list[str]:
+def run(data: Path) -> list[Figure]:
     hemobp = History.read(data / "hemobp")
+    runs: list[tuple[str, History, str | None, tuple[str, ...]]]
     runs = [("HEMOBP", hemobp, method, ("fall20", "nadir90")) for method in (None, "cnn")]
     runs += [
         (f"Simulated, seed {seed}", History.of(simulate(SIZE, seed=seed, now=NOW).tables), None, ("fall20",))
@@ -51,5 +41,6 @@ def run(data: Path) -> list[str]:
     for source, history, method, definitions in runs:
         trained = train(idh_live, history, Options(method=method))
         family = f"idh-live, {'forced' if method else 'proposed'}: {trained.label}"
-        rows += [f"| {' | '.join([family, source, *figure])} |" for figure in _figures(trained, definitions)]
+        for definition in definitions:
+            rows += _figures(family, source, trained, definition)
     return rows

@@ -1,6 +1,7 @@
 """Hypotension before a session: the HEMOBP figures, and simulated units on seeds that no test uses."""
 
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,36 +12,40 @@ from predictors.families import idh_pre
 from predictors.history import History
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.metrics.classification import calibration_slope
+from validation.figures import Figure, auroc_gain_and_slope
 
 SEEDS = range(10_000, 10_005)
 NOW = datetime(2026, 11, 4, 10, tzinfo=UTC)
-Row = tuple[str, str, str, str]
+
+_figure = partial(Figure, "idh-pre")
 
 
-def run(data: Path) -> list[str]:
-    return [f"| idh-pre | {' | '.join(row)} |" for row in (*_real(data), *_simulated())]
+def run(data: Path) -> list[Figure]:
+    return [*_real(data), *_simulated()]
 
 
-def _real(data: Path) -> list[Row]:
+def _real(data: Path) -> list[Figure]:
     trained = train(idh_pre, History.read(data / "hemobp"))
     ours, baseline = trained.report.held_out, trained.report.baseline
     found = []
     for name, rows in scoring.scorable(trained.predictions):
         later = f"hemobp, {len(rows)} later sessions ({rows['observed'].sum()} events)"
-        area, gain = (scoring.show(scoring.interval(rows, "auroc", gain=gain)) for gain in (False, True))
-        slope = scoring.show(calibration_slope(rows["observed"], rows["predicted"]), 2)
+        area, gain, slope = auroc_gain_and_slope(rows)
         unseen = f"unseen_auroc_{name}"
         found += [
-            (later, f"`{name}` AUROC", area, f"{baseline[f'auroc_{name}']:.3f}, rate over 12 sessions"),
-            (later, f"`{name}` paired AUROC gain", gain, "0"),
-            (later, f"`{name}` calibration slope", slope, "1 is ideal"),
-            ("hemobp, unseen patients", f"`{name}` AUROC", f"{ours[unseen]:.3f}", f"{baseline[unseen]:.3f}"),
+            _figure(
+                later, f"`{name}` AUROC", area, f"{baseline[f'auroc_{name}']:.3f}, rate over 12 sessions"
+            ),
+            _figure(later, f"`{name}` paired AUROC gain", gain, "0"),
+            _figure(later, f"`{name}` calibration slope", slope, "1 is ideal"),
+            _figure(
+                "hemobp, unseen patients", f"`{name}` AUROC", f"{ours[unseen]:.3f}", f"{baseline[unseen]:.3f}"
+            ),
         ]
     return found
 
 
-def _simulated() -> list[Row]:
+def _simulated() -> list[Figure]:
     reports = [train(idh_pre, History.of(simulate(seed=seed, now=NOW).tables)).report for seed in SEEDS]
     ours, baseline = [report.held_out for report in reports], [report.baseline for report in reports]
 
@@ -51,7 +56,11 @@ def _simulated() -> list[Row]:
     data, found = f"{len(SEEDS)} simulated units, later sessions", []
     for name in DEFINITIONS:
         found += [
-            (data, f"`{name}` AUROC", spread(ours, f"auroc_{name}"), spread(baseline, f"auroc_{name}")),
-            (data, f"`{name}` calibration slope", spread(ours, f"calibration_slope_{name}"), "1 is ideal"),
+            _figure(
+                data, f"`{name}` AUROC", spread(ours, f"auroc_{name}"), spread(baseline, f"auroc_{name}")
+            ),
+            _figure(
+                data, f"`{name}` calibration slope", spread(ours, f"calibration_slope_{name}"), "1 is ideal"
+            ),
         ]
     return found

@@ -11,10 +11,9 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import KFold
 
+from predictors.arrays import Split
 from predictors.metrics.classification import logistic_line
 from predictors.storage import storable
-
-Folds = Iterable[tuple[NDArray, NDArray]]
 
 
 def undersample(observed: NDArray, random: np.random.Generator, most: int | None = None) -> NDArray:
@@ -54,7 +53,7 @@ class CalibratedClassifier(ClassifierMixin, BaseEstimator, ABC):
     def contributions(self, X: ArrayLike) -> NDArray:
         """Each input's share of the calibrated log-odds, of shape (rows, columns)."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike, folds: Folds | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, folds: Iterable[Split] | None = None) -> Self:
         """`folds` are pairs of training and test rows; by default, three consecutive blocks."""
         inputs, observed = np.asarray(X), np.asarray(y, dtype=bool)
         if observed.all() or not observed.any():

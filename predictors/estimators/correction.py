@@ -9,9 +9,9 @@ import polars as pl
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import GammaRegressor
 
-from predictors.estimators.preparation import Preparation
-from predictors.estimators.tuning import Floats, Grid, Setting, tune
-from predictors.family import Split
+from predictors.arrays import Floats, Split
+from predictors.estimators.preparation import Preparation, ranges
+from predictors.estimators.tuning import Grid, Setting, tune
 from predictors.metrics.agreement import conformal_half_width
 from predictors.storage import storable
 
@@ -106,10 +106,8 @@ class Search:
             )
             scored = rows[np.concatenate([test for _, test in folds])]
             fitted = chosen.fit(X, y)
-        present = {name: rows[name].drop_nulls().to_numpy() for name in problem.ranges}
-        ranges = {name: (float(seen.min()), float(seen.max())) for name, seen in present.items() if len(seen)}
         spread = Spread.fit(scored, problem.spread_by, errors)
-        return Correction(preparation, fitted, problem.anchor, setting, spread, ranges)
+        return Correction(preparation, fitted, problem.anchor, setting, spread, ranges(rows, problem.ranges))
 
 
 def _relative_width(sizes: Floats, coef: Floats) -> Floats:

@@ -3,14 +3,14 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from predictors.arrays import Floats, Mask
 from predictors.estimators.partial_likelihood import Point, RiskSets, estimable, maximise
+from predictors.interval import Z_95
 from predictors.metrics.concordance import Concordance
-from predictors.metrics.kaplan_meier import Z_95, ChiSquare, Floats, kaplan_meier
+from predictors.metrics.kaplan_meier import ChiSquare, kaplan_meier
 from predictors.storage import storable
-
-Mask = NDArray[np.bool_]
 
 # A separating factor has no finite estimate. This normal prior (SD 0.75 on the log hazard ratio for one
 # standard deviation) keeps its direction in the predictions, at a believable size.

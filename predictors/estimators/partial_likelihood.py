@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from predictors.metrics.kaplan_meier import Floats, follow_up
+from predictors.arrays import Floats, Mask
+from predictors.metrics.kaplan_meier import follow_up
 
 
 class RiskSets:
@@ -74,7 +75,7 @@ class Maximum:
     information: Floats
     point: Point
     # Coefficients still moving when the likelihood had stopped: their maximum is at infinity.
-    diverging: NDArray[np.bool_]
+    diverging: Mask
 
 
 def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = None) -> Maximum:
@@ -101,7 +102,7 @@ def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = 
     return Maximum(coef, information, point, diverging=(np.abs(step) > 1e-3) | (np.abs(coef) > 50))
 
 
-def estimable(information: Floats) -> NDArray[np.bool_]:
+def estimable(information: Floats) -> Mask:
     """Columns that vary within the risk sets, beyond what the columns before them explain."""
     left = information.copy()
     keep = np.zeros(len(left), dtype=bool)

@@ -17,6 +17,12 @@ def matrix(rows: pl.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return rows.select(pl.col(columns).cast(pl.Float64)).to_numpy()
 
 
+def ranges(rows: pl.DataFrame, columns: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The lowest and highest value of each column that has any."""
+    recorded = {name: rows[name].drop_nulls().to_numpy() for name in columns}
+    return {name: (float(seen.min()), float(seen.max())) for name, seen in recorded.items() if len(seen)}
+
+
 @storable("preparation")
 @dataclass(frozen=True)
 class Preparation:

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from predictors.estimators.tuning import Floats, Setting
+from predictors.arrays import Floats
+from predictors.estimators.tuning import Setting
 from predictors.storage import storable
 
 
@@ -70,11 +71,6 @@ def rbf(rows: Floats, columns: Floats, gamma: float) -> Floats:
     kernel -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
     kernel -= gamma * np.einsum("ij,ij->i", columns, columns)
     return np.exp(kernel, out=kernel)
-
-
-def at_most(limit: int, count: int) -> slice:
-    """Evenly spaced rows, no more than `limit` of `count`: a bound on work that is quadratic in the rows."""
-    return slice(None, None, -(-count // limit))
 
 
 def _moments(X: Floats) -> tuple[Floats, Floats]:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
-Floats = NDArray[np.float64]
-Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+from predictors.arrays import Floats, Split
+
 Setting = dict[str, Any]
 Grid = Mapping[str, Sequence[Any]]
 
@@ -28,7 +27,7 @@ class Tuning:
 
 
 def tune(
-    estimator: BaseEstimator, grid: Grid, X: Floats, y: Floats, folds: Iterable[Fold], *, keep: float = 1.0
+    estimator: BaseEstimator, grid: Grid, X: Floats, y: Floats, folds: Iterable[Split], *, keep: float = 1.0
 ) -> Tuning:
     """Cross-validate every setting in `grid`; after each fold, only the best share `keep` go on.
 

@@ -2,38 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Floats, thinned
 from predictors.estimators.correction import Correction
-from predictors.estimators.tuning import Floats
 from predictors.family import BASELINE, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Report, Rule, Section, Series, Table
+from predictors.wording import number, span
 
-# More points than this add weight to a page and nothing to a plot. Figures always use every row.
-MAX_POINTS = 1500
 # Two days that happen to agree give a narrow interval, and would pass for proof.
 LEAST_GROUPS_TO_COMPARE = 3
-
-
-def number(value: float | None, decimals: int = 2) -> str:
-    return "–" if value is None else f"{value:z.{decimals}f}".replace("-", "−")
-
-
-def span(interval: tuple[float, float] | None, decimals: int = 2) -> str:
-    return "–" if interval is None else " to ".join(number(end, decimals) for end in interval)
-
-
-def day(when: date) -> str:
-    return f"{when.day} {when:%b %Y}"
-
-
-def thinned(values: np.ndarray) -> np.ndarray:
-    """Evenly spaced values, both ends among them."""
-    return values[np.linspace(0, len(values) - 1, min(len(values), MAX_POINTS)).round().astype(int)]
 
 
 @dataclass(frozen=True)
@@ -62,14 +43,16 @@ class Scores:
         trial, labels = self.trial, self.trial.candidates
         settled = all(fold.method == trial.method for fold in trial.folds)
         proposed = f"{labels[trial.method].label} (proposed)" if settled else "Method chosen in each fold"
-        others = {n: p for n, p in trial.predicted.items() if not (settled and n == trial.method)}
+        others = {
+            name: values for name, values in trial.predicted.items() if not (settled and name == trial.method)
+        }
         return {proposed: trial.proposed, **{labels[name].label: values for name, values in others.items()}}
 
     def coverage(self) -> float:
         """The share of held-out rows that fell inside their 90% interval."""
         widths = []
         for fold in self.trial.folds:
-            model = fold.models[fold.method]
+            model = fold.chosen
             assert isinstance(model, Correction)
             widths.append(model.spread.half_width(self.trial.examples[fold.test]))
         return float(np.mean(np.abs(self.errors) <= np.concatenate(widths)))

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.interval import Interval
 from predictors.metrics import classification as metrics
-from predictors.metrics.classification import Interval
 from predictors.report import Axis, Chart, Series, Table
+from predictors.wording import p_value, with_interval
 
 # With fewer patients than this, resampling them gives intervals that cannot be trusted.
 FEWEST_PATIENTS_TO_RESAMPLE = 20
@@ -72,19 +73,6 @@ def _by_patient(rows: pl.DataFrame) -> bool:
     return rows["patient_id"].n_unique() >= FEWEST_PATIENTS_TO_RESAMPLE
 
 
-def show(figure: Interval, decimals: int = 3) -> str:
-    if np.isnan(figure.value):
-        return "not defined"
-    value, low, high = (
-        f"{number:z.{decimals}f}".replace("-", "−") for number in (figure.value, figure.low, figure.high)
-    )
-    return value if np.isnan(figure.low) else f"{value} ({low} to {high})"
-
-
-def show_p(p: float | None) -> str:
-    return "not defined" if p is None or np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, bool]:
     """A report's summary, for the first definition that can be scored, and whether it beats the baseline.
 
@@ -97,7 +85,7 @@ def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, boo
         event = DEFINITIONS[definition]
         return (
             f"On {len(rows):,} {held_out}, the model ranked the risk of a {event[0].lower()}{event[1:]} "
-            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {show(gain)}.",
+            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {with_interval(gain)}.",
             bool(gain.low > 0),
         )
     return f"The {held_out} all had the same outcome, so the model could not be scored.", False
@@ -113,14 +101,14 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
         p = metrics.delong(observed, predicted, baseline).p
         columns[DEFINITIONS[definition]] = {
             "Events": f"{observed.sum():,} of {len(rows):,}",
-            "AUROC": show(interval(rows, "auroc")),
+            "AUROC": with_interval(interval(rows, "auroc")),
             "Baseline AUROC": f"{metrics.auroc(observed, baseline):.3f}",
-            "AUROC gain": show(interval(rows, "auroc", gain=True)),
-            "DeLong p": show_p(p),
-            "AUPRC": show(interval(rows, "auprc")),
+            "AUROC gain": with_interval(interval(rows, "auroc", gain=True)),
+            "DeLong p": p_value(p),
+            "AUPRC": with_interval(interval(rows, "auprc")),
             "Baseline AUPRC": f"{metrics.auprc(observed, baseline):.3f}",
-            "AUPRC gain": show(interval(rows, "auprc", gain=True)),
-            "Calibration slope": show(metrics.calibration_slope(observed, predicted), 2),
+            "AUPRC gain": with_interval(interval(rows, "auprc", gain=True)),
+            "Calibration slope": with_interval(metrics.calibration_slope(observed, predicted), 2),
             "Mean predicted risk": f"{predicted.mean():.1%}",
             "Observed rate": f"{observed.mean():.1%}",
             "Brier score": f"{metrics.brier(observed, predicted):.3f}",

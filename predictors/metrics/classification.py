@@ -1,25 +1,15 @@
 """Scores for a yes-or-no outcome, their intervals, and paired comparisons of two models on the same rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import expit, logit, ndtr
 
-Floats = NDArray[np.float64]
-Z95 = float(ndtri(0.975))
-
-
-@dataclass(frozen=True)
-class Interval:
-    """A figure and its 95% interval; a difference also has a two-sided p-value. NaN where undefined."""
-
-    value: float
-    low: float
-    high: float
-    p: float | None = None
+from predictors.arrays import Floats, quantile_groups
+from predictors.interval import Interval
 
 
 class Ranking:
@@ -99,8 +89,7 @@ def calibration_slope(observed: ArrayLike, probability: ArrayLike) -> Interval:
     if len(np.unique(np.asarray(observed))) < 2 or np.ptp(margin) == 0:
         return Interval(np.nan, np.nan, np.nan)
     line, covariance = logistic_line(observed, margin)
-    slope, half = float(line[1]), Z95 * float(np.sqrt(covariance[1, 1]))
-    return Interval(slope, slope - half, slope + half)
+    return Interval.wald(line[1], np.sqrt(covariance[1, 1]))
 
 
 def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = None) -> Interval:
@@ -118,10 +107,10 @@ def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = No
         events, others = events - their_events, others - their_others
     value = float(events.mean())
     error = float(np.sqrt(events.var(ddof=1) / len(events) + others.var(ddof=1) / len(others)))
-    low, high = value - Z95 * error, value + Z95 * error
+    figure = Interval.wald(value, error)
     if against is None:
-        return Interval(value, max(low, 0.0), min(high, 1.0))
-    return Interval(value, low, high, float(2 * ndtr(-abs(value) / error)) if error else float(value == 0))
+        return figure.within(0.0, 1.0)
+    return replace(figure, p=float(2 * ndtr(-abs(value) / error)) if error else float(value == 0))
 
 
 def bootstrap(
@@ -178,11 +167,9 @@ def precision_recall_curve(observed: ArrayLike, score: ArrayLike) -> tuple[Float
 def calibration_curve(observed: ArrayLike, probability: ArrayLike, bins: int = 10) -> tuple[Floats, Floats]:
     """Mean predicted and observed risk, in groups of about equal size."""
     predicted = np.asarray(probability, dtype=float)
-    edges = np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1])
-    _, group, sizes = np.unique(np.searchsorted(edges, predicted), return_inverse=True, return_counts=True)
-    return np.bincount(group, predicted) / sizes, np.bincount(
-        group, np.asarray(observed, dtype=float)
-    ) / sizes
+    group = quantile_groups(predicted, bins)
+    sizes, events = np.bincount(group), np.bincount(group, np.asarray(observed, dtype=float))
+    return np.bincount(group, predicted) / sizes, events / sizes
 
 
 def recall_f1_precision(observed: ArrayLike, flagged: ArrayLike) -> tuple[float, float, float]:

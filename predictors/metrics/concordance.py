@@ -4,12 +4,15 @@ A pair is comparable when one patient died and the other was followed longer, or
 Tied risks count a half.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from predictors.metrics.kaplan_meier import Z_95, Floats, follow_up
+from predictors.arrays import Floats, Mask
+from predictors.interval import Interval
+from predictors.metrics.kaplan_meier import follow_up
 
 Ints = NDArray[np.int64]
 
@@ -31,7 +34,7 @@ class Concordance:
         self.pairs = int(self.outlived_by.sum())
 
     @cached_property
-    def _comparable(self) -> NDArray[np.bool_]:
+    def _comparable(self) -> Mask:
         return np.arange(len(self.order)) < self.outlived_by[:, None]
 
     def _ranks(self, risk: ArrayLike) -> Ints:
@@ -68,17 +71,16 @@ class Concordance:
         pairs[self.deaths] += self.outlived_by
         return (agreeing - pairs * agreeing.sum() / (2 * self.pairs)) / self.pairs
 
-    def interval(
-        self, risk: ArrayLike, baseline: ArrayLike | None = None, inflation: float = 1
-    ) -> tuple[float, float, float]:
+    def interval(self, risk: ArrayLike, baseline: ArrayLike | None = None, inflation: float = 1) -> Interval:
         """C, or its paired gain over `baseline`, with a 95% interval. `inflation` scales the variance."""
         if not self.pairs:
-            return (float("nan"),) * 3
+            return Interval(np.nan, np.nan, np.nan)
         value, pull = self(risk), self.influence(risk)
         if baseline is not None:
             value, pull = value - self(baseline), pull - self.influence(baseline)
-        margin = Z_95 * float(np.sqrt(inflation * pull @ pull))
-        return value, max(value - margin, 0 if baseline is None else -1), min(value + margin, 1)
+        return Interval.wald(value, math.sqrt(inflation * pull @ pull)).within(
+            0 if baseline is None else -1, 1
+        )
 
 
 def _count_below(values: Ints, prefixes: Ints, limits: Ints) -> Floats:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.floating]
-Z_95 = 1.959963984540054
+from predictors.arrays import Floats, Mask
+from predictors.interval import Z_95, Interval
 
 
-def follow_up(times: ArrayLike, died: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
+def follow_up(times: ArrayLike, died: ArrayLike) -> tuple[Floats, Mask]:
     """Checked arrays of follow-up times and death flags."""
     t, flags = np.asarray(times, dtype=float), np.asarray(died)
     if t.ndim != 1 or t.shape != flags.shape or not len(t):
@@ -38,14 +38,14 @@ class Curve:
         """Patients followed for at least this long. Whoever dies or leaves at a time is at risk at it."""
         return np.append(self.at_risk, 0)[np.searchsorted(self.times, np.asarray(times))]
 
-    def at(self, time: float) -> tuple[float, float, float] | None:
+    def at(self, time: float) -> Interval | None:
         """Survival with its 95% band, or None past the last follow-up of a survivor."""
         if time > self.times[-1] and self.survival[-1] > 0:
             return None
         row = int(np.searchsorted(self.times, time, side="right")) - 1
         if row < 0:
-            return 1.0, 1.0, 1.0
-        return float(self.survival[row]), float(self.low[row]), float(self.high[row])
+            return Interval(1.0, 1.0, 1.0)
+        return Interval(float(self.survival[row]), float(self.low[row]), float(self.high[row]))
 
     @property
     def median(self) -> float | None:

@@ -1,19 +1,15 @@
 """Censoring-aware scores of the risk of death by one time."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from predictors.metrics.kaplan_meier import Floats, kaplan_meier
+from predictors.arrays import Floats, Mask, quantile_groups
+from predictors.metrics.kaplan_meier import kaplan_meier
 
 
-def brier_and_auc(
-    times: Floats, died: NDArray[np.bool_], risk: Floats, horizon: float
-) -> tuple[float, float]:
+def brier_and_auc(times: Floats, died: Mask, risk: Floats, horizon: float) -> tuple[float, float]:
     """Brier score and time-dependent AUC, weighted for censoring. Someone must survive to the horizon."""
-    from sksurv.metrics import (
-        brier_score,
-        cumulative_dynamic_auc,
-    )  # slow to import; predicting never needs it
+    # Slow to import, and predicting never needs it.
+    from sksurv.metrics import brier_score, cumulative_dynamic_auc
     from sksurv.util import Surv
 
     # What happens after the horizon is beside the point, and a last death would have no censoring weight.
@@ -23,11 +19,12 @@ def brier_and_auc(
     return float(brier), float(cumulative_dynamic_auc(outcomes, outcomes, risk, horizon)[0][0])
 
 
-def calibration(times: Floats, died: NDArray[np.bool_], risk: Floats, horizon: float, bins: int) -> Floats:
+def calibration(times: Floats, died: Mask, risk: Floats, horizon: float, bins: int) -> Floats:
     """Mean predicted risk, Kaplan-Meier risk and its 95% interval, for each group followed that long."""
-    group = np.searchsorted(np.quantile(risk, np.linspace(0, 1, bins + 1)[1:-1]), risk)
+    group = quantile_groups(risk, bins)
     points = []
     for rows in (group == number for number in np.unique(group)):
         if alive := kaplan_meier(times[rows], died[rows]).at(horizon):
-            points.append([risk[rows].mean(), 1 - alive[0], 1 - alive[2], 1 - alive[1]])
+            dead = alive.complement()
+            points.append([risk[rows].mean(), dead.value, dead.low, dead.high])
     return np.reshape(points, (-1, 4))

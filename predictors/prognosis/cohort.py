@@ -8,7 +8,7 @@ from predictors.adequacy import from_paired_ureas
 from predictors.history import History
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import LABS
-from predictors.timeline import DAYS_PER_YEAR, latest, with_departure, with_labs, with_patient
+from predictors.timeline import DAYS_PER_YEAR, following, latest, with_departure, with_labs, with_patient
 
 # A risk is given for a horizon only if this many patients were followed that long.
 LEAST_FOLLOWED = 10
@@ -194,7 +194,6 @@ def _contacts(history: History) -> pl.DataFrame:
 
 def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     """Add `days` to the first outcome from that day on, or else to the last record, and `died`."""
-    rows = moments.with_row_index().with_columns(day=pl.col("at").dt.date())
     died_on = pl.col("date").filter(pl.col("outcome") == "death").min().over("patient_id")
     soon = (died_on - pl.col("date")).dt.total_days().is_between(0, WITHDRAWAL_DAYS)
     fatal_withdrawal = ((pl.col("outcome") == "withdrawal") & soon).fill_null(False)
@@ -202,23 +201,13 @@ def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
         history.outcomes.filter(pl.col("outcome") != "last_contact", ~fatal_withdrawal)
         .group_by("patient_id", "date")
         .agg(died=pl.col("outcome").eq("death").any())
-        .sort("date")
     )
-    rows = (
-        rows.sort("day")
-        .join_asof(
-            endings,
-            left_on="day",
-            right_on="date",
-            by="patient_id",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        .join(_contacts(history).group_by("patient_id").max(), on="patient_id", how="left")
-        .sort("index")
+    last_seen = _contacts(history).group_by("patient_id").max()
+    rows = following(moments, endings, "date").join(
+        last_seen, on="patient_id", how="left", maintain_order="left"
     )
     return rows.select(
         *moments.columns,
-        days=(pl.coalesce("date", "last_seen") - pl.col("day")).dt.total_days(),
+        days=(pl.coalesce("date", "last_seen") - pl.col("at").dt.date()).dt.total_days(),
         died=pl.col("died").fill_null(False).cast(pl.Int8),
     )

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predictors.metrics.kaplan_meier import ChiSquare, Curve, Floats, kaplan_meier, log_rank
+from predictors.arrays import Floats, thinned
+from predictors.metrics.kaplan_meier import ChiSquare, Curve, kaplan_meier, log_rank
 from predictors.report import Axis, Chart, Series, Table
 from predictors.timeline import DAYS_PER_YEAR
+from predictors.wording import SMALLEST_P, p_value, percent_with_interval
 
 HORIZONS = (1, 2, 5)
 # Folds are scored by models trained on each other, so each pair of folds counts twice. With nothing to
@@ -15,14 +17,6 @@ HORIZONS = (1, 2, 5)
 SHARED_FOLDS = 2
 # More steps or censor marks than this cannot be told apart on a screen.
 MOST_POINTS = 300
-
-
-def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def percent_interval(value: float, low: float, high: float) -> str:
-    return f"{value:.0%} ({100 * low:.0f}–{high:.0%})"
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,7 @@ class Comparison:
             return ""
         if self.test is None or self.p is None:
             return "No log-rank test: it needs a death while two groups are at risk."
-        p = f"p {p_value(self.p)}" if self.p < 0.001 else f"p = {p_value(self.p)}"
+        p = f"p {p_value(self.p)}" if self.p < SMALLEST_P else f"p = {p_value(self.p)}"
         sentence = f"Log-rank χ² = {self.test.statistic:.1f} on {self.test.df} df, {p}."
         if self.out_of_fold:
             sentence += " The p-value uses half of χ², because the folds share training patients."
@@ -53,11 +47,11 @@ class Comparison:
         series = []
         for name, curve in self.curves.items():
             years = curve.times / DAYS_PER_YEAR
-            steps = _thinned(np.union1d(np.flatnonzero(curve.deaths), [len(years) - 1]))
+            steps = thinned(np.union1d(np.flatnonzero(curve.deaths), [len(years) - 1]), MOST_POINTS)
             survival, low, high = (np.append(1, y[steps]) for y in (curve.survival, curve.low, curve.high))
             series.append(Series(name, np.append(0, years[steps]), survival, "steps", "", low, high, name))
             if censor_marks:
-                marks = _thinned(np.flatnonzero(curve.censored))
+                marks = thinned(np.flatnonzero(curve.censored), MOST_POINTS)
                 series.append(
                     Series(f"{name}, censored", years[marks], curve.survival[marks], "ticks", group=name)
                 )
@@ -88,7 +82,7 @@ class Comparison:
     def summary(self) -> Table:
         def surviving(curve: Curve, years: int) -> str:
             found = curve.at(np.floor(years * DAYS_PER_YEAR))
-            return percent_interval(*found) if found else "not followed"
+            return percent_with_interval(found) if found else "not followed"
 
         rows = [
             [
@@ -113,7 +107,3 @@ def compare(
     curves = {name: kaplan_meier(days[rows], died[rows]) for name, rows in members.items() if rows.any()}
     test = log_rank(days[known], died[known], level[known]) if curves else None
     return Comparison(curves, test, out_of_fold)
-
-
-def _thinned(rows: np.ndarray) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).round().astype(int)]

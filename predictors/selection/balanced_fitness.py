@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from sklearn.base import clone
 
+from predictors.arrays import Mask
 from predictors.estimators.calibrated_booster import CalibratedBooster, undersample
-from predictors.selection.swarm import Mask, Search, search
+from predictors.selection.swarm import Search, search
 
 Objective = Literal["recall", "f1"]
 

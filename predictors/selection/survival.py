@@ -1,11 +1,10 @@
 """The selections of the mortality paper that are not swarms: stepwise, and a random survival forest."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from predictors.estimators.cox import Design, Mask
+from predictors.arrays import Floats, Mask
+from predictors.estimators.cox import Design
 from predictors.metrics.concordance import Concordance
-from predictors.metrics.kaplan_meier import Floats
 
 TREES = 100
 # A survival tree holds a curve at every node, so its size is rows × distinct times. These cap both.
@@ -31,7 +30,7 @@ def stepwise(design: Design, threshold: float = 0.2) -> Mask:
     return subset
 
 
-def forest_importance(X: Floats, times: Floats, died: NDArray[np.bool_], seed: int = 0) -> Floats:
+def forest_importance(X: Floats, times: Floats, died: Mask, seed: int = 0) -> Floats:
     """Each factor's VIMP: the mean fall in a tree's out-of-bag C when that factor is shuffled."""
     from sksurv.ensemble import RandomSurvivalForest  # slow to import, and predicting never needs it
     from sksurv.util import Surv

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float64]
+from predictors.arrays import Floats, Mask
+
 Fitness = Callable[[Mask], float]
 
 
@@ -145,12 +144,11 @@ def search(
     agents: int,
     iterations: int = 100,
     seed: int = 0,
-    progress: Callable[[float], None] | None = None,
 ) -> Search:
     """The subset of `features` columns with the highest fitness, within `agents` × `iterations` proposals.
 
     `fitness` takes a boolean mask. It is called once for each distinct subset and never for the empty one,
-    which is replaced by one random feature. A fitness of NaN ranks last. `progress` gets the share done.
+    which is replaced by one random feature. A fitness of NaN ranks last.
     """
     if method not in SWARMS:
         raise ValueError(f"Unknown search {method!r}. Choose from {', '.join(SWARMS)}.")
@@ -175,8 +173,6 @@ def search(
         scores = np.array([score(subset) for subset in subsets])
         bests[iteration] = scores.max()
         swarm.move(subsets, scores, iteration / iterations)
-        if progress:
-            progress((iteration + 1) / iterations)
 
     visited = np.frombuffer(b"".join(known), dtype=bool).reshape(-1, features)
     values = np.fromiter(known.values(), float)

@@ -7,7 +7,7 @@ from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import label_readings, label_sessions
 from predictors.hypotension.outlook import with_outlook
-from predictors.hypotension.summaries import earlier_sessions
+from predictors.hypotension.summaries import recent_sessions
 
 START = datetime(2026, 6, 1, 22, tzinfo=UTC)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -84,17 +84,15 @@ def test_summaries_count_a_session_only_once_it_has_closed():
     labelled = course([(140, 100), (140, 130), (140, 85)])
     third = START + 4 * DAY
     moments = pl.DataFrame({"patient_id": "A", "at": [third + 4 * HOUR, START, third + 3 * HOUR]})
-    known = earlier_sessions(labelled, moments, "at")
-    assert known["sessions_seen"].to_list() == [3, 0, 2]
-    assert known["fall20_rate_12"].to_list() == pytest.approx([2 / 3, None, 1 / 2])
-    assert known["last_nadir"].to_list() == [85, None, 130]
+    known = recent_sessions(labelled, moments)
+    assert known["nadir90_rate_12"].to_list() == pytest.approx([1 / 3, None, 0])
+    assert known["fall_12"].to_list() == pytest.approx([(40 + 10 + 55) / 3, None, (40 + 10) / 2])
 
 
 def test_the_recent_rate_forgets_the_thirteenth_session_back():
-    labelled = course([(140, 100)] + [(140, 135)] * 13)
-    known = earlier_sessions(labelled, labelled)
-    assert known["fall20_rate_12"].to_list()[-2:] == pytest.approx([1 / 12, 0])
-    assert known["fall20_rate_40"][-1] == pytest.approx(1 / 13)
+    labelled = course([(140, 85)] + [(140, 135)] * 13)
+    known = recent_sessions(labelled, labelled.select("patient_id", at="started_at"))
+    assert known["nadir90_rate_12"].to_list()[-2:] == pytest.approx([1 / 12, 0])
 
 
 def test_the_expected_nadir_learns_how_much_of_a_high_start_carries_through():

@@ -86,7 +86,7 @@ def test_on_noise_held_out_c_averages_a_half_and_the_report_claims_nothing():
     for seed in range(20):
         history = published_history(seed, 300, np.ones(16))
         trial = run_trial(mortality, history, mortality.examples(history, options), options)
-        scores.append(held_out_c(trial.held_out, trial.proposed)[0])
+        scores.append(held_out_c(trial.held_out, trial.proposed).value)
     assert np.mean(scores) == pytest.approx(0.5, abs=0.025)
     report = train(mortality, history, Options(method="woa")).report
     assert report.details["in_sample_c"] > 0.57

@@ -24,7 +24,7 @@ def columns(cohort):
 def test_whoever_dies_or_leaves_at_a_time_is_at_risk_at_it():
     curve = kaplan_meier([0, 6, 12, 12, 24], [1, 1, 1, 0, 0])
     assert curve.at_risk_at([0, 6, 9, 12, 24, 25]).tolist() == [5, 4, 3, 3, 1, 0]
-    assert curve.at(12)[0] == pytest.approx(0.4)
+    assert curve.at(12).value == pytest.approx(0.4)
     assert curve.median == 12
     assert curve.at(25) is None
 

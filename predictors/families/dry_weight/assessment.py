@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from predictors.arrays import Floats, thinned
 from predictors.estimators.correction import Correction
-from predictors.estimators.tuning import Floats
-from predictors.families.agreement_report import Scores, inputs_table, number, setting_sentence, span, thinned
+from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.dry_weight import models
 from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS, without_bcm
 from predictors.families.dry_weight.tuning_curves import tuning_curves
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Section, Series, Table
+from predictors.wording import number, span
 
 # Cheap enough to stand in every report; `compare` adds the rest.
 ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", models.BCM)
@@ -21,7 +22,8 @@ LEAST_FOR_A_ROW = 5
 
 
 def assess(trial: Trial) -> Assessment:
-    added = {name: _out_of_fold(trial, name) for name in ALWAYS_SCORED if name not in trial.predicted}
+    unscored = [name for name in ALWAYS_SCORED if name not in trial.predicted]
+    added = {name: trial.out_of_fold(trial.fold_models(name)) for name in unscored}
     trial = replace(trial, predicted={**added, **trial.predicted})
     patients = len(trial.held_out)
     scores = Scores(trial, "dry_weight", "dry weight", "kg", "prescribed", np.arange(patients))
@@ -75,13 +77,6 @@ _LIMITS = [
     "The baseline follows the latest pre-dialysis weight, so it rises with retained fluid. It is shown for "
     "comparison and is never proposed.",
 ]
-
-
-def _out_of_fold(trial: Trial, name: str) -> Floats:
-    rows, fit = trial.examples, trial.candidates[name].fit
-    return np.concatenate(
-        [(f.models.get(name) or fit(rows[f.train])).predict(rows[f.test]) for f in trial.folds]
-    )
 
 
 def _data(trial: Trial) -> str:
@@ -167,16 +162,15 @@ def _post_weights(scores: Scores) -> Table | str:
     trial = scores.trial
     if trial.examples["post_gap"].count() < LEAST_FOR_A_ROW:
         return "Too few post-dialysis weights are recorded to show what they would add."
-    searches, predictions = models.searches(trial.options), []
-    for fold in trial.folds:
-        model = models.fit(
-            trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True
-        )
-        predictions.append(model.predict(trial.examples[fold.test]))
+    searches = models.searches(trial.options)
+    informed = [
+        models.fit(trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True)
+        for fold in trial.folds
+    ]
     return _variants(
         scores,
         "post-dialysis weights",
-        {"Without (proposed)": trial.proposed, "With": np.concatenate(predictions)},
+        {"Without (proposed)": trial.proposed, "With": trial.out_of_fold(informed)},
         "Staff dialyse to the prescription, so a model that reads these weights mostly repeats it back.",
         key="post-weights",
     )
@@ -190,8 +184,7 @@ def _with_and_without_bcm(scores: Scores) -> list[Table]:
     trial = scores.trial
     if not _rests_on_bcm(trial):
         return []
-    unmeasured = without_bcm(trial.examples)
-    hidden = np.concatenate([fold.models[fold.method].predict(unmeasured[fold.test]) for fold in trial.folds])
+    hidden = trial.out_of_fold([fold.chosen for fold in trial.folds], without_bcm(trial.examples))
     note = (
         "Pre-dialysis weight is the prescription plus a few days' gain, so it can agree with prescriptions "
         "better than the BCM does. It also rises with retained fluid, which weight − OH does not."

@@ -8,12 +8,12 @@ import polars as pl
 
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.correction import Correction
-from predictors.families.agreement_report import day
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.dry_weight.inputs import LABELS, SESSION_SHELF_LIFE_DAYS, features
 from predictors.family import Model
 from predictors.history import History
 from predictors.timeline import with_departure
+from predictors.wording import day
 
 MOST_REASONS = 2
 LEAST_EFFECT_KG = 0.1
@@ -77,7 +77,7 @@ def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
     return Estimate(
         row["patient_id"],
         row["at"],
-        {"dry_weight": Quantity("Dry weight", value, "kg", value - width, value + width)},
+        {"dry_weight": Quantity.around("Dry weight", value, "kg", width)},
         inputs=[
             Input("usual_weight", "Usual pre-dialysis weight", row["usual_weight"], "kg", weighed),
             Input("normal_weight", "BCM normohydration weight", row["normal_weight"], "kg", measured),

@@ -5,7 +5,7 @@ import polars as pl
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.hypotension.labels import label_sessions
-from predictors.hypotension.summaries import earlier_sessions
+from predictors.hypotension.summaries import recent_sessions
 from predictors.timeline import latest, with_patient
 from predictors.variables import VARIABLES
 
@@ -66,7 +66,7 @@ def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     labelled = label_sessions(history.sessions, history.readings, history.patients)
     rows = rows.with_columns(
         *_normohydration(moments, history),
-        *earlier_sessions(labelled, moments, "at").select("nadir90_rate_12", "fall_12"),
+        *recent_sessions(labelled, moments),
         # Children grow, so the latest measured height comes before the registered one.
         height_cm=latest(moments, heights, "measured_at")["height_cm"].fill_null(rows["height_cm"]),
     )

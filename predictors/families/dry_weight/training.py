@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
 from predictors.families.dry_weight.inputs import features
-from predictors.family import CannotTrain, Options, Split
+from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse
 from predictors.splits import patient_folds
-from predictors.timeline import latest
+from predictors.timeline import following, latest
 
 OUTCOME = ("dry_weight",)
 LEAST_PATIENTS = 30
@@ -48,17 +49,5 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 def observed(history: History, moments: pl.DataFrame) -> pl.Series:
     """The first prescription set from the moment's day on, within `REVIEW_DAYS`."""
-    found = (
-        moments.select("patient_id", set_on=pl.col("at").dt.date())
-        .with_row_index()
-        .sort("patient_id", "set_on")
-        .join_asof(
-            history.dry_weights,
-            on="set_on",
-            by="patient_id",
-            strategy="forward",
-            tolerance=f"{REVIEW_DAYS}d",
-            check_sortedness=False,
-        )
-    )
-    return found.sort("index")["dry_weight_kg"]
+    found = following(moments.select("patient_id", "at"), history.dry_weights, "set_on", f"{REVIEW_DAYS}d")
+    return found["dry_weight_kg"]

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from predictors.estimators.scaled import at_most
+from predictors.arrays import Floats, at_most
 from predictors.estimators.slaprvfl import PAPER_GRID, WIDE_GRID, SLapRVFL
-from predictors.estimators.tuning import Floats, Grid, tune
+from predictors.estimators.tuning import Grid, tune
 from predictors.families.dry_weight.models import TUNING_FOLDS, lessons, problem
 from predictors.family import Options
 from predictors.report import Axis, Chart, Series

@@ -3,21 +3,16 @@
 import numpy as np
 import polars as pl
 
+from predictors.arrays import thinned
 from predictors.estimators.correction import Correction
-from predictors.families.agreement_report import (
-    Scores,
-    day,
-    inputs_table,
-    number,
-    setting_sentence,
-    span,
-    thinned,
-)
+from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
 from predictors.families.hydration.models import LATE_HOURS
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics import agreement
 from predictors.report import Axis, Chart, Section, Series, Table
+from predictors.timeline import ADULT_AGE
+from predictors.wording import day, number, span
 
 # With fewer patients than this, days are the only repeats there are to learn uncertainty from.
 LEAST_PATIENT_GROUPS = 5
@@ -69,8 +64,8 @@ def _data(trial: Trial, part: str) -> str:
 def _method(trial: Trial) -> str:
     hybrid = (
         "An elastic net is fitted first, then boosted trees (EN-GBR) or a support vector machine (EN-SVR) "
+        "on its residuals, and the two are tuned together. "
     )
-    hybrid += "on its residuals, and the two are tuned together. "
     if trial.options.protocol == "published":
         return hybrid + (
             "This is the paper's protocol: the inputs are the device's other values from that measurement. "
@@ -127,16 +122,16 @@ def _subgroups(scores: Scores) -> Table:
         "Late in a session, or after": hours_in >= LATE_HOURS,
         "Last visit within a week": pl.col("days") <= 7,
         "Last visit over a week before": pl.col("days") > 7,
-        "Children": age < 18,
-        "Adults": age >= 18,
+        "Children": age < ADULT_AGE,
+        "Adults": age >= ADULT_AGE,
     }
     rows = []
     for label, condition in parts.items():
         chosen = trial.held_out.select(condition.fill_null(False)).to_series().to_numpy()
         if chosen.any():
             errors = (
-                agreement.rmse(scores.observed[chosen], p[chosen])
-                for p in (trial.proposed, trial.predicted[BASELINE])
+                agreement.rmse(scores.observed[chosen], predicted[chosen])
+                for predicted in (trial.proposed, trial.predicted[BASELINE])
             )
             rows.append([label, f"{chosen.sum():,}", *(number(error, 3) for error in errors)])
     return Table("By circumstance", ["Measurements", "Number", "RMSE (L)", "Baseline RMSE (L)"], rows)

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Floats
 from predictors.estimate import Estimate, Input, Quantity
-from predictors.estimators.tuning import Floats
-from predictors.families.agreement_report import day, number
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.projection import project
-from predictors.families.hydration.weighing import (
-    with_state,
-)
+from predictors.families.hydration.weighing import with_state
 from predictors.family import Model
 from predictors.history import History
 from predictors.timeline import latest, with_departure
+from predictors.wording import day, number
 
 Z_90 = 1.645
 
@@ -48,13 +46,13 @@ def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
     tier = "baseline" if row["obstacle"] else model_tier
     ends: Floats = np.array(row["ends"])
     end_width = _width(row, "plan_sd")
-    values = {"oh_now": _quantity("OH now", row["oh"], _width(row, "weight_sd"))}
+    values = {"oh_now": Quantity.around("OH now", row["oh"], "L", _width(row, "weight_sd"))}
     if (goal := row["plan_goal"]) is not None:
         session = "this session" if row["running"] else "the next session"
         which = "planned" if row["goal_is_set"] else "usual"
         label = f"OH after {session}, with the {which} {goal:.1f} L removed"
         label += "" if row["end_predicted"] else " (calculated)"
-        values["oh_end"] = _quantity(label, float(np.interp(goal, row["goals"], ends)), end_width)
+        values["oh_end"] = Quantity.around(label, float(np.interp(goal, row["goals"], ends)), "L", end_width)
     return Estimate(
         row["patient_id"],
         row["at"],
@@ -93,10 +91,6 @@ def _width(row: dict[str, Any], weight_sd: str) -> float | None:
     if row["half_width"] is None:
         return None
     return float(np.hypot(row["half_width"], Z_90 * (row[weight_sd] or 0)))
-
-
-def _quantity(label: str, value: float, width: float | None) -> Quantity:
-    return Quantity(label, value, "L", *(() if width is None else (value - width, value + width)))
 
 
 def _inputs(row: dict[str, Any]) -> list[Input]:

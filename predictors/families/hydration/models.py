@@ -14,11 +14,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
+from predictors.arrays import Split, at_most
 from predictors.estimators import hybrids
 from predictors.estimators.correction import Correction, Problem, Search
-from predictors.estimators.scaled import RidgeRegressor, at_most
+from predictors.estimators.preparation import ranges
+from predictors.estimators.scaled import RidgeRegressor
 from predictors.families.hydration.inputs import PERSONAL, POOLED, SAME_MEASUREMENT, UNWEIGHED
-from predictors.family import BASELINE, Candidate, Options, Split
+from predictors.family import BASELINE, Candidate, Options
 from predictors.kinds import SPECTRUM_COLUMN
 from predictors.splits import forward_folds
 from predictors.storage import storable
@@ -101,9 +103,8 @@ def _fit(options: Options, search: Search, rows: pl.DataFrame) -> HydrationModel
     fitted = search.fit(_problem(rows, options), rows, folds(rows, options))
     late = rows.filter(pl.col("hours_in") >= LATE_HOURS, pl.col("removed") > 0)
     if len(late) >= LEAST_LATE_MEASUREMENTS:
-        for name in ("removed", "start_weight"):
-            seen = late[name].to_numpy()
-            fitted.ranges[f"late_{name}"] = float(seen.min()), float(seen.max())
+        seen = ranges(late, ["removed", "start_weight"])
+        fitted.ranges.update({f"late_{name}": ends for name, ends in seen.items()})
     return HydrationModel(**vars(fitted), tier="personal" if options.personal else "pooled")
 
 

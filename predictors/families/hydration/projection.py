@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from predictors.estimators.tuning import Floats
+from predictors.arrays import Floats
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, features, measurements
 from predictors.families.hydration.models import HydrationModel

@@ -3,13 +3,15 @@
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
 from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, features, measurements
 from predictors.families.hydration.models import folds
-from predictors.family import CannotTrain, Options, Split
+from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse
 from predictors.splits import latest_share
+from predictors.timeline import following
 
 OUTCOME = ("oh",)
 # With fewer, a fold is left with nothing to learn from.
@@ -64,17 +66,5 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 def observed(history: History, moments: pl.DataFrame) -> pl.Series:
     """The first measurement within half an hour from the moment; an earlier one was known to the estimate."""
-    found = (
-        moments.select("patient_id", "at")
-        .with_row_index()
-        .sort("patient_id", "at")
-        .join_asof(
-            history.bcm.select("patient_id", "oh_l", at="measured_at"),
-            on="at",
-            by="patient_id",
-            strategy="forward",
-            tolerance="30m",
-            check_sortedness=False,
-        )
-    )
-    return found.sort("index")["oh_l"]
+    measured = history.bcm.select("patient_id", "measured_at", "oh_l")
+    return following(moments.select("patient_id", "at"), measured, "measured_at", "30m")["oh_l"]

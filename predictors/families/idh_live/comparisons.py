@@ -19,6 +19,7 @@ from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.metrics import classification as metrics
 from predictors.report import Table
+from predictors.wording import p_value
 
 Blocks = list[str | Table]
 
@@ -78,13 +79,11 @@ def _against_first(rows: pl.DataFrame, predicted: dict[str, np.ndarray], heading
             [
                 name,
                 f"{metrics.auroc(observed, score):.3f}",
-                "reference"
-                if name == first
-                else scoring.show_p(metrics.delong(observed, score, scores[first]).p),
+                "reference" if name == first else p_value(metrics.delong(observed, score, scores[first]).p),
                 f"{metrics.auprc(observed, score):.3f}",
                 "reference"
                 if name == first
-                else scoring.show_p(metrics.bootstrap("auprc", observed, score, scores[first]).p),
+                else p_value(metrics.bootstrap("auprc", observed, score, scores[first]).p),
             ]
             for name, score in scores.items()
         ]

@@ -2,8 +2,8 @@
 
 from predictors.families.idh_pre.assessment import assess
 from predictors.families.idh_pre.estimates import estimate, moments
+from predictors.families.idh_pre.fitting import candidates
 from predictors.families.idh_pre.hour_zero import features
-from predictors.families.idh_pre.models import candidates
 from predictors.families.idh_pre.training import OUTCOME, examples, loss, observed, split
 
 __all__ = [

@@ -5,7 +5,9 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
 from predictors.families.idh_pre import paper_tables
+from predictors.families.idh_pre.fitting import offered, prepare
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
     FEWEST_EVENTS,
@@ -13,15 +15,14 @@ from predictors.families.idh_pre.models import (
     Experience,
     RecentRate,
     RiskModel,
-    offered,
-    prepare,
     rarer_outcome,
 )
-from predictors.family import Assessment, Split, Trial
+from predictors.family import Assessment, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.report import Chart, Report, Section, Table
 from predictors.splits import patient_folds
+from predictors.wording import day, number
 
 PATIENT_FOLDS = 3
 UNSEEN = "unseen patients"
@@ -88,7 +89,7 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
 
 def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
     rows = trial.examples
-    first, last = (f"{day.day} {day:%b %Y}" for day in (rows["at"][0], rows["at"][-1]))
+    first, last = day(rows["at"][0]), day(rows["at"][-1])
     overview = (
         f"{len(rows):,} sessions of {rows['patient_id'].n_unique():,} patients, from {first} to {last}. "
         "Sessions left out as unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
@@ -130,9 +131,9 @@ def _method(trial: Trial) -> Section:
             "random folds. A patient's sessions lie on both sides of each split, which flatters the figures."
         )
     else:
-        day = trial.held_out["at"][0]
+        first = day(trial.held_out["at"][0])
         protocol = (
-            f"Sessions from {day.day} {day:%b %Y} on, the latest fifth, were held out. The method was "
+            f"Sessions from {first} on, the latest fifth, were held out. The method was "
             "chosen, fitted and calibrated on the earlier ones. For the unseen patients that method was "
             "fitted again on the other patients of each fold; a patient's own earlier sessions still supply "
             "their inputs, as on the ward."
@@ -156,8 +157,6 @@ def _every_method(trial: Trial, rates: np.ndarray, subject: str) -> Table:
     rows = []
     for name, predicted in trial.predicted.items():
         found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, rates))
-        values = (found.get(measure, np.nan) for measure in measures)
-        rows.append(
-            [trial.candidates[name].label, *("not defined" if np.isnan(v) else f"{v:.3f}" for v in values)]
-        )
+        cells = (number(found.get(measure, np.nan), 3) for measure in measures)
+        rows.append([trial.candidates[name].label, *cells])
     return Table(f"Every method, {subject}", ["Method", *measures.values()], rows)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
+from predictors.families.idh_pre.fitting import SWARMS, booster, judge, method_label
 from predictors.families.idh_pre.inputs import FEATURES
-from predictors.families.idh_pre.models import HEADLINE, SWARMS, booster, judge, method_label, prepared
-from predictors.family import Options, Split
+from predictors.families.idh_pre.models import HEADLINE, prepared
+from predictors.family import Options
 from predictors.metrics.classification import auroc, recall_f1_precision
 from predictors.report import Axis, Chart, Series, Table
+from predictors.wording import UNDEFINED
 
 MEASURES = [
     *(
@@ -64,7 +67,7 @@ def table(comparisons: Sequence[Comparison], subject: str) -> Table:
     def cell(measure: str, values: np.ndarray) -> str:
         decimals = 0 if measure == "Inputs" else 3
         if not len(values := values[~np.isnan(values)]):
-            return "not defined"
+            return UNDEFINED
         spread = f" ({values.std(ddof=1):.{decimals}f})" if len(values) > 1 else ""
         return f"{values.mean():.{decimals}f}{spread}"
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import HEADLINE, Part, RecentRate, RiskModel
+from predictors.wording import number
 
 MOST_REASONS = 3
 # In log-odds; at even odds, about two and a half percentage points.
@@ -82,5 +83,5 @@ def _fact(theme: str, definition: str, row: dict[str, Any]) -> str:
     feature, value = FEATURES[theme], row[theme]
     if feature.answers:
         return feature.answers[int(value)]
-    amount = f"{value:z.{feature.decimals}f}".replace("-", "−")
+    amount = number(value, feature.decimals)
     return f"{feature.label} is {amount}{'' if feature.unit == '%' else ' '}{feature.unit}".strip()

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import StratifiedKFold
 
+from predictors.arrays import Split
 from predictors.families.idh_pre.hour_zero import current_session, session_features
 from predictors.families.idh_pre.models import FEWEST_EVENTS, HEADLINE, rarer_outcome
-from predictors.family import CannotTrain, Options, Split
+from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY, label_sessions

@@ -8,14 +8,16 @@ import polars as pl
 
 from predictors.families.mortality import paper_tables, performance, risk_count
 from predictors.families.mortality.models import GROUP, SCORE, SELECTIONS, Prognosis, outcomes
-from predictors.families.mortality.performance import Interval, held_out_c, shown
+from predictors.families.mortality.performance import held_out_c
 from predictors.family import BASELINE, Assessment, Trial
+from predictors.interval import Interval
 from predictors.metrics.concordance import Concordance
 from predictors.prognosis.cohort import WITHDRAWAL_DAYS
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
 from predictors.report import Report, Section, Table
 from predictors.timeline import DAYS_PER_YEAR
+from predictors.wording import with_interval
 
 LIMITS = [
     "Hazard ratios are associations. They do not say that changing a value would change the risk.",
@@ -27,35 +29,26 @@ LIMITS = [
 
 
 def assess(trial: Trial) -> Assessment:
-    rows, held_out, predicted, baseline = (
-        trial.examples,
-        trial.held_out,
-        trial.proposed,
-        trial.predicted[BASELINE],
-    )
+    rows, held_out = trial.examples, trial.held_out
+    predicted, baseline = trial.proposed, trial.predicted[BASELINE]
     # Table 4 compares all four selections, whichever of them serves.
     models = {name: cast(Prognosis, candidate.fit(rows)) for name, candidate in trial.candidates.items()}
-    fold_models = {
-        name: [
-            cast(Prognosis, fold.models.get(name) or candidate.fit(rows[fold.train])) for fold in trial.folds
-        ]
-        for name, candidate in trial.candidates.items()
-    }
+    fold_models = {name: cast(list[Prognosis], trial.fold_models(name)) for name in trial.candidates}
     model = models[trial.method]
     concordance = Concordance(*outcomes(rows))
     in_sample = {name: concordance(fitted.predict(rows)[:, SCORE]) for name, fitted in models.items()}
     scores = {
         "In-sample C": [f"{in_sample[name]:.3f}" for name in SELECTIONS],
         "Held-out C": [
-            shown(held_out_c(held_out, _out_of_fold(trial, fold_models[name]))) for name in SELECTIONS
+            with_interval(held_out_c(held_out, trial.out_of_fold(fold_models[name]))) for name in SELECTIONS
         ],
     }
     ours, theirs = (performance.metrics(held_out, values, model.horizons) for values in (predicted, baseline))
-    c, gain = held_out_c(held_out, predicted), held_out_c(held_out, predicted, baseline)
+    c_index, gain = held_out_c(held_out, predicted), held_out_c(held_out, predicted, baseline)
     overview = [
-        ["Held-out C", shown(c), shown(held_out_c(held_out, baseline))],
+        ["Held-out C", with_interval(c_index), with_interval(held_out_c(held_out, baseline))],
         ["In-sample C", f"{in_sample[trial.method]:.3f}", f"{in_sample[BASELINE]:.3f}"],
-        ["Gain in held-out C", shown(gain), ""],
+        ["Gain in held-out C", with_interval(gain), ""],
         *(
             [f"{label}, {years}-year", f"{ours[f'{key}_{years}y']:.3f}", f"{theirs[f'{key}_{years}y']:.3f}"]
             for key, label in (("brier", "Held-out Brier score"), ("auc", "Held-out AUC"))
@@ -95,10 +88,10 @@ def assess(trial: Trial) -> Assessment:
         Section("Survival by factor", paper_tables.factor_curves(rows)),
         Section("Limits", [*_few_deaths(rows, models["full"]), *LIMITS]),
     ]
-    beats_baseline = trial.method != BASELINE and c[1] > 0.5 and gain[1] > 0
+    beats_baseline = trial.method != BASELINE and c_index.low > 0.5 and gain.low > 0
     details = {"in_sample_c": in_sample[trial.method]}
     report = Report(
-        _summary(c, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
+        _summary(c_index, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
     )
     predictions = held_out.select("patient_id", "days", "died").with_columns(
         predicted=predicted[:, SCORE], baseline=baseline[:, SCORE]
@@ -109,15 +102,10 @@ def assess(trial: Trial) -> Assessment:
     return Assessment(model, report, predictions, risk_groups)
 
 
-def _out_of_fold(trial: Trial, models: Sequence[Prognosis]) -> np.ndarray:
-    pairs = zip(trial.folds, models, strict=True)
-    return np.concatenate([model.predict(trial.examples[fold.test]) for fold, model in pairs])
-
-
-def _summary(c: Interval, baseline: float, beats_baseline: bool) -> str:
-    if not c[1] > 0.5:
-        return f"The model is not shown to rank patients better than chance: held-out C {shown(c)}."
-    against = f"held-out C {shown(c)} against {baseline:.3f}"
+def _summary(c_index: Interval, baseline: float, beats_baseline: bool) -> str:
+    if not c_index.low > 0.5:
+        return f"The model is not shown to rank patients better than chance: held-out C {with_interval(c_index)}."
+    against = f"held-out C {with_interval(c_index)} against {baseline:.3f}"
     if beats_baseline:
         return f"The model ranks patients better than age alone: {against}."
     return f"The model ranks patients better than chance, but is not shown to beat age alone: {against}."

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Floats
 from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.preparation import matrix
 from predictors.families.mortality.models import GROUP, Prognosis, terms
 from predictors.family import Model
 from predictors.history import History
-from predictors.metrics.kaplan_meier import Floats
 from predictors.prognosis.cohort import features, horizon_days, with_care
 from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
 from predictors.timeline import ADULT_AGE
+from predictors.wording import day
 
 Row = dict[str, Any]
 
@@ -30,38 +31,40 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
     if model is None:
         return [_day_one(row) for row in rows.iter_rows(named=True)]
     assert isinstance(model, Prognosis)
-    x, trained = model.inputs(rows), model.preparation
+    design, trained = model.inputs(rows), model.preparation
     missing = np.isnan(matrix(rows, model.factors))
     doubt = missing @ (model.cox.coef_ * trained.scale) ** 2
-    risks = {years: model.forecast.risk(x, horizon_days(years), doubt) for years in model.horizons}
+    risks = {years: model.forecast.risk(design, horizon_days(years), doubt) for years in model.horizons}
     by_age = model.by_age.risk(rows.select("age").to_numpy(), horizon_days(model.horizons[0]))[:, 0]
     groups = model.predict(rows)[:, GROUP].astype(int)
-    effects = (x - trained.median) * model.forecast.coef_
+    effects = (design - trained.median) * model.forecast.coef_
     outside = _outside(model, rows)
 
     estimates = []
-    for i, row in enumerate(rows.iter_rows(named=True)):
+    for number, row in enumerate(rows.iter_rows(named=True)):
         inputs, details = _inputs(row, model.factors), _details(row)
-        if refusal := _not_under_care(row) or _unsupported(model, row, outside[i]):
+        if refusal := _not_under_care(row) or _unsupported(model, row, outside[number]):
             estimates.append(
                 Estimate(row["patient_id"], row["at"], {}, refusal, inputs=inputs, details=details)
             )
             continue
         values = {
             f"risk_{years}y": Quantity(
-                f"{years}-year risk of death", float(risk[i, 0]), "%", *risk[i, 1:].tolist()
+                f"{years}-year risk of death", float(risk[number, 0]), "%", *risk[number, 1:].tolist()
             )
             for years, risk in risks.items()
         }
-        drivers = _drivers(model, row, effects[i])
+        drivers = _drivers(model, row, effects[number])
         details |= {
-            "risk_group": RISK_GROUPS[groups[i]],
+            "risk_group": RISK_GROUPS[groups[number]],
             "drivers": drivers,
             "assumed": [code for code in model.factors if row[code] is None],
         }
         reasons = _reasons(row, drivers)
         estimates.append(
-            Estimate(row["patient_id"], row["at"], values, "", float(by_age[i]), inputs, reasons, details)
+            Estimate(
+                row["patient_id"], row["at"], values, "", float(by_age[number]), inputs, reasons, details
+            )
         )
     return estimates
 
@@ -110,16 +113,12 @@ def _sampled(row: Row, code: str) -> date | None:
     return row[f"{code}_at"].date() if row.get(f"{code}_at") else None
 
 
-def _day(day: date) -> str:
-    return f"{day.day} {day:%b %Y}"
-
-
 def _not_under_care(row: Row) -> str:
     if row["departure"]:
         return row["departure"]
     if row["not_begun"]:
         return "That time is before the patient's first dialysis."
-    return f"Nothing has been recorded since {_day(row['last_seen'])}." if row["lost"] else ""
+    return f"Nothing has been recorded since {day(row['last_seen'])}." if row["lost"] else ""
 
 
 def _outside(model: Prognosis, rows: pl.DataFrame) -> np.ndarray:
@@ -128,8 +127,8 @@ def _outside(model: Prognosis, rows: pl.DataFrame) -> np.ndarray:
         AGE_MARGIN / FACTORS[code].step if code == "age" else LAB_MARGIN * scale if code in LABS else np.inf
         for code, scale in zip(model.factors, trained.scale, strict=True)
     ]
-    x = matrix(terms(rows, model.cut), model.factors)
-    return (x < trained.lowest - margin) | (x > trained.highest + margin)
+    values = matrix(terms(rows, model.cut), model.factors)
+    return (values < trained.lowest - margin) | (values > trained.highest + margin)
 
 
 def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
@@ -139,10 +138,12 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
         return "The model was trained on adults, and this patient is a child."
     labs = [code for code in model.factors if code in LABS]
     missing = [code for code in labs if row[code] is None]
-    if stale := [f"{FACTORS[code].label} ({_day(day)})" for code in missing if (day := _sampled(row, code))]:
+    if stale := [
+        f"{FACTORS[code].label} ({day(sampled)})" for code in missing if (sampled := _sampled(row, code))
+    ]:
         return f"These results are too old to use: {', '.join(stale)}."
     if 2 * len(missing) > len(labs):
-        return f"These results are needed and not recorded: {', '.join(FACTORS[c].label for c in missing)}."
+        return f"These results are needed and not recorded: {', '.join(FACTORS[code].label for code in missing)}."
     if beyond := [FACTORS[code] for code, out in zip(model.factors, outside, strict=True) if out]:
         named = ", ".join(f"{factor.label} {factor.show(row[factor.code])}" for factor in beyond)
         return f"Outside the range of the patients that the model was trained on: {named}."

@@ -3,18 +3,19 @@
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Floats
 from predictors.estimators.cox import Cox, Design, proportional_hazards
 from predictors.families.mortality.models import FIRST_RISK, SCORE, Prognosis, outcomes
+from predictors.interval import Interval
 from predictors.metrics.concordance import Concordance
-from predictors.metrics.kaplan_meier import Z_95, Floats, kaplan_meier
+from predictors.metrics.kaplan_meier import kaplan_meier
 from predictors.metrics.survival import brier_and_auc, calibration
 from predictors.prognosis.cohort import horizon_days
-from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS, p_value, percent_interval
+from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS
 from predictors.prognosis.factors import FACTORS
 from predictors.report import Axis, Chart, Series, Table
 from predictors.timeline import ADULT_AGE
-
-Interval = tuple[float, float, float]
+from predictors.wording import p_value, percent_with_interval, with_interval
 
 LEAST_SUBGROUP_DEATHS = 5
 SUBGROUPS = {
@@ -35,16 +36,13 @@ def held_out_c(rows: pl.DataFrame, predicted: Floats, baseline: Floats | None = 
     return Concordance(*outcomes(rows)).interval(predicted[:, SCORE], against, inflation=SHARED_FOLDS)
 
 
-def shown(interval: Interval) -> str:
-    return "{:z.3f} ({:z.3f} to {:z.3f})".format(*interval).replace("-", "−")
-
-
 def _risk(predicted: Floats, years: int) -> Floats:
     return predicted[:, FIRST_RISK + HORIZONS.index(years)]
 
 
 def metrics(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> dict[str, float]:
-    found = dict(zip(("c_index", "c_index_low", "c_index_high"), held_out_c(rows, predicted), strict=True))
+    c_index = held_out_c(rows, predicted)
+    found = {"c_index": c_index.value, "c_index_low": c_index.low, "c_index_high": c_index.high}
     for years in horizons:
         scores = brier_and_auc(*outcomes(rows), _risk(predicted, years), horizon_days(years))
         found[f"brier_{years}y"], found[f"auc_{years}y"] = scores
@@ -66,8 +64,8 @@ def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]
     log_hazard = np.log(-np.log1p(-_risk(predicted, horizons[-1]).clip(1e-9, 1 - 1e-9)))
     slope = Cox().fit(log_hazard[:, None], days, died)
     if not np.isnan(slope.hazard_ratios()[0, 0]):
-        value, margin = slope.coef_[0], Z_95 * slope.standard_errors[0]
-        note += f" Calibration slope {shown((value, value - margin, value + margin))}."
+        figure = Interval.wald(slope.coef_[0], slope.standard_errors[0])
+        note += f" Calibration slope {with_interval(figure)}."
         note += " A slope under 1 means that risks are too extreme."
     x, y = Axis("Predicted risk", percent=True), Axis("Observed risk (Kaplan-Meier)", percent=True)
     return Chart("Calibration", x, y, series, note=note, key="calibration")
@@ -83,9 +81,9 @@ def subgroups(rows: pl.DataFrame, predicted: Floats, baseline: Floats, years: in
         days, died = outcomes(members)
         scores = ["too few deaths"] * 2
         if died.sum() >= LEAST_SUBGROUP_DEATHS:
-            scores = [shown(held_out_c(members, values[inside])) for values in (predicted, baseline)]
+            scores = [with_interval(held_out_c(members, values[inside])) for values in (predicted, baseline)]
         alive = kaplan_meier(days, died).at(horizon_days(years))
-        seen = percent_interval(1 - alive[0], 1 - alive[2], 1 - alive[1]) if alive else "not followed"
+        seen = percent_with_interval(alive.complement()) if alive else "not followed"
         expected = f"{_risk(predicted, years)[inside].mean():.0%}"
         lines.append([name, f"{len(members):,}", f"{died.sum():,}", *scores, expected, seen])
     columns = [

@@ -15,6 +15,7 @@ from predictors.metrics.concordance import Concordance
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS
 from predictors.report import Axis, Chart, Section, Series, Table
+from predictors.wording import with_interval
 
 GROUPS = ("Below the cut-off", "At or above the cut-off")
 
@@ -101,9 +102,9 @@ def _published(rows: pl.DataFrame) -> str:
             "Too few patients had all eight of the paper's risk factors recorded to check its own count here."
         )
     points = count(complete, PUBLISHED_RISKS)
-    c, low, high = Concordance(*outcomes(complete)).interval(points)
+    c_index = Concordance(*outcomes(complete)).interval(points)
     return (
-        f"The paper's own count of eight has a C of {c:.3f} ({low:.3f}–{high:.3f}) in the {len(complete):,} "
+        f"The paper's own count of eight has a C of {with_interval(c_index)} in the {len(complete):,} "
         f"patients with all eight recorded; {(points >= PUBLISHED_HIGH_RISK).sum():,} of them had "
         f"{PUBLISHED_HIGH_RISK} or more."
     )

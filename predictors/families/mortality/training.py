@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from predictors.arrays import Split
 from predictors.families.mortality.models import SCORE, outcomes
-from predictors.family import CannotTrain, Options, Split
+from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.concordance import Concordance
 from predictors.prognosis.cohort import LEAST_FOLLOWED, at_entry, horizons, left_before_records

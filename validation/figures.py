@@ -1,0 +1,26 @@
+"""What the parts share: a row of the table, and how the hypotension families fill theirs."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from predictors.hypotension import scoring
+from predictors.metrics.classification import calibration_slope
+from predictors.wording import with_interval
+
+
+class Figure(NamedTuple):
+    family: str
+    data: str
+    measure: str
+    ours: str
+    baseline: str = "–"
+
+
+def auroc_gain_and_slope(rows: pl.DataFrame) -> tuple[str, str, str]:
+    """Each with its interval, from one definition's held-out predictions."""
+    return (
+        with_interval(scoring.interval(rows, "auroc")),
+        with_interval(scoring.interval(rows, "auroc", gain=True)),
+        with_interval(calibration_slope(rows["observed"], rows["predicted"]), 2),
+    )
