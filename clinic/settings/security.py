@@ -81,17 +81,15 @@ MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 # The browser
 
-# plotly.js adds two <style> elements. The first starts empty. The second is for maps, which no page draws:
-# if a new Plotly changes it, only the browser's console complains, and it gives the new hash.
-_PLOTLY_STYLES = [
-    "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='",
-    "'sha256-+T/hjl2XrgJTzSRmeB5fsPRFBPiVBrjXputZE8EKXwg='",
-]
+# plotly.js adds two <style> elements. The one that plots need starts empty, and this is the hash of nothing.
+_EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+# No page draws a map. If a new Plotly changes this, only the browser's console complains, and gives the new hash.
+PLOTLY_MAP_STYLES = "'sha256-+T/hjl2XrgJTzSRmeB5fsPRFBPiVBrjXputZE8EKXwg='"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'none'"],
         "script-src": ["'self'"],
-        "style-src": ["'self'", *_PLOTLY_STYLES],
+        "style-src": ["'self'", _EMPTY, PLOTLY_MAP_STYLES],
         # plotly.js sets style attributes on its SVG.
         "style-src-attr": ["'unsafe-inline'"],
         "img-src": ["'self'", "data:"],
