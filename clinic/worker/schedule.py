@@ -7,6 +7,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from clinic import jobs, staleness
+from clinic.importing import uploads
 from clinic.modelling import live
 from clinic.modelling.requests import queue_retraining
 from clinic.models import Job, Lane, Patient, Unit
@@ -25,6 +26,7 @@ def tick() -> None:
 
 def handle_daily(attempt: jobs.Attempt) -> jobs.Commit:
     call_command("clearsessions")
+    uploads.discard_abandoned()
     live.thin_old_predictions()
     cutoff = timezone.now() - KEEP_REFRESH_JOBS
     Job.objects.filter(kind=staleness.REFRESH, state=Job.State.DONE, finished_at__lt=cutoff).delete()
