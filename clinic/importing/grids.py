@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 import charset_normalizer
-import fastexcel
 import polars as pl
 
 from clinic.importing import limits
@@ -120,6 +119,9 @@ def _quoted(text: str, separator: str, names: list[str]) -> Iterator[pl.DataFram
 
 
 def _workbook(data: bytes) -> list[Grid]:
+    # The site imports this module, and seldom reads a workbook.
+    import fastexcel
+
     try:
         book = fastexcel.read_excel(_vetted(data) if data.startswith(ZIP) else data)
         sheets = (
