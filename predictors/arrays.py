@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 Mask = NDArray[np.bool_]
 # Row numbers to train on, and to test on.
 Split = tuple[np.ndarray, np.ndarray]

@@ -19,8 +19,9 @@ class Figure(NamedTuple):
 
 def auroc_gain_and_slope(rows: pl.DataFrame) -> tuple[str, str, str]:
     """Each with its interval, from one definition's held-out predictions."""
+    areas = scoring.areas(rows)
     return (
-        with_interval(scoring.interval(rows, "auroc")),
-        with_interval(scoring.interval(rows, "auroc", gain=True)),
+        with_interval(areas.auroc),
+        with_interval(areas.auroc_gain),
         with_interval(calibration_slope(rows["observed"], rows["predicted"]), 2),
     )

@@ -122,7 +122,7 @@ class ElasticNetSVR(_Hybrid):
         rows = at_most(MAX_KERNEL_ROWS, len(X))
         X, y = X[rows], y[rows]
         kernel, kernel_new = _kernel(X, X), _kernel(X_new, X)
-        predictions = []
+        predictions: list[Floats] = []
         for variant, coef in zip(variants, nets, strict=True):
             support, dual, bias = variant._machine(kernel, y - X @ coef)
             predictions.append(X_new @ coef + kernel_new[:, support] @ dual + bias)

@@ -37,12 +37,13 @@ class _MultiKernel(ScaledRegressor):
         alignments = []
         for kernel in self._parts(self.rows_):
             centred = kernel - kernel.mean(axis=0) - kernel.mean(axis=1)[:, None] + kernel.mean()
-            alignments.append(max(y @ centred @ y, 1e-12) / max(np.linalg.norm(centred), 1e-12))
+            alignments.append(np.maximum(y @ centred @ y, 1e-12) / np.maximum(np.linalg.norm(centred), 1e-12))
         self.kernel_weights_ = np.array(alignments) / sum(alignments)
         return self._kernel(self.rows_), y
 
     def _kernel(self, X: Floats) -> Floats:
-        return sum(weight * part for weight, part in zip(self.kernel_weights_, self._parts(X), strict=True))
+        weighted = zip(self.kernel_weights_, self._parts(X), strict=True)
+        return np.asarray(sum(weight * part for weight, part in weighted))
 
     def _parts(self, X: Floats) -> Iterator[Floats]:
         features = X.shape[1]

@@ -39,8 +39,8 @@ class Preparation:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, columns: Sequence[str], least_present: float = 0.5) -> Self:
-        left_out = {}
-        for name, values in zip(columns, matrix(rows, columns).T, strict=True):
+        offered, left_out, medians = matrix(rows, columns), {}, {}
+        for name, values in zip(columns, offered.T, strict=True):
             present = values[~np.isnan(values)]
             if not len(present):
                 left_out[name] = "not recorded"
@@ -48,9 +48,10 @@ class Preparation:
                 left_out[name] = "too seldom recorded"
             elif np.ptp(present) < 1e-9:
                 left_out[name] = "constant"
-        kept = [name for name in columns if name not in left_out]
-        values = matrix(rows, kept)
-        median = np.array([np.nanmedian(column) for column in values.T])
+            else:
+                medians[name] = np.median(present)
+        kept, median = list(medians), np.array(list(medians.values()))
+        values = offered[:, [name in medians for name in columns]]
         filled = np.where(np.isnan(values), median, values)
         return cls(kept, left_out, median, filled.mean(0), filled.std(0), filled.min(0), filled.max(0))
 

@@ -101,7 +101,8 @@ class SLapRVFL(RVFL):
 
     def _predict_variants(self, variants: list[Self], X: Floats, y: Floats, X_new: Floats) -> list[Floats]:
         # Only these products involve the patients, and the penalties change none of them.
-        shared, starts, predictions = {}, {}, []
+        shared, starts = {}, {}
+        predictions: list[Floats] = []
         for variant in variants:
             network = (variant.n_hidden, variant.gamma, variant.random_state)
             if network not in shared:

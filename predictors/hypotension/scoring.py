@@ -1,13 +1,12 @@
 """Held-out predictions of hypotension, and the figures, tables and charts that a report makes of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.interval import Interval
+from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
 from predictors.report import Axis, Chart, Series, Table
 from predictors.wording import p_value, with_interval
@@ -61,12 +60,11 @@ def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool
     return found
 
 
-def interval(rows: pl.DataFrame, metric: Literal["auroc", "auprc"], *, gain: bool = False) -> Interval:
-    """For one definition's rows: the model's metric, or its paired gain over the baseline."""
+def areas(rows: pl.DataFrame) -> bootstrap.Areas:
+    """For one definition's rows: the model's AUROC and AUPRC, and their paired gains over the baseline."""
     unit = pl.col("patient_id") if _by_patient(rows) else pl.struct("patient_id", pl.col("at").dt.date())
     groups = rows.select(unit.rank("dense")).to_series()
-    against = rows["baseline"] if gain else None
-    return metrics.bootstrap(metric, rows["observed"], rows["predicted"], against, groups=groups)
+    return bootstrap.areas(rows["observed"], rows["predicted"], rows["baseline"], groups=groups)
 
 
 def _by_patient(rows: pl.DataFrame) -> bool:
@@ -79,7 +77,7 @@ def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, boo
     `held_out` and `baseline` are noun phrases: "later sessions", "the patient's recent rate".
     """
     for definition, rows in scorable(table):
-        gain = interval(rows, "auroc", gain=True)
+        gain = areas(rows).auroc_gain
         ours, theirs = (metrics.auroc(rows["observed"], rows[name]) for name in ("predicted", "baseline"))
         finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better"
         event = DEFINITIONS[definition]
@@ -98,16 +96,16 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
         observed, predicted, baseline = (
             rows[name].to_numpy() for name in ("observed", "predicted", "baseline")
         )
-        p = metrics.delong(observed, predicted, baseline).p
+        found = areas(rows)
         columns[DEFINITIONS[definition]] = {
             "Events": f"{observed.sum():,} of {len(rows):,}",
-            "AUROC": with_interval(interval(rows, "auroc")),
+            "AUROC": with_interval(found.auroc),
             "Baseline AUROC": f"{metrics.auroc(observed, baseline):.3f}",
-            "AUROC gain": with_interval(interval(rows, "auroc", gain=True)),
-            "DeLong p": p_value(p),
-            "AUPRC": with_interval(interval(rows, "auprc")),
+            "AUROC gain": with_interval(found.auroc_gain),
+            "DeLong p": p_value(metrics.delong(observed, predicted, baseline).p),
+            "AUPRC": with_interval(found.auprc),
             "Baseline AUPRC": f"{metrics.auprc(observed, baseline):.3f}",
-            "AUPRC gain": with_interval(interval(rows, "auprc", gain=True)),
+            "AUPRC gain": with_interval(found.auprc_gain),
             "Calibration slope": with_interval(metrics.calibration_slope(observed, predicted), 2),
             "Mean predicted risk": f"{predicted.mean():.1%}",
             "Observed rate": f"{observed.mean():.1%}",

@@ -1,11 +1,9 @@
 """Scores for a yes-or-no outcome, their intervals, and paired comparisons of two models on the same rows."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr
 
 from predictors.arrays import Floats, quantile_groups
@@ -13,7 +11,7 @@ from predictors.interval import Interval
 
 
 class Ranking:
-    """Rows grouped by distinct score, highest first. Sorted once, since a resample only reweights them."""
+    """Rows grouped by distinct score, highest first."""
 
     def __init__(self, observed: ArrayLike, score: ArrayLike) -> None:
         self.event = np.asarray(observed, dtype=bool)
@@ -21,22 +19,11 @@ class Ranking:
         if np.isnan(negated).any():
             raise ValueError("A score is missing, so the rows cannot be ranked.")
         self.thresholds = -negated
-        self._cell = 2 * self.level + self.event
 
-    def counts(self, weights: NDArray | None = None) -> tuple[Floats, Floats]:
+    def counts(self) -> tuple[Floats, Floats]:
         """Events and non-events at each score."""
-        cells = np.bincount(self._cell, weights, minlength=2 * len(self.thresholds)).astype(float)
+        cells = np.bincount(2 * self.level + self.event, minlength=2 * len(self.thresholds)).astype(float)
         return cells[1::2], cells[::2]
-
-    def auroc(self, weights: NDArray | None = None) -> float:
-        events, others = self.counts(weights)
-        pairs = events.sum() * others.sum()
-        return float(others @ (events.cumsum() - events / 2) / pairs) if pairs else np.nan
-
-    def auprc(self, weights: NDArray | None = None) -> float:
-        events, others = self.counts(weights)
-        precision = events.cumsum() / np.maximum((events + others).cumsum(), 1e-12)
-        return float(events @ precision / events.sum()) if events.any() else np.nan
 
     def placements(self) -> tuple[Floats, Floats]:
         """The share of non-events below each event, and of events above each non-event."""
@@ -46,13 +33,25 @@ class Ranking:
         return below[self.level[self.event]], above[self.level[~self.event]]
 
 
+def area_under_roc(events: Floats, others: Floats) -> float:
+    """From the counts at each score, highest first."""
+    pairs = events.sum() * others.sum()
+    return float(others @ (events.cumsum() - events / 2) / pairs) if pairs else np.nan
+
+
+def average_precision(events: Floats, others: Floats) -> float:
+    """From the counts at each score, highest first: the step-wise area, without interpolation."""
+    caught = events.cumsum()
+    precision = caught / np.maximum(caught + others.cumsum(), 1e-12)
+    return float(events @ precision / caught[-1]) if events.any() else np.nan
+
+
 def auroc(observed: ArrayLike, score: ArrayLike) -> float:
-    return Ranking(observed, score).auroc()
+    return area_under_roc(*Ranking(observed, score).counts())
 
 
 def auprc(observed: ArrayLike, score: ArrayLike) -> float:
-    """Average precision: the step-wise area, without interpolation."""
-    return Ranking(observed, score).auprc()
+    return average_precision(*Ranking(observed, score).counts())
 
 
 def brier(observed: ArrayLike, probability: ArrayLike) -> float:
@@ -95,11 +94,11 @@ def calibration_slope(observed: ArrayLike, probability: ArrayLike) -> Interval:
 def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = None) -> Interval:
     """AUROC, or its paired gain over `against`, by DeLong, DeLong and Clarke-Pearson (1988).
 
-    Treats rows as independent; `bootstrap` with `groups` does not.
+    Treats rows as independent; `bootstrap.areas` with `groups` does not.
     """
     ranking = Ranking(observed, score)
     if min(ranking.event.sum(), (~ranking.event).sum()) < 2:
-        value = ranking.auroc() - (0 if against is None else auroc(observed, against))
+        value = auroc(observed, score) - (0 if against is None else auroc(observed, against))
         return Interval(value, np.nan, np.nan, None if against is None else np.nan)
     events, others = ranking.placements()
     if against is not None:
@@ -111,45 +110,6 @@ def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = No
     if against is None:
         return figure.within(0.0, 1.0)
     return replace(figure, p=float(2 * ndtr(-abs(value) / error)) if error else float(value == 0))
-
-
-def bootstrap(
-    metric: Literal["auroc", "auprc"],
-    observed: ArrayLike,
-    score: ArrayLike,
-    against: ArrayLike | None = None,
-    *,
-    groups: ArrayLike | None = None,
-    resamples: int = 500,
-    seed: int = 0,
-) -> Interval:
-    """A metric, or its paired gain over `against`, with a percentile interval.
-
-    With `groups` (patients, or sessions), each group's rows are drawn together.
-    """
-    ours = Ranking(observed, score)
-    theirs = None if against is None else Ranking(observed, against)
-    measure = getattr(Ranking, metric)
-
-    def statistic(weights: NDArray | None) -> float:
-        return measure(ours, weights) - (measure(theirs, weights) if theirs else 0.0)
-
-    group = np.arange(len(ours.event)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    draws = np.array([statistic(weights) for weights in _resamples(group, resamples, seed)])
-    draws = draws[~np.isnan(draws)]
-    if not len(draws):
-        return Interval(statistic(None), np.nan, np.nan, np.nan if theirs else None)
-    low, high = np.quantile(draws, [0.025, 0.975])
-    tail = (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1)
-    return Interval(statistic(None), float(low), float(high), float(min(1, 2 * tail)) if theirs else None)
-
-
-def _resamples(group: NDArray, resamples: int, seed: int) -> Iterator[NDArray]:
-    """How many times each row is drawn, for each resample. One group alone has nothing to resample."""
-    random = np.random.default_rng(seed)
-    count = int(group.max(initial=-1)) + 1
-    for _ in range(resamples if count > 1 else 0):
-        yield np.bincount(random.integers(count, size=count), minlength=count)[group]
 
 
 def roc_curve(observed: ArrayLike, score: ArrayLike) -> tuple[Floats, Floats]:

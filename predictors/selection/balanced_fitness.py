@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from sklearn.base import clone
 
-from predictors.arrays import Mask
+from predictors.arrays import Floats, Mask
 from predictors.estimators.calibrated_booster import CalibratedBooster, undersample
 from predictors.selection.swarm import Search, search
 
@@ -46,8 +46,10 @@ class Selection:
 class SubsetJudge:
     """Scores subsets of the columns of `inputs`. One judge serves any number of searches."""
 
-    def __init__(self, inputs: NDArray, observed: NDArray, booster: CalibratedBooster) -> None:
-        rows = undersample(observed, np.random.default_rng(booster.seed), MOST_ROWS)
+    def __init__(
+        self, inputs: NDArray, observed: NDArray, booster: CalibratedBooster, most_rows: int = MOST_ROWS
+    ) -> None:
+        rows = undersample(observed, np.random.default_rng(booster.seed), most_rows)
         events, others = rows[observed[rows]], rows[~observed[rows]]
         # Each half is balanced, with its events first, and rows keep their order, so halves differ in time.
         self.halves = [
@@ -64,6 +66,8 @@ class SubsetJudge:
         self.shares = np.ascontiguousarray(shares.T, dtype=np.float32)
         self.gram = shares.T @ shares + np.eye(shares.shape[1])
         self.pull = shares.T @ np.where(_outcomes(shares), 1.0, -1.0)
+        # Searches often end on the same finalists.
+        self._rates: dict[bytes, Floats] = {}
 
     def select(self, method: str, objective: Objective, seed: int = 0) -> Selection:
         found = search(
@@ -85,11 +89,13 @@ class SubsetJudge:
         return self._cost(float(recall), float(false_alarms), subset, objective)
 
     def full_cost(self, subset: Mask, objective: Objective) -> float:
-        flagged = [
-            self.booster.fit_uncalibrated(grown, _outcomes(grown)).margin(unseen) > 0
-            for grown, unseen in self._folds(subset)
-        ]
-        recall, false_alarms = np.hstack([flags.reshape(2, -1) for flags in flagged]).mean(axis=1)
+        if (key := subset.tobytes()) not in self._rates:
+            flagged = [
+                self.booster.fit_uncalibrated(grown, _outcomes(grown)).margin(unseen) > 0
+                for grown, unseen in self._folds(subset)
+            ]
+            self._rates[key] = np.hstack([flags.reshape(2, -1) for flags in flagged]).mean(axis=1)
+        recall, false_alarms = self._rates[key]
         return self._cost(float(recall), float(false_alarms), subset, objective)
 
     def _cost(self, recall: float, false_alarms: float, subset: Mask, objective: Objective) -> float:

@@ -120,7 +120,8 @@ class Wolves(_Sampled):
 
     def __init__(self, agents: int, features: int, rng: np.random.Generator) -> None:
         super().__init__(agents, features, rng)
-        self.leaders, self.leader_scores = np.empty((0, features)), np.empty(0)
+        self.leaders: Floats = np.empty((0, features))
+        self.leader_scores: Floats = np.empty(0)
 
     def move(self, subsets: Mask, scores: Floats, elapsed: float) -> None:
         pack, first = np.unique(np.vstack([self.leaders, self.corners(subsets)]), axis=0, return_index=True)

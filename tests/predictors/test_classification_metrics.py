@@ -4,6 +4,7 @@ from scipy.special import expit
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
+from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
 
 
@@ -43,10 +44,29 @@ def test_the_bootstrap_agrees_with_delong_and_is_not_narrowed_by_repeated_rows()
     observed, good, poor = scores(1)
     exact = metrics.delong(observed, good, poor)
     repeated = [np.repeat(values, 9) for values in (observed, good, poor)]
-    grouped = metrics.bootstrap("auroc", *repeated, groups=np.repeat(np.arange(len(observed)), 9))
+    grouped = bootstrap.areas(*repeated, groups=np.repeat(np.arange(len(observed)), 9)).auroc_gain
     assert (grouped.low, grouped.high) == pytest.approx((exact.low, exact.high), abs=0.012)
-    ungrouped = metrics.bootstrap("auroc", *repeated)
+    ungrouped = bootstrap.areas(*repeated).auroc_gain
     assert ungrouped.high - ungrouped.low < (grouped.high - grouped.low) / 2
+
+
+def test_the_bootstrap_equals_drawing_the_groups_rows_again(monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 20)
+    observed, good, poor = scores(3)
+    groups, random = np.arange(len(observed)) % 30, np.random.default_rng(0)
+    draws = [
+        np.concatenate([np.flatnonzero(groups == group) for group in random.integers(30, size=30)])
+        for _ in range(20)
+    ]
+    found = bootstrap.areas(observed, good, poor, groups=groups)
+    for area, gain, metric in (
+        (found.auroc, found.auroc_gain, reference.roc_auc_score),
+        (found.auprc, found.auprc_gain, reference.average_precision_score),
+    ):
+        ours, theirs = (np.array([metric(observed[rows], s[rows]) for rows in draws]) for s in (good, poor))
+        assert area.value == pytest.approx(metric(observed, good))
+        assert (area.low, area.high) == pytest.approx(np.quantile(ours, [0.025, 0.975]))
+        assert (gain.low, gain.high) == pytest.approx(np.quantile(ours - theirs, [0.025, 0.975]))
 
 
 def test_the_calibration_slope_is_the_logistic_coefficient():
@@ -61,5 +81,5 @@ def test_one_outcome_alone_has_no_score():
     observed, score = [False] * 4, [0.1, 0.2, 0.3, 0.4]
     assert np.isnan(metrics.auroc(observed, score))
     assert np.isnan(metrics.delong(observed, score).value)
-    assert np.isnan(metrics.bootstrap("auprc", observed, score).low)
+    assert np.isnan(bootstrap.areas(observed, score, score).auprc.low)
     assert np.isnan(metrics.calibration_slope(observed, score).value)

@@ -17,6 +17,7 @@ from predictors.families.idh_live.training import FEWEST_WINDOWS, terms
 from predictors.family import BASELINE, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
 from predictors.report import Table
 from predictors.wording import p_value
@@ -83,7 +84,7 @@ def _against_first(rows: pl.DataFrame, predicted: dict[str, np.ndarray], heading
                 f"{metrics.auprc(observed, score):.3f}",
                 "reference"
                 if name == first
-                else p_value(metrics.bootstrap("auprc", observed, score, scores[first]).p),
+                else p_value(bootstrap.areas(observed, score, scores[first]).auprc_gain.p),
             ]
             for name, score in scores.items()
         ]

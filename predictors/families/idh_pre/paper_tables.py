@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,8 @@ from predictors.metrics.classification import auroc, recall_f1_precision
 from predictors.report import Axis, Chart, Series, Table
 from predictors.wording import UNDEFINED
 
+# A report has sixteen searches or more. The trees that it scores still learn from every session.
+SEARCH_ROWS = 10_000
 MEASURES = [
     *(
         f"{outcome} {measure}"
@@ -38,28 +42,29 @@ class Comparison:
 
 def compare(examples: pl.DataFrame, split: Split, options: Options) -> Comparison:
     training, test = (examples[rows] for rows in split)
-    preparation, subsets = judge(training, options)
+    preparation, subsets = judge(training, options, SEARCH_ROWS)
     found = {name: subsets.select(*search, seed=options.seed) for name, search in SWARMS.items()}
     masks = {"xgboost": np.ones(len(preparation.columns), dtype=bool)}
     masks |= {name: selection.subset for name, selection in found.items()}
-    known, unseen, observed = (
-        prepared(preparation, training),
-        prepared(preparation, test),
-        test[HEADLINE].to_numpy(),
-    )
-    measures, kept = {}, {}
-    for name, mask in masks.items():
-        kept[name] = [column for column, keep in zip(preparation.columns, mask, strict=True) if keep]
-        trees = booster(kept[name], options).fit_uncalibrated(known[:, mask], training[HEADLINE].to_numpy())
+    known, unseen = prepared(preparation, training), prepared(preparation, test)
+    observed = test[HEADLINE].to_numpy()
+    kept = {name: list(compress(preparation.columns, mask)) for name, mask in masks.items()}
+
+    @cache
+    def score(*columns: str) -> list[float]:
+        mask = np.isin(preparation.columns, columns)
+        trees = booster(columns, options).fit_uncalibrated(known[:, mask], training[HEADLINE].to_numpy())
         margin = trees.margin(unseen[:, mask])
         flagged = margin > 0
-        measures[name] = [
+        return [
             *recall_f1_precision(observed, flagged),
             *recall_f1_precision(~observed, ~flagged),
             float(np.mean(flagged == observed)),
             auroc(observed, margin),
-            mask.sum(),
+            len(columns),
         ]
+
+    measures = {name: score(*columns) for name, columns in kept.items()}
     return Comparison(measures, kept, {name: -selection.search.trace for name, selection in found.items()})
 
 
