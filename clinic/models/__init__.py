@@ -1,15 +1,27 @@
 """The tables, a module for each subject."""
 
-import pkgutil
-from importlib import import_module
+from clinic.models.accounts import Role, Token, User
+from clinic.models.alerts import Alert, AlertThreshold, RiskCurve
+from clinic.models.audit import AuditedPatient, AuditEntry
+from clinic.models.charting import MissedSession, SessionEvent
+from clinic.models.clinical import BcmMeasurement, DryWeight, LabResult, Outcome, Reading, Record, Session
+from clinic.models.corrections import Correction
+from clinic.models.fluid import FluidRank, FluidReview
+from clinic.models.jobs import Job, Lane, Stale
+from clinic.models.modelling import ModelReport, ModelVersion, MonthlyScore, Prediction
+from clinic.models.operations import Backup, Worker
+from clinic.models.patients import Patient, Precision
+from clinic.models.schedules import Schedule
+from clinic.models.summaries import MonthCounts, PatientMonth, Summary, UnitMonth
+from clinic.models.survival import FollowUp, RiskGroup
+from clinic.models.units import Shift, Unit
+from clinic.models.uploads import SavedMapping, Upload
 
-from django.db.models import Model as _Model
-
-for _module in pkgutil.iter_modules(__path__):
-    for _name, _value in vars(import_module(f"{__name__}.{_module.name}")).items():
-        if isinstance(_value, type) and _value.__module__.startswith(__name__):
-            globals()[_name] = _value
-
-
-def __getattr__(name: str) -> _Model:
-    raise AttributeError(name)
+__all__ = [
+    "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement", "Correction",
+    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MissedSession",
+    "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "Outcome", "Patient", "PatientMonth",
+    "Precision", "Prediction", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
+    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "Unit", "UnitMonth",
+    "Upload", "User", "Worker",
+]  # fmt: skip

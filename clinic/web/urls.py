@@ -1,11 +1,45 @@
-import pkgutil
-from importlib import import_module
-
-import clinic.web
+from clinic.web import (
+    account,
+    administration,
+    board,
+    charting,
+    entry,
+    explorer,
+    exports,
+    fluid,
+    health,
+    jobs,
+    models,
+    navigation,
+    patients,
+    prognosis,
+    signin,
+    status,
+    today,
+    unattended,
+    unit,
+    uploads,
+)
 
 urlpatterns = [
-    pattern
-    for module in pkgutil.iter_modules(clinic.web.__path__)
-    if module.name != "urls"
-    for pattern in getattr(import_module(f"clinic.web.{module.name}"), "urlpatterns", [])
+    *navigation.urlpatterns,
+    *signin.urlpatterns,
+    *account.urlpatterns,
+    *unattended.urlpatterns,
+    *health.urlpatterns,
+    *today.urlpatterns,
+    *board.urlpatterns,
+    *patients.urlpatterns,
+    *charting.urlpatterns,
+    *entry.urlpatterns,
+    *fluid.urlpatterns,
+    *prognosis.urlpatterns,
+    *explorer.urlpatterns,
+    *unit.urlpatterns,
+    *uploads.urlpatterns,
+    *exports.urlpatterns,
+    *models.urlpatterns,
+    *jobs.urlpatterns,
+    *administration.urlpatterns,
+    *status.urlpatterns,
 ]
