@@ -27,6 +27,10 @@ from predictors.variables import VARIABLES
 
 MOST_READINGS = 5000
 MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
+# A machine sends 0 for what it could not measure. A systolic of 0 is a failed cuff, which the writer knows.
+NEVER_NOUGHT = [
+    code for code in MEASUREMENTS if code != "sbp" and (VARIABLES[code].possible or (0, 0))[0] > 0
+]
 # Rows this close together come from a machine that reports between cuff readings too.
 STREAMING = timedelta(minutes=5)
 
@@ -75,6 +79,7 @@ class Feed(Endpoint):
         counts["rejected"] = len({problem["row"] for problem in problems})
         warnings = []
         for unit, rows in by_unit.items():
+            warnings += _drop_unmeasured(rows)
             _drop_repeated_cuffs(rows)
             checked = records.feed(_frame(rows), self.author, unit)
             counts = {name: count + asdict(checked.counts)[name] for name, count in counts.items()}
@@ -120,6 +125,18 @@ def _parse(sent: list[Any], allowed: QuerySet[Patient]) -> tuple[dict[Unit, list
                 row | {"row": number, "key": patient.pk, "measured_at": row["measured_at"].astimezone(UTC)}
             )
     return by_unit, problems
+
+
+def _drop_unmeasured(rows: list[Row]) -> list[Row]:
+    """A pulse too faint to count, or a dialysate in bypass, must not cost a row its low systolic."""
+    warnings = []
+    for row in rows:
+        for code in NEVER_NOUGHT:
+            if row.get(code) == 0 and not (code in CUFF and row.get("sbp") == 0):
+                row[code] = None
+                message = "A value of 0 was not measured, and is left out."
+                warnings.append({"row": row["row"], "column": code, "message": message})
+    return warnings
 
 
 def _drop_repeated_cuffs(rows: list[Row]) -> None:

@@ -90,6 +90,14 @@ def test_a_repeated_cuff_is_not_made_new_by_an_outage_or_a_long_night(
     assert stored() == [(120, 700), (None, 700), (None, 700), (None, 700)]
 
 
+@pytest.mark.parametrize("column", ["dbp", "map", "pulse", "conductivity"])
+def test_a_low_systolic_is_kept_when_another_value_was_not_measured(unit, patient, column):
+    receipt = device(unit)(reading(1, sbp=72, uf_rate=0, **{column: 0})).json()
+    assert stored() == [(72, 0)]
+    assert getattr(Reading.objects.get(), column) is None
+    assert [warning["column"] for warning in receipt["warnings"]] == [column]
+
+
 def test_a_time_without_an_offset_is_the_units_own(other_unit):
     Patient.objects.create(identifier="007", unit=other_unit, birth_date=date(1950, 1, 1))
     device(other_unit)({"patient_id": "007", "measured_at": "2026-01-05 19:30", "sbp": 120})
