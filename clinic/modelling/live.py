@@ -1,8 +1,9 @@
 """Scores running sessions as their readings arrive, reading no more of the record than the model can use."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from functools import reduce
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
@@ -52,13 +53,15 @@ def recent_history(patients: QuerySet[Patient], time_zone: str, until: datetime)
         .order_by("-started_at")
         .values_list("patient", "started_at")
     )
-    earliest = dict(sessions)
+    # Patients are grouped by the week that their record is read from, which keeps the queries short.
+    from_week = defaultdict(list)
+    for key, at in dict(sessions).items():
+        from_week[datetime.combine(at - timedelta(days=at.weekday()), time.min, at.tzinfo)].append(key)
     nothing = Q(pk__in=[])
 
-    def since_earliest(time: str) -> Q:
-        return reduce(
-            operator.or_, (Q(patient=key, **{f"{time}__gte": at}) for key, at in earliest.items()), nothing
-        )
+    def since_earliest(field: str) -> Q:
+        each = (Q(patient__in=keys, **{f"{field}__gte": monday}) for monday, keys in from_week.items())
+        return reduce(operator.or_, each, nothing)
 
     # Two subqueries, so that each can use its own index.
     cuff = Reading.objects.filter(since_earliest("measured_at"), sbp__isnull=False, measured_at__lte=until)

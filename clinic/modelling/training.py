@@ -1,15 +1,15 @@
 """From the records to a candidate version."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from clinic import histories, jobs
 from clinic.modelling import files, survival
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import Job, ModelReport, ModelVersion, Patient, Session, Unit
+from clinic.models import Job, ModelReport, ModelVersion, Patient, Reading, Session, Unit
 from clinic.refusal import Refusal
 from clinic.staleness import COMMON_KINDS
 from predictors import evaluation, storage
@@ -17,10 +17,15 @@ from predictors.catalogue import FAMILIES
 from predictors.evaluation import Progress, Trained
 from predictors.family import CannotTrain, Options
 from predictors.history import History
+from predictors.hypotension.live_rules import EARLIER_SESSIONS, MOST_WINDOWS
 from predictors.plain import plain
 
-# Minute-by-minute readings are read for this many of the latest sessions. Cuff readings have no limit.
+# Minute-by-minute readings are read for this many of the latest sessions.
 FEED_SESSIONS = 6_000
+# The live model keeps only its latest windows. Some cuff readings come too early in a session to make one.
+FEED_CUFF_READINGS = MOST_WINDOWS * 5 // 4
+# The first of those windows draws on earlier sessions, at two a week or more.
+LEAD_IN = timedelta(weeks=EARLIER_SESSIONS / 2)
 
 
 def handle(attempt: jobs.Attempt) -> jobs.Commit:
@@ -85,8 +90,8 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
     while True:
         progress(0, "Reading the records")
         began = timezone.now()
-        since = _feed_start() if entry.machine_feed else None
-        history = histories.load(patients, [*COMMON_KINDS, *entry.reads], time_zone, machine_since=since)
+        only = _latest_of_feed() if entry.machine_feed else None
+        history = histories.load(patients, [*COMMON_KINDS, *entry.reads], time_zone, only=only)
         storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=jobs.STORE)
         if not storing.exists():
             return history
@@ -95,8 +100,17 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
             time.sleep(1)
 
 
-def _feed_start() -> datetime | None:
-    starts = list(
-        Session.objects.order_by("-started_at").values_list("started_at", flat=True)[:FEED_SESSIONS]
-    )
-    return starts[-1] if starts else None
+def _latest_of_feed() -> dict[str, QuerySet]:
+    """The sessions and readings that the live model can use, however long the record is."""
+    sessions, cuffs = Session.objects.all(), Reading.objects.filter(sbp__isnull=False)
+    machine = Reading.objects.filter(sbp=None)
+    if first := _nth_latest(sessions, "started_at", FEED_SESSIONS):
+        machine = machine.filter(measured_at__gte=first)
+    if first := _nth_latest(cuffs, "measured_at", FEED_CUFF_READINGS):
+        sessions = sessions.filter(started_at__gte=first - LEAD_IN)
+        cuffs = cuffs.filter(measured_at__gte=first - LEAD_IN)
+    return {"sessions": sessions, "readings": cuffs | machine}
+
+
+def _nth_latest(rows: QuerySet, time_field: str, count: int) -> datetime | None:
+    return rows.order_by(f"-{time_field}").values_list(time_field, flat=True)[count - 1 :].first()

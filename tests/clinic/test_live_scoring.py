@@ -4,15 +4,18 @@ import polars as pl
 import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
+from polars.testing import assert_frame_equal
 
 from clinic import records
 from clinic.demo.recordings import latest_sessions
 from clinic.demo.replay import replay
 from clinic.demo.simulation import Size, simulate
-from clinic.modelling import live
+from clinic.modelling import live, training
+from clinic.modelling.requests import TrainingRequest
 from clinic.models import Patient, Prediction, Reading, Session, Token
 from clinic.refusal import Refusal
 from predictors.families import idh_live
+from predictors.family import Options
 from predictors.history import History
 from predictors.hypotension.live_rules import EARLIER_SESSIONS
 from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
@@ -103,3 +106,19 @@ def test_the_replay_command_will_not_write_into_a_real_record_unasked(unit):
         call_command("replay")
     with pytest.raises(CommandError, match="no finished session"):
         call_command("replay", "--trial-data")
+
+
+def test_training_reads_only_the_latest_record_and_loses_nothing_by_it(unit, monkeypatch):
+    size = Size(
+        current_patients=3, children=0, past_patients=0, session_days=250, minute_days=1, dense_children=0
+    )
+    tables = simulate(size, seed=8, now=minutes_ago(0).astimezone(unit.zone)).tables
+    for kind in ("patients", "sessions", "readings"):
+        records.store(records.check(kind, tables[kind], None, unit))
+    monkeypatch.setattr(idh_live.training, "MOST_WINDOWS", 600)
+    monkeypatch.setattr(training, "FEED_CUFF_READINGS", 750)
+    read = training._whole_history(TrainingRequest("idh-live"), lambda *_: None)
+    whole = History.of(tables, unit.time_zone)
+    assert len(read.sessions) < len(whole.sessions)
+    assert len(read.readings) < len(whole.readings)
+    assert_frame_equal(*(idh_live.examples(history, Options()).drop("unit") for history in (read, whole)))

@@ -101,3 +101,9 @@ def test_each_example_ends_ten_minutes_before_the_reading_that_labels_it():
 def test_too_few_readings_are_refused_with_what_is_needed():
     with pytest.raises(CannotTrain, match=r"500 cuff readings.*There are 1,"):
         idh_live.examples(record({20: {"sbp": 120}, 60: {"sbp": 110}}), Options())
+
+
+def test_a_record_taken_a_few_patients_at_a_time_gives_the_same_examples(monkeypatch):
+    whole = idh_live.examples(live_unit.history(), Options())
+    monkeypatch.setattr(idh_live.windows, "MOMENTS_AT_ONCE", len(whole) // 3)
+    assert_frame_equal(idh_live.examples(live_unit.history(), Options()), whole)

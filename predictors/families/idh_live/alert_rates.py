@@ -7,7 +7,7 @@ import polars as pl
 
 from predictors.families.idh_live.estimates import already_low, refusal
 from predictors.families.idh_live.inputs import OUTCOME, WINDOW_MINUTES
-from predictors.families.idh_live.windows import cuff_readings, features
+from predictors.families.idh_live.windows import features, in_groups
 from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.labels import SESSION_KEY, label_readings
@@ -47,11 +47,13 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
     clock = (pl.col("session") * 10_080.0 + pl.col("minutes")).alias("clock")
 
     moments = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
-    rows = features(history, moments).filter(refusal().is_null())
-    rows = rows.join(sessions, on=SESSION_KEY, maintain_order="left").with_columns(clock)
-    cuff = cuff_readings(history).join(sessions, on=SESSION_KEY).with_columns(clock).sort("clock")
+    scored = pl.concat(_scored(model, features(*group)) for group in in_groups(history, moments))
+    rows, cuff = (
+        part.join(sessions, on=SESSION_KEY).with_columns(clock).sort("clock")
+        for part in (scored, readings.drop_nulls("sbp"))
+    )
     rates = {}
-    for definition, risk in zip(OUTCOME, model.predict(rows).T, strict=True):
+    for definition, risk in zip(OUTCOME, rows["risks"].to_numpy().T, strict=True):
         low = pl.col(definition).fill_null(False)
         onset = low & ~low.shift(fill_value=False).over("session") & (pl.col("minutes") > WINDOW_MINUTES)
         lows, onsets = (cuff.filter(which)["clock"].to_numpy() for which in (low, onset))
@@ -62,6 +64,15 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
             if len(alerts := _alerts(*timeline, threshold))
         ]
     return {definition: table for definition, table in rates.items() if table}
+
+
+def _scored(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows that would get an estimate, with their risks in place of their windows."""
+    return (
+        rows.with_columns(risks=pl.Series(model.predict(rows)))
+        .drop("^.*_window$")
+        .filter(refusal().is_null())
+    )
 
 
 def _alerts(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:

@@ -24,6 +24,8 @@ FEWEST_EVENTS = 15
 LEAST_PRESENT = 0.2
 # Below this many windows one network is too unsteady, and three are averaged.
 ENOUGH_FOR_ONE = 40_000
+# With this many events in the latest third of the record, that third alone calibrates the trees.
+ENOUGH_TO_CALIBRATE = 1_000
 # Each network sees about this many windows in all, within these numbers of epochs.
 WINDOWS_SEEN = 100_000
 EPOCHS = (6, 14)
@@ -200,7 +202,11 @@ class Trees:
         boosters = {}
         for name in learnable(rows):
             known, observed = _labelled(rows, name)
-            boosters[name] = CalibratedBooster(trees=140, seed=seed).fit(summaries[known], observed)
+            folds = list(KFold(3).split(observed))
+            latest = observed[folds[-1][1]]
+            if min(latest.sum(), (~latest).sum()) >= ENOUGH_TO_CALIBRATE:
+                folds = folds[-1:]
+            boosters[name] = CalibratedBooster(trees=140, seed=seed).fit(summaries[known], observed, folds)
         return cls(inputs, boosters)
 
     def predict(self, rows: pl.DataFrame) -> NDArray:

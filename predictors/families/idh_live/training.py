@@ -19,14 +19,12 @@ from predictors.families.idh_live.models import (
 from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
 from predictors.history import History
-from predictors.hypotension.live_rules import HORIZON_MINUTES
+from predictors.hypotension.live_rules import HORIZON_MINUTES, MOST_WINDOWS
 from predictors.metrics.classification import log_odds
 from predictors.splits import latest_share, patient_folds
 
 FEWEST_WINDOWS = 500
 FEWEST_DAYS = 10
-# The latest windows are kept. The paper trained on as many, and it bounds time and memory.
-MOST_WINDOWS = 100_000
 PUBLISHED_FOLDS = 5
 
 
@@ -35,6 +33,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     readings = (
         cuff_readings(history)
         .filter(pl.col("minutes") >= WINDOW_MINUTES + HORIZON_MINUTES, pl.col("pre_sbp").is_not_null())
+        .select("patient_id", "started_at", "measured_at", *OUTCOME)
         .sort("started_at", "patient_id", "measured_at")
         .tail(MOST_WINDOWS)
         .with_columns(at=pl.col("measured_at") - pl.duration(minutes=HORIZON_MINUTES))

@@ -1,5 +1,6 @@
 """Features as of a moment. Training, live scoring and replay all come through `features`."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 
 import numpy as np
@@ -19,11 +20,32 @@ SHELF_LIFE_MINUTES = 90
 EARLIER_SHELF_LIFE = timedelta(days=90)
 # The minutes that stand for a session's first, second, third and later hours.
 STAGES = (45, 90, 150, 210)
+READINGS_AT_ONCE = 100_000
+MOMENTS_AT_ONCE = 10_000
 
 
 def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     """The inputs at each moment. Outside a session `started_at` is null, as is everything that needs one."""
-    moments = moments.select("patient_id", "at")
+    groups = in_groups(history, moments.select("patient_id", "at").with_row_index("row"))
+    rows = pl.concat(
+        (_features(theirs, part.drop("row")).with_columns(part["row"]) for theirs, part in groups)
+    )
+    # A column at a time, so that the windows are never held twice.
+    order = rows.drop_in_place("row").arg_sort()
+    return pl.DataFrame([rows.drop_in_place(name).gather(order) for name in rows.columns])
+
+
+def in_groups(history: History, moments: pl.DataFrame) -> Iterator[tuple[History, pl.DataFrame]]:
+    """A few patients' history and moments at a time, since working on them makes several copies."""
+    groups = max(len(history.readings) // READINGS_AT_ONCE, len(moments) // MOMENTS_AT_ONCE)
+    if groups < 2 or moments["patient_id"].n_unique() < 2:
+        yield history, moments
+        return
+    for _, part in moments.group_by(pl.col("patient_id").rank("dense") % groups, maintain_order=True):
+        yield history.only(part["patient_id"].unique().to_list()), part
+
+
+def _features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     cuff = cuff_readings(history)
     sessions = label_sessions(history.sessions, cuff.select(history.readings.columns), history.patients)
     of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit"]
