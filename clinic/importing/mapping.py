@@ -158,7 +158,9 @@ def _faults(kind: str, columns: list[Column]) -> list[Question]:
             listed = " and ".join(f"“{column.heading}”" for column in same)
             found.append(
                 Question(
-                    "targets", f"{listed} hold the same thing. Which should be left out?", same[-1].heading
+                    "targets",
+                    f"{listed} are read as the same thing. Change one, or leave it out.",
+                    same[-1].heading,
                 )
             )
     if "value" in holders and (

@@ -7,7 +7,7 @@ import polars as pl
 from clinic import access
 from clinic.models import Unit
 from clinic.records import clashes, columns, identity, rules
-from clinic.records.comparing import CONFLICTS, blocks, compare
+from clinic.records.comparing import CONFLICTS, REPEATED, blocks, compare
 from clinic.refusal import Refusal
 
 STATUS = pl.Enum(["new", "filled", "unchanged", "conflicting", "rejected", "skipped"])
@@ -39,8 +39,8 @@ class Checked:
     warnings: pl.DataFrame
     # `row`, `column`, `stored` and `incoming`.
     conflicts: pl.DataFrame
-    # The primary keys of the stored records that rows only repeat.
-    repeated: pl.Series
+    # `pk` and `upload` of the stored records that rows only repeat.
+    repeated: pl.DataFrame
 
     @property
     def counts(self) -> Counts:
@@ -79,7 +79,7 @@ def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Che
 
     # Only what the later rules need is kept from each block, so memory stays near the size of the batch.
     statuses, conflicts, wholes = [_status(empty, "skipped")], [CONFLICTS.to_frame()], []
-    repeated = pl.Series("pk", dtype=pl.Int64)
+    repeated = [REPEATED.to_frame()]
     for block in blocks(rows):
         comparison = compare(kind, block)
         repeated.append(comparison.repeated)
@@ -113,7 +113,7 @@ def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Che
         problems=rejections,
         warnings=_without(warnings, rejected).sort("row", maintain_order=True),
         conflicts=_without(pl.concat(conflicts), rejected).sort("row", maintain_order=True),
-        repeated=repeated,
+        repeated=pl.concat(repeated),
     )
 
 

@@ -70,7 +70,10 @@ def _typed(rows: pl.DataFrame, name: str, wanted: pl.DataType, time_zone: str) -
             column = column.dt.replace_time_zone(time_zone, ambiguous="earliest", non_existent="null")
         column = column.dt.convert_time_zone("UTC")
     column = column.cast(wanted)
-    return column.str.normalize("NFC").str.strip_chars().replace("", None) if wanted == pl.String else column
+    if wanted != pl.String:
+        return column
+    # Nobody searches for a name with a no-break space, which comes with text pasted from a page.
+    return column.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars().replace("", None)
 
 
 def _mid_period(name: str) -> list[pl.Expr]:
@@ -98,11 +101,12 @@ def could_be_same_day(first: str, second: str) -> pl.Expr:
 
 
 def stored(kind: str, records: QuerySet, frequencies: Iterable[str] = ()) -> pl.DataFrame:
-    """Stored records as `pk`, `patient` (its primary key), the kind's fields and the given frequencies."""
+    """Stored records as `pk`, the keys of their `patient` and `upload`, the kind's fields and the given frequencies."""
     paths = {
         name: ("unit__name" if name == "unit" else name, wanted) for name, wanted in fields(kind).items()
     }
     paths |= {"pk": ("pk", pl.Int64()), "patient": ("pk" if kind == "patients" else "patient", pl.Int64())}
+    paths["upload"] = ("upload", pl.Int64())
     if not (schema := dict.fromkeys(frequencies, pl.Float64)):
         return frame(records, paths)
     found = frame(records, paths | {"spectrum": ("spectrum", pl.String())})

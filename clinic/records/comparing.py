@@ -22,6 +22,7 @@ BLOCK_ROWS = 20_000
 BLOCK_PATIENTS = 250
 
 CONFLICTS = pl.Schema({"row": pl.Int64, "column": pl.String, "stored": pl.String, "incoming": pl.String})
+REPEATED = pl.Schema({"pk": pl.Int64, "upload": pl.Int64})
 
 
 def blocks(rows: pl.DataFrame, most_rows: int = BLOCK_ROWS) -> Iterator[pl.DataFrame]:
@@ -50,8 +51,8 @@ class Comparison:
     # Rows that would change a stored record: with its `pk`, its values as `stored NAME`, and for each cell
     # `fills NAME` and `differs NAME`. `conflicting` is whether any differs.
     changing: pl.DataFrame
-    # The primary keys of the stored records that rows only repeat.
-    repeated: pl.Series
+    # `pk` and `upload` of the stored records that rows only repeat.
+    repeated: pl.DataFrame
 
     @property
     def cells(self) -> dict[str, tuple[str, ...]]:
@@ -91,7 +92,9 @@ def compare(kind: str, block: pl.DataFrame) -> Comparison:
         wanted = Q(pk__in=block["patient"].drop_nulls().to_list())
     stored = columns.stored(kind, TABLES[kind].objects.filter(wanted), columns.spectrum(block.columns))
     if stored.is_empty():
-        return Comparison(kind, block.with_columns(pk=pl.lit(None, pl.Int64)), block.clear(), stored["pk"])
+        return Comparison(
+            kind, block.with_columns(pk=pl.lit(None, pl.Int64)), block.clear(), REPEATED.to_frame()
+        )
     key = ["patient", *columns.key(kind)[1:]]
     stored = stored.select("pk", *key, pl.exclude("pk", *key).name.prefix("stored "))
     both = block.join(stored, on=key, how="left", nulls_equal=True, maintain_order="left")
@@ -107,9 +110,8 @@ def compare(kind: str, block: pl.DataFrame) -> Comparison:
         .filter(pl.any_horizontal("conflicting", *(f"fills {name}" for name in cells)))
     )
     new = both.filter(pl.col("pk").is_null()).select(*block.columns, "pk")
-    return Comparison(
-        kind, new, changing, both.select("pk").drop_nulls().join(changing, on="pk", how="anti")["pk"]
-    )
+    repeated = both.filter(pl.col("pk").is_not_null()).select("pk", upload="stored upload")
+    return Comparison(kind, new, changing, repeated.join(changing, on="pk", how="anti"))
 
 
 def _fills_and_differs(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Expr]:

@@ -56,7 +56,8 @@ def insert(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit, uploa
             statements = (cells[start : start + size] for start in range(0, len(cells), size))
             for length, alike in groupby(statements, len):
                 rows_of_marks = ", ".join([marks] * (length // values.width))
-                cursor.executemany(f"INSERT INTO {target} VALUES {rows_of_marks}", alike)
+                # A failure ends the transaction anyway, and “OR FAIL” spares a journal for each statement.
+                cursor.executemany(f"INSERT OR FAIL INTO {target} VALUES {rows_of_marks}", alike)
 
 
 def _value(field: Field, given: dict[str, pl.Expr]) -> pl.Expr:

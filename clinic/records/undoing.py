@@ -28,19 +28,13 @@ def uploads_repeated(checked: Checked) -> list[int]:
     """The uploads that added, or changed, the records that a batch only repeats."""
     if checked.repeated.is_empty():
         return []
-    kind, keys = checked.kind, checked.repeated
-    span = (keys.min(), keys.max())
-    added = TABLES[kind].objects.filter(upload__isnull=False)
-    found = {
-        upload
-        for part in keys.to_frame().iter_slices(KEYS_A_QUERY)
-        for upload in added.filter(pk__in=part["pk"].to_list()).values_list("upload", flat=True).distinct()
-    }
+    keys = checked.repeated["pk"]
     changes = frame(
-        _standing(kind).filter(upload__isnull=False, record_id__range=span),
-        {name: (name, pl.Int64()) for name in ("record_id", "upload")},
+        _standing(checked.kind).filter(record_id__range=(keys.min(), keys.max())),
+        {"pk": ("record_id", pl.Int64()), "upload": ("upload", pl.Int64())},
     )
-    return sorted(found.union(changes.filter(pl.col("record_id").is_in(keys.implode()))["upload"]))
+    both = pl.concat([checked.repeated, changes.join(checked.repeated, on="pk", how="semi")])
+    return both["upload"].drop_nulls().unique().sort().to_list()
 
 
 def check_undo(upload: Upload, actor: access.Actor) -> None:

@@ -81,6 +81,11 @@ def test_one_sign_among_figures_is_read(load, patient, encoding):
     assert (patient.labs.get().value, patient.sessions.get().body_temp_c) == (10, 37)
 
 
+def test_a_no_break_space_in_a_name_is_a_space(load):
+    load("patients", "patient_id,birth_date,family_name\nA,1950,de\xa0Vries\n")
+    assert Patient.objects.get().family_name == "de Vries"
+
+
 def test_a_name_in_a_code_page_that_nobody_stated_is_shown_as_it_was_read(load):
     result = load(
         "patients", "patient_id,birth_date,family_name\nA,1950,Dvořák\n".encode("cp1250"), "--dry-run"
@@ -145,7 +150,7 @@ def test_each_template_is_recognised_and_each_heading_has_one_meaning(kind, uplo
         (b"\xd0\xcf\x11\xe0" + bytes(600), "password"),
         (f"{FIRST}\n{SECOND}\n", "No row of column headings"),
         ("patient_id,sex\nA,F\n", "Date of birth (birth_date)"),
-        ("patient_id,Born,DOB\nA,1950,1951\n", "hold the same thing"),
+        ("patient_id,Born,DOB\nA,1950,1951\n", "read as the same thing"),
     ],
     ids=lambda value: value if isinstance(value, str) and "," not in value else "",
 )
