@@ -12,8 +12,6 @@ from scipy.special import expit
 from predictors.estimators.calibrated_booster import CalibratedClassifier
 from predictors.storage import storable
 
-MANY_ROWS = 10_000
-
 
 @storable("signed_logistic")
 class SignedLogistic(CalibratedClassifier):
@@ -36,9 +34,6 @@ class SignedLogistic(CalibratedClassifier):
         signs = np.r_[0, np.zeros(inputs.shape[1]) if self.monotone is None else self.monotone]
         bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
         self.coefficients_ = np.zeros(design.shape[1])
-        if len(inputs) > MANY_ROWS:
-            # The optimum is the same from any start, and a sample's is most of the way there.
-            self.fit_uncalibrated(inputs[::8], observed[::8])
         for _ in range(30):
             previous = self.coefficients_
             fitted = expit(design @ previous)

@@ -20,6 +20,8 @@ from predictors.hypotension.definitions import (
 SESSION_KEY = ["patient_id", "started_at"]
 # How long a session with no recorded end goes on collecting readings; nocturnal dialysis fits.
 LONGEST_OPEN_SESSION = timedelta(hours=12)
+# Readings are summarised this many at a time, so that years of them are never copied whole.
+BLOCK_ROWS = 250_000
 
 
 def label_readings(
@@ -46,26 +48,25 @@ def label_sessions(
 ) -> pl.DataFrame:
     """Every session, in order of patient and time. One with no cuff reading has null labels.
 
-    Adds `pre_map, nadir_limit, closed_at, cuff_readings, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
+    Adds `pre_map, nadir_limit, closed_at, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
     column for each definition. After `closed_at` no reading can join the session.
     """
     sessions = _with_references(sessions, patients, adult_limit)
-    cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map").filter(
-        pl.col("sbp").is_not_null() | pl.col("map").is_not_null()
-    )
-    lowest = (
-        _covered(sessions, cuff)
+    cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map")
+    has_pressure = pl.col("sbp").is_not_null() | pl.col("map").is_not_null()
+    blocks = pl.concat(
+        _covered(sessions, block.filter(has_pressure))
         .group_by(SESSION_KEY)
-        .agg(
-            cuff_readings=pl.col("sbp").count(),
-            nadir_sbp=pl.col("sbp").min(),
-            nadir_map=pl.col("map").min(),
-            mean_sbp=pl.col("sbp").mean(),
-        )
+        .agg(pl.col("sbp", "map").min(), total=pl.col("sbp").sum(), count=pl.col("sbp").count())
+        for block in list(cuff.iter_slices(BLOCK_ROWS)) or [cuff]
+    )
+    lowest = blocks.group_by(SESSION_KEY).agg(
+        nadir_sbp=pl.col("sbp").min(),
+        nadir_map=pl.col("map").min(),
+        mean_sbp=(pl.col("total").sum() / pl.col("count").sum()).fill_nan(None),
     )
     return sessions.join(lowest, on=SESSION_KEY, how="left", maintain_order="left").with_columns(
         *events("nadir_sbp", "nadir_map"),
-        pl.col("cuff_readings").fill_null(0),
         largest_fall=pl.col("pre_sbp") - pl.col("nadir_sbp"),
     )
 

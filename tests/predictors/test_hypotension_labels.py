@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from predictors.history import History
+from predictors.hypotension import labels
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import label_readings, label_sessions
 from predictors.hypotension.outlook import with_outlook
@@ -78,6 +79,13 @@ def test_a_session_covers_its_ends_and_an_open_one_twelve_hours(ended_at, covere
         {"measured_at": START + timedelta(minutes=m), "sbp": 120} for m in (-1, 0, 240, 241, 720, 721)
     ]
     assert label_readings(*frames([{"ended_at": ended_at}], readings))["minutes"].to_list() == covered
+
+
+def test_a_session_split_between_blocks_is_summarised_whole(monkeypatch):
+    monkeypatch.setattr(labels, "BLOCK_ROWS", 2)
+    readings = [{"measured_at": START + n * HOUR, "sbp": sbp} for n, sbp in enumerate((130, 120, 80))]
+    labelled = label_sessions(*frames([{}], readings))
+    assert labelled.select("nadir_sbp", "mean_sbp").rows() == [(80, 110)]
 
 
 def test_summaries_count_a_session_only_once_it_has_closed():
