@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 
 from clinic.models import AuditEntry, LabResult, Upload
 from clinic.worker.runner import drain
@@ -47,6 +48,14 @@ def test_a_file_is_checked_answered_accepted_and_undone(api, patient):
 
     assert step(api, upload, "undo")["state"] == "undone"
     assert not LabResult.objects.exists()
+
+
+def test_an_upload_can_be_read_after_an_undo_has_removed_its_patients(api):
+    file = SimpleUploadedFile("patients.csv", b"patient_id,birth_date\nNEW,1950-02-20\n")
+    upload = settled(api, api.post("/api/v1/uploads/", {"file": file, "store": True}, format="multipart"))
+    assert step(api, upload, "undo")["state"] == "undone"
+    # A test never commits, which is when an audit of a removed patient would fail.
+    connection.check_constraints()
 
 
 def test_storing_at_once_stores_nothing_of_a_file_with_a_bad_row_unless_told(api):
