@@ -95,6 +95,6 @@ def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
     )
     doubtful = pl.col("text").is_in([word for word in strange if _meaning(code, word)])
     findings.reject(read, unknown & ~doubtful, column.heading, message)
-    message = "could be male or female in this file. Say which on the Uploads page, or write F and M."
+    message = "could be male or female here. Write F and M, or upload it and choose “Change how it is read”."
     findings.reject(read, unknown & doubtful, column.heading, message)
     return read["choice"].alias(code)
