@@ -26,9 +26,17 @@
     }
   }
 
+  // Plotly follows the window a moment after it changes, which is too late for the printer.
+  function fitPlots({ matches: printing }) {
+    for (const plot of document.querySelectorAll(".js-plotly-plot")) {
+      Plotly.relayout(plot, printing ? { width: plot.clientWidth } : { width: null, autosize: true });
+    }
+  }
+
   const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
 
   document.addEventListener("htmx:load", drawPlots);
+  matchMedia("print").addEventListener("change", fitPlots);
   document.addEventListener("htmx:beforeCleanupElement", ({ target }) => {
     if (target.matches?.(".js-plotly-plot")) Plotly.purge(target);
   });

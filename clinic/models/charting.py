@@ -48,4 +48,5 @@ class MissedSession(Record):
 
     class Meta:
         default_related_name = "missed_sessions"
+        indexes = [models.Index(fields=["date"])]
         constraints = [models.UniqueConstraint(fields=["patient", "date"], name="one_missed_session_a_day")]

@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from clinic.models import BcmMeasurement, DryWeight, FluidReview, Patient, Prediction, Session, Summary, Unit
+from clinic.models.units import LEAST_SESSIONS_FOR_A_SHARE
 from predictors.timeline import ADULT_AGE
 from predictors.variables import VARIABLES
 
@@ -20,7 +21,6 @@ OH = VARIABLES["oh_l"]
 SESSIONS_COUNT_FOR, BCM_COUNTS_FOR = timedelta(days=35), timedelta(days=OH.shelf_life_days or 0)
 # The round is weekly, so a patient returns to it on the same weekday.
 REVIEW_LASTS = timedelta(days=6)
-LEAST_SESSIONS_FOR_A_SHARE = 4
 # Measurements this close belong to one visit; and one this soon before a session can take its weight.
 ONE_VISIT, BEFORE_SESSION = timedelta(hours=12), timedelta(hours=2)
 # A rough normal ECW, as a share of weight and for an adult of unknown weight, where the unit records none.
@@ -120,9 +120,9 @@ class Standing:
     def _tolerance(self) -> Iterator[Reason]:
         if not self.has_sessions:
             return
-        summary, frequent = self.summary, self.patient.unit.frequent_hypotension_percent
+        summary = self.summary
         low, charted = summary.nadir_sessions, summary.cuff_sessions
-        if charted >= LEAST_SESSIONS_FOR_A_SHARE and 100 * low >= frequent * charted:
+        if self.patient.unit.is_frequent(low, charted):
             yield Reason("Frequent hypotension", f"{low} of {charted} sessions", urgent=True)
         fast, timed = summary.fast_sessions, summary.rate_sessions
         if timed >= LEAST_SESSIONS_FOR_A_SHARE and 2 * fast >= timed:

@@ -1,6 +1,7 @@
 """The Kaplan-Meier explorer. It counts stored follow-up rows, and never reads the sessions or labs."""
 
 import csv
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from django.urls import path
 
 from clinic import access, audit
 from clinic.models import FollowUp, ModelVersion, RiskGroup, Stale, User
+from clinic.web.downloads import csv_download
 from clinic.web.guard import allow
 from predictors.prognosis.curves import Comparison, compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
@@ -79,15 +81,10 @@ def download(request: HttpRequest, table: str) -> HttpResponse:
     if table not in TABLES or not filters.is_valid() or not (found := _explore(filters)):
         raise Http404
     sheet = TABLES[table](found.groups)
-    disposition = f'attachment; filename="survival-{table}.csv"'
-    response = HttpResponse(
-        content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
-    )
-    # Without the mark, Excel misreads the dashes in intervals.
-    response.write("\N{BYTE ORDER MARK}")
-    csv.writer(response).writerows([sheet.columns, *sheet.rows])
+    text = io.StringIO()
+    csv.writer(text).writerows([sheet.columns, *sheet.rows])
     audit.record(request.user, audit.Action.EXPORT, f"Survival explorer: {sheet.title}")
-    return response
+    return csv_download(f"survival-{table}", [text.getvalue()])
 
 
 def _grouping_version(user: User) -> ModelVersion | None:

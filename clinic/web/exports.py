@@ -1,19 +1,15 @@
 """Downloads of the unit's records, or of one patient's."""
 
-from itertools import chain
-
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from clinic import access, exporting
 from clinic.models import Patient
+from clinic.web.downloads import csv_download
 from clinic.web.guard import allow
 from predictors.kinds import KINDS
-
-# Without it, Excel reads the file in the computer's own code page and spoils accented names.
-BYTE_ORDER_MARK = "\ufeff"
 
 
 @allow(access.CLINICIANS)
@@ -36,11 +32,7 @@ def export_patient(request: HttpRequest, patient: int, kind: str) -> HttpRespons
 def _download(request: HttpRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponse:
     if kind not in KINDS:
         raise Http404
-    return StreamingHttpResponse(
-        chain([BYTE_ORDER_MARK], exporting.csv_chunks(kind, patients, request.user)),
-        content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": f'attachment; filename="{kind}.csv"'},
-    )
+    return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))
 
 
 urlpatterns = [

@@ -4,7 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from clinic.models import Schedule
+from clinic.modelling.requests import TrainingRequest
+from clinic.models import Schedule, Stale
 from clinic.web.today import SHEET_ROWS
 from tests.clinic.ward_records import at, finished, lab, opened, person, predict, summarise, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
@@ -38,6 +39,30 @@ def test_staff_schedule_a_patient_and_open_their_session_from_today(unit, nurse,
     page.get_by_role("link", name="Today").click()
     expect(page.get_by_role("row", name="<b>x</b>")).to_contain_text("Over 13 13.6")
     assert Schedule.objects.get(patient__family_name="<b>x</b>").week == "--a----"
+
+
+def test_a_risk_reaches_today_by_itself(unit, nurse, page_of):
+    patient = person(unit, "Elm")
+    opened(patient, at(0))
+    Stale.objects.create(patient=patient, topic="idh-pre")
+    page = page_of(nurse)
+    expect(page.get_by_role("row", name="Elm")).to_contain_text("waiting for a worker")
+    page.get_by_role("link", name="Elm").focus()
+    predict(patient, at(0), fall20=0.6, nadir90=0.3)
+    expect(page.get_by_role("row", name="Elm")).to_contain_text("30%", timeout=20_000)
+    expect(page.get_by_role("link", name="Elm")).to_be_focused()
+
+
+def test_the_models_page_shows_training_that_began_elsewhere(nephrologist, page_of):
+    page = page_of(nephrologist)
+    page.clock.install()
+    page.goto("/models/")
+    with page.expect_response("**/models/?seen=*") as unchanged:
+        page.clock.fast_forward(5000)
+    assert unchanged.value.status == 204
+    TrainingRequest("idh-pre").queue()
+    page.clock.fast_forward(5000)
+    expect(page.get_by_role("progressbar")).to_be_visible(timeout=20_000)
 
 
 def test_a_full_shift_prints_on_one_sheet(unit, nurse, page_of):

@@ -19,7 +19,7 @@ EXPLORER = reverse("explorer")
 
 def sheet(client, table, **filters):
     response = client.get(reverse("explorer-download", args=[table]), filters)
-    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+    return list(csv.DictReader(io.StringIO(response.getvalue().decode("utf-8-sig"))))
 
 
 def patients_in(client, **filters):

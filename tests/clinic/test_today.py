@@ -89,6 +89,24 @@ def test_closer_watch_comes_first_and_unknown_is_not_low(unit, today):
     assert AuditedPatient.objects.filter(entry__subject="Today").count() == 8
 
 
+def test_a_refresh_is_audited_only_when_another_patient_appears(unit, client_of, nurse):
+    client, looks = client_of(nurse), AuditedPatient.objects.filter(entry__subject="Today")
+    opened(person(unit, "Ash"), at(0))
+    client.get("/today/")
+    client.get("/today/", headers={"HX-Request": "true"})
+    assert looks.count() == 1
+    opened(person(unit, "Elm"), at(0))
+    assert list(rows(client.get("/today/", headers={"HX-Request": "true"}))) == ["Ash", "Elm"]
+    assert looks.count() == 3
+
+
+def test_the_units_limit_and_the_models_are_told_apart(unit, today):
+    unit.nadir_limit = 100
+    unit.save()
+    opened(person(unit, "Ash"), at(0))
+    assert "of a systolic under 90 Systolic under 100 earlier sessions" in text(today())
+
+
 def test_half_past_seven_on_a_january_evening_in_new_york_is_on_that_days_board(
     other_unit, outsider, nurse, client_of, set_clock
 ):

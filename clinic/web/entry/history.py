@@ -1,6 +1,5 @@
 """The patient's History tab: their details, outcomes, dry weights and every change to their records."""
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -27,7 +26,7 @@ def history(request: HttpRequest, patient: Patient) -> HttpResponse:
     context = {
         "patient": patient,
         "outcomes": patient.outcomes.order_by("-date")[:MOST_OUTCOMES],
-        "dry_weights": Paginator(dry_weights, DRY_WEIGHTS_A_PAGE).get_page(request.GET.get("weights")),
+        "dry_weights": page_of(request, dry_weights, DRY_WEIGHTS_A_PAGE, "weights"),
         "page": page,
         "changes": described(page, patient.unit),
         "shows_all": shows_all,

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Max, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
 
 from clinic import access, audit
 from clinic.modelling import approval
@@ -32,6 +33,9 @@ class Standing:
 
 @allow(access.CLINICIANS)
 def overview(request: HttpRequest) -> HttpResponse:
+    latest = _latest_work(request)
+    if request.htmx:
+        return HttpResponse(status=204) if request.GET.get("seen") == latest else HttpResponseClientRefresh()
     visible = _with_monitoring(access.model_versions(request.user))
     approved = {version.family: version for version in visible.filter(status=Status.APPROVED, patient=None)}
     absent = [kind for kind, table in TABLES.items() if not table.objects.exists()]
@@ -53,6 +57,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     behind = list(personal.filter(behind_baseline=True)[:PAGE_ROWS])
     _audit(request, [*waiting, *behind])
     context = {
+        "latest": latest,
         "standings": standings,
         "waiting": waiting,
         "convincing": [version for version in waiting if version.beats_baseline],
@@ -77,6 +82,12 @@ def versions(request: HttpRequest, family: str) -> HttpResponse:
     _audit(request, list(page))
     context = {"entry": entry, "page": page, "personal": personal, "form": TrainingForm(entry)}
     return render(request, "models/versions.html", context)
+
+
+def _latest_work(request: HttpRequest) -> str:
+    """Changes when training starts or a candidate arrives, which an upload or the schedule can cause."""
+    started = Job.objects.filter(kind=TRAIN, patient=None), access.model_versions(request.user)
+    return "-".join(str(rows.aggregate(last=Max("pk"))["last"]) for rows in started)
 
 
 def _with_monitoring(versions: QuerySet[ModelVersion]) -> QuerySet[ModelVersion]:

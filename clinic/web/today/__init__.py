@@ -2,16 +2,17 @@
 
 from datetime import timedelta
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 
-from clinic import access, audit
+from clinic import access
 from clinic.models import Shift
 from clinic.web.days import day_asked_for
 from clinic.web.guard import allow
+from clinic.web.paging import page_of
+from clinic.web.polling import record_look
 from clinic.web.today import lines
 from clinic.web.today.roster import WATCH_RISK, Roster
 
@@ -28,9 +29,10 @@ def today(request: HttpRequest) -> HttpResponse:
     counts, asked = roster.counts(), request.GET.get("shift")
     shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(counts)
 
-    page = Paginator(range(counts[shift]), SHEET_ROWS).get_page(request.GET.get("page"))
+    page = page_of(request, range(counts[shift]), SHEET_ROWS)
     places = roster.places(shift, slice(page.object_list.start, page.object_list.stop))
-    audit.record(request.user, audit.Action.VIEW, "Today", [place.patient for place in places])
+    record_look(request, "Today", [place.patient for place in places])
+    shown = lines.of(places, unit, day, now)
     context = {
         "day": day,
         "now": now,
@@ -42,11 +44,12 @@ def today(request: HttpRequest) -> HttpResponse:
         "shifts": counts.items(),
         "watched": sum(place.watch for place in places),
         "page": page,
-        "lines": lines.of(places, unit, day, now),
+        "lines": shown,
+        "is_waiting": any(line.risk_is_behind for line in shown),
         "has_patients": bool(places) or patients.exists(),
         "watch_risk": WATCH_RISK,
     }
-    return render(request, "today/today.html", context)
+    return render(request, "today/shift.html" if request.htmx else "today/today.html", context)
 
 
 urlpatterns = [path("today/", today, name="today")]
