@@ -19,6 +19,8 @@
         Plotly.newPlot(plot, data, layout, {
           responsive: true,
           displaylogo: false,
+          locale: "ward",
+          locales: { ward: { format: { dayMonth: "%-d %b", dayMonthYear: "%-d %b %Y" } } },
           modeBarButtons: [["toImage", "resetScale2d"]],
           toImageButtonOptions: { format: "svg", filename: plot.dataset.title },
         }),
@@ -32,6 +34,10 @@
       Plotly.relayout(plot, printing ? { width: plot.clientWidth } : { width: null, autosize: true });
     }
   }
+
+  // Sheets get separated, so the foot of each says whose it is.
+  const patient = document.querySelector("[data-sheet]")?.dataset.sheet;
+  if (patient) document.documentElement.style.setProperty("--sheet", `"${CSS.escape(patient)}"`);
 
   const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
 

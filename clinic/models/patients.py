@@ -37,7 +37,7 @@ class Patient(models.Model):
     upload = models.ForeignKey("Upload", models.PROTECT, null=True, related_name="+")
 
     class Meta:
-        indexes = [models.Index(fields=["unit", "family_name", "given_name", "identifier"])]
+        indexes = [models.Index(fields=["unit", "left_on", "family_name", "given_name", "identifier"])]
 
     def get_absolute_url(self) -> str:
         return reverse("patient", args=[self.pk])

@@ -22,12 +22,14 @@ MAIN_MENU = {
     "explorer": "Survival",
     "uploads": "Uploads",
     "models": "Models",
+    "jobs": "Jobs",
+}
+ADMINISTRATION = {
     "users": "Users",
     "units": "Units",
     "tokens": "Tokens",
     "audit": "Audit log",
     "status": "Status",
-    "jobs": "Jobs",
 }
 PATIENT_TABS = {
     "patient": "Overview",
@@ -46,7 +48,14 @@ class Link(NamedTuple):
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    return {"simulated": settings.SIMULATED, "main_menu": lambda: _links(request, MAIN_MENU)}
+    return {"simulated": settings.SIMULATED, "menus": lambda: _menus(request)}
+
+
+def _menus(request: HttpRequest) -> dict[str, list[Link]]:
+    """Administration folds away for an admin who also works on the ward."""
+    if request.user.is_clinician:
+        return {"main": _links(request, MAIN_MENU), "folded": _links(request, ADMINISTRATION)}
+    return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
 
 
 def patient_tabs(request: HttpRequest, patient: Patient) -> list[Link]:
@@ -54,8 +63,6 @@ def patient_tabs(request: HttpRequest, patient: Patient) -> list[Link]:
 
 
 def _links(request: HttpRequest, menu: dict[str, str], *arguments: int) -> list[Link]:
-    if not request.user.is_authenticated:
-        return []
     urls = {
         label: reverse(name, args=arguments)
         for name, label in menu.items()
@@ -75,7 +82,7 @@ def _roles(name: str, argument_count: int) -> tuple[str, ...]:
 
 @allow(access.EVERY_ROLE)
 def home(request: HttpRequest) -> HttpResponse:
-    return redirect(_links(request, MAIN_MENU)[0].url)
+    return redirect(_menus(request)["main"][0].url)
 
 
 @allow(access.CLINICIANS)

@@ -59,6 +59,10 @@ def figure(chart: Json) -> Json:
         top = 1 - number / len(panels)
         domain = [max(0, top - 1 / len(panels) + (gap if number < len(panels) - 1 else 0)), top]
         layout[_y(number).replace("y", "yaxis")] = _axis(axis) | {"domain": domain}
+    moments = {value for series in chart["series"] for value in series["x"]}
+    if len(moments) == 1 and isinstance(only := moments.pop(), str):
+        # Around a single date, Plotly would mark thousandths of a second.
+        layout["xaxis"] |= {"tickvals": [_text(only)], "tickformat": "%-d %b %Y"}
     if rows:
         layout["yaxis"] |= {"type": "category", "autorange": "reversed"}
     return {"data": traces, "layout": layout}

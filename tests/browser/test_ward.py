@@ -101,3 +101,30 @@ def test_a_nephrologist_does_the_monthly_review_in_si_units(unit, nephrologist, 
     assert sheets(page, "A4") == 1
     page.get_by_role("link", name="Albumin now low").click()
     expect(page.locator(".plot")).to_contain_text("Albumin (g/L)")
+
+
+def test_a_plot_is_redrawn_for_the_paper_and_a_lone_result_is_dated(unit, nurse, page_of):
+    patient = person(unit, "Ash")
+    lab(patient, "albumin", 3.6)
+    page = page_of(nurse)
+    page.goto(f"/patients/{patient.pk}/labs/")
+    expect(page.locator(".plot .xtick")).to_have_text(["9 Jan 2026"])
+    page.evaluate("""() => {
+        const plot = document.querySelector(".plot");
+        window.widths = [];
+        matchMedia("print").addEventListener("change", () => widths.push(plot.querySelector("svg").clientWidth));
+    }""")
+    page.pdf(format="A4")
+    page.wait_for_function("() => widths.length == 2")
+    on_paper, afterwards = page.evaluate("widths")
+    assert 600 < on_paper < 794 < 1200 < afterwards
+
+
+def test_an_admin_who_is_a_clinician_finds_administration_in_one_menu(nephrologist, page_of):
+    nephrologist.roles = ["nephrologist", "admin"]
+    nephrologist.save()
+    page = page_of(nephrologist)
+    expect(page.get_by_role("link", name="Users")).to_be_hidden()
+    page.get_by_text("Admin", exact=True).click()
+    page.get_by_role("link", name="Users").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Users")

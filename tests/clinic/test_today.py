@@ -51,8 +51,8 @@ def test_an_earlier_sessions_predictions_never_pass_as_todays(unit, today):
     expected = rows(today())["Ash"]
     opened(ash, at(0))
     for row in (expected, rows(today())["Ash"]):
-        assert not {"77%", "66%", "Watch", "+3.3"} & set(row.split())
-    assert "66% of a fall, 77%" in rows(today(day="2026-01-12"))["Ash"]
+        assert not {"77%", "66%", "Watch", "3.3"} & set(row.split())
+    assert "66% fall of 20: 77%" in rows(today(day="2026-01-12"))["Ash"]
 
 
 def test_todays_predictions_show_until_withdrawn_and_say_when_they_are_behind(unit, today):
@@ -60,8 +60,8 @@ def test_todays_predictions_show_until_withdrawn_and_say_when_they_are_behind(un
     opened(ash, at(0))
     predict(ash, at(0), fall20=0.4, nadir90=0.1)
     predict(ash, at(0), "hydration", oh_now=2.04)
-    assert "10% of a fall, 40% not" in rows(today())["Ash"]
-    assert "+2.0 L at 07:00" in rows(today())["Ash"]
+    assert "10% fall of 20: 40% not" in rows(today())["Ash"]
+    assert "2.0 L at 07:00" in rows(today())["Ash"]
     Stale.objects.create(patient=ash, topic="idh-pre")
     assert "40%; from before the latest entry" in rows(today())["Ash"]
     Prediction.objects.update(is_current=False)
@@ -104,7 +104,12 @@ def test_the_units_limit_and_the_models_are_told_apart(unit, today):
     unit.nadir_limit = 100
     unit.save()
     opened(person(unit, "Ash"), at(0))
-    assert "of a systolic under 90 Systolic under 100 earlier sessions" in text(today())
+    assert "systolic under 90 Earlier sessions systolic under 100" in text(today())
+
+
+def test_a_day_with_nobody_points_to_the_latest_with_sessions(unit, today):
+    summarise(finished(person(unit, "Ash"), at(100)).patient)
+    assert 'href="?day=2025-10-06">Latest day with sessions: 6 Oct 2025' in today().text
 
 
 def test_half_past_seven_on_a_january_evening_in_new_york_is_on_that_days_board(

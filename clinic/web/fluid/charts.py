@@ -82,7 +82,9 @@ def time_axis(records: Course, standing: Standing, start: datetime, end: datetim
         placed(series),
         placed(rules),
         note="Predicted OH is worked out in hindsight, from each session’s weight and the measurements before "
-        "it. The model may have trained on these days, so judge it by its held-out plots.",
+        "it. The model may have trained on these days, so judge it by its held-out plots."
+        if any(line.role == "predicted" for line in series)
+        else "",
     )
 
 

@@ -67,7 +67,7 @@ def _fluid_concerns(patient: Patient, summary: Summary, today: date) -> Iterator
         detail = f"a low systolic in {summary.nadir_sessions} of the last {summary.cuff_sessions} sessions"
         yield Finding("Frequent hypotension", detail, "patient-sessions", "danger")
     if summary.oh_percent is not None and summary.oh_percent > unit.overload_percent:
-        detail = f"OH {fixed(summary.oh_l, '+1 L')}, {summary.oh_percent:.0f}% of ECW, on {on(summary.oh_on)}"
+        detail = f"OH {fixed(summary.oh_l, '1 L')}, {summary.oh_percent:.0f}% of ECW, on {on(summary.oh_on)}"
         yield Finding("Fluid overload", detail, "patient-fluid")
     if summary.fast_sessions:
         detail = f"over the limit in {summary.fast_sessions} of the last {summary.rate_sessions} sessions"

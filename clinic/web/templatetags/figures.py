@@ -1,6 +1,7 @@
 """Small figures for dense tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django import template
 from django.utils.html import format_html
@@ -20,6 +21,17 @@ def fixed(value: float | None, pattern: str = "1") -> str:
     sign = "+" if pattern.startswith("+") else ""
     decimals, unit = pattern[len(sign)], pattern[len(sign) + 1 :]
     return f"{value:{sign}z,.{decimals}f}".replace("-", "−") + unit
+
+
+@register.filter
+def flagged(result: Any) -> str:
+    """A result's `text`. Its `flag` encloses it, since one beside it could belong to the next column."""
+    text = (
+        format_html('<span class="calculated">{}</span>', result.text) if result.calculated else result.text
+    )
+    if not result.flag:
+        return text
+    return format_html('<span class="badge {}">{} <b>{}</b></span>', result.level, result.flag, text)
 
 
 @register.filter

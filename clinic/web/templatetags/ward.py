@@ -4,7 +4,7 @@ from datetime import date, datetime
 from typing import Any
 
 from django import template
-from django.utils import dateformat, timezone
+from django.utils import timezone
 from django.utils.html import format_html
 
 from clinic.models import Patient
@@ -54,7 +54,7 @@ def day(value: date | str | None, precision: str = "day") -> str:
         value = datetime.fromisoformat(value)
     if isinstance(value, datetime) and timezone.is_aware(value):
         value = timezone.localtime(value)
-    return dateformat.format(value, {"day": "j M Y", "month": "M Y", "year": "Y"}[precision])
+    return format(value, {"day": f"{value.day} %b %Y", "month": "%b %Y", "year": "%Y"}[precision])
 
 
 @register.inclusion_tag("parts/block.html")

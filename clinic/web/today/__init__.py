@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 
+from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 
 from clinic import access
-from clinic.models import Shift
+from clinic.models import Shift, Summary
 from clinic.web.days import day_asked_for
 from clinic.web.guard import allow
 from clinic.web.paging import page_of
@@ -49,6 +50,8 @@ def today(request: HttpRequest) -> HttpResponse:
         "has_patients": bool(places) or patients.exists(),
         "watch_risk": WATCH_RISK,
     }
+    if not any(counts.values()):
+        context |= Summary.objects.filter(patient__in=patients).aggregate(last_day=Max("last_session_on"))
     return render(request, "today/shift.html" if request.htmx else "today/today.html", context)
 
 

@@ -73,10 +73,11 @@ class Roster:
         )
 
         self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
-        expected = Q(left_on=None, scheduled__in=Shift.values) if day >= now.date() else Q()
+        # Either side has an index, so past patients are never read.
+        expected = Q(unit=unit, left_on=None, scheduled__in=Shift.values) if day >= now.date() else Q()
         self.uncharted = (
-            patients.alias(scheduled=Substr(WEEK_IN_FORCE, day.weekday() + 1, 1))
-            .filter(self.missed | expected)
+            Patient.objects.alias(scheduled=Substr(WEEK_IN_FORCE, day.weekday() + 1, 1))
+            .filter(self.missed | expected, Exists(patients.filter(pk=OuterRef("pk"))))
             .exclude(pk__in=Session.objects.filter(of_the_day).values("patient"))
             .annotate(
                 shift=Case(

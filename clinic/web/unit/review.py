@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
 
 from django.db.models import Expression, F, FloatField
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
@@ -69,7 +70,9 @@ def review(request: HttpRequest) -> HttpResponse:
         "today": today,
         "recent_sessions": RECENT_SESSIONS,
         "columns": [_column(key, label, under, sort) for key, (label, under) in headings.items()],
-        "rows": [(patients[key], _cells(summaries.get(key, Summary()), tests, unit, today)) for key in keys],
+        "rows": [
+            (patients[key], _spans(_cells(summaries.get(key, Summary()), tests, unit, today))) for key in keys
+        ],
         "is_behind": Stale.objects.filter(topic=staleness.SUMMARIES, patient__in=keys).exists(),
     }
     return render(request, "unit/review.html", context)
@@ -90,6 +93,11 @@ def _column(key: str, label: str, unit: str, sort: str) -> Column:
     if sort == f"-{key}":
         return Column(label, unit, key, "descending")
     return Column(label, unit, key if key in LOW_FIRST else f"-{key}", "")
+
+
+def _spans(cells: list[Cell | None]) -> list[tuple[Cell | None, int]]:
+    """Each cell with the columns that it covers. Neighbouring gaps say "not recorded" once."""
+    return [(run[0], len(run)) for run in (list(same) for _, same in groupby(cells, id))]
 
 
 def _cells(summary: Summary, tests: list[Test], unit: Unit, today: date) -> list[Cell | None]:

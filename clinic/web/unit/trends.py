@@ -51,6 +51,7 @@ def trends(request: HttpRequest) -> HttpResponse:
     months = _calendar(whole or stored)
     every = _trends(unit)
     shares = [share for trend in every for share in trend.shares]
+    shares = [share for share in shares if any(share.of(row) is not None for row in stored)]
     table = Table(
         "The counts behind the trends",
         ["Month", *(share.name for share in shares)],
