@@ -744,11 +744,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='patient',
-            index=models.Index(fields=['unit', 'family_name', 'given_name', 'identifier'], name='clinic_pati_unit_id_9ab47a_idx'),
+            index=models.Index(fields=['unit', 'left_on', 'family_name', 'given_name', 'identifier'], name='clinic_pati_unit_id_a8611e_idx'),
         ),
         migrations.AddConstraint(
             model_name='outcome',
             constraint=models.UniqueConstraint(fields=('patient', 'date', 'outcome'), name='one_outcome_a_day'),
+        ),
+        migrations.AddIndex(
+            model_name='missedsession',
+            index=models.Index(fields=['date'], name='clinic_miss_date_ffc720_idx'),
         ),
         migrations.AddConstraint(
             model_name='missedsession',
