@@ -11,9 +11,19 @@ CHECKS = {
     "runOnly": WCAG_22_AA,
     "rules": {"heading-order": {"enabled": True}},
     "resultTypes": ["violations"],
+    "reporter": "no-passes",
+    "selectors": False,
+    "preload": False,
 }
-# Checking contrast is slow, and a long table's rows repeat.
-SHORTEN_TABLES = "document.querySelectorAll('tbody tr:nth-child(n + 9)').forEach((row) => row.remove())"
+# One call a page, which returns only the faults: carrying axe's whole result to Python is slow.
+FIND_FAULTS = """async (checks) => {
+    const faults = document.documentElement.scrollWidth > innerWidth ? ["is wider than the screen"] : [];
+    // Checking contrast is slow, and a long table's rows repeat. A plot's marks hold no text.
+    document.querySelectorAll("tbody tr:nth-child(n + 9), .plot .overplot").forEach((each) => each.remove());
+    const { violations } = await axe.run(checks);
+    return [...faults, ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`)];
+}"""
+PLOTS_ARE_DRAWN = "() => !document.querySelector('.plot:not(:has(.main-svg))')"
 # These differ with what they show. The other pages look the same for each of their examples.
 VARIED = {"model", "session", "upload"}
 
@@ -30,17 +40,13 @@ def test_every_page_is_accessible_on_a_tablet(live_server, transactional_db, ope
             if page.user not in tabs:
                 tabs[page.user] = tab = open_page(live_server.url)
                 tab.set_viewport_size(TABLET)
+                tab.add_init_script(axe.axe_script)
                 for name, cookie in furnished.client_for(page.user).cookies.items():
                     tab.context.add_cookies([{"name": name, "value": cookie.value, "url": live_server.url}])
             tab = tabs[page.user]
             tab.goto(page.url)
-            for plot in tab.locator(".plot").all():
-                plot.locator(".main-svg").first.wait_for(state="attached")
-            if tab.evaluate("document.documentElement.scrollWidth > innerWidth"):
-                faults.append(f"{page.url} is wider than the screen")
-            tab.evaluate(SHORTEN_TABLES)
-            for violation in axe.run(tab, options=CHECKS).response["violations"]:
-                faults.append(f"{page.url} {violation['id']}: {violation['nodes'][0]['html']}")
+            tab.wait_for_function(PLOTS_ARE_DRAWN)
+            faults += [f"{page.url} {fault}" for fault in tab.evaluate(FIND_FAULTS, CHECKS)]
         for tab in tabs.values():
             tab.close()
     assert not faults, "\n".join(faults)

@@ -38,13 +38,13 @@ def test_the_review_dates_and_flags_its_figures(reviewed, client_of, nurse):
     listed = rows(client_of(nurse).get("/unit/"))
     assert "Frequent 5 of 12 to 12 Jan" in listed["Birch"]
     assert "Low 2.8 9 Jan" in listed["Cedar"]
-    assert listed["Dogwood"] == "Dogwood ID-Dogwood" + " not recorded" * 11
+    assert listed["Dogwood"] == "Dogwood ID-Dogwood not recorded"
 
 
 def test_trends_count_this_unit_and_draw_only_whole_months(reviewed, client_of, nurse):
     response = client_of(nurse).get("/unit/trends/")
     assert (
-        rows(response)["Jan"] == "Jan 2026 40% (8 of 20) 40% (8 of 20) not recorded 0% (0 of 20) not recorded"
+        rows(response)["Jan"] == "Jan 2026 40% (8 of 20) 40% (8 of 20) 0% (0 of 20)"
     )
     assert [chart and chart.series[0].x for _, chart in response.context["trends"]] == [
         ["Dec 2025"],
