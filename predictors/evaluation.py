@@ -11,6 +11,7 @@ import polars as pl
 from predictors.family import BASELINE, Candidate, CannotTrain, Family, Fold, Model, Options, Trial
 from predictors.history import History
 from predictors.report import Report, Section, Table
+from predictors.splits import take
 
 # Told the share done, from 0 to 1, and what is happening now.
 Progress = Callable[[float, str], None]
@@ -73,7 +74,7 @@ def run_trial(
         def tell(share: float, doing: str, number: int = number) -> None:
             progress(0.05 + 0.8 * (number + share) / len(splits), doing)
 
-        training = examples[train_rows]
+        training = take(examples, train_rows)
         validation = _validate(
             family, {name: candidates[name] for name in contenders}, training, options, tell
         )
@@ -86,7 +87,9 @@ def run_trial(
 
     def held_out_predictions(name: str | None) -> np.ndarray:
         unseen = examples.drop(family.OUTCOME)
-        return np.concatenate([fold.models[name or fold.method].predict(unseen[fold.test]) for fold in folds])
+        return np.concatenate(
+            [fold.models[name or fold.method].predict(take(unseen, fold.test)) for fold in folds]
+        )
 
     return Trial(
         history=history,
@@ -95,7 +98,7 @@ def run_trial(
         candidates=candidates,
         folds=folds,
         held_out=pl.concat(
-            examples[fold.test].with_columns(fold=number) for number, fold in enumerate(folds)
+            take(examples, fold.test).with_columns(fold=number) for number, fold in enumerate(folds)
         ),
         predicted={name: held_out_predictions(name) for name in scored},
         proposed=held_out_predictions(None),
@@ -120,15 +123,15 @@ def _validate(
     """Each contender's mean loss on inner splits; nothing where there is no choice to make."""
     if len(contenders) == 1:
         return {}
-    splits = family.split(training, options, inner=True)
+    parts = [
+        (take(training, fit), take(training, test))
+        for fit, test in family.split(training, options, inner=True)
+    ]
     validation = {}
     for position, (name, candidate) in enumerate(contenders.items()):
         tell(0.5 * position / len(contenders), f"Trying {candidate.label}")
         losses = [
-            family.loss(
-                training[test], candidate.fit(training[fit]).predict(training[test].drop(family.OUTCOME))
-            )
-            for fit, test in splits
+            family.loss(test, candidate.fit(fit).predict(test.drop(family.OUTCOME))) for fit, test in parts
         ]
         finite = [loss for loss in losses if np.isfinite(loss)]
         validation[name] = float(np.mean(finite)) if finite else np.inf

@@ -6,6 +6,13 @@ import polars as pl
 from predictors.arrays import Split
 
 
+def take(rows: pl.DataFrame, numbers: np.ndarray) -> pl.DataFrame:
+    """One side of a split. Splits by time give unbroken runs, which need no copy."""
+    if len(numbers) and (np.diff(numbers) == 1).all():
+        return rows.slice(int(numbers[0]), len(numbers))
+    return rows[numbers]
+
+
 def latest_share(days: pl.Series, share: float = 0.2, *, of_rows: bool = False) -> list[Split]:
     """Hold out the latest share of the distinct days or, `of_rows`, the days that hold that share of rows."""
     rank = days.rank("dense").to_numpy().astype(int) - 1

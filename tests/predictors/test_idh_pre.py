@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 from clinic.demo.simulation import TINY, simulate
@@ -187,6 +188,12 @@ def test_a_running_session_is_neither_an_example_nor_an_outcome(trained, history
     assert idh_pre.observed(history, running).null_count() == len(running)
     labels = idh_pre.observed(history, trained.examples)
     assert labels.to_list() == trained.examples["fall20"].to_list()
+
+
+def test_a_large_unit_learns_from_its_latest_sessions_with_their_whole_record(trained, history, monkeypatch):
+    monkeypatch.setattr(idh_pre.training, "MOST_SESSIONS", 300)
+    monkeypatch.setattr(idh_pre.training, "BLOCK_PATIENTS", 25)
+    assert_frame_equal(idh_pre.examples(history, Options()), trained.examples.tail(300))
 
 
 def test_a_session_charted_a_few_minutes_ahead_is_predicted_at_once(history, start):

@@ -17,6 +17,7 @@ from predictors.families.idh_pre.models import (
     RiskModel,
     rarer_outcome,
 )
+from predictors.families.idh_pre.training import MOST_SESSIONS
 from predictors.family import Assessment, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
@@ -90,9 +91,10 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
 def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
     rows = trial.examples
     first, last = day(rows["at"][0]), day(rows["at"][-1])
+    older = f"older than the latest {MOST_SESSIONS:,} or " if len(rows) == MOST_SESSIONS else ""
     overview = (
         f"{len(rows):,} sessions of {rows['patient_id'].n_unique():,} patients, from {first} to {last}. "
-        "Sessions left out as unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
+        f"Sessions left out as {older}unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
         f"{len(trial.history.sessions) - len(rows):,}."
     )
     modelled = model.parts if isinstance(model, RiskModel) else model.lines
@@ -140,7 +142,7 @@ def _method(trial: Trial) -> Section:
         )
     method = (
         f"{trial.candidates[trial.method].label}. Inputs are what was known as the session began. The model "
-        "that serves was then fitted on every session."
+        "that serves was then fitted on all these sessions."
     )
     return Section("Method", [method, protocol])
 

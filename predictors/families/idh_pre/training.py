@@ -16,6 +16,10 @@ from predictors.splits import latest_share
 OUTCOME = tuple(DEFINITIONS)
 FEWEST_SESSIONS = 200
 FEWEST_OF_EACH = 30
+# The paper had 68,574. Older sessions still supply each patient's record.
+MOST_SESSIONS = 100_000
+# Inputs are wide, so they are worked out for this many patients at a time.
+BLOCK_PATIENTS = 250
 # A running session has had no event yet, which is not the same as having none.
 _FINISHED = pl.col("ended_at").is_not_null() | (
     pl.col("started_at") < pl.col("started_at").max().over("patient_id")
@@ -23,10 +27,11 @@ _FINISHED = pl.col("ended_at").is_not_null() | (
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
-    """In order of time, which calibration relies on."""
-    finished = history.sessions.filter(_FINISHED).select(SESSION_KEY)
-    rows = session_features(history).join(finished, on=SESSION_KEY, how="semi")
-    rows = rows.drop_nulls(HEADLINE).sort("at", "patient_id")
+    """The latest sessions, in order of time, which calibration relies on."""
+    patients = history.sessions["patient_id"].unique(maintain_order=True).to_list()
+    rows = _labelled(history.only(patients[:BLOCK_PATIENTS]))
+    for start in range(BLOCK_PATIENTS, len(patients), BLOCK_PATIENTS):
+        rows = _latest(pl.concat([rows, _labelled(history.only(patients[start : start + BLOCK_PATIENTS]))]))
     if len(rows) < FEWEST_SESSIONS or rarer_outcome(rows, HEADLINE) < FEWEST_OF_EACH:
         raise CannotTrain(
             f"Training needs {FEWEST_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
@@ -34,6 +39,15 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall."
         )
     return rows
+
+
+def _labelled(history: History) -> pl.DataFrame:
+    finished = history.sessions.filter(_FINISHED).select(SESSION_KEY)
+    return _latest(session_features(history).join(finished, on=SESSION_KEY, how="semi").drop_nulls(HEADLINE))
+
+
+def _latest(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.sort("at", "patient_id").tail(MOST_SESSIONS)
 
 
 def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
