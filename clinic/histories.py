@@ -43,6 +43,9 @@ def load(
             columns["key"] = ("patient", pl.Int64())
         if kind == "readings":
             rows = rows.filter(wanted_readings)
+            if not machine_since and kind not in (only or {}):
+                # With no feed asked for, only the pressures are used; the rest would double the memory.
+                columns = {name: columns[name] for name in ("key", "measured_at", "sbp", "dbp", "map")}
         elif kind == "labs":
             rows = rows.exclude(value=None)
         elif kind == "bcm":
