@@ -14,6 +14,9 @@ from clinic.importing.quantities import Quantities
 from clinic.importing.sheets import Sheet
 from clinic.models import Unit
 
+# No Western European word is all accents, or has such a sign among its letters.
+GARBLED = r"(^|\s)[^\x00-\x7f]{2,}(\s|$)|[^\x00-\x7f]{4}|[£¥¯³¹¼¾]\p{L}"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -98,13 +101,21 @@ def _remarks(sheet: Sheet, mapping: Mapping, findings: Findings) -> list[str]:
     ]
     if unused:
         remarks.append(f"Columns left out: {', '.join(unused)}.")
-    if sheet.encoding in ENCODINGS and not findings.answers.encoding:
-        texts = (sheet.column(column.heading) for column in mapping.columns if column.variable.type == "text")
-        if accented := [
-            text for cells in texts for text in cells.filter(cells.str.contains(r"[^\x00-\x7f]")).head(1)
-        ]:
-            remarks.append(
-                f"The file does not state its encoding, and was read as {ENCODINGS[sheet.encoding]}. "
-                f"If “{accented[0][:60]}” is misspelt, choose another encoding."
-            )
-    return remarks
+    return remarks + _spelling_remarks(sheet, mapping, findings)
+
+
+def _spelling_remarks(sheet: Sheet, mapping: Mapping, findings: Findings) -> list[str]:
+    """A file that is not Unicode does not say which code page it is in. Garbled text is asked about."""
+    if sheet.encoding not in ENCODINGS or findings.answers.encoding:
+        return []
+    texts = [sheet.column(column.heading) for column in mapping.columns if column.variable.type == "text"]
+
+    def example(pattern: str) -> str:
+        return next((text[:60] for cells in texts for text in cells.filter(cells.str.contains(pattern))), "")
+
+    unstated = f"The file does not state its encoding, and was read as {ENCODINGS[sheet.encoding]}."
+    if garbled := example(GARBLED):
+        findings.ask("encoding", f"{unstated} That gives “{garbled}”. Which encoding is it in?")
+    elif accented := example(r"[^\x00-\x7f]"):
+        return [f"{unstated} If “{accented}” is misspelt, choose another encoding."]
+    return []

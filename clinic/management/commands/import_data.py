@@ -17,6 +17,7 @@ COUNTS = ("new", "unchanged", "conflicting", "rejected")
 PRINTED = 20
 # The option that answers each topic.
 OPTIONS = {
+    "encoding": "--encoding",
     "sheet": "--sheet NAME",
     "date_order": "--date-order dmy or --date-order mdy",
     "decimal_mark": "--decimal-mark point or --decimal-mark comma",

@@ -93,6 +93,15 @@ def test_a_name_in_a_code_page_that_nobody_stated_is_shown_as_it_was_read(load):
     assert "“Dvoøák” is misspelt" in result["warnings"][0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Иванова", "cp1251"), ("王伟", "gbk"), ("Małgorzata", "cp1250")]
+)
+def test_a_name_that_comes_out_garbled_is_asked_about_and_not_stored(load, name, encoding):
+    result = load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding))
+    assert result["questions"][0]["topic"] == "encoding"
+    assert not Patient.objects.exists()
+
+
 def test_a_problem_names_the_row_that_a_spreadsheet_shows(load):
     assert load("patients", f"Title\n\n{CLEAN}\nC,soon,,\n")["problems"][0]["row"] == 7
     assert (
