@@ -98,7 +98,7 @@ def test_a_name_in_a_code_page_that_nobody_stated_is_shown_as_it_was_read(load):
 )
 def test_a_name_that_comes_out_garbled_is_asked_about_and_not_stored(load, name, encoding):
     result = load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding))
-    assert result["questions"][0]["topic"] == "encoding"
+    assert "Which encoding is it in? Answer with --encoding." in result["problems"][0]["message"]
     assert not Patient.objects.exists()
 
 
