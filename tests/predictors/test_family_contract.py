@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta
 from functools import cache
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -33,6 +34,7 @@ def history():
     return History.of(unit.tables | {"bcm": sound}, "Europe/London")
 
 
+@patch("predictors.families.idh_live.models.EPOCHS", (4, 4))
 def train(name):
     return evaluation.train(FAMILIES[name].load(), history(), Options(method=PAPERS_METHOD[name], seed=3))
 
@@ -71,18 +73,23 @@ def test_later_data_cannot_change_earlier_features(name, earlier):
     assert_frame_equal(family.features(history(), moments), family.features(known_then, moments))
 
 
+def standard_errors_from_chance(predicted, outcome):
+    observed = outcome.cast(pl.Float64).to_numpy()
+    correlation = spearmanr(predicted, observed, nan_policy="omit").statistic if np.ptp(predicted) else 0
+    return correlation * np.sqrt(len(observed))
+
+
 def test_shuffled_outcomes_score_at_chance(name):
     family, examples = FAMILIES[name].load(), trained(name).examples
     shuffled = examples.with_columns(examples.select(family.OUTCOME).sample(fraction=1, shuffle=True, seed=5))
+    trial = evaluation.run_trial(family, history(), shuffled, Options(method=PAPERS_METHOD[name]))
+    outcome = trial.held_out["died" if name == "mortality" else family.OUTCOME[0]]
+    real = trained(name).predictions.rename({"died": "observed"}, strict=False)
+    if "definition" in real:
+        real = real.filter(definition=family.OUTCOME[0])
 
-    def standard_errors_from_chance(rows):
-        trial = evaluation.run_trial(family, history(), rows, Options(method=PAPERS_METHOD[name]))
-        outcome = trial.held_out[family.OUTCOME[-1 if name == "mortality" else 0]].cast(pl.Float64).to_numpy()
-        predicted = trial.proposed.reshape(len(outcome), -1)[:, 0]
-        correlation = spearmanr(predicted, outcome, nan_policy="omit").statistic if np.ptp(predicted) else 0
-        return correlation * np.sqrt(len(outcome))
-
-    assert standard_errors_from_chance(shuffled) < 2.5 < standard_errors_from_chance(examples)
+    assert standard_errors_from_chance(trial.proposed.reshape(len(outcome), -1)[:, 0], outcome) < 2.5
+    assert standard_errors_from_chance(real["predicted"].to_numpy(), real["observed"]) > 2.5
 
 
 @pytest.mark.parametrize("patients", [0, 1])
