@@ -7,10 +7,11 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
 
 
-class Role(models.TextChoices):
+class Role(TextChoices):
     STAFF = "staff"
     NEPHROLOGIST = "nephrologist"
     ADMIN = "admin"
@@ -61,7 +62,7 @@ class TokenQuerySet(models.QuerySet):
 class Token(models.Model):
     """A key to the REST API. Only its hash is stored."""
 
-    class Scope(models.TextChoices):
+    class Scope(TextChoices):
         READ = "read", "Read"
         WRITE = "write", "Read and write"
         DEVICE = "device", "Send readings"

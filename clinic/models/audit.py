@@ -6,11 +6,12 @@ from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 
+from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 
 
 class AuditEntry(models.Model):
-    class Action(models.TextChoices):
+    class Action(TextChoices):
         VIEW = "view"
         CHANGE = "change"
         EXPORT = "export"

@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.db import models
 
+from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 
 
@@ -106,7 +107,7 @@ class BcmQuerySet(models.QuerySet):
 
 
 class BcmMeasurement(Record):
-    class Review(models.TextChoices):
+    class Review(TextChoices):
         SOUND = "sound"
         FLAGGED = "flagged"
         ACCEPTED = "accepted"

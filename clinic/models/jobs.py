@@ -3,8 +3,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from clinic.models.choices import TextChoices
 
-class Lane(models.TextChoices):
+
+class Lane(TextChoices):
     """Each lane has its own workers, so an alert waits behind nothing, and no prediction behind training."""
 
     LIVE = "live"
@@ -15,7 +17,7 @@ class Lane(models.TextChoices):
 class Job(models.Model):
     """The row is the truth about a job. A queue message carries only its id."""
 
-    class State(models.TextChoices):
+    class State(TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
         DONE = "done"

@@ -7,12 +7,13 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 from predictors.catalogue import FAMILIES, Entry
 
 
 class ModelVersion(models.Model):
-    class Status(models.TextChoices):
+    class Status(TextChoices):
         CANDIDATE = "candidate"
         APPROVED = "approved"
         REPLACED = "replaced"

@@ -6,6 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from clinic.models.choices import TextChoices
 from predictors.lab_units import LabDisplay, lab_display
 from predictors.timeline import ADULT_AGE
 from predictors.ultrafiltration import Limits
@@ -18,14 +19,14 @@ def threshold(label: str, default: float, lowest: float, highest: float) -> mode
     return models.FloatField(label, default=default, validators=limits)
 
 
-class Shift(models.TextChoices):
+class Shift(TextChoices):
     MORNING = "m"
     AFTERNOON = "a"
     EVENING = "e"
 
 
 class Unit(models.Model):
-    class LabUnits(models.TextChoices):
+    class LabUnits(TextChoices):
         CONVENTIONAL = "conventional", "Conventional (g/dL, mg/dL)"
         SI = "si", "SI (g/L, mmol/L)"
 

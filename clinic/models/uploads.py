@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
 from predictors.kinds import KINDS
 
@@ -16,7 +17,7 @@ def storage_name(upload: "Upload", name: str) -> str:
 
 
 class Upload(models.Model):
-    class State(models.TextChoices):
+    class State(TextChoices):
         CHECKING = "checking", "Being checked"
         REFUSED = "refused", "Not readable"
         ASKING = "asking", "Needs an answer"
