@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import NoReverseMatch, path, resolve, reverse
+from django.urls import path, resolve, reverse
 from django.views.decorators.http import require_POST
 
 from clinic import access
@@ -74,10 +74,7 @@ def _links(request: HttpRequest, menu: dict[str, str], *arguments: int) -> list[
 
 @cache
 def _roles(name: str, argument_count: int) -> tuple[str, ...]:
-    try:
-        return resolve(reverse(name, args=[0] * argument_count)).func.roles
-    except NoReverseMatch:
-        return ()
+    return resolve(reverse(name, args=[0] * argument_count)).func.roles
 
 
 @allow(access.EVERY_ROLE)

@@ -77,7 +77,7 @@ def test_the_round_is_the_units_present_patients_urgent_first(unit, other_unit, 
     settled(other_unit, "C", oh_l=4)
     Patient.objects.filter(pk=settled(unit, "D", oh_l=4).pk).update(left_on=unit.today())
     assert list(listed(client_of(nephrologist))) == ["B", "A"]
-    assert AuditEntry.objects.filter(subject="fluid round").exists()
+    assert AuditEntry.objects.filter(subject="Fluid round").exists()
 
 
 def test_the_round_is_for_nephrologists(nurse, admin, client_of):

@@ -113,7 +113,7 @@ class DecisionForm(forms.Form):
                     dry_weight_prediction=data["suggestion"],
                     hydration_prediction=data["hydration"],
                 )
-                audit.record(author, audit.Action.CHANGE, "fluid review", [self.patient])
+                audit.record(author, audit.Action.CHANGE, "Fluid review", [self.patient])
         except (records.Conflict, records.StaleEdit):
             self.current = in_force(self.patient)
             self._was_changed()

@@ -48,7 +48,7 @@ def fluid_round(request: HttpRequest) -> HttpResponse:
     group = request.GET.get("show") if request.GET.get("show") in GROUPS else "due"
     page = page_of(request, everyone.filter(GROUPS[group][1]).values_list("pk", flat=True))
     shown = standings(access.patients(request.user).filter(pk__in=list(page)), request.unit)
-    audit.record(request.user, audit.Action.VIEW, "fluid round", list(shown))
+    audit.record(request.user, audit.Action.VIEW, "Fluid round", list(shown))
     counts = everyone.aggregate(
         unranked=Count("pk", filter=Q(fluid_rank=None)),
         **{f"{name}_count": Count("pk", filter=members) for name, (_, members) in GROUPS.items()},
@@ -73,12 +73,12 @@ def _onward(request: HttpRequest, patient: Patient) -> HttpResponse:
     return redirect("patient-fluid", waiting[0]) if waiting else redirect("fluid-round")
 
 
-@patient_view(access.NEPHROLOGISTS, "fluid")
+@patient_view(access.NEPHROLOGISTS, "Fluid")
 def skip(request: HttpRequest, patient: Patient) -> HttpResponse:
     return _onward(request, patient)
 
 
-@patient_view(access.CLINICIANS, "fluid")
+@patient_view(access.CLINICIANS, "Fluid")
 @require_http_methods(["GET", "HEAD", "POST"])
 def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
     standing = standings(access.patients(request.user).filter(pk=patient.pk), patient.unit)[patient.pk]
