@@ -31,7 +31,8 @@
   // Plotly follows the window a moment after it changes, which is too late for the printer.
   function fitPlots({ matches: printing }) {
     for (const plot of document.querySelectorAll(".js-plotly-plot")) {
-      Plotly.relayout(plot, printing ? { width: plot.clientWidth } : { width: null, autosize: true });
+      const size = { width: plot.clientWidth, height: plot.clientHeight };
+      Plotly.relayout(plot, printing ? size : { width: null, height: null, autosize: true });
     }
   }
 
