@@ -81,7 +81,7 @@ def _traces(all_series: list[Json]) -> Iterator[Json]:
             "yaxis": _y(series["panel"]),
             "legendgroup": _text(group),
         }
-        trace = shared | _drawn(series, *style) | {"showlegend": group not in listed}
+        trace: Json = shared | _drawn(series, *style) | {"showlegend": group not in listed}
         listed.add(group)
         if series["low"] is not None and series["mark"] in ("points", "bars"):
             trace |= _whiskers(series, style[0])

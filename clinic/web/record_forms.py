@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
@@ -161,7 +161,8 @@ class RecordForm(forms.Form):
         **options: Any,
     ) -> None:
         self.request, self.record = request, record
-        self.patient: Patient = patient
+        # Only the form that adds a patient has none.
+        self.patient = cast(Patient, patient)
         self.stored = records.values_of(record) if record else {}
         known = {name: value for name, value in self.stored.items() if value is not None}
         data = request.POST if bound and request.method == "POST" else None

@@ -43,9 +43,7 @@ def test_the_review_dates_and_flags_its_figures(reviewed, client_of, nurse):
 
 def test_trends_count_this_unit_and_draw_only_whole_months(reviewed, client_of, nurse):
     response = client_of(nurse).get("/unit/trends/")
-    assert (
-        rows(response)["Jan"] == "Jan 2026 40% (8 of 20) 40% (8 of 20) 0% (0 of 20)"
-    )
+    assert rows(response)["Jan"] == "Jan 2026 40% (8 of 20) 40% (8 of 20) 0% (0 of 20)"
     assert [chart and chart.series[0].x for _, chart in response.context["trends"]] == [
         ["Dec 2025"],
         None,

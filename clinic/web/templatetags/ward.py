@@ -50,11 +50,10 @@ def day(value: date | str | None, precision: str = "day") -> str:
     """A date, as precisely as it is known. Stored JSON gives dates as ISO text."""
     if not value:
         return NOT_RECORDED
-    if isinstance(value, str):
-        value = datetime.fromisoformat(value)
-    if isinstance(value, datetime) and timezone.is_aware(value):
-        value = timezone.localtime(value)
-    return format(value, {"day": f"{value.day} %b %Y", "month": "%b %Y", "year": "%Y"}[precision])
+    on: date = datetime.fromisoformat(value) if isinstance(value, str) else value
+    if isinstance(on, datetime) and timezone.is_aware(on):
+        on = timezone.localtime(on)
+    return format(on, {"day": f"{on.day} %b %Y", "month": "%b %Y", "year": "%Y"}[precision])
 
 
 @register.inclusion_tag("parts/block.html")

@@ -104,15 +104,11 @@ def _predictions(keys: list[int], starts: list[datetime], is_past: bool) -> Quer
 def _add_plan(line: Line, session: Session) -> None:
     pre, dry = session.pre_weight_kg, line.patient.dry_weight_kg
     # Stand-ins with the few values needed, since a model instance for each is slow.
-    previous = SimpleNamespace(started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg)
-    treatment = Treatment(
-        session,
-        line.patient,
-        previous.started_at and previous,
-        dry and SimpleNamespace(dry_weight_kg=dry),
-        [],
-        [],
+    previous: Any = SimpleNamespace(
+        started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg
     )
+    prescribed: Any = dry and SimpleNamespace(dry_weight_kg=dry)
+    treatment = Treatment(session, line.patient, previous.started_at and previous, prescribed, [], [])
     if (gain := treatment.gain_kg) is not None and (weight := treatment.reference_kg):
         line.gain_kg, line.gain_percent = gain, 100 * gain / weight
     line.goal_ml = session.uf_goal_ml
