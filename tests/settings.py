@@ -17,7 +17,7 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 atexit.register(shutil.rmtree, os.environ["EUVOLEM_HOME"], ignore_errors=True)
 
 from clinic.settings import *  # noqa: E402, F403
-from clinic.settings import DATABASES, HOME  # noqa: E402
+from clinic.settings import DATABASES, HOME, LOGGING  # noqa: E402
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 DATABASES["default"]["CONN_MAX_AGE"] = 0
@@ -25,3 +25,5 @@ if not os.environ["DATABASE_URL"]:
     # A file, as in use, so that threads lock as they really do.
     DATABASES["default"]["TEST"] = {"NAME": str(HOME / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+# pytest collects the logs. A handler of our own would outlive the stream that pytest lent it.
+LOGGING["root"]["handlers"] = []

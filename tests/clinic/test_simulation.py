@@ -207,10 +207,12 @@ def test_sessions_are_running_at_any_hour(now):
     assert rest.min().item() >= timedelta(hours=6)
 
 
-def test_written_files_read_back_unchanged(tmp_path):
+def test_written_files_read_back_unchanged_but_for_failed_measurements(tmp_path):
     unit = simulate(Size(8, 2, 10, 20, 1, 1), seed=1, now=NOW)
     unit.write(tmp_path)
-    read, held = History.read(tmp_path, "Europe/London"), History.of(unit.tables, "Europe/London")
+    sound = unit.tables["bcm"].filter(~unit.truth["bcm"]["failed"])
+    read = History.read(tmp_path, "Europe/London")
+    held = History.of(unit.tables | {"bcm": sound}, "Europe/London")
     for kind in KINDS:
         assert_frame_equal(getattr(read, kind), getattr(held, kind))
 

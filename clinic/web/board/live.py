@@ -1,14 +1,15 @@
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from clinic import access, audit
+from clinic import access
 from clinic.modelling import alerts
 from clinic.models import Alert
 from clinic.web.board.chairs import chairs
 from clinic.web.board.tiles import tiles
 from clinic.web.guard import allow
+from clinic.web.paging import page_of
+from clinic.web.polling import record_look
 from predictors.hypotension.definitions import ADULT_NADIR_LIMIT
 
 PAGE_TILES = 24
@@ -20,15 +21,11 @@ def board(request: HttpRequest) -> HttpResponse:
     now, version, choice = timezone.now(), alerts.serving(), alerts.latest_choice(request.unit)
     threshold = alerts.in_force(choice, version and version.pk)
     running = chairs(access.patients(request.user), request.unit, now)
-    page = Paginator(running, PAGE_TILES).get_page(request.GET.get("page"))
+    page = page_of(request, running, PAGE_TILES)
     alerted = [chair for chair in running if chair.alert_key]
     waiting = Alert.objects.select_related("patient").in_bulk([chair.alert_key for chair in alerted])
 
-    # The board polls, so a look is recorded when it opens and when another patient appears on it.
-    keys = sorted({chair.patient_key for chair in (*page, *alerted)})
-    if not request.htmx or not set(keys) <= set(request.session.get("board", [])):
-        audit.record(request.user, audit.Action.VIEW, "Live board", keys)
-        request.session["board"] = keys
+    record_look(request, "Live board", [chair.patient_key for chair in (*page, *alerted)])
 
     context = {
         "page": page,

@@ -16,6 +16,7 @@ from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 from predictors.report import Report, Section, Table
+from predictors.wording import day
 
 LIMITS = [
     "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
@@ -79,12 +80,12 @@ def assess(trial: Trial) -> Assessment:
 
 def _data(trial: Trial, training: pl.DataFrame) -> Section:
     def describe(name: str, rows: pl.DataFrame) -> list[str]:
-        days = rows["at"].dt.date()
+        days = rows["at"].dt.date().sort()
         counts = rows["patient_id"].n_unique(), rows.select(SESSION_KEY).n_unique(), len(rows)
         shares = rows.select(OUTCOME).mean().row(0)
         return [
             name,
-            f"{days.min()!s} to {days.max()!s}",
+            f"{day(days[0])} to {day(days[-1])}",
             *(f"{count:,}" for count in counts),
             *("not recorded" if share is None else f"{share:.1%}" for share in shares),
         ]
