@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 PARTS = ("fluid", "mortality", "idh_pre", "idh_live")
-DATA_SETS = ("rio", "nhanes", "hemobp", "r-survival")
+DATA_SETS = ("rio", "nhanes", "hemobp")
 
 
 def main() -> None:
