@@ -3,7 +3,7 @@
 from typing import Any
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
@@ -52,7 +52,9 @@ class Records(Readable):
         extend_schema_view(**own)(cls)
 
     def get_queryset(self) -> QuerySet:
-        return TABLES[self.kind].objects.filter(patient__in=self.patients()).select_related("patient__unit")
+        # With a join, SQLite sorts all the patients' rows for each page. This way it reads them in order.
+        in_scope = Exists(self.patients().filter(pk=OuterRef("patient")))
+        return TABLES[self.kind].objects.filter(in_scope).prefetch_related("patient__unit")
 
     def create(self, request: Request) -> Response:
         """Add a record, or fill its empty cells. A repeat does no harm; other values for it are a conflict."""
