@@ -13,7 +13,7 @@ from clinic.records import columns
 from predictors.kinds import KINDS
 from predictors.variables import LAB_TESTS
 
-CHUNK_ROWS = 50_000
+CHUNK_CELLS = 800_000
 CHUNK_PATIENTS = 2_000
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 FORMULA_START = r"^([=+\-@\t\r'])"
@@ -27,10 +27,11 @@ def csv_chunks(kind: str, patients: QuerySet[Patient], actor: access.Actor) -> I
 
 
 def _chunks(kind: str, owners: pl.DataFrame, frequencies: list[str]) -> Iterator[str]:
-    yield ",".join([*KINDS[kind].columns, *frequencies]) + "\n"
+    names = [*KINDS[kind].columns, *frequencies]
+    yield ",".join(names) + "\n"
     batches = owners.group_by(
         "zone",
-        by_rows=pl.col("rows").cum_sum() // CHUNK_ROWS,
+        by_rows=pl.col("rows").cum_sum() * len(names) // CHUNK_CELLS,
         by_patients=pl.int_range(pl.len()) // CHUNK_PATIENTS,
         maintain_order=True,
     )
@@ -41,9 +42,7 @@ def _chunks(kind: str, owners: pl.DataFrame, frequencies: list[str]) -> Iterator
         if kind == "labs":
             units = {code: test.unit or None for code, test in LAB_TESTS.items()}
             rows = rows.with_columns(unit=pl.col("test").replace_strict(units, return_dtype=pl.String))
-        cells = (
-            _cell(name, rows.schema[name], zone).alias(name) for name in [*KINDS[kind].columns, *frequencies]
-        )
+        cells = (_cell(name, rows.schema[name], zone).alias(name) for name in names)
         yield rows.select(cells).write_csv(include_header=False)
 
 

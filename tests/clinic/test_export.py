@@ -61,7 +61,7 @@ def test_times_are_each_units_own_and_numbers_stay_numbers(patient, other_unit):
 
 
 def test_a_long_export_comes_in_chunks_with_every_row_once(unit, monkeypatch):
-    monkeypatch.setattr(exporting, "CHUNK_ROWS", 10)
+    monkeypatch.setattr(exporting, "CHUNK_CELLS", 200)
     upload("patients", *({"patient_id": name, "birth_date": date(1950, 1, 1)} for name in "ABC"))
     upload(
         "readings",
