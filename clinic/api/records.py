@@ -3,7 +3,7 @@
 from typing import Any
 
 import django_filters
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
@@ -54,7 +54,8 @@ class Records(Readable):
     def get_queryset(self) -> QuerySet:
         # With a join, SQLite sorts all the patients' rows for each page. This way it reads them in order.
         in_scope = Exists(self.patients().filter(pk=OuterRef("patient")))
-        return TABLES[self.kind].objects.filter(in_scope).prefetch_related("patient__unit")
+        owners = Prefetch("patient", Patient.objects.select_related("unit"))
+        return TABLES[self.kind].objects.filter(in_scope).prefetch_related(owners)
 
     def create(self, request: Request) -> Response:
         """Add a record, or fill its empty cells. A repeat does no harm; other values for it are a conflict."""
