@@ -25,6 +25,9 @@ def enter_demo() -> None:
     """Point this process and its children at the demo's own folder, and away from any real database."""
     if not is_simulated():
         os.environ["EUVOLEM_HOME"] = str(folder() / "demo")
+        # The demo clears its folder from time to time, so it must never adopt one that is in use.
+        if not is_simulated() and any(folder().iterdir()):
+            raise SystemExit(f"The demo needs {folder()}, which holds other files. Set another EUVOLEM_HOME.")
         (folder() / SIMULATED_MARK).touch()
     for name in ("DATABASE_URL", "REDIS_URL"):
         os.environ.pop(name, None)
