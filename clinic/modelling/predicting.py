@@ -1,5 +1,6 @@
 """Asks each patient's approved model, and stores what it says."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
@@ -26,6 +27,8 @@ MACHINE_FEED_SPAN = timedelta(days=1)
 
 # Two predictions that agree in these say the same thing.
 CONTENT = ("version_id", "at", "refusal", "baseline", "quantities", "inputs", "reasons", "details")
+
+logger = logging.getLogger(__name__)
 
 
 def refresh(family: str, patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
@@ -98,8 +101,22 @@ def _estimates(
     try:
         model = load_model(version, version.sha256) if version else None
     except files.UnusableModelFile as why:
-        return [Estimate(who, at, refusal=str(why)) for who, at in moments.select("patient_id", "at").rows()]
-    return entry.load().estimate(model, history, moments)
+        return _refusals(moments, str(why))
+    try:
+        return entry.load().estimate(model, history, moments)
+    except Exception:
+        # One patient's odd record must not leave everyone else with an outdated prediction.
+        if len(moments) == 1:
+            logger.exception("The %s model failed on a patient's records.", entry.name)
+            return _refusals(moments, "The model failed on this patient’s records. Tell your admin.")
+    halves = moments.iter_slices((len(moments) + 1) // 2)
+    return [
+        each for half in halves for each in _estimates(entry, version, history.only(half["patient_id"]), half)
+    ]
+
+
+def _refusals(moments: pl.DataFrame, why: str) -> list[Estimate]:
+    return [Estimate(who, at, refusal=why) for who, at in moments.select("patient_id", "at").rows()]
 
 
 def _as_row(estimate: Estimate, family: str, patient_key: int, version: ModelVersion | None) -> Prediction:

@@ -18,6 +18,7 @@ from clinic.modelling.requests import TrainingRequest, queue_retraining
 from clinic.models import Job, Lane, ModelVersion, MonthlyScore, Patient, Prediction
 from clinic.refusal import Refusal
 from clinic.worker import runner
+from predictors.families import hydration
 
 SMALL = Size(
     current_patients=3, children=2, past_patients=0, session_days=60, minute_days=0, dense_children=1
@@ -100,6 +101,20 @@ def test_an_altered_file_is_refused_by_name_and_gives_no_number(child, candidate
     assert client_of(nephrologist).get(child.get_absolute_url()).status_code == 200
     with pytest.raises(Refusal, match="cut short or altered"):
         approval.approve(another(candidate), None)
+
+
+def test_a_failure_on_one_patient_spares_the_others(child, monkeypatch):
+    estimate = hydration.estimate
+
+    def fragile(model, history, moments):
+        if child.identifier in moments["patient_id"]:
+            raise ZeroDivisionError
+        return estimate(model, history, moments)
+
+    monkeypatch.setattr(hydration, "estimate", fragile)
+    assert "failed on this patient" in current(child).refusal
+    measured = Patient.objects.exclude(pk=child.pk).filter(bcm__isnull=False).distinct().get()
+    assert current(measured).value is not None
 
 
 def test_approving_several_takes_only_those_shown_that_beat_their_baseline(
