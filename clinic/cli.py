@@ -2,14 +2,44 @@
 
 import os
 import sys
+from zoneinfo import available_timezones
 
 from django.core.management import execute_from_command_line
 
 from clinic import home
 from clinic.web import footprint
 
+HELP = """\
+Usage: euvolem COMMAND [OPTIONS], or ./run COMMAND in a checkout. COMMAND --help lists its options.
+
+  demo                             Serve a simulated unit
+  serve, work                      Run the site and its workers, or one worker
+  add_user, reset_user, add_token  Let people and programs in
+  import_data, export_data         Store a file of records, or write one
+  train, predict                   Train a model, or ask the approved one
+  replay                           Play recorded sessions through the live feed
+  backup, restore                  Save everything to one file, or bring it back
+
+./run also has test, lint, bench, validate and screenshots.
+"""
+
+
+def check_environment() -> None:
+    """Django would meet these mistakes while it loads its settings, and answer with a traceback."""
+    try:
+        home.folder()
+    except OSError as error:
+        sys.exit(f"The data folder cannot be opened ({error}). Choose another with EUVOLEM_HOME.")
+    zone = os.environ.get("EUVOLEM_TIME_ZONE")
+    if zone and zone not in available_timezones():
+        sys.exit(f"EUVOLEM_TIME_ZONE is “{zone}”, which is not a time zone. Write it as Europe/London.")
+
 
 def main() -> None:
+    if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+        sys.stdout.write(HELP)
+        return
+    check_environment()
     os.environ["DJANGO_SETTINGS_MODULE"] = "clinic.settings"
     # Numerical threads that spin on every core would starve the site and the other worker.
     for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):

@@ -17,13 +17,16 @@ class EuvolemCommand(BaseCommand):
     suppressed_base_arguments = {
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
     }  # fmt: skip
+    printed_json = False
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             self.prepare()
             return super().execute(*args, **options)
-        except Refusal as refusal:
-            raise CommandError(str(refusal)) from None
+        except (Refusal, OSError) as cause:
+            if options.get("json") and not self.printed_json:
+                self.print_json({"refusal": str(cause)})
+            raise CommandError(str(cause)) from None
 
     def prepare(self) -> None:
         with home.lock("migrate"):
@@ -35,6 +38,7 @@ class EuvolemCommand(BaseCommand):
 
     def print_json(self, value: dict[str, Any]) -> None:
         self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
+        self.printed_json = True
 
 
 def connect() -> None:

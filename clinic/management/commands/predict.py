@@ -28,7 +28,7 @@ class Command(EuvolemCommand):
     def handle(self, family: str, **options: Any) -> None:
         patient, entry = find_patient(options["patient"]), FAMILIES[family]
         timezone.activate(patient.unit.zone)
-        at = _parse_time(options["at"]) if options["at"] else timezone.now()
+        at = timezone.now() if options["at"] is None else _parse_time(options["at"])
         runner.finish_uploads()
 
         alone = Patient.objects.filter(pk=patient.pk)
@@ -48,6 +48,8 @@ def _parse_time(text: str) -> datetime:
         at = datetime.fromisoformat(text)
     except ValueError:
         raise Refusal(f"“{text}” is not a time. Write it as 2026-04-22 08:30.") from None
+    if not 1900 <= at.year <= 2200:
+        raise Refusal(f"“{text}” is not between the years 1900 and 2200.")
     return at if at.tzinfo else timezone.make_aware(at)
 
 
