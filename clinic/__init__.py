@@ -1,1 +1,3 @@
 """The Euvolem web application."""
+
+__version__ = "0.1.0"

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from django.core.management import execute_from_command_line
 
-from clinic import home
+from clinic import __version__, home
 from clinic.web import footprint
 
 HELP = """\
@@ -38,6 +38,9 @@ def check_environment() -> None:
 def main() -> None:
     if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         sys.stdout.write(HELP)
+        return
+    if sys.argv[1:] == ["--version"]:
+        print(__version__)
         return
     check_environment()
     os.environ["DJANGO_SETTINGS_MODULE"] = "clinic.settings"

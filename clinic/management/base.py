@@ -19,6 +19,13 @@ class EuvolemCommand(BaseCommand):
     }  # fmt: skip
     printed_json = False
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        except SystemExit as ending:
+            # An unknown kind or family is a refusal like any other, though argparse exits 2.
+            raise SystemExit(1 if ending.code == 2 else ending.code) from None
+
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             self.prepare()

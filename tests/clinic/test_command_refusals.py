@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError, call_command, load_command_class
 
 from clinic import cli, exporting
 
@@ -39,3 +39,11 @@ def test_a_wrong_setting_is_named(name, value, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["euvolem", "export_data", "labs"])
     with pytest.raises(SystemExit, match=name):
         cli.main()
+
+
+def test_an_unknown_family_exits_as_any_refusal_does(capsys):
+    with pytest.raises(SystemExit) as ending:
+        load_command_class("clinic", "train").run_from_argv(["euvolem", "train", "anaemia"])
+
+    assert ending.value.code == 1
+    assert "hydration" in capsys.readouterr().err
