@@ -14,13 +14,10 @@ REFRESH = "refresh"
 SUMMARIES = "summaries"
 PERSONAL_MODELS = "personal-models"
 
-# Every family reads these.
-COMMON_KINDS = ("patients", "sessions", "outcomes")
-
 
 def records_changed(kind: str, patient_keys: Collection[int]) -> None:
     """Call it in the transaction that changes the records."""
-    topics = [name for name, entry in FAMILIES.items() if kind in (*COMMON_KINDS, *entry.reads)]
+    topics = [name for name, entry in FAMILIES.items() if kind in entry.kinds]
     mark([SUMMARIES, *topics, *([PERSONAL_MODELS] if kind == "bcm" else [])], patient_keys)
 
 
@@ -30,7 +27,6 @@ def mark(topics: Iterable[str], patient_keys: Collection[int]) -> None:
         return
     approved = set(ModelVersion.objects.filter(status="approved").values_list("family", flat=True).distinct())
     idle = {name for name, entry in FAMILIES.items() if name not in approved and not entry.works_untrained}
-    # In one order everywhere, so that two writers cannot each hold a job that the other needs.
     for topic in sorted(set(topics) - idle):
         Stale.objects.bulk_create(Stale(patient_id=key, topic=topic) for key in patient_keys)
         queue_refresh(topic)

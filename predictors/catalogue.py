@@ -33,6 +33,11 @@ class Entry:
     # Whether only nephrologists may see it.
     prognosis: bool = False
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Every kind of record that it is given."""
+        return ("patients", "sessions", "outcomes", *self.reads)
+
     def load(self) -> "Family":
         return cast("Family", import_module(f"predictors.families.{self.name.replace('-', '_')}"))
 

@@ -14,7 +14,6 @@ from clinic import histories
 from clinic.modelling import alerts, predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.models import Patient, Prediction, Reading, Session
-from clinic.staleness import COMMON_KINDS
 from predictors.catalogue import FAMILIES
 from predictors.history import History
 from predictors.hypotension.live_rules import EARLIER_SESSIONS, HORIZON_MINUTES
@@ -72,7 +71,7 @@ def recent_history(patients: QuerySet[Patient], time_zone: str, until: datetime)
         "sessions": Session.objects.filter(since_earliest("started_at"), started_at__lte=until),
         "readings": Reading.objects.filter(pk__in=cuff.values("pk").union(machine.values("pk"))),
     }
-    return histories.load(patients, [*COMMON_KINDS, "readings"], time_zone, only=only)
+    return histories.load(patients, FAMILIES[FAMILY].kinds, time_zone, only=only)
 
 
 def thin_old_predictions() -> None:

@@ -10,7 +10,6 @@ from django.utils import timezone
 from clinic import histories, jobs
 from clinic.frames import frame
 from clinic.models import MonthlyScore, Patient, Prediction, Unit
-from clinic.staleness import COMMON_KINDS
 from predictors.catalogue import FAMILIES, Entry
 from predictors.metrics import drift
 
@@ -55,7 +54,7 @@ def _scores(entry: Entry, unit: Unit) -> list[MonthlyScore]:
     if made.is_empty():
         return []
     patients = Patient.objects.filter(pk__in=unseen.values("patient"))
-    history = histories.load(patients, [*COMMON_KINDS, *entry.reads], unit.time_zone)
+    history = histories.load(patients, entry.kinds, unit.time_zone)
     observed = entry.load().observed(history, made.select("patient_id", "at")).cast(pl.Float64)
     months = drift.by_month(made.with_columns(observed=observed)).rename({"version": "version_id"})
     return [MonthlyScore(**month) for month in months.iter_rows(named=True)]

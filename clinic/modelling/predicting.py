@@ -14,7 +14,6 @@ from django.utils import timezone
 from clinic import histories
 from clinic.modelling import files
 from clinic.models import ModelVersion, Patient, Prediction
-from clinic.staleness import COMMON_KINDS
 from predictors import storage
 from predictors.catalogue import FAMILIES, Entry
 from predictors.estimate import Estimate
@@ -41,7 +40,7 @@ def refresh(family: str, patients: QuerySet[Patient], time_zone: str) -> Callabl
 
 def load_history(entry: Entry, patients: QuerySet[Patient], time_zone: str, at: datetime) -> History:
     since = at - MACHINE_FEED_SPAN if entry.machine_feed else None
-    return histories.load(patients, [*COMMON_KINDS, *entry.reads], time_zone, machine_since=since)
+    return histories.load(patients, entry.kinds, time_zone, machine_since=since)
 
 
 def predict(

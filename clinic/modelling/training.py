@@ -11,7 +11,6 @@ from clinic.modelling import files, survival
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job, ModelReport, ModelVersion, Patient, Reading, Session, Unit
 from clinic.refusal import Refusal
-from clinic.staleness import COMMON_KINDS
 from predictors import evaluation, storage
 from predictors.catalogue import FAMILIES
 from predictors.evaluation import Progress, Trained
@@ -91,7 +90,7 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
         progress(0, "Reading the records")
         began = timezone.now()
         only = _latest_of_feed() if entry.machine_feed else None
-        history = histories.load(patients, [*COMMON_KINDS, *entry.reads], time_zone, only=only)
+        history = histories.load(patients, entry.kinds, time_zone, only=only)
         storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=jobs.STORE)
         if not storing.exists():
             return history
