@@ -8,6 +8,12 @@ from predictors.timeline import ADULT_AGE
 
 # After a longer gap the patient was probably dialysed elsewhere, so the last weight says nothing of the gain.
 LONGEST_INTERVAL = timedelta(days=4, hours=12)
+# A session's length where none was planned.
+USUAL_MINUTES = 240
+# What-if curves, and the slider that reads them, run to a goal of this share of body weight.
+LARGEST_GOAL_SHARE = 0.06
+# Nobody sets a machine to remove less, and no volume in litres reaches it: a smaller one was meant as litres.
+FEWEST_MILLILITRES = 10
 
 
 def rate(millilitres: Any, minutes: Any, weight_kg: Any) -> Any:

@@ -8,14 +8,13 @@ from clinic.importing import headings, numbers
 from clinic.importing.findings import Findings, by_row, evidence, settled
 from clinic.importing.mapping import Column, Mapping
 from clinic.importing.sheets import Sheet
+from predictors.ultrafiltration import FEWEST_MILLILITRES
 from predictors.variables import PRESSURE_PAIRS, Variable
 
 MARKS = ("point", "comma")
 NOT_A_NUMBER = "is not a number."
 # A spreadsheet holds 25% as 0.25.
 FRACTION = "is a fraction, and a percentage is needed. Format the column as plain numbers, such as 25."
-# No column of millilitres stays under this, and no column of litres reaches it.
-FEWEST_MILLILITRES = 10
 
 
 class Quantities:

@@ -6,7 +6,6 @@ from clinic.models.clinical import measurement
 from clinic.models.patients import Patient
 from clinic.models.units import Unit
 
-RECENT_SESSIONS = 12
 REVIEW_TESTS = ("ktv", "hemoglobin", "albumin", "potassium", "phosphate", "pth")
 
 

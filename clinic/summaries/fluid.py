@@ -8,6 +8,7 @@ import polars as pl
 from clinic.models import Unit
 from predictors.history import History
 from predictors.timeline import latest
+from predictors.ultrafiltration import USUAL_MINUTES
 
 col = pl.col
 
@@ -15,7 +16,6 @@ col = pl.col
 CONNECTING = timedelta(minutes=20)
 # And one this soon after the end is still a post-dialysis measurement.
 AFTERMATH = timedelta(hours=3)
-USUAL_MINUTES = 240
 
 
 def pre_dialysis(history: History) -> pl.DataFrame:

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 
 from clinic.models import Unit
-from clinic.models.summaries import RECENT_SESSIONS
 from predictors import ultrafiltration
 from predictors.history import History
 from predictors.hypotension.definitions import age_in_years
 from predictors.hypotension.labels import label_sessions
+from predictors.hypotension.summaries import RECENT_SESSIONS
 from predictors.plain import plain
 from predictors.timeline import latest
 

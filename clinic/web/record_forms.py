@@ -15,15 +15,13 @@ from clinic import records
 from clinic.models import Patient
 from clinic.refusal import Refusal
 from predictors.kinds import KINDS
+from predictors.ultrafiltration import FEWEST_MILLILITRES
 from predictors.variables import VARIABLES, Variable
 
 # The parts of a session, beside its closing columns.
 BEFORE = ("started_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "pre_pulse", "body_temp_c")
 PLAN = ("uf_goal_ml", "planned_minutes")
 PRESCRIPTION = ("modality", "dialyser", "blood_flow", "dialysate_flow", "dialysate_temp", "dialysate_sodium")
-
-# Nobody sets a machine to remove less, so a smaller volume was meant as litres.
-FEWEST_MILLILITRES = 10
 
 
 def typed_number(text: str) -> float:

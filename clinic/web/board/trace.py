@@ -4,11 +4,11 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from clinic.models import Session
+from predictors.ultrafiltration import USUAL_MINUTES
 
 WIDTH, HEIGHT = 300, 76
 # Room for the dots, and at the left for the limit's label.
 LEFT, MARGIN = 24, 5
-USUAL_MINUTES = 240
 # Tiles share this scale unless a reading falls outside it, so that their slopes can be compared by eye.
 SCALE = (70, 180)
 

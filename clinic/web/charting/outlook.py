@@ -10,10 +10,9 @@ from clinic.models import Correction, ModelVersion, Prediction, Stale
 from clinic.web.charting.treatments import Treatment
 from clinic.web.record_forms import PLAN
 from predictors.kinds import CLOSING_COLUMNS
+from predictors.ultrafiltration import LARGEST_GOAL_SHARE
 from predictors.variables import VARIABLES
 
-# The goal's slider runs to this share of body weight, as the stored curves do.
-LARGEST_GOAL_SHARE = 0.06
 USUAL_WEIGHT_KG = 70
 SMALL_CHILD_KG = 25
 

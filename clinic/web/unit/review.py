@@ -12,11 +12,12 @@ from django.shortcuts import render
 
 from clinic import access, audit, staleness
 from clinic.models import Patient, Stale, Summary, Unit
-from clinic.models.summaries import RECENT_SESSIONS, REVIEW_TESTS
+from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.guard import allow
 from clinic.web.lab_results import Test
 from clinic.web.paging import page_of
 from clinic.web.templatetags.figures import fixed
+from predictors.hypotension.summaries import RECENT_SESSIONS
 
 BY_NAME = ("family_name", "given_name", "identifier")
 SHORT_NAMES = {"hemoglobin": "Hb", "pth": "PTH"}

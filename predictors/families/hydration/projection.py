@@ -9,18 +9,16 @@ from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, fe
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.weighing import (
     LONGEST_INTERVAL_HOURS,
-    USUAL_MINUTES,
     VISIT_GAP_HOURS,
     hours,
 )
 from predictors.history import History
 from predictors.metrics.agreement import conformal_half_width
+from predictors.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
 
 # The baseline fits nothing, so a patient's own past errors are held out; this many can give an interval.
 LEAST_OWN_ERRORS = 5
 TRAIL_DAYS = 182
-# The what-if curve runs in steps of 0.1 L to this share of body weight, or past the goal if that is more.
-LARGEST_GOAL_SHARE = 0.06
 GOAL_WITHOUT_WEIGHT_L = 4.0
 
 col = pl.col
@@ -134,7 +132,7 @@ def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
-    """End-of-session OH for each ultrafiltration goal."""
+    """End-of-session OH for each ultrafiltration goal, in steps of 0.1 L and always past the planned one."""
     by_size = (LARGEST_GOAL_SHARE * col("plan_weight")).fill_null(GOAL_WITHOUT_WEIGHT_L)
     steps = (10 * pl.max_horizontal(by_size, 1.2 * col("plan_goal"))).ceil().cast(pl.Int64)
     ends = rows.with_columns(goal=pl.int_ranges(steps + 1)).explode("goal").with_columns(col("goal") / 10)

@@ -4,8 +4,8 @@ import polars as pl
 
 from predictors.history import History
 from predictors.timeline import latest
+from predictors.ultrafiltration import USUAL_MINUTES
 
-USUAL_MINUTES = 240
 # Measurements closer than this belong to one visit.
 VISIT_GAP_HOURS = 12
 # For this long after a session, the patient is still at the end of it.
