@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from benchmarks.measure import Result, timed
-from predictors.arrays import Floats
 from predictors.estimators import hybrids, slaprvfl
 from predictors.estimators.tuning import Grid, tune
 from predictors.metrics.agreement import rmse
+from predictors.numerics.arrays import Floats
 
 SEEDS = (11, 12, 13)
 # Rows to tune on, as in the papers, and further rows to score on: on 80, chance alone moves an RMSE by 8%.

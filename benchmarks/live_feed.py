@@ -32,7 +32,7 @@ def fill_the_chairs() -> pl.DataFrame:
     from clinic.modelling import approval, training
     from clinic.modelling.requests import TrainingRequest
     from clinic.models import Job, Patient, Stale, Unit
-    from predictors.kinds import CLOSING_COLUMNS
+    from predictors.schema.kinds import CLOSING_COLUMNS
 
     unit, now = Unit.first(), datetime.now(UTC)
     size = Size(CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0)
@@ -53,7 +53,7 @@ def fill_the_chairs() -> pl.DataFrame:
 
 
 def measure(address: str, coming: pl.DataFrame) -> list[Result]:
-    from clinic import tokens
+    from clinic.accounts import tokens
     from clinic.demo.replay import post
     from clinic.modelling.requests import TRAIN, TrainingRequest
     from clinic.models import Job, Lane, Prediction, Reading, Unit

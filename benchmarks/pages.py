@@ -15,7 +15,7 @@ from clinic.demo.simulation import Size
 SMALL = Size(100, children=4, past_patients=150, session_days=3 * 365, minute_days=2, dense_children=1)
 TIMES = 10
 REPEATS = 7
-MOST_GROWTH = 1.5
+MAX_GROWTH = 1.5
 AIM_SECONDS = 0.1
 
 
@@ -30,12 +30,12 @@ def run() -> list[Result]:
     steepest, slowest = max(growth, key=growth.__getitem__), max(large, key=large.__getitem__)
     return [
         Result(
-            f"Page time grows at most {MOST_GROWTH} times from 100 to 1,000 patients",
-            MOST_GROWTH / growth[steepest],
+            f"Page time grows at most {MAX_GROWTH} times from 100 to 1,000 patients",
+            MAX_GROWTH / growth[steepest],
             1,
             f"worst of {len(growth)} pages: × {growth[steepest]:.2f} ({steepest}); "
             f"median × {median(growth.values()):.2f}",
-            f"× {MOST_GROWTH}",
+            f"× {MAX_GROWTH}",
         ),
         Result(
             "Every page in under 100 ms at 1,000 patients",

@@ -18,12 +18,12 @@ from benchmarks.installation import EUVOLEM, ROOT, Installation, Visitor
 from benchmarks.measure import Result, timed
 from clinic.demo.simulation import Size, simulate
 from predictors.catalogue import FAMILIES
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 SEED = 70_313
 TIMES = 10
 # Sorting and indexes make n log n of most jobs, which at these sizes is about 12 times.
-MOST_GROWTH = 12
+MAX_GROWTH = 12
 # A file may not pass the importer's limits, so a long history arrives in parts.
 PART_ROWS = 1_000_000
 
@@ -42,10 +42,10 @@ def run() -> list[Result]:
         results.append(
             Result(
                 f"Growth of {name}",
-                MOST_GROWTH * seconds / more_seconds,
+                MAX_GROWTH * seconds / more_seconds,
                 1,
                 f"{seconds:.3g} s, then {more_seconds:.3g} s at {TIMES} times the patients",
-                f"× {MOST_GROWTH}",
+                f"× {MAX_GROWTH}",
                 {memory: more_megabytes <= TIMES * megabytes} if megabytes else {},
             )
         )

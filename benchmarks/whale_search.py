@@ -6,8 +6,8 @@ from sksurv.util import Surv
 
 from benchmarks.measure import Result, timed
 from benchmarks.published_cohort import published_cohort
-from predictors.arrays import Mask
 from predictors.estimators.cox import Design
+from predictors.numerics.arrays import Mask
 from predictors.selection.swarm import search
 
 WHALES, ITERATIONS = 30, 100

@@ -7,7 +7,6 @@ from zoneinfo import available_timezones
 from django.core.management import execute_from_command_line
 
 from clinic import __version__, home
-from clinic.web import footprint
 
 HELP = """\
 Usage: euvolem COMMAND [OPTIONS], or ./run COMMAND in a checkout. COMMAND --help lists its options.
@@ -49,8 +48,6 @@ def main() -> None:
         os.environ.setdefault(threads, str(max(1, (os.cpu_count() or 1) // 2)))
     if sys.argv[1:2] == ["demo"]:
         home.enter_demo()
-    if sys.argv[1:2] == ["serve"]:
-        footprint.share_heaps()
     execute_from_command_line(["euvolem", *sys.argv[1:]])
 
 

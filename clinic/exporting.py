@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 from django.db.models import Count, QuerySet
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.frames import frame
 from clinic.models import Patient
 from clinic.models.clinical import TABLES
 from clinic.records import columns
-from predictors.kinds import KINDS
-from predictors.variables import LAB_TESTS
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import LAB_TESTS
 
 CHUNK_CELLS = 800_000
 CHUNK_PATIENTS = 2_000

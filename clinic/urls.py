@@ -1,3 +1,127 @@
+"""Every page's address. The API's are in `clinic.api.urls`."""
+
 from django.urls import include, path
 
-urlpatterns = [path("api/", include("clinic.api.urls")), path("", include("clinic.web.urls"))]
+from clinic.web import exports, health, jobs
+from clinic.web.account import signin
+from clinic.web.account import views as account
+from clinic.web.administration import audit_log, status, tokens, units, users
+from clinic.web.board import alerts, replay
+from clinic.web.board import views as board
+from clinic.web.charting import views as charting
+from clinic.web.common import idle_timeout, navigation
+from clinic.web.entry import bcm_review, history
+from clinic.web.entry import views as entry
+from clinic.web.fluid import views as fluid
+from clinic.web.models import decisions, report
+from clinic.web.models import overview as models
+from clinic.web.patients import labs, overview, schedule, search
+from clinic.web.prognosis import explorer
+from clinic.web.prognosis import views as prognosis
+from clinic.web.today import views as today
+from clinic.web.unit import review, settings, trends
+from clinic.web.uploads import files
+from clinic.web.uploads import views as uploads
+
+one_session = [
+    path("", charting.session, name="session"),
+    path("outlook/", charting.outlook, name="session-outlook"),
+    path("close/", charting.close_session, name="session-close"),
+    path("replay/", replay.replay, name="session-replay"),
+]
+
+one_patient = [
+    path("", overview.overview, name="patient"),
+    path("edit/", entry.edit_patient, name="patient-edit"),
+    path("summary/", overview.monthly_summary, name="patient-summary"),
+    path("schedule/", schedule.edit, name="patient-schedule"),
+    path("fluid/", fluid.patient_fluid, name="patient-fluid"),
+    path("fluid/next/", fluid.skip, name="fluid-next"),
+    path("fluid/bcm/", bcm_review.measurements, name="patient-bcm"),
+    path("fluid/bcm/new/", entry.new_bcm, name="bcm-new"),
+    path("fluid/bcm/<int:measurement>/review/", bcm_review.decide, name="bcm-decide"),
+    path("sessions/", charting.sessions, name="patient-sessions"),
+    path("sessions/open/", charting.open_session, name="session-open"),
+    path("sessions/missed/", charting.missed_session, name="session-missed"),
+    path("sessions/<int:session>/", include(one_session)),
+    path("alerts/<int:alert>/", alerts.acknowledge, name="alert"),
+    path("labs/", labs.labs, name="patient-labs"),
+    path("labs/new/", entry.new_labs, name="lab-new"),
+    path("prognosis/", prognosis.prognosis, name="patient-prognosis"),
+    path("history/", history.history, name="patient-history"),
+    path("history/outcome/", entry.new_outcome, name="outcome-new"),
+    path("history/<slug:kind>/<int:record>/", entry.edit_record, name="record-edit"),
+    path("exports/<slug:kind>.csv", exports.export_patient, name="patient-export"),
+]
+
+one_upload = [
+    path("", uploads.upload_page, name="upload"),
+    path("columns/", uploads.columns, name="upload-columns"),
+    path("import/", uploads.accept, name="upload-accept"),
+    path("discard/", uploads.discard, name="upload-discard"),
+    path("undo/", uploads.undo, name="upload-undo"),
+    path("again/", uploads.try_again, name="upload-again"),
+    path("source/", files.source, name="upload-source"),
+    path("rejected/", files.rejected, name="upload-rejected"),
+]
+
+urlpatterns = [
+    path("", navigation.home, name="home"),
+    path("choose-unit/", navigation.choose_unit, name="choose-unit"),
+    path("health", health.health, name="health"),
+    path("api/", include("clinic.api.urls")),
+    # Signing in, and one's own account
+    path("login/", signin.sign_in, name="login"),
+    path("login/code/", signin.code, name="login-code"),
+    path("login/demo/", signin.demo, name="login-demo"),
+    path("logout/", signin.sign_out, name="logout"),
+    path("still-signed-in/", idle_timeout.still_signed_in, name="still-signed-in"),
+    path("account/", account.account, name="account"),
+    path("account/password/", account.password, name="password"),
+    path("account/second-factor/", account.second_factor, name="second-factor"),
+    path("account/tokens/<int:token>/revoke/", account.revoke_token, name="own-token-revoke"),
+    # The ward
+    path("today/", today.today, name="today"),
+    path("board/", board.board, name="board"),
+    path("board/threshold/", alerts.threshold, name="alert-threshold"),
+    path("patients/", search.patient_list, name="patients"),
+    path("patients/new/", entry.new_patient, name="patient-new"),
+    path("patients/<int:patient>/", include(one_patient)),
+    # Reviews
+    path("fluid-round/", fluid.fluid_round, name="fluid-round"),
+    path("fluid/bcm-review/", bcm_review.flagged, name="bcm-review"),
+    path("survival/", explorer.explorer, name="explorer"),
+    path("survival/<slug:table>.csv", explorer.download, name="explorer-download"),
+    path("unit/", review.review, name="unit-review"),
+    path("unit/trends/", trends.trends, name="unit-trends"),
+    path("unit/<int:unit>/settings/", settings.edit, name="unit-settings"),
+    # Files in and out
+    path("uploads/", uploads.upload_list, name="uploads"),
+    path("uploads/templates/<slug:kind>.csv", files.template, name="upload-template"),
+    path("uploads/samples/<str:name>", files.sample, name="upload-sample"),
+    path("uploads/<int:upload>/", include(one_upload)),
+    path("exports/", exports.exports, name="exports"),
+    path("exports/<slug:kind>.csv", exports.export, name="export"),
+    # Models and jobs
+    path("models/", models.overview, name="models"),
+    path("models/approve/", decisions.approve_several, name="models-approve"),
+    path("models/<int:version>/", report.report, name="model"),
+    path("models/<int:version>/approve/", decisions.approve, name="model-approve"),
+    path("models/<int:version>/withdraw/", decisions.withdraw, name="model-withdraw"),
+    path("models/<slug:family>/", models.versions, name="model-family"),
+    path("models/<slug:family>/train/", decisions.train, name="model-train"),
+    path("jobs/", jobs.jobs, name="jobs"),
+    path("jobs/<int:job>/", jobs.progress, name="job-progress"),
+    # Administration
+    path("users/", users.user_list, name="users"),
+    path("users/new/", users.new_user, name="user-new"),
+    path("users/<int:user>/", users.user_access, name="user"),
+    path("users/<int:user>/password/", users.password, name="user-password"),
+    path("users/<int:user>/change/", users.press, name="user-change"),
+    path("units/", units.units, name="units"),
+    path("units/<int:unit>/", units.unit, name="unit-edit"),
+    path("tokens/", tokens.live_tokens, name="tokens"),
+    path("tokens/<int:token>/revoke/", tokens.revoke, name="token-revoke"),
+    path("audit/", audit_log.audit_log, name="audit"),
+    path("status/", status.status, name="status"),
+]

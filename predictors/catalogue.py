@@ -13,7 +13,7 @@ PERSONAL_DAYS = 8
 
 
 @dataclass(frozen=True)
-class Entry:
+class FamilySpec:
     name: str
     title: str
     question: str
@@ -45,7 +45,7 @@ class Entry:
 FAMILIES = {
     entry.name: entry
     for entry in (
-        Entry(
+        FamilySpec(
             "hydration",
             "Hydration",
             "How overhydrated is the patient now, and at the end of the session?",
@@ -56,7 +56,7 @@ FAMILIES = {
             personal=True,
             works_untrained=True,
         ),
-        Entry(
+        FamilySpec(
             "dry-weight",
             "Dry weight",
             "What dry weight do similar patients have?",
@@ -65,7 +65,7 @@ FAMILIES = {
             requires=("sessions", "dry_weights"),
             methods=("slaprvfl", "ridge", "rvfl", "linear"),
         ),
-        Entry(
+        FamilySpec(
             "mortality",
             "Mortality",
             "What is the patient's risk of death within 1, 2 and 5 years?",
@@ -76,7 +76,7 @@ FAMILIES = {
             works_untrained=True,
             prognosis=True,
         ),
-        Entry(
+        FamilySpec(
             "idh-pre",
             "Hypotension before a session",
             "Who needs closer watch today?",
@@ -85,7 +85,7 @@ FAMILIES = {
             requires=("sessions", "readings"),
             methods=("xgboost", "pso-recall", "gwo-recall", "pso-f1", "gwo-f1", "logistic", "baseline"),
         ),
-        Entry(
+        FamilySpec(
             "idh-live",
             "Hypotension during a session",
             "Will the pressure be low in ten minutes?",

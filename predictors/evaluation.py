@@ -10,8 +10,8 @@ import polars as pl
 
 from predictors.family import BASELINE, Candidate, CannotTrain, Family, Fold, Model, Options, Trial
 from predictors.history import History
-from predictors.report import Report, Section, Table
-from predictors.splits import take
+from predictors.numerics.splits import take
+from predictors.reporting.report import Report, Section, Table
 
 # Told the share done, from 0 to 1, and what is happening now.
 Progress = Callable[[float, str], None]

@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
-from predictors.estimate import Estimate
 from predictors.history import History
-from predictors.report import Report
+from predictors.numerics.arrays import Split
+from predictors.reporting.estimate import Estimate
+from predictors.reporting.report import Report
 
 BASELINE = "baseline"
 
@@ -105,13 +105,13 @@ class Assessment:
 
 
 class Family(Protocol):
-    """A package with these names. `moments` is a frame of `patient_id` and `at`."""
+    """A package with these names. `prediction_times` is a frame of `patient_id` and `at`."""
 
     # The columns of `examples` that hold what is to be predicted.
     OUTCOME: tuple[str, ...]
 
-    def features(self, history: History, moments: pl.DataFrame) -> pl.DataFrame:
-        """The moments, in order, with inputs from what was known at each, for training and predicting."""
+    def features(self, history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+        """The prediction times, in order, with inputs from what was known at each, for training and predicting."""
 
     def examples(self, history: History, options: Options) -> pl.DataFrame:
         """Features with their outcomes. Raises CannotTrain where there are too few."""
@@ -127,11 +127,13 @@ class Family(Protocol):
 
     def assess(self, trial: Trial) -> Assessment: ...
 
-    def moments(self, history: History, now: datetime) -> pl.DataFrame:
+    def when_to_predict(self, history: History, now: datetime) -> pl.DataFrame:
         """When to predict after new data arrive: at most one moment a patient, and `now` or near it at latest."""
 
-    def estimate(self, model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+    def estimate(
+        self, model: Model | None, history: History, prediction_times: pl.DataFrame
+    ) -> list[Estimate]:
         """One for each moment, in order. The model is None only for a family that works untrained."""
 
-    def observed(self, history: History, moments: pl.DataFrame) -> pl.Series:
+    def observed(self, history: History, prediction_times: pl.DataFrame) -> pl.Series:
         """What the headline value turned out to be (0 or 1 for a probability); null where not yet known."""

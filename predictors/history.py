@@ -8,9 +8,9 @@ from typing import Self
 
 import polars as pl
 
-from predictors.failed_bcm import with_failed
-from predictors.kinds import CLOSING_COLUMNS, KINDS, SPECTRUM_COLUMN
-from predictors.variables import Variable
+from predictors.dialysis.failed_bcm import with_failed
+from predictors.schema.kinds import CLOSING_COLUMNS, KINDS, SPECTRUM_COLUMN
+from predictors.schema.variables import Variable
 
 
 def dtype(variable: Variable, time_zone: str) -> pl.DataType:
@@ -94,7 +94,7 @@ class History:
 
     def until(self, at: datetime) -> Self:
         """What was known at that time. A session then running has no closing values yet."""
-        moment = self.moment(at)
+        moment = self.instant(at)
         known = self.tables
         for kind in KINDS.values():
             if kind.dated_by:
@@ -104,12 +104,12 @@ class History:
         sessions = known["sessions"].with_columns(pl.when(over).then(pl.col(CLOSING_COLUMNS)))
         return replace(self.of(known, self.time_zone), sessions=sessions)
 
-    def moment(self, at: datetime) -> pl.Expr:
+    def instant(self, at: datetime) -> pl.Expr:
         return pl.lit(at).dt.convert_time_zone(self.time_zone).dt.cast_time_unit("us")
 
     def everyone_at(self, at: datetime) -> pl.DataFrame:
-        """Moments (`patient_id`, `at`) that put every patient at one time."""
-        return self.patients.select("patient_id").with_columns(at=self.moment(at))
+        """DatetimeColumns (`patient_id`, `at`) that put every patient at one time."""
+        return self.patients.select("patient_id").with_columns(at=self.instant(at))
 
 
 def _parsed(text: pl.Series, variable: Variable) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Look-ups as of a moment. `moments` is a frame with `patient_id` and `at`; its rows and order are kept."""
+"""Look-ups as of a moment. `prediction_times` is a frame with `patient_id` and `at`; its rows and order are kept."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,31 +6,33 @@ from typing import Any
 import polars as pl
 
 from predictors.history import History
-from predictors.variables import LAB_TESTS, OUTCOMES
+from predictors.schema.variables import LAB_TESTS, OUTCOMES
 
 DAYS_PER_YEAR = 365.25
 ADULT_AGE = 18
 
 
-def latest(moments: pl.DataFrame, records: pl.DataFrame, time: str, *, before: bool = False) -> pl.DataFrame:
+def latest(
+    prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, *, before: bool = False
+) -> pl.DataFrame:
     """Add the columns of each patient's latest record at the moment, or strictly `before` it.
 
     A record that has a date and no time counts from the start of its day.
     """
-    return _nearest(moments, records, time, allow_exact_matches=not before)
+    return _nearest(prediction_times, records, time, allow_exact_matches=not before)
 
 
 def following(
-    moments: pl.DataFrame, records: pl.DataFrame, time: str, within: str | None = None
+    prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, within: str | None = None
 ) -> pl.DataFrame:
     """Add the columns of each patient's first record from the moment on: for outcomes, never for inputs."""
-    return _nearest(moments, records, time, strategy="forward", tolerance=within)
+    return _nearest(prediction_times, records, time, strategy="forward", tolerance=within)
 
 
-def _nearest(moments: pl.DataFrame, records: pl.DataFrame, time: str, **search: Any) -> pl.DataFrame:
+def _nearest(prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, **search: Any) -> pl.DataFrame:
     now = pl.col("at").dt.date() if records.schema[time] == pl.Date else pl.col("at")
     return (
-        moments.with_row_index("_row")
+        prediction_times.with_row_index("_row")
         .with_columns(_now=now)
         .sort("_now")
         .join_asof(
@@ -47,16 +49,16 @@ def _nearest(moments: pl.DataFrame, records: pl.DataFrame, time: str, **search: 
     )
 
 
-def with_patient(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def with_patient(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """Add `age`, `male`, `diabetes` (each 0 or 1), `years_on_dialysis` and `height_cm`."""
 
     def years_since(column: str) -> pl.Expr:
         return (pl.col("at").dt.date() - pl.col(column)).dt.total_days() / DAYS_PER_YEAR
 
-    known = moments.select("patient_id", "at").join(
+    known = prediction_times.select("patient_id", "at").join(
         history.patients, on="patient_id", how="left", maintain_order="left"
     )
-    return moments.with_columns(
+    return prediction_times.with_columns(
         known.select(
             "height_cm",
             age=years_since("birth_date"),
@@ -70,7 +72,11 @@ def with_patient(history: History, moments: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_labs(
-    labs: pl.DataFrame, moments: pl.DataFrame, tests: Iterable[str] = LAB_TESTS, *, before: bool = False
+    labs: pl.DataFrame,
+    prediction_times: pl.DataFrame,
+    tests: Iterable[str] = LAB_TESTS,
+    *,
+    before: bool = False,
 ) -> pl.DataFrame:
     """Add each test's latest pre-dialysis value, null past its shelf life, and its time as `TEST_at`."""
     labs = labs.filter(pl.col("timing").ne_missing("post"))
@@ -80,11 +86,13 @@ def with_labs(
             "patient_id", pl.col("value").alias(test), pl.col("sampled_at").alias(sampled)
         )
         fresh = pl.col("at") - pl.col(sampled) <= pl.duration(days=LAB_TESTS[test].shelf_life_days)
-        moments = latest(moments, results, sampled, before=before).with_columns(pl.when(fresh).then(test))
-    return moments
+        prediction_times = latest(prediction_times, results, sampled, before=before).with_columns(
+            pl.when(fresh).then(test)
+        )
+    return prediction_times
 
 
-def with_departure(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def with_departure(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """Add `left_on`, `left_because` and the sentence `departure`, all null for a patient then under care.
 
     A session after a transfer or transplant means that the patient came back.
@@ -92,11 +100,11 @@ def with_departure(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     departures = history.outcomes.filter(pl.col("outcome") != "last_contact").select(
         "patient_id", left_on="date", left_because="outcome"
     )
-    found = latest(moments.select("patient_id", "at"), departures, "left_on")
+    found = latest(prediction_times.select("patient_id", "at"), departures, "left_on")
     found = latest(found, history.sessions.select("patient_id", "started_at"), "started_at")
     returned = (pl.col("started_at").dt.date() > pl.col("left_on")) & (pl.col("left_because") != "death")
     gone = found.select(pl.when(~returned.fill_null(False)).then(pl.col("left_on", "left_because")))
     sentence = pl.format(
         "{} on {}.", pl.col("left_because").replace(OUTCOMES), pl.col("left_on").dt.strftime("%-d %b %Y")
     )
-    return moments.with_columns(gone.with_columns(departure=sentence))
+    return prediction_times.with_columns(gone.with_columns(departure=sentence))

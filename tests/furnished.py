@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 from unittest import mock
 
+from clinic.web.urls import urlpatterns
 from django.apps import apps
 from django.core.files.base import ContentFile
 from django.core.management.color import no_style
@@ -17,10 +18,13 @@ from django.db.models import Max
 from django.test import Client
 from django.urls import reverse
 
-from clinic import records, staleness, summaries, tokens
+from clinic import records
+from clinic.accounts import tokens
+from clinic.care import summaries
 from clinic.demo.simulation import simulate
-from clinic.importing import uploads
-from clinic.importing.answers import Answers, Decision
+from clinic.intake import uploads
+from clinic.intake.files.answers import Answers, Decision
+from clinic.jobs import staleness
 from clinic.modelling import alerts, approval, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import (
@@ -36,7 +40,6 @@ from clinic.models import (
     User,
 )
 from clinic.web.entry.views import EDITING
-from clinic.web.urls import urlpatterns
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
 

@@ -9,7 +9,7 @@ from django.core.management import call_command, get_commands
 
 from clinic import cli
 from clinic.demo import simulation
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 from tests.conftest import PASSWORD
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -6,7 +6,7 @@ import polars as pl
 
 from predictors.hypotension import scoring
 from predictors.metrics.classification import calibration_slope
-from predictors.wording import with_interval
+from predictors.reporting.wording import with_interval
 
 
 class Figure(NamedTuple):

@@ -13,7 +13,7 @@ from predictors.families import dry_weight, hydration
 from predictors.family import BASELINE, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse, rmse_interval
-from predictors.wording import number, span
+from predictors.reporting.wording import number, span
 from validation.figures import Figure
 
 # No choice of input, grid or method was made on these.

@@ -15,12 +15,12 @@ from predictors.families.mortality.models import GROUP, SCORE, outcomes
 from predictors.families.mortality.performance import held_out_c
 from predictors.family import Options
 from predictors.history import History
-from predictors.interval import Interval
 from predictors.metrics.concordance import Concordance
+from predictors.numerics.interval import Interval
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import RISK_GROUPS
+from predictors.reporting.wording import with_interval
 from predictors.selection.swarm import search
-from predictors.wording import with_interval
 from validation.figures import Figure
 
 FIRST_SEED = 10_000

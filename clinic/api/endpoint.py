@@ -14,7 +14,8 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 from rest_framework.viewsets import GenericViewSet
 
-from clinic import access, audit, records
+from clinic import records
+from clinic.accounts import access, audit
 from clinic.api.permissions import is_device
 from clinic.models import Patient, Unit, User
 from clinic.refusal import Refusal
@@ -47,7 +48,7 @@ class Endpoint(GenericViewSet):
 
     @property
     def author(self) -> User | None:
-        """Whom a change is credited to. None is a device, so never pass this to `clinic.access`."""
+        """Whom a change is credited to. None is a device, so never pass this to `clinic.accounts.access`."""
         return None if is_device(self.request) else self.request.user
 
     def patients(self) -> QuerySet[Patient]:

@@ -14,7 +14,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from clinic import access, records
+from clinic import records
+from clinic.accounts import access
 from clinic.api.endpoint import Endpoint
 from clinic.api.fields import Strict, field_for
 from clinic.models import Patient, Reading, Unit
@@ -22,13 +23,13 @@ from clinic.records.columns import CUFF
 from clinic.refusal import Refusal
 from predictors.history import dtype
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
-from predictors.kinds import KINDS
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import VARIABLES
 
-MOST_READINGS = 5000
+MAX_READINGS = 5000
 MEASUREMENTS = [code for code in KINDS["readings"].columns if VARIABLES[code].type == "number"]
 # A machine sends 0 for what it could not measure. A systolic of 0 is a failed cuff, which the writer knows.
-NEVER_NOUGHT = [
+ZERO_MEANS_MISSING = [
     code for code in MEASUREMENTS if code != "sbp" and (VARIABLES[code].possible or (0, 0))[0] > 0
 ]
 # Rows this close together come from a machine that reports between cuff readings too.
@@ -72,8 +73,8 @@ class Feed(Endpoint):
     def create(self, request: Request) -> Response:
         """Send a list of readings, or one. The answer is 400 if every row was rejected."""
         sent = request.data if isinstance(request.data, list) else [request.data]
-        if len(sent) > MOST_READINGS:
-            raise Refusal(f"Send at most {MOST_READINGS:,} readings at a time.")
+        if len(sent) > MAX_READINGS:
+            raise Refusal(f"Send at most {MAX_READINGS:,} readings at a time.")
         by_unit, problems = _parse(sent, self.patients())
         counts = dict.fromkeys(["new", "unchanged", "conflicting", "rejected", "skipped"], 0)
         counts["rejected"] = len({problem["row"] for problem in problems})
@@ -131,7 +132,7 @@ def _drop_unmeasured(rows: list[Row]) -> list[Row]:
     """A pulse too faint to count, or a dialysate in bypass, must not cost a row its low systolic."""
     warnings = []
     for row in rows:
-        for code in NEVER_NOUGHT:
+        for code in ZERO_MEANS_MISSING:
             if row.get(code) == 0 and not (code in CUFF and row.get("sbp") == 0):
                 row[code] = None
                 message = "A value of 0 was not measured, and is left out."

@@ -11,12 +11,12 @@ from rest_framework import serializers
 
 from clinic.models import Precision
 from clinic.records.columns import IMPRECISE_DATES
-from predictors.kinds import SPECTRUM_COLUMN
-from predictors.variables import Variable
+from predictors.schema.kinds import SPECTRUM_COLUMN
+from predictors.schema.variables import Variable
 
 # How many characters of an ISO date each precision keeps.
 DATE_LENGTHS = {Precision.YEAR.value: 4, Precision.MONTH.value: 7, Precision.DAY.value: 10}
-MOST_SPECTRUM_VALUES = 200
+MAX_SPECTRUM_VALUES = 200
 
 
 class Strict(serializers.Serializer):
@@ -33,7 +33,7 @@ def printable(name: str) -> str:
     return ascii(name)[1:-1][:40]
 
 
-class Moment(serializers.DateTimeField):
+class WallClockField(serializers.DateTimeField):
     """With no offset, a time on the unit's clock. The framework would guess at one in a change of the clocks."""
 
     def to_internal_value(self, value: Any) -> datetime:
@@ -81,9 +81,9 @@ class Spectrum(serializers.DictField):
         named = isinstance(data, dict) and all(
             len(key) < 30 and re.fullmatch(SPECTRUM_COLUMN, key, re.ASCII) for key in data
         )
-        if not named or len(data) > MOST_SPECTRUM_VALUES:
+        if not named or len(data) > MAX_SPECTRUM_VALUES:
             raise serializers.ValidationError(
-                f"Give at most {MOST_SPECTRUM_VALUES} values, named like z_50_khz or phi_50_khz."
+                f"Give at most {MAX_SPECTRUM_VALUES} values, named like z_50_khz or phi_50_khz."
             )
         return super().to_internal_value(data)
 
@@ -95,7 +95,7 @@ def field_for(variable: Variable, *, required: bool) -> serializers.Field:
         case "number":
             return serializers.FloatField(**options)
         case "time":
-            return Moment(**options)
+            return WallClockField(**options)
         case "date" if variable.code in IMPRECISE_DATES:
             return ImpreciseDate(**options)
         case "date":

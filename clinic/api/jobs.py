@@ -2,7 +2,7 @@ import django_filters
 from django.db.models import QuerySet
 from rest_framework import serializers
 
-from clinic import access
+from clinic.accounts import access
 from clinic.api.endpoint import Readable
 from clinic.api.filters import filter_set, period
 from clinic.models import Job

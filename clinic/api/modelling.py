@@ -10,7 +10,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from clinic import access
+from clinic.accounts import access
 from clinic.api.endpoint import Readable
 from clinic.api.fields import Strict
 from clinic.api.filters import KeyFilter, filter_set, flag_filter, patient_filter, period

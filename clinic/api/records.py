@@ -9,16 +9,17 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from clinic import access, records
-from clinic.api import shapes
+from clinic import records
+from clinic.accounts import access
 from clinic.api.endpoint import Readable
 from clinic.api.feed import Feed
 from clinic.api.filters import filter_set, flag_filter, patient_filter, period
+from clinic.api.serializers import records as serializers
 from clinic.models import Patient, Unit
 from clinic.models.clinical import TABLES
 from clinic.refusal import Refusal
-from predictors.kinds import KINDS
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import VARIABLES
 
 
 class Records(Readable):
@@ -30,7 +31,7 @@ class Records(Readable):
         shape = cls.serializer_class
         kind = KINDS[shape.kind]
         cls.kind, cls.subject, cls.queryset = kind.name, kind.label, TABLES[kind.name].objects.none()
-        cls.correction, cls.receipt = shapes.correction_of(shape), shapes.receipt_of(shape)
+        cls.correction, cls.receipt = serializers.correction_of(shape), serializers.receipt_of(shape)
         if kind.dated_by:
             choices = [variable for variable in kind.variables if variable.type == "choice"]
             cls.filterset_class = filter_set(
@@ -44,7 +45,7 @@ class Records(Readable):
         schemas = {
             "create": extend_schema(responses={200: cls.receipt, 201: cls.receipt}),
             "partial_update": extend_schema(request=cls.correction, responses=cls.receipt),
-            "destroy": extend_schema(parameters=[shapes.Why]),
+            "destroy": extend_schema(parameters=[serializers.Why]),
         }
         own = {
             name: schema for name, schema in schemas.items() if getattr(cls, name) is getattr(Records, name)
@@ -72,8 +73,8 @@ class Records(Readable):
     def partial_update(self, request: Request, id: int) -> Response:
         """Change the values that are sent; null empties one. The old ones stay in the patient's history."""
         record = self.get_object()
-        patient = shapes.patient_of(record)
-        why = self.valid(shapes.Why(data=request.data))
+        patient = serializers.patient_of(record)
+        why = self.valid(serializers.Why(data=request.data))
         with timezone.override(patient.unit.zone):
             changes = self.valid(self.correction(record, data=request.data, partial=True))
         changes = {name: value for name, value in changes.items() if name not in why}
@@ -84,13 +85,13 @@ class Records(Readable):
     def destroy(self, request: Request, id: int) -> Response:
         """Remove a record that was entered in error. Its values stay in the patient's history."""
         record = self.get_object()
-        why = self.valid(shapes.Why(data=request.query_params))
+        why = self.valid(serializers.Why(data=request.query_params))
         records.remove(record, request.user, why["why"], why["fingerprint"])
         return Response(status=204)
 
     def unit_of(self, sent: dict[str, Any]) -> Unit:
         """The patient's unit, whose clock a time with no offset is read by."""
-        identifier = self.valid(shapes.Whose(data=sent))["patient_id"]
+        identifier = self.valid(serializers.Whose(data=sent))["patient_id"]
         patient = self.patients().select_related("unit").filter(identifier=identifier).first()
         return patient.unit if patient else self.unit_of_stranger(sent)
 
@@ -104,7 +105,7 @@ class Records(Readable):
 
 
 class Patients(Records):
-    serializer_class = shapes.PatientRecord
+    serializer_class = serializers.PatientRecord
     filterset_class = filter_set(
         patient_id=patient_filter("identifier"),
         unit=django_filters.CharFilter("unit__name", help_text="The unit's name."),
@@ -124,25 +125,25 @@ class Patients(Records):
 
 
 class Sessions(Records):
-    serializer_class = shapes.SessionRecord
+    serializer_class = serializers.SessionRecord
 
 
 class Readings(Feed, Records):
-    serializer_class = shapes.ReadingRecord
+    serializer_class = serializers.ReadingRecord
 
 
 class Labs(Records):
-    serializer_class = shapes.LabRecord
+    serializer_class = serializers.LabRecord
 
 
 class Bcm(Records):
-    serializer_class = shapes.BcmRecord
+    serializer_class = serializers.BcmRecord
 
 
 class DryWeights(Records):
-    serializer_class = shapes.DryWeightRecord
+    serializer_class = serializers.DryWeightRecord
     writers = access.NEPHROLOGISTS
 
 
 class Outcomes(Records):
-    serializer_class = shapes.OutcomeRecord
+    serializer_class = serializers.OutcomeRecord

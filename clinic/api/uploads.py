@@ -12,17 +12,17 @@ from rest_framework.parsers import JSONParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.api.endpoint import Readable
 from clinic.api.fields import Strict
 from clinic.api.filters import filter_set, period
 from clinic.api.jobs import JobSerializer
-from clinic.importing import uploads
-from clinic.importing.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, Answers, Decision
-from clinic.importing.report import Report
+from clinic.intake import uploads
+from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, Answers, Decision
+from clinic.intake.files.report import Report
 from clinic.models import Upload
-from predictors.kinds import KINDS
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import VARIABLES
 
 
 def _flag(help_text: str) -> serializers.Field:

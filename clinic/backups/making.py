@@ -14,7 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models import FileField
 from django.utils import timezone
 
-from clinic import audit
+from clinic.accounts import audit
 from clinic.backups import archive, tables
 from clinic.backups.archive import Manifest
 from clinic.models import Backup, ModelVersion, Worker

@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from clinic import home, staleness
+from clinic import home
 from clinic.demo.replay import replay
 from clinic.demo.simulation import SimulatedUnit, simulate
-from clinic.importing.answers import Decision
+from clinic.intake.files.answers import Decision
+from clinic.jobs import staleness
 from clinic.modelling import approval
 from clinic.modelling.requests import TRAIN, TrainingRequest
 from clinic.models import Job, ModelVersion, Role, Unit, User

@@ -9,8 +9,8 @@ from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
 from clinic.demo.schedule import SESSIONS_A_MONTH
 from clinic.demo.treatment import Treatment
-from predictors import adequacy
-from predictors.variables import LAB_TESTS
+from predictors.dialysis import adequacy
+from predictors.schema.variables import LAB_TESTS
 
 
 class Analyte(NamedTuple):

@@ -7,7 +7,7 @@ from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
 
 REVIEW_CHANCE = 0.1
-LEAST_DAYS_BETWEEN_CHANGES = 7
+MIN_DAYS_BETWEEN_CHANGES = 7
 FIRST = "First assessment on record"
 LOWERED = "Signs of overload; flesh weight lost"
 RAISED = "Eating well; flesh weight gained"
@@ -39,7 +39,7 @@ class Prescriber:
         judged = self.bias_kg[patient] + true_kg * self.rng.normal(1 + 0.02 * hypotension, 0.004)
         first = np.isnan(before)
         reviewed = in_unit & (self.rng.random(len(patient)) < REVIEW_CHANCE + 0.3 * hypotension)
-        reviewed &= at - self.set_at[patient] >= LEAST_DAYS_BETWEEN_CHANGES * DAY
+        reviewed &= at - self.set_at[patient] >= MIN_DAYS_BETWEEN_CHANGES * DAY
         changed = first | (reviewed & (np.abs(judged - before) >= step))
         stepped = before + np.sign(judged - before) * step * np.where(
             np.abs(judged - before) > 3 * step, 2, 1

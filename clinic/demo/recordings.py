@@ -6,7 +6,7 @@ import polars as pl
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from clinic import histories
+from clinic.care import histories
 from clinic.models import Patient, Reading, Session, Unit
 from clinic.refusal import Refusal
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, SESSION_KEY
@@ -45,7 +45,7 @@ def latest_sessions(
         "readings": Reading.objects.filter(Exists(covering), patient__in=chosen),
     }
     history = histories.load(Patient.objects.filter(pk__in=chosen), only, unit.time_zone, only=only)
-    shift = history.moment(start) - pl.col("started_at")
+    shift = history.instant(start) - pl.col("started_at")
     moved = history.readings.join(history.sessions.select(SESSION_KEY), on="patient_id")
     return (
         history.sessions.with_columns(pl.col("started_at", "ended_at") + shift),

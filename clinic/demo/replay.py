@@ -10,11 +10,12 @@ from datetime import datetime
 import polars as pl
 from django.utils import timezone
 
-from clinic import records, tokens
-from clinic.api.feed import MOST_READINGS
+from clinic import records
+from clinic.accounts import tokens
+from clinic.api.feed import MAX_READINGS
 from clinic.models import Token, Unit
 from clinic.refusal import Refusal
-from predictors.kinds import CLOSING_COLUMNS
+from predictors.schema.kinds import CLOSING_COLUMNS
 
 TOKEN_NAME = "Session replay (temporary)"
 TICK_SECONDS = 1
@@ -48,7 +49,7 @@ def replay(
             _store(opening.drop(CLOSING_COLUMNS, strict=False), unit)
             closing, to_close = _due(to_close, "ended_at", now)
             _store(closing, unit)
-            for batch in _due(unsent, "measured_at", now)[0].iter_slices(MOST_READINGS):
+            for batch in _due(unsent, "measured_at", now)[0].iter_slices(MAX_READINGS):
                 if not post(batch, address, secret):
                     break
                 unsent = unsent.slice(len(batch))

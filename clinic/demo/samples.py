@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from clinic.demo.bioimpedance import FREQUENCIES_KHZ
-from predictors.variables import LAB_TESTS
+from predictors.schema.variables import LAB_TESTS
 
 BCM_HEADINGS = {
     "weight_kg": "Weight [kg]",

@@ -16,7 +16,7 @@ MISSED_SHARE = 0.012
 SHORTENED_SHARE = 0.04
 RUNNING_NOW = 4
 RUNNING_LATER = 2
-LEAST_REST_MINUTES = 6 * 60
+MIN_REST_MINUTES = 6 * 60
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _extra_sessions(
             rest = np.full(adults, 4 * DAY)
             np.minimum.at(rest, patient, np.maximum(begins - end, start - begins - length))
             chosen = int(rest.argmax())
-            if rest[chosen] >= LEAST_REST_MINUTES:
+            if rest[chosen] >= MIN_REST_MINUTES:
                 extra.append((chosen, begins, length, length, False))
                 patient, start = np.append(patient, chosen), np.append(start, begins)
                 end = np.append(end, begins + length)

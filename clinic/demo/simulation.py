@@ -17,7 +17,7 @@ from clinic.demo.readings import readings_table
 from clinic.demo.schedule import draw_schedule
 from clinic.demo.size import TINY, Size
 from clinic.demo.treatment import treat
-from predictors.kinds import CLOSING_COLUMNS
+from predictors.schema.kinds import CLOSING_COLUMNS
 
 __all__ = ["TINY", "SimulatedUnit", "Size", "simulate"]
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from clinic import audit
+from clinic.accounts import audit
 from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit, User
 from clinic.refusal import Refusal
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION

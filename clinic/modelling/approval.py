@@ -4,7 +4,8 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from clinic import audit, staleness
+from clinic.accounts import audit
+from clinic.jobs import staleness
 from clinic.modelling import files
 from clinic.models import ModelVersion, Patient, Prediction, User
 from clinic.refusal import Refusal

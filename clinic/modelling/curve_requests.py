@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from clinic import jobs
+from clinic.jobs import queue
 from clinic.models import Job, Lane, ModelVersion, Reading, RiskCurve, Session, User
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 RISK_CURVE = "risk-curve"
 # A page that reloads after a failure shows it for this long before it asks again.
@@ -36,7 +36,7 @@ def find_or_request(session: Session, version: ModelVersion, author: User) -> Ri
         arguments=arguments,
         created_at__gt=timezone.now() - RETRY_AFTER,
     )
-    return lately.exclude(state=Job.State.DONE).last() or jobs.enqueue(
+    return lately.exclude(state=Job.State.DONE).last() or queue.enqueue(
         RISK_CURVE, Lane.PREDICTION, "Replay a session", arguments, author=author, patient=session.patient
     )
 

@@ -10,7 +10,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
-from clinic import histories
+from clinic.care import histories
 from clinic.modelling import alerts, predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.models import Patient, Prediction, Reading, Session
@@ -32,7 +32,7 @@ def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
         pk__in=list(patients.filter(Exists(recent)).values_list("pk", flat=True))
     )
     history = recent_history(on_feed, time_zone, now)
-    made = list(predicting.predict(entry, on_feed, history, entry.load().moments(history, now)))
+    made = list(predicting.predict(entry, on_feed, history, entry.load().when_to_predict(history, now)))
 
     def write() -> None:
         predicting.store(FAMILY, patients, made)

@@ -7,10 +7,11 @@ import polars as pl
 from django.db.models import F
 from django.utils import timezone
 
-from clinic import histories, jobs
+from clinic.care import histories
 from clinic.frames import frame
+from clinic.jobs import queue
 from clinic.models import MonthlyScore, Patient, Prediction, Unit
-from predictors.catalogue import FAMILIES, Entry
+from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.metrics import drift
 
 # How far back a month's score can still change. A prognosis is known only a year later.
@@ -18,7 +19,7 @@ OPEN_SPAN, PROGNOSIS_OPEN_SPAN = timedelta(days=62), timedelta(days=550)
 HINDSIGHT = timedelta(days=2)
 
 
-def handle(attempt: jobs.Attempt) -> jobs.Commit:
+def handle(attempt: queue.Attempt) -> queue.Commit:
     scores = []
     for number, entry in enumerate(FAMILIES.values()):
         attempt.report(number / len(FAMILIES), f"Scoring {entry.title.lower()}")
@@ -34,7 +35,7 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
     return commit
 
 
-def _scores(entry: Entry, unit: Unit) -> list[MonthlyScore]:
+def _scores(entry: FamilySpec, unit: Unit) -> list[MonthlyScore]:
     earliest = timezone.localtime(timezone=unit.zone) - (
         PROGNOSIS_OPEN_SPAN if entry.prognosis else OPEN_SPAN
     )

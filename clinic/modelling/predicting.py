@@ -11,15 +11,15 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from clinic import histories
+from clinic.care import histories
 from clinic.modelling import files
 from clinic.models import ModelVersion, Patient, Prediction
 from predictors import storage
-from predictors.catalogue import FAMILIES, Entry
-from predictors.estimate import Estimate
+from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.family import Model
 from predictors.history import History
-from predictors.plain import plain
+from predictors.reporting.estimate import Estimate
+from predictors.reporting.json_values import as_json
 
 # Longer than any session, so that a running one has all its machine readings.
 MACHINE_FEED_SPAN = timedelta(days=1)
@@ -34,17 +34,17 @@ def refresh(family: str, patients: QuerySet[Patient], time_zone: str) -> Callabl
     """Predict for patients of one time zone, and return the function that stores the predictions."""
     entry, now = FAMILIES[family], timezone.now()
     history = load_history(entry, patients, time_zone, now)
-    made = list(predict(entry, patients, history, entry.load().moments(history, now)))
+    made = list(predict(entry, patients, history, entry.load().when_to_predict(history, now)))
     return lambda: store(family, patients, made)
 
 
-def load_history(entry: Entry, patients: QuerySet[Patient], time_zone: str, at: datetime) -> History:
+def load_history(entry: FamilySpec, patients: QuerySet[Patient], time_zone: str, at: datetime) -> History:
     since = at - MACHINE_FEED_SPAN if entry.machine_feed else None
     return histories.load(patients, entry.kinds, time_zone, machine_since=since)
 
 
 def predict(
-    entry: Entry, patients: QuerySet[Patient], history: History, moments: pl.DataFrame
+    entry: FamilySpec, patients: QuerySet[Patient], history: History, prediction_times: pl.DataFrame
 ) -> Iterator[Prediction]:
     """Unsaved predictions, each from the patient's own approved model or else the pooled one."""
     keys = dict(patients.values_list("identifier", "pk"))
@@ -56,7 +56,7 @@ def predict(
     for identifier, key in keys.items():
         served[versions.get(key, versions.get(None))].append(identifier)
     for version, identifiers in served.items():
-        theirs = moments.filter(pl.col("patient_id").is_in(identifiers))
+        theirs = prediction_times.filter(pl.col("patient_id").is_in(identifiers))
         if len(theirs) and (version or entry.works_untrained):
             their_history = history if len(served) == 1 else history.only(identifiers)
             for estimate in _estimates(entry, version, their_history, theirs):
@@ -95,41 +95,41 @@ def load_model(version: ModelVersion, sha256: str) -> Model:
 
 
 def _estimates(
-    entry: Entry, version: ModelVersion | None, history: History, moments: pl.DataFrame
+    entry: FamilySpec, version: ModelVersion | None, history: History, prediction_times: pl.DataFrame
 ) -> list[Estimate]:
     try:
         model = load_model(version, version.sha256) if version else None
     except files.UnusableModelFile as why:
-        return _refusals(moments, str(why))
+        return _refusals(prediction_times, str(why))
     try:
-        return entry.load().estimate(model, history, moments)
+        return entry.load().estimate(model, history, prediction_times)
     except Exception:
         # One patient's odd record must not leave everyone else with an outdated prediction.
-        if len(moments) == 1:
+        if len(prediction_times) == 1:
             logger.exception("The %s model failed on a patient's records.", entry.name)
-            return _refusals(moments, "The model failed on this patient’s records. Tell your admin.")
-    halves = moments.iter_slices((len(moments) + 1) // 2)
+            return _refusals(prediction_times, "The model failed on this patient’s records. Tell your admin.")
+    halves = prediction_times.iter_slices((len(prediction_times) + 1) // 2)
     return [
         each for half in halves for each in _estimates(entry, version, history.only(half["patient_id"]), half)
     ]
 
 
-def _refusals(moments: pl.DataFrame, why: str) -> list[Estimate]:
-    return [Estimate(who, at, refusal=why) for who, at in moments.select("patient_id", "at").rows()]
+def _refusals(prediction_times: pl.DataFrame, why: str) -> list[Estimate]:
+    return [Estimate(who, at, refusal=why) for who, at in prediction_times.select("patient_id", "at").rows()]
 
 
 def _as_row(estimate: Estimate, family: str, patient_key: int, version: ModelVersion | None) -> Prediction:
-    quantities = [{"name": name, **plain(quantity)} for name, quantity in estimate.values.items()]
+    quantities = [{"name": name, **as_json(quantity)} for name, quantity in estimate.values.items()]
     return Prediction(
         patient_id=patient_key,
         family=family,
         version=version,
         at=estimate.at,
         value=quantities[0]["value"] if quantities else None,
-        baseline=plain(estimate.baseline),
+        baseline=as_json(estimate.baseline),
         refusal=estimate.refusal,
         quantities=quantities,
-        inputs=plain(estimate.inputs),
-        reasons=plain(estimate.reasons),
-        details=plain(estimate.details),
+        inputs=as_json(estimate.inputs),
+        reasons=as_json(estimate.reasons),
+        details=as_json(estimate.details),
     )

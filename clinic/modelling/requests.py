@@ -8,7 +8,7 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from clinic import jobs
+from clinic.jobs import queue
 from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, User
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES, PERSONAL_DAYS, PERSONAL_MEASUREMENTS
@@ -37,7 +37,7 @@ class TrainingRequest:
     def queue(self) -> Job:
         title = f"Train {'a personal model: ' if self.patient else ''}{FAMILIES[self.family].title.lower()}"
         arguments = {name: getattr(self, name) for name in ("family", "method", "compare", "protocol")}
-        return jobs.enqueue(TRAIN, Lane.TRAINING, title, arguments, author=self.author, patient=self.patient)
+        return queue.enqueue(TRAIN, Lane.TRAINING, title, arguments, author=self.author, patient=self.patient)
 
 
 def queue_personal_models(patients: QuerySet[Patient]) -> None:

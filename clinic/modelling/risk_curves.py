@@ -4,17 +4,17 @@ from typing import Any
 
 import polars as pl
 
-from clinic import jobs
+from clinic.jobs import queue
 from clinic.modelling import live, predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.modelling.curve_requests import closed_at, fingerprint_of
 from clinic.models import ModelVersion, Patient, RiskCurve, Session
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
-from predictors.plain import plain
+from predictors.reporting.json_values import as_json
 
 
-def handle(attempt: jobs.Attempt) -> jobs.Commit:
+def handle(attempt: queue.Attempt) -> queue.Commit:
     arguments = attempt.job.arguments
     session = Session.objects.select_related("patient__unit").filter(pk=arguments["session"]).first()
     if session is None:
@@ -22,10 +22,12 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
     version, fingerprint = ModelVersion.objects.get(pk=arguments["version"]), fingerprint_of(session)
     end, zone = closed_at(session), session.patient.unit.time_zone
     history = live.recent_history(Patient.objects.filter(pk=session.patient_id), zone, end)
-    minutes = pl.datetime_range(history.moment(session.started_at), history.moment(end), "1m")
-    moments = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
+    minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
+    prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
     estimates = (
-        FAMILIES[FAMILY].load().estimate(predicting.load_model(version, version.sha256), history, moments)
+        FAMILIES[FAMILY]
+        .load()
+        .estimate(predicting.load_model(version, version.sha256), history, prediction_times)
     )
     points = [
         {
@@ -41,7 +43,7 @@ def handle(attempt: jobs.Attempt) -> jobs.Commit:
         RiskCurve.objects.update_or_create(
             patient=session.patient,
             started_at=session.started_at,
-            defaults={"version": version, "fingerprint": fingerprint, "points": plain(points)},
+            defaults={"version": version, "fingerprint": fingerprint, "points": as_json(points)},
         )
         return {}
 

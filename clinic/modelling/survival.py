@@ -21,7 +21,7 @@ def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
     """Predict and follow up patients of one time zone, and return the function that stores both."""
     entry, now = FAMILIES[FAMILY], timezone.now()
     history = predicting.load_history(entry, patients, time_zone, now)
-    made = list(predicting.predict(entry, patients, history, entry.load().moments(history, now)))
+    made = list(predicting.predict(entry, patients, history, entry.load().when_to_predict(history, now)))
     rows = at_entry(history).select(
         "patient_id", "entry", "since", "days", "died", *FACTORS, entered=pl.col("at").dt.date()
     )

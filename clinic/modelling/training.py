@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from clinic import histories, jobs
+from clinic.care import histories
+from clinic.jobs import queue
 from clinic.modelling import files, survival
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job, ModelReport, ModelVersion, Patient, Reading, Session, Unit
@@ -16,18 +17,18 @@ from predictors.catalogue import FAMILIES
 from predictors.evaluation import Progress, Trained
 from predictors.family import CannotTrain, Options
 from predictors.history import History
-from predictors.hypotension.live_rules import EARLIER_SESSIONS, MOST_WINDOWS
-from predictors.plain import plain
+from predictors.hypotension.live_rules import EARLIER_SESSIONS, MAX_WINDOWS
+from predictors.reporting.json_values import as_json
 
 # Minute-by-minute readings are read for this many of the latest sessions.
 FEED_SESSIONS = 6_000
 # The live model keeps only its latest windows. Some cuff readings come too early in a session to make one.
-FEED_CUFF_READINGS = MOST_WINDOWS * 5 // 4
+FEED_CUFF_READINGS = MAX_WINDOWS * 5 // 4
 # The first of those windows draws on earlier sessions, at two a week or more.
 LEAD_IN = timedelta(weeks=EARLIER_SESSIONS / 2)
 
 
-def handle(attempt: jobs.Attempt) -> jobs.Commit:
+def handle(attempt: queue.Attempt) -> queue.Commit:
     request = TrainingRequest.of(attempt.job)
     trained = train(request, attempt.report)
     data = model_file(request, trained)
@@ -65,8 +66,8 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
         method_label=trained.label,
         summary=report.summary,
         beats_baseline=bool(report.beats_baseline),
-        held_out=plain(report.held_out),
-        baseline=plain(report.baseline),
+        held_out=as_json(report.held_out),
+        baseline=as_json(report.baseline),
         seconds=trained.seconds,
         trained_by=request.author,
     )
@@ -74,7 +75,7 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
         files.write(version, data)
     version.save()
     ModelReport.objects.create(
-        version=version, sections=plain(report.sections), details=plain(report.details)
+        version=version, sections=as_json(report.sections), details=as_json(report.details)
     )
     if data and trained.risk_groups is not None:
         survival.store_risk_groups(version, trained.risk_groups)
@@ -91,7 +92,7 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
         began = timezone.now()
         only = _latest_of_feed() if entry.machine_feed else None
         history = histories.load(patients, entry.kinds, time_zone, only=only)
-        storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=jobs.STORE)
+        storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=queue.STORE)
         if not storing.exists():
             return history
         while storing.filter(state=Job.State.RUNNING).exists():

@@ -1,4 +1,4 @@
-"""Clinical rows. Labels, units and ranges are in `predictors.variables`; `clinic.records` is the only writer."""
+"""Clinical rows. Labels, units and ranges are in `predictors.schema.variables`; `clinic.records` is the only writer."""
 
 from django.conf import settings
 from django.db import models

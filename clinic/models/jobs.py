@@ -65,5 +65,5 @@ class Stale(models.Model):
     """
 
     patient = models.ForeignKey("Patient", models.CASCADE, related_name="+")
-    # A family's name, or one of the other topics in `clinic.staleness`.
+    # A family's name, or one of the other topics in `clinic.jobs.staleness`.
     topic = models.CharField(max_length=20, db_index=True)

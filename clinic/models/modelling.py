@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
-from predictors.catalogue import FAMILIES, Entry
+from predictors.catalogue import FAMILIES, FamilySpec
 
 
 class ModelVersion(models.Model):
@@ -56,12 +56,12 @@ class ModelVersion(models.Model):
         return reverse("model", args=[self.pk])
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> FamilySpec:
         return FAMILIES[self.family]
 
 
 class ModelReport(models.Model):
-    """The long parts of a `predictors.report.Report`, kept apart so that lists of versions stay light."""
+    """The long parts of a `predictors.reporting.report.Report`, kept apart so that lists of versions stay light."""
 
     version = models.OneToOneField(ModelVersion, models.CASCADE, primary_key=True, related_name="report")
     sections = models.JSONField()
@@ -74,7 +74,7 @@ class ModelReport(models.Model):
 
 
 class Prediction(models.Model):
-    """A stored `predictors.estimate.Estimate`. Only `is_current` ever changes."""
+    """A stored `predictors.reporting.estimate.Estimate`. Only `is_current` ever changes."""
 
     patient = models.ForeignKey(Patient, models.CASCADE, db_index=False, related_name="predictions")
     family = models.CharField(max_length=20)

@@ -12,7 +12,7 @@ class Schedule(models.Model):
     """A week has a `Shift` or `NO_SESSION` for each day from Monday: "m-m-m--". Today reads every row."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="schedule")
-    # Inferred by `clinic.summaries`. Empty with no recent sessions.
+    # Inferred by `clinic.care.summaries`. Empty with no recent sessions.
     usual_week = models.CharField(max_length=7, blank=True)
     # Where someone set a week, it stands in place of the usual one.
     set_week = models.CharField(max_length=7, null=True)  # noqa: DJ001

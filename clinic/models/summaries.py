@@ -1,4 +1,4 @@
-"""Figures worked out ahead by `clinic.summaries`, so that a list reads one row a patient."""
+"""Figures worked out ahead by `clinic.care.summaries`, so that a list reads one row a patient."""
 
 from django.db import models
 

@@ -7,11 +7,11 @@ from django.db import models
 from django.utils import timezone
 
 from clinic.models.choices import TextChoices
-from predictors.lab_units import LabDisplay, lab_display
+from predictors.dialysis.ultrafiltration import Limits
+from predictors.schema.lab_units import LabDisplay, lab_display
 from predictors.timeline import ADULT_AGE
-from predictors.ultrafiltration import Limits
 
-LEAST_SESSIONS_FOR_A_SHARE = 4
+MIN_SESSIONS_FOR_A_SHARE = 4
 
 
 def threshold(label: str, default: float, lowest: float, highest: float) -> models.FloatField:
@@ -98,7 +98,7 @@ class Unit(models.Model):
 
     def is_frequent(self, low_sessions: int, sessions: int) -> bool:
         """Whether a low systolic in so many of the recent sessions is frequent hypotension."""
-        return sessions >= LEAST_SESSIONS_FOR_A_SHARE and low_sessions >= self.frequent_share * sessions
+        return sessions >= MIN_SESSIONS_FOR_A_SHARE and low_sessions >= self.frequent_share * sessions
 
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""

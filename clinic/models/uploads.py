@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 
 def storage_name(upload: "Upload", name: str) -> str:
@@ -47,7 +47,7 @@ class Upload(models.Model):
     state = models.CharField(max_length=8, choices=State, default=State.CHECKING)
     # The latest job. One that it has replaced changes nothing.
     job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="+")
-    # `Answers`, `Decision` and `Report` of `clinic.importing`, as plain values.
+    # `Answers`, `Decision` and `Report` of `clinic.intake.files`, as plain values.
     answers = models.JSONField(default=dict)
     decision = models.JSONField(default=dict)
     report = models.JSONField(default=dict)

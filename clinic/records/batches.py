@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from clinic import access
+from clinic.accounts import access
 from clinic.models import Unit
 from clinic.records import clashes, columns, identity, rules
 from clinic.records.comparing import CONFLICTS, REPEATED, blocks, compare

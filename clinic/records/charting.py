@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from clinic import access
+from clinic.accounts import access
 from clinic.models import MissedSession, Patient, Session, SessionEvent
 from clinic.records.rules import CLOCK_ERROR, LONGEST_SESSION
 from clinic.records.single import Conflict, Invalid, Saved, add, changed, locked

@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 from clinic.frames import frame
 from clinic.models import Precision
 from predictors.history import dtype
-from predictors.kinds import KINDS, SPECTRUM_COLUMN
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.variables import VARIABLES
 
 IMPRECISE_DATES = ("birth_date", "first_dialysis_date", "admitted_date")
 # A lab result is one value, though it takes four columns.

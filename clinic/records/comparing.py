@@ -14,8 +14,8 @@ from django.db.models import Q
 
 from clinic.models.clinical import TABLES
 from clinic.records import columns
-from predictors.kinds import KINDS
-from predictors.variables import LAB_TESTS
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import LAB_TESTS
 
 BLOCK_ROWS = 20_000
 # Each patient adds a term to a query, and SQLite allows a thousand.
@@ -25,9 +25,9 @@ CONFLICTS = pl.Schema({"row": pl.Int64, "column": pl.String, "stored": pl.String
 REPEATED = pl.Schema({"pk": pl.Int64, "upload": pl.Int64})
 
 
-def blocks(rows: pl.DataFrame, most_rows: int = BLOCK_ROWS) -> Iterator[pl.DataFrame]:
+def blocks(rows: pl.DataFrame, max_rows: int = BLOCK_ROWS) -> Iterator[pl.DataFrame]:
     """Slices of rows in key order, each few enough to look up in one query."""
-    for part in rows.iter_slices(most_rows):
+    for part in rows.iter_slices(max_rows):
         start = 0
         for length in (part["patient_id"].rle_id() // BLOCK_PATIENTS).unique_counts():
             yield part.slice(start, length)

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Model, TextChoices
 
-from clinic import access
+from clinic.accounts import access
 from clinic.models import Correction, MissedSession, Patient, SessionEvent, Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns
@@ -41,10 +41,12 @@ def values_of(record: Model) -> dict[str, Any]:
 
 def fingerprint(record: Model) -> str:
     """Changes whenever the record does. An edit carries the fingerprint of what its author saw."""
-    return hashlib.sha256(json.dumps(plain(values_of(record)), sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(json_values(values_of(record)), sort_keys=True).encode()).hexdigest()[
+        :16
+    ]
 
 
-def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+def json_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values as JSON holds them, so that they can be kept and compared."""
 
     def as_json(value: Any) -> Any:
@@ -69,8 +71,8 @@ def amend(
     upload: Upload | None = None,
 ) -> bool:
     """Set the values that differ from the record's, and return whether any did. The caller holds the lock."""
-    before = plain(values_of(record))
-    new = {name: value for name, value in plain(values).items() if value != before.get(name)}
+    before = json_values(values_of(record))
+    new = {name: value for name, value in json_values(values).items() if value != before.get(name)}
     if not new:
         return False
     for name, value in new.items():
@@ -89,7 +91,7 @@ def keep(
     reason: str = "",
     upload: Upload | None = None,
 ) -> None:
-    table, values = type(record), plain(values_of(record))
+    table, values = type(record), json_values(values_of(record))
     key = NOTES[table][1][:-1] if table in NOTES else columns.key(KIND_OF[table])[1:]
     Correction.objects.create(
         patient_id=patient_key(record),

@@ -8,11 +8,11 @@ import polars as pl
 from django.db import connection, transaction
 from django.db.models import OuterRef, Subquery
 
-from clinic import staleness
 from clinic.frames import frame
+from clinic.jobs import staleness
 from clinic.models import BcmMeasurement, Outcome, Patient, Session
 from clinic.records.identity import KEYS_A_QUERY
-from predictors.failed_bcm import with_failed
+from predictors.dialysis.failed_bcm import with_failed
 
 # SQLite has no queue for its write lock: others retry now and then, and must sometimes find it free.
 PAUSE_SHARE = 0.2

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 from django.db.models import Case, QuerySet, When
 
-from clinic import access
+from clinic.accounts import access
 from clinic.frames import frame
 from clinic.models import Patient
 from clinic.records.columns import could_be_same_day

@@ -8,7 +8,7 @@ import polars as pl
 from django.db import connection
 from django.db.models import Field
 
-from clinic import access
+from clinic.accounts import access
 from clinic.models import Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from clinic.models import Unit
 from clinic.records.columns import CUFF, IMPRECISE_DATES, earliest, spectrum
-from predictors.kinds import KINDS
-from predictors.variables import LAB_TESTS, VARIABLES, Variable
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import LAB_TESTS, VARIABLES, Variable
 
 # Device clocks drift. A wrong time zone is an hour out, and is still caught.
 CLOCK_ERROR = timedelta(minutes=30)

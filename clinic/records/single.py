@@ -8,17 +8,17 @@ import polars as pl
 from django.db import IntegrityError, transaction
 from django.db.models import Model, ProtectedError
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.models import BcmMeasurement, Correction, Patient, Unit
 from clinic.models.clinical import TABLES
 from clinic.records import clashes, columns, identity, rules
 from clinic.records.batches import authorise, check, is_empty
-from clinic.records.corrections import KIND_OF, amend, fingerprint, keep, patient_key, plain, values_of
+from clinic.records.corrections import KIND_OF, amend, fingerprint, json_values, keep, patient_key, values_of
 from clinic.records.following import follow, lock
 from clinic.records.storing import write
 from clinic.refusal import Refusal
-from predictors.kinds import KINDS
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import KINDS
+from predictors.schema.variables import VARIABLES
 
 NO_VALUES = "There is no value to store. A pressure of 0/0 is a failed reading."
 LONGEST_REASON = VARIABLES["reason"].max_length
@@ -96,7 +96,9 @@ def correct(
     _refuse(clashes.with_other_records(kind, row, patient.unit))
 
     after = {name: row[name].item() for name in [*before, *columns.spectrum(row.columns)]}
-    overwrites = any(value not in (None, plain(after)[name]) for name, value in plain(before).items())
+    overwrites = any(
+        value not in (None, json_values(after)[name]) for name, value in json_values(before).items()
+    )
     action = Correction.Action.CORRECTED if overwrites else Correction.Action.COMPLETED
     try:
         with transaction.atomic():
@@ -120,7 +122,7 @@ def remove(record: Model, actor: access.Actor, reason: str, seen: str | None = N
     if isinstance(record, Patient):
         raise Refusal("A patient cannot be removed. Record an outcome instead.")
     record, patient = locked(record, actor, seen)
-    held = {name: value for name, value in plain(values_of(record)).items() if value is not None}
+    held = {name: value for name, value in json_values(values_of(record)).items() if value is not None}
     keep(record, Correction.Action.REMOVED, held, {}, actor, _reason(reason, needed=True))
     try:
         record.delete()

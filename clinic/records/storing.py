@@ -8,7 +8,8 @@ import polars as pl
 from django.db import transaction
 from django.utils import timezone
 
-from clinic import access, audit, staleness
+from clinic.accounts import access, audit
+from clinic.jobs import staleness
 from clinic.models import AuditedPatient, Correction, Patient, Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns
@@ -17,7 +18,7 @@ from clinic.records.comparing import blocks, compare
 from clinic.records.corrections import amend
 from clinic.records.following import follow, lock, one_of_many_transactions
 from clinic.records.inserting import insert
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 # Each takes about a tenth of a second. A change is slower than an insert, since it keeps the old values.
 CHUNK_VALUES = 500_000

@@ -8,18 +8,18 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from django.utils.formats import date_format
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.frames import frame
 from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
 from clinic.models.clinical import TABLES
 from clinic.records.batches import Checked, authorise
-from clinic.records.corrections import amend, plain, values_of
+from clinic.records.corrections import amend, json_values, values_of
 from clinic.records.following import follow, lock, one_of_many_transactions
 from clinic.records.identity import KEYS_A_QUERY
 from clinic.records.storing import CHUNK_CHANGES
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 Action = Correction.Action
 
@@ -147,7 +147,7 @@ def _restore(changes: QuerySet[Correction], actor: access.Actor) -> None:
     for change in changes:
         record = TABLES[change.kind].objects.filter(pk=change.record_id).first()
         if record is not None:
-            held = plain(values_of(record))
+            held = json_values(values_of(record))
             if any(held.get(name) != value for name, value in change.new.items()):
                 raise Refusal(
                     "The undo stopped, because someone has just changed one of the upload's records."

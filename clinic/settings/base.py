@@ -24,7 +24,7 @@ DEBUG = False
 ROOT_URLCONF = "clinic.urls"
 WSGI_APPLICATION = "clinic.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-FORM_RENDERER = "clinic.web.forms.Renderer"
+FORM_RENDERER = "clinic.web.common.rendering.Renderer"
 
 TEMPLATES = [
     {
@@ -41,7 +41,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "clinic.web.navigation.context",
+                "clinic.web.common.navigation.context",
             ],
         },
     }

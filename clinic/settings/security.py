@@ -37,8 +37,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "clinic.web.unattended.Unattended",
-    "clinic.web.guard.Guard",
+    "clinic.web.common.idle_timeout.IdleTimeout",
+    "clinic.web.common.guard.Guard",
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -140,7 +140,7 @@ SPECTACULAR_SETTINGS = {
     "GET_LIB_DOC_EXCLUDES": "clinic.api.description.undescribed_classes",
     "ENUM_NAME_OVERRIDES": {
         "ModelStatus": "clinic.models.ModelVersion.Status",
-        "SavedStatus": "clinic.api.shapes.SAVED_STATUSES",
+        "SavedStatus": "clinic.api.serializers.records.SAVED_STATUSES",
         "JobState": "clinic.models.Job.State",
         "UploadState": "clinic.models.Upload.State",
     },

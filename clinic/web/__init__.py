@@ -1,1 +1,1 @@
-"""The pages, a module for each screen. They read stored predictions and never load a model."""
+"""The pages, a package for each screen. They read stored predictions and never load a model."""

@@ -3,13 +3,13 @@
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
 
-from clinic import access, exporting
+from clinic import exporting
+from clinic.accounts import access
 from clinic.models import Patient
-from clinic.web.downloads import csv_download
-from clinic.web.guard import allow
-from predictors.kinds import KINDS
+from clinic.web.common.downloads import csv_download
+from clinic.web.common.guard import allow
+from predictors.schema.kinds import KINDS
 
 
 @allow(access.CLINICIANS)
@@ -33,10 +33,3 @@ def _download(request: HttpRequest, kind: str, patients: QuerySet[Patient]) -> H
     if kind not in KINDS:
         raise Http404
     return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))
-
-
-urlpatterns = [
-    path("exports/", exports, name="exports"),
-    path("exports/<slug:kind>.csv", export, name="export"),
-    path("patients/<int:patient>/exports/<slug:kind>.csv", export_patient, name="patient-export"),
-]

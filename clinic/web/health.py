@@ -1,9 +1,8 @@
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.urls import path
 
 from clinic.models import Unit
-from clinic.web.guard import ANYONE, allow
+from clinic.web.common.guard import ANYONE, allow
 
 
 @allow(ANYONE)
@@ -13,6 +12,3 @@ def health(request: HttpRequest) -> HttpResponse:
     except DatabaseError:
         return JsonResponse({"status": "no database"}, status=503)
     return JsonResponse({"status": "ok"})
-
-
-urlpatterns = [path("health", health, name="health")]

@@ -2,13 +2,13 @@
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
 from django_htmx.http import HttpResponseClientRefresh
 
-from clinic import access, staleness
+from clinic.accounts import access
+from clinic.jobs import staleness
 from clinic.models import Job
-from clinic.web.guard import allow
-from clinic.web.paging import page_of
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
 
 
 @allow(access.EVERY_ROLE)
@@ -26,6 +26,3 @@ def progress(request: HttpRequest, job: int) -> HttpResponse:
     return (
         render(request, "parts/job.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()
     )
-
-
-urlpatterns = [path("jobs/", jobs, name="jobs"), path("jobs/<int:job>/", progress, name="job-progress")]

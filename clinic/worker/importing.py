@@ -7,10 +7,10 @@ from pathlib import Path
 from django.core.files import File
 from django.db import transaction
 
-from clinic import jobs
-from clinic.importing import uploads
-from clinic.importing.answers import Answers, Decision
-from clinic.importing.report import Report
+from clinic.intake import uploads
+from clinic.intake.files.answers import Answers, Decision
+from clinic.intake.files.report import Report
+from clinic.jobs import queue
 from clinic.models import Job, Unit, Upload
 from clinic.refusal import Refusal
 from clinic.worker import runner
@@ -31,13 +31,13 @@ def import_file(
         )
     # Claimed before a running site's worker can see it, so that the work stays in this process.
     with transaction.atomic():
-        attempt = jobs.claim(uploads.begin(upload, decision or Decision()).job_id)
+        attempt = queue.claim(uploads.begin(upload, decision or Decision()).job_id)
     if attempt:
         runner.carry_out(attempt)
     job = Job.objects.get(pk=upload.job_id)
     # An attempt that met an unexpected error is made again after a pause.
     while job.is_active:
-        runner.drain(kind=jobs.STORE)
+        runner.drain(kind=queue.STORE)
         job.refresh_from_db()
         time.sleep(0.2 * job.is_active)
     if job.state == Job.State.FAILED:

@@ -6,17 +6,17 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from clinic import jobs, staleness, summaries
+from clinic.care import fluid_round, summaries
+from clinic.jobs import queue, staleness
 from clinic.modelling import live, predicting, survival
 from clinic.modelling.requests import queue_personal_models
 from clinic.models import Patient, Stale
-from clinic.summaries import fluid_round
 
 # A long backlog goes in batches, which bounds memory and lets other topics take their turn.
 BATCH_NOTES = 500
 
 
-def handle(attempt: jobs.Attempt) -> jobs.Commit:
+def handle(attempt: queue.Attempt) -> queue.Commit:
     topic = attempt.job.arguments["topic"]
     stale = Stale.objects.filter(topic=topic)
     keys = set(stale.order_by("pk").values_list("patient", flat=True)[:BATCH_NOTES])

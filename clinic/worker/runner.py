@@ -10,7 +10,7 @@ from typing import Any
 from django.db import DatabaseError, connection
 from django.utils.module_loading import import_string
 
-from clinic import jobs
+from clinic.jobs import queue
 from clinic.models import Job
 from clinic.refusal import Refusal
 
@@ -19,8 +19,8 @@ HANDLERS = {
     "refresh": "clinic.worker.refresh.handle",
     "daily": "clinic.worker.schedule.handle_daily",
     "risk-curve": "clinic.modelling.risk_curves.handle",
-    "check": "clinic.importing.handlers.handle",
-    jobs.STORE: "clinic.importing.handlers.handle",
+    "check": "clinic.intake.upload_jobs.handle",
+    queue.STORE: "clinic.intake.upload_jobs.handle",
     "train": "clinic.modelling.training.handle",
     "monitor": "clinic.modelling.monitoring.handle",
 }
@@ -30,17 +30,17 @@ logger = logging.getLogger(__name__)
 
 def run(job_id: int) -> None:
     """Does nothing where the job is not due, so a message delivered twice is harmless."""
-    if attempt := jobs.claim(job_id):
+    if attempt := queue.claim(job_id):
         carry_out(attempt)
 
 
-def carry_out(attempt: jobs.Attempt) -> None:
+def carry_out(attempt: queue.Attempt) -> None:
     job_id = attempt.job.pk
     try:
         with _heartbeat(attempt):
             commit = import_string(HANDLERS[attempt.job.kind])(attempt)
         attempt.finish(commit)
-    except jobs.Superseded:
+    except queue.Superseded:
         logger.warning("Job %s passed to another worker.", job_id)
     except Refusal as refusal:
         attempt.fail(str(refusal))
@@ -50,7 +50,7 @@ def carry_out(attempt: jobs.Attempt) -> None:
 
 
 def next_due(**conditions: Any) -> int | None:
-    return jobs.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
+    return queue.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
 
 
 def drain(**conditions: Any) -> None:
@@ -61,17 +61,17 @@ def drain(**conditions: Any) -> None:
 
 def finish_uploads() -> None:
     """Wait for any upload that is being stored, and take over one whose process has died."""
-    while Job.objects.filter(kind=jobs.STORE, state=Job.State.RUNNING).exists():
-        drain(kind=jobs.STORE)
+    while Job.objects.filter(kind=queue.STORE, state=Job.State.RUNNING).exists():
+        drain(kind=queue.STORE)
         time.sleep(0.2)
 
 
 @contextmanager
-def _heartbeat(attempt: jobs.Attempt) -> Iterator[None]:
+def _heartbeat(attempt: queue.Attempt) -> Iterator[None]:
     stopped = threading.Event()
 
     def beat() -> None:
-        while not stopped.wait(jobs.LEASE.total_seconds() / 5):
+        while not stopped.wait(queue.LEASE.total_seconds() / 5):
             try:
                 attempt.renew()
             except DatabaseError:

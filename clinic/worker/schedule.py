@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management import call_command
 from django.utils import timezone
 
-from clinic import jobs, staleness
-from clinic.importing import uploads
+from clinic.intake import uploads
+from clinic.jobs import queue, staleness
 from clinic.modelling import live
 from clinic.modelling.requests import queue_retraining
 from clinic.models import Job, Lane, Patient, Unit
@@ -21,10 +21,10 @@ def tick() -> None:
     """Safe to call as often as you like, from any number of processes."""
     today = Unit.first().today().isoformat()
     if not Job.objects.filter(kind=DAILY, arguments__day=today).exists():
-        jobs.enqueue(DAILY, Lane.PREDICTION, "Daily upkeep", {"day": today})
+        queue.enqueue(DAILY, Lane.PREDICTION, "Daily upkeep", {"day": today})
 
 
-def handle_daily(attempt: jobs.Attempt) -> jobs.Commit:
+def handle_daily(attempt: queue.Attempt) -> queue.Commit:
     call_command("clearsessions")
     uploads.discard_abandoned()
     live.thin_old_predictions()
@@ -36,7 +36,7 @@ def handle_daily(attempt: jobs.Attempt) -> jobs.Commit:
         under_care = list(Patient.objects.filter(left_on=None).values_list("pk", flat=True))
         staleness.mark([staleness.SUMMARIES, *FAMILIES], under_care)
         queue_retraining()
-        jobs.enqueue("monitor", Lane.TRAINING, "Score past predictions", {})
+        queue.enqueue("monitor", Lane.TRAINING, "Score past predictions", {})
         return {}
 
     return commit

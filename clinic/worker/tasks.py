@@ -11,7 +11,7 @@ from typing import Any
 from celery import beat, signals
 from django.db import close_old_connections
 
-from clinic import broker, jobs
+from clinic.jobs import broker, queue
 from clinic.models import Lane
 from clinic.worker import runner, schedule
 
@@ -52,7 +52,7 @@ def run_next(lane: Lane) -> bool:
 def resend() -> None:
     with surviving("Resending jobs"):
         for lane in Lane:
-            jobs.resend(lane)
+            queue.resend(lane)
 
 
 @app.task

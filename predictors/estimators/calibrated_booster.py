@@ -11,8 +11,8 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import KFold
 
-from predictors.arrays import Split
 from predictors.metrics.classification import logistic_line
+from predictors.numerics.arrays import Split
 from predictors.storage import storable
 
 

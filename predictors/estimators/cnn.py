@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from predictors.arrays import Split
+from predictors.numerics.arrays import Split
 from predictors.storage import storable
 
 if TYPE_CHECKING:

@@ -9,15 +9,15 @@ import polars as pl
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import GammaRegressor
 
-from predictors.arrays import Floats, Split
 from predictors.estimators.preparation import Preparation, ranges
 from predictors.estimators.tuning import Grid, Setting, tune
 from predictors.metrics.agreement import conformal_half_width
+from predictors.numerics.arrays import Floats, Split
 from predictors.storage import storable
 
 COVERAGE = 0.9
 # An input may be missing for most rows and still be the best there is for the rest, as a BCM is.
-LEAST_PRESENT = 0.15
+MIN_PRESENT = 0.15
 
 
 @storable("spread")
@@ -76,7 +76,7 @@ class Problem:
 
     def arrays(self, rows: pl.DataFrame) -> tuple[Preparation, Floats, Floats]:
         """The inputs' preparation, the inputs, and the correction to be learned."""
-        preparation = Preparation.fit(rows, self.inputs, LEAST_PRESENT)
+        preparation = Preparation.fit(rows, self.inputs, MIN_PRESENT)
         return (
             preparation,
             _inputs(preparation, rows),

@@ -5,11 +5,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from predictors.arrays import Floats, Mask
 from predictors.estimators.partial_likelihood import Point, RiskSets, estimable, maximise
-from predictors.interval import Z_95
 from predictors.metrics.concordance import Concordance
 from predictors.metrics.kaplan_meier import ChiSquare, kaplan_meier
+from predictors.numerics.arrays import Floats, Mask
+from predictors.numerics.interval import Z_95
 from predictors.storage import storable
 
 # A separating factor has no finite estimate. This normal prior (SD 0.75 on the log hazard ratio for one
@@ -17,7 +17,7 @@ from predictors.storage import storable
 SEPARATION_PENALTY = 1 / 0.75**2
 
 # However little the data show, shrinking keeps this much, so that risks stay in the order of the scores.
-LEAST_SHRINKAGE = 0.1
+MIN_SHRINKAGE = 0.1
 
 
 class Design:
@@ -101,7 +101,7 @@ class Cox:
         self.mean_ = design.mean
         to_columns = np.eye(len(design.scale))[design.usable] / design.scale
         gain = fit.point.log_likelihood() - Point(sets, np.zeros(len(design.x))).log_likelihood()
-        self.shrinkage_ = max(LEAST_SHRINKAGE, 1 - self.considered / max(2 * gain, 1e-9))
+        self.shrinkage_ = max(MIN_SHRINKAGE, 1 - self.considered / max(2 * gain, 1e-9))
         self.coef_ = self.shrinkage_ * fit.coef @ to_columns
         self.covariance_ = to_columns.T @ np.linalg.inv(fit.information) @ to_columns
 

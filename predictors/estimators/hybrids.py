@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 from sklearn.svm import SVR
 
-from predictors.arrays import Floats, at_most
 from predictors.estimators.scaled import ScaledRegressor, rbf
 from predictors.estimators.tuning import Grid
+from predictors.numerics.arrays import Floats, at_most
 from predictors.storage import storable
 
 NET_GRID: Grid = {"alpha": (0.001, 0.005, 0.02, 0.1, 0.5), "l1_ratio": (0.1, 0.5, 0.9)}

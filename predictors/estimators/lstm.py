@@ -2,8 +2,8 @@
 
 import torch
 
-from predictors.arrays import Floats
 from predictors.estimators.scaled import ScaledRegressor
+from predictors.numerics.arrays import Floats
 
 
 class LSTMRegressor(ScaledRegressor):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import solve
 from sklearn.svm import SVR
 
-from predictors.arrays import Floats, at_most
 from predictors.estimators.scaled import ScaledRegressor, rbf
+from predictors.numerics.arrays import Floats, at_most
 
 MAX_KERNEL_ROWS = 1500
 

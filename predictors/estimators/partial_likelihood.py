@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from predictors.arrays import Floats, Mask
 from predictors.metrics.kaplan_meier import follow_up
+from predictors.numerics.arrays import Floats, Mask
 
 
 class RiskSets:

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from predictors.arrays import Floats
 from predictors.estimators.tuning import Setting
+from predictors.numerics.arrays import Floats
 from predictors.storage import storable
 
 
@@ -21,7 +21,7 @@ class ScaledRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """`X` is (rows, features) with no gaps; `y` is (rows,)."""
         inputs, target = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
-        self.mean_, self.scale_ = _moments(inputs)
+        self.mean_, self.scale_ = _mean_and_sd(inputs)
         self.intercept_ = float(target.mean())
         self._fit((inputs - self.mean_) / self.scale_, target - self.intercept_)
         return self
@@ -33,7 +33,7 @@ class ScaledRegressor(RegressorMixin, BaseEstimator):
 
     def predict_settings(self, settings: list[Setting], X: Floats, y: Floats, X_new: Floats) -> Floats:
         """What this estimator would predict for `X_new` under each setting, as (settings, new rows)."""
-        mean, scale = _moments(X)
+        mean, scale = _mean_and_sd(X)
         variants = [type(self)(**{**self.get_params(), **setting}) for setting in settings]
         return y.mean() + np.asarray(
             self._predict_variants(variants, (X - mean) / scale, y - y.mean(), (X_new - mean) / scale)
@@ -73,6 +73,6 @@ def rbf(rows: Floats, columns: Floats, gamma: float) -> Floats:
     return np.exp(kernel, out=kernel)
 
 
-def _moments(X: Floats) -> tuple[Floats, Floats]:
+def _mean_and_sd(X: Floats) -> tuple[Floats, Floats]:
     # A constant column's standard deviation is rounding error, not zero; dividing by it would amplify noise.
     return X.mean(axis=0), np.where(np.ptp(X, axis=0) > 1e-9, X.std(axis=0), 1.0)

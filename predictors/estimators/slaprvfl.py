@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from predictors.arrays import Floats, at_most
 from predictors.estimators.scaled import ScaledRegressor, rbf
 from predictors.estimators.tuning import Grid
+from predictors.numerics.arrays import Floats, at_most
 from predictors.storage import storable
 
 _PAPER_LAMBDAS = tuple(2 ** (half / 2) for half in range(-10, 1))

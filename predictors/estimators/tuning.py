@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
-from predictors.arrays import Floats, Split
+from predictors.numerics.arrays import Floats, Split
 
 Setting = dict[str, Any]
 Grid = Mapping[str, Sequence[Any]]

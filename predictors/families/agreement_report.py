@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats, thinned
 from predictors.estimators.correction import Correction
 from predictors.family import BASELINE, Trial
 from predictors.metrics import agreement
-from predictors.report import Axis, Chart, Report, Rule, Section, Series, Table
-from predictors.wording import number, span
+from predictors.numerics.arrays import Floats, thinned
+from predictors.reporting.report import Axis, Chart, Report, Rule, Section, Series, Table
+from predictors.reporting.wording import number, span
 
 # Two days that happen to agree give a narrow interval, and would pass for proof.
-LEAST_GROUPS_TO_COMPARE = 3
+MIN_GROUPS_TO_COMPARE = 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Scores:
 
     def against_baseline(self, predicted: Floats) -> tuple[float, float] | None:
         """A 95% interval for this RMSE minus the baseline's; None on too few groups."""
-        if len(np.unique(self.groups)) < LEAST_GROUPS_TO_COMPARE:
+        if len(np.unique(self.groups)) < MIN_GROUPS_TO_COMPARE:
             return None
         baseline = self.trial.predicted[BASELINE] - self.observed
         return agreement.rmse_interval(predicted - self.observed, self.groups, minus=baseline)

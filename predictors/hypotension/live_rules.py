@@ -4,7 +4,7 @@ HORIZON_MINUTES = 10
 # How many earlier sessions a live estimate draws on.
 EARLIER_SESSIONS = 40
 # Training keeps the latest windows. The paper trained on as many, and it bounds time and memory.
-MOST_WINDOWS = 100_000
+MAX_WINDOWS = 100_000
 # After an alert, the same session raises no other for this long.
 QUIET_MINUTES = 30
 # An alert is true if a low cuff reading follows within this time; many units measure only hourly.

@@ -8,11 +8,11 @@ import polars as pl
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
-from predictors.report import Axis, Chart, Series, Table
-from predictors.wording import p_value, with_interval
+from predictors.reporting.report import Axis, Chart, Series, Table
+from predictors.reporting.wording import p_value, with_interval
 
 # With fewer patients than this, resampling them gives intervals that cannot be trusted.
-FEWEST_PATIENTS_TO_RESAMPLE = 20
+MIN_PATIENTS_TO_RESAMPLE = 20
 CURVE_POINTS = 120
 
 
@@ -68,7 +68,7 @@ def areas(rows: pl.DataFrame) -> bootstrap.Areas:
 
 
 def _by_patient(rows: pl.DataFrame) -> bool:
-    return rows["patient_id"].n_unique() >= FEWEST_PATIENTS_TO_RESAMPLE
+    return rows["patient_id"].n_unique() >= MIN_PATIENTS_TO_RESAMPLE
 
 
 def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, bool]:
@@ -114,7 +114,7 @@ def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
     measures = next(iter(columns.values()), {})
     note = (
         "Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment "
-        f"with fewer than {FEWEST_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
+        f"with fewer than {MIN_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
         "treat rows as independent. A slope of 1 is ideal; under 1, the risks are too extreme."
     )
     cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from predictors.arrays import Floats
+from predictors.numerics.arrays import Floats
 
 LIMIT_Z = 1.96
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from predictors.arrays import Floats
-from predictors.interval import Interval
 from predictors.metrics.classification import Ranking, area_under_roc, average_precision
+from predictors.numerics.arrays import Floats
+from predictors.numerics.interval import Interval
 
 RESAMPLES = 500
 

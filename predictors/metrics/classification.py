@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr
 
-from predictors.arrays import Floats, quantile_groups
-from predictors.interval import Interval
+from predictors.numerics.arrays import Floats, quantile_groups
+from predictors.numerics.interval import Interval
 
 
 class Ranking:

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from predictors.arrays import Floats, Mask
-from predictors.interval import Interval
 from predictors.metrics.kaplan_meier import follow_up
+from predictors.numerics.arrays import Floats, Mask
+from predictors.numerics.interval import Interval
 
 Ints = NDArray[np.int64]
 

@@ -4,7 +4,7 @@ import polars as pl
 
 # With fewer patients than this, each prediction is counted as a trial of its own.
 ENOUGH_PATIENTS = 5
-FEWEST_PREDICTIONS = 20
+MIN_PREDICTIONS = 20
 
 
 def by_month(scored: pl.DataFrame) -> pl.DataFrame:
@@ -44,7 +44,7 @@ def by_month(scored: pl.DataFrame) -> pl.DataFrame:
             "count",
             "rmse",
             "baseline_rmse",
-            behind_baseline=pl.when(pl.col("count") >= FEWEST_PREDICTIONS).then(
+            behind_baseline=pl.when(pl.col("count") >= MIN_PREDICTIONS).then(
                 pl.col("excess") > 1.96 * pl.col("spread")
             ),
         )

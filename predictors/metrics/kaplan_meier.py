@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from predictors.arrays import Floats, Mask
-from predictors.interval import Z_95, Interval
+from predictors.numerics.arrays import Floats, Mask
+from predictors.numerics.interval import Z_95, Interval
 
 
 def follow_up(times: ArrayLike, died: ArrayLike) -> tuple[Floats, Mask]:

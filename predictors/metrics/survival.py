@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from predictors.arrays import Floats, Mask, quantile_groups
 from predictors.metrics.kaplan_meier import kaplan_meier
+from predictors.numerics.arrays import Floats, Mask, quantile_groups
 
 
 def brier_and_auc(times: Floats, died: Mask, risk: Floats, horizon: float) -> tuple[float, float]:

@@ -4,14 +4,14 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from predictors.adequacy import from_paired_ureas
+from predictors.dialysis.adequacy import from_paired_ureas
 from predictors.history import History
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import LABS
 from predictors.timeline import DAYS_PER_YEAR, following, latest, with_departure, with_labs, with_patient
 
 # A risk is given for a horizon only if this many patients were followed that long.
-LEAST_FOLLOWED = 10
+MIN_FOLLOWED = 10
 # Results of this many tests on one day make a panel.
 PANEL = 3
 # Results this long before an admission came with the patient.
@@ -27,13 +27,13 @@ MANY_LEAVERS = 10
 ADEQUACY = ("ktv", "urr")
 
 
-def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """The 16 factors. Each lab has its time in `CODE_at`; Kt/V and URR say if they were `CODE_derived`."""
     # Labs report adequacy with either sample, so its timing means nothing.
     labs = history.labs.with_columns(pl.when(~pl.col("test").is_in(ADEQUACY)).then("timing"))
-    rows = with_labs(labs, with_patient(history, moments), LABS)
+    rows = with_labs(labs, with_patient(history, prediction_times), LABS)
     pairs = from_paired_ureas(history.labs, history.sessions).with_columns(timing=pl.lit("pre"))
-    derived = with_labs(pairs, moments.select("patient_id", "at"), ADEQUACY)
+    derived = with_labs(pairs, prediction_times.select("patient_id", "at"), ADEQUACY)
     for test in ADEQUACY:
         value, sampled = pl.lit(derived[test]), pl.lit(derived[f"{test}_at"])
         # The lab's own figure for the same session wins, even if that session ran past midnight.
@@ -58,7 +58,7 @@ def horizons(rows: pl.DataFrame) -> list[int]:
         years
         for years in HORIZONS
         if (early := died & (days <= horizon_days(years))).any()
-        and (days[~early] >= horizon_days(years)).sum() >= LEAST_FOLLOWED
+        and (days[~early] >= horizon_days(years)).sum() >= MIN_FOLLOWED
     ]
 
 
@@ -107,7 +107,7 @@ def left_before_records(entered: pl.Expr) -> pl.Expr:
     return found
 
 
-def moments(history: History, now: datetime) -> pl.DataFrame:
+def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     """Now, for a patient under care. For one who has left or been lost, the last day that allowed an estimate.
 
     That is their last lab panel that left no result stale; with no labs, their last day under care.
@@ -128,21 +128,21 @@ def moments(history: History, now: datetime) -> pl.DataFrame:
     return rows.select("patient_id", at=pl.coalesce("panel", _end_of(pl.col("last_day"), history), "at"))
 
 
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """Death within a year. Deaths wait until their year is up, or they would be the only results in."""
-    rows = _follow_up(history, moments.select("patient_id", "at"))
+    rows = _follow_up(history, prediction_times.select("patient_id", "at"))
     year = horizon_days(1)
     due = (pl.lit(_contacts(history)["last_seen"].max(), pl.Date) - pl.col("at").dt.date()).dt.total_days()
     died = (pl.col("died") == 1) & (pl.col("days") <= year) & (due >= year)
     return rows.select(observed=pl.when(died).then(1.0).when(pl.col("days") >= year).then(0.0)).to_series()
 
 
-def with_care(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def with_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """Add the departure, the day that the patient was `last_seen`, and whether that makes them `lost`.
 
     `not_begun` is for a time before both their first dialysis and their first record.
     """
-    rows = latest(with_departure(history, moments), _contacts(history), "last_seen")
+    rows = latest(with_departure(history, prediction_times), _contacts(history), "last_seen")
     silence = (pl.col("at").dt.date() - pl.col("last_seen")).dt.total_days()
     people = history.patients
     began = pl.col("patient_id").replace_strict(
@@ -181,10 +181,10 @@ def _panel_days(history: History) -> pl.DataFrame:
     return days.filter(pl.col("full") == pl.col("full").any().over("patient_id")).select("patient_id", "day")
 
 
-def _under_care(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def _under_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """Someone who leaves on a moment's day was still under care that morning."""
-    gone = with_departure(history, moments)["left_on"] < moments["at"].dt.date()
-    return moments.filter(~gone.fill_null(False))
+    gone = with_departure(history, prediction_times)["left_on"] < prediction_times["at"].dt.date()
+    return prediction_times.filter(~gone.fill_null(False))
 
 
 def _contacts(history: History) -> pl.DataFrame:
@@ -192,7 +192,7 @@ def _contacts(history: History) -> pl.DataFrame:
     return pl.concat(frame.select("patient_id", last_seen=pl.col(time).dt.date()) for frame, time in times)
 
 
-def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """Add `days` to the first outcome from that day on, or else to the last record, and `died`."""
     died_on = pl.col("date").filter(pl.col("outcome") == "death").min().over("patient_id")
     soon = (died_on - pl.col("date")).dt.total_days().is_between(0, WITHDRAWAL_DAYS)
@@ -203,11 +203,11 @@ def _follow_up(history: History, moments: pl.DataFrame) -> pl.DataFrame:
         .agg(died=pl.col("outcome").eq("death").any())
     )
     last_seen = _contacts(history).group_by("patient_id").max()
-    rows = following(moments, endings, "date").join(
+    rows = following(prediction_times, endings, "date").join(
         last_seen, on="patient_id", how="left", maintain_order="left"
     )
     return rows.select(
-        *moments.columns,
+        *prediction_times.columns,
         days=(pl.coalesce("date", "last_seen") - pl.col("at").dt.date()).dt.total_days(),
         died=pl.col("died").fill_null(False).cast(pl.Int8),
     )

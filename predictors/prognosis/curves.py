@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from predictors.arrays import Floats, thinned
 from predictors.metrics.kaplan_meier import ChiSquare, Curve, kaplan_meier, log_rank
-from predictors.report import Axis, Chart, Series, Table
+from predictors.numerics.arrays import Floats, thinned
+from predictors.reporting.report import Axis, Chart, Series, Table
+from predictors.reporting.wording import SMALLEST_P, p_value, percent_with_interval
 from predictors.timeline import DAYS_PER_YEAR
-from predictors.wording import SMALLEST_P, p_value, percent_with_interval
 
 HORIZONS = (1, 2, 5)
 # Folds are scored by models trained on each other, so each pair of folds counts twice. With nothing to
 # find, that doubles the variance of an out-of-fold statistic.
 SHARED_FOLDS = 2
 # More steps or censor marks than this cannot be told apart on a screen.
-MOST_POINTS = 300
+MAX_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Comparison:
         series = []
         for name, curve in self.curves.items():
             years = curve.times / DAYS_PER_YEAR
-            steps = thinned(np.union1d(np.flatnonzero(curve.deaths), [len(years) - 1]), MOST_POINTS)
+            steps = thinned(np.union1d(np.flatnonzero(curve.deaths), [len(years) - 1]), MAX_POINTS)
             survival, low, high = (np.append(1, y[steps]) for y in (curve.survival, curve.low, curve.high))
             series.append(Series(name, np.append(0, years[steps]), survival, "steps", "", low, high, name))
             if censor_marks:
-                marks = thinned(np.flatnonzero(curve.censored), MOST_POINTS)
+                marks = thinned(np.flatnonzero(curve.censored), MAX_POINTS)
                 series.append(
                     Series(f"{name}, censored", years[marks], curve.survival[marks], "ticks", group=name)
                 )

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from predictors.lab_units import LabDisplay
-from predictors.variables import LAB_TESTS, VARIABLES, Variable
+from predictors.schema.lab_units import LabDisplay
+from predictors.schema.variables import LAB_TESTS, VARIABLES, Variable
 
 RISK_GROUPS = ("Lower risk", "Middle risk", "Higher risk")
 PUBLISHED_HIGH_RISK = 7

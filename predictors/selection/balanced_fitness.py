@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from sklearn.base import clone
 
-from predictors.arrays import Floats, Mask
 from predictors.estimators.calibrated_booster import CalibratedBooster, undersample
+from predictors.numerics.arrays import Floats, Mask
 from predictors.selection.swarm import Search, search
 
 Objective = Literal["recall", "f1"]
@@ -24,7 +24,7 @@ AGENTS = 10
 ITERATIONS = 100
 FINALISTS = 3
 # Larger samples slow the search without changing what it finds.
-MOST_ROWS = 40_000
+MAX_ROWS = 40_000
 # Rows this near the threshold (targets are ±1) count in part. With whole counts, the rows that a useless
 # feature tips over by luck outweigh its cost, and half of such features stay.
 SOFTNESS = 0.3
@@ -47,9 +47,9 @@ class SubsetJudge:
     """Scores subsets of the columns of `inputs`. One judge serves any number of searches."""
 
     def __init__(
-        self, inputs: NDArray, observed: NDArray, booster: CalibratedBooster, most_rows: int = MOST_ROWS
+        self, inputs: NDArray, observed: NDArray, booster: CalibratedBooster, max_rows: int = MAX_ROWS
     ) -> None:
-        rows = undersample(observed, np.random.default_rng(booster.seed), most_rows)
+        rows = undersample(observed, np.random.default_rng(booster.seed), max_rows)
         events, others = rows[observed[rows]], rows[~observed[rows]]
         # Each half is balanced, with its events first, and rows keep their order, so halves differ in time.
         self.halves = [

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from predictors.arrays import Floats, Mask
 from predictors.estimators.cox import Design
 from predictors.metrics.concordance import Concordance
+from predictors.numerics.arrays import Floats, Mask
 
 TREES = 100
 # A survival tree holds a curve at every node, so its size is rows × distinct times. These cap both.

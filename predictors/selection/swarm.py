@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from predictors.arrays import Floats, Mask
+from predictors.numerics.arrays import Floats, Mask
 
 Fitness = Callable[[Mask], float]
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django_otp.oath import totp
 from playwright.sync_api import expect
 
-from clinic.web import unattended
+from clinic.web.common import idle_timeout
 from tests.conftest import PASSWORD
 
 
@@ -42,7 +42,7 @@ def test_a_page_that_polls_leaves_the_screen_when_its_user_has_gone(page_of, nur
     page = page_of(nurse)
     page.goto("/jobs/")
     # Longer than the page waits between polls, so that polls which counted as activity would keep it open.
-    monkeypatch.setattr(unattended, "PRECISION_SECONDS", 0)
+    monkeypatch.setattr(idle_timeout, "PRECISION_SECONDS", 0)
     settings.IDLE_TIMEOUT = timedelta(seconds=3)
     expect(page).to_have_url(re.compile(r"/login/\?next=/jobs/$"), timeout=15_000)
     expect(page.get_by_role("navigation", name="Main")).to_have_count(0)

@@ -4,9 +4,8 @@ from datetime import date, timedelta
 
 from django.utils import timezone
 
-from clinic import summaries
+from clinic.care import fluid_round, summaries
 from clinic.models import BcmMeasurement, DryWeight, ModelVersion, Patient, Prediction, Reading, Session
-from clinic.summaries import fluid_round
 
 
 def settled(unit, name, *, born=date(1956, 3, 14), dry=70.0, post=None, removed=2000, nadirs=(), **bcm):

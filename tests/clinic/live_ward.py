@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.test import Client
 from django.utils import timezone
 
-from clinic import tokens
+from clinic.accounts import tokens
 from clinic.modelling import approval, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Session, Stale

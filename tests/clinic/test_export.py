@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from clinic import exporting, records
 from clinic.models import AuditEntry, Patient
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 from tests.clinic.writing import add, at, upload
 
 

@@ -9,7 +9,7 @@ import pytest
 from django.utils import timezone
 from django.utils.html import strip_tags
 
-from clinic import summaries
+from clinic.care import summaries
 from clinic.models import DryWeight, LabResult, Patient, Prediction, Reading, Session, Summary
 
 LONDON = ZoneInfo("Europe/London")

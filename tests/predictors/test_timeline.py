@@ -31,9 +31,15 @@ def test_a_lab_result_counts_from_its_sampling_until_its_shelf_life_ends():
         sample | {"sampled_at": at(2026, 1, 5, 8), "value": 80.0, "timing": "pre"},
         sample | {"sampled_at": at(2026, 1, 5, 12), "value": 24.0, "timing": "post"},
     ]
-    moments = pl.DataFrame({"patient_id": "A", "at": [at(2026, 9, 1), at(2026, 2, 1), at(2026, 1, 1)]})
+    prediction_times = pl.DataFrame(
+        {"patient_id": "A", "at": [at(2026, 9, 1), at(2026, 2, 1), at(2026, 1, 1)]}
+    )
 
-    assert timeline.with_labs(history(labs=labs).labs, moments, ["bun"])["bun"].to_list() == [None, 80, None]
+    assert timeline.with_labs(history(labs=labs).labs, prediction_times, ["bun"])["bun"].to_list() == [
+        None,
+        80,
+        None,
+    ]
 
 
 def test_a_session_after_a_transfer_means_that_the_patient_came_back():
@@ -41,7 +47,9 @@ def test_a_session_after_a_transfer_means_that_the_patient_came_back():
         outcomes=[{"patient_id": "A", "date": date(2026, 2, 1), "outcome": "transfer"}],
         sessions=[{"patient_id": "A", "started_at": at(2026, 5, 1, 8)}],
     )
-    moments = pl.DataFrame({"patient_id": "A", "at": [at(2026, 1, 1), at(2026, 3, 1), at(2026, 6, 1)]})
+    prediction_times = pl.DataFrame(
+        {"patient_id": "A", "at": [at(2026, 1, 1), at(2026, 3, 1), at(2026, 6, 1)]}
+    )
 
-    departures = timeline.with_departure(record, moments)["departure"]
+    departures = timeline.with_departure(record, prediction_times)["departure"]
     assert departures.to_list() == [None, "Transferred on 1 Feb 2026.", None]

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from clinic import tokens
+from clinic.accounts import tokens
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import find_unit, find_user
 from clinic.models import Token, Unit

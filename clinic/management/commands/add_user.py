@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from clinic import accounts
+from clinic.accounts import users
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import ask_password, find_unit
 from clinic.models import Role, Unit
@@ -17,5 +17,5 @@ class Command(EuvolemCommand):
 
     def handle(self, *, name: str, role: list[str], unit: list[str] | None, **_: Any) -> None:
         units = [find_unit(each) for each in unit] if unit else [Unit.first()]
-        user = accounts.add(None, name, ask_password(), role, units)
+        user = users.add(None, name, ask_password(), role, units)
         self.stdout.write(f"Added {user} ({user.role_names}) to {', '.join(map(str, units))}.")

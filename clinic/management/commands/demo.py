@@ -8,7 +8,7 @@ from clinic.demo import installation
 from clinic.management.commands import serve
 from clinic.models import Lane
 from clinic.refusal import Refusal
-from clinic.worker import children
+from clinic.worker import supervisor
 
 
 class Command(serve.Command):
@@ -21,7 +21,7 @@ class Command(serve.Command):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         if options["fill"]:
-            children.end_with_parent()
+            supervisor.end_with_parent()
             return installation.run(options["fill"])
         return super().execute(*args, **options)
 
@@ -37,6 +37,6 @@ class Command(serve.Command):
 
     def start_children(self, address: str) -> None:
         super().start_children(address)
-        children.keep_running("work", Lane.TRAINING)
-        self.filler = children.start("demo", "--fill", address)
+        supervisor.keep_running("work", Lane.TRAINING)
+        self.filler = supervisor.start("demo", "--fill", address)
         self.stdout.write("The simulated unit fills, and its models train, over the next minute.")

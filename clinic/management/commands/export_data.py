@@ -4,9 +4,10 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from clinic import access, exporting
+from clinic import exporting
+from clinic.accounts import access
 from clinic.management.base import EuvolemCommand, find_patient
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 
 class Command(EuvolemCommand):

@@ -3,15 +3,15 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from clinic.importing import headings, limits
-from clinic.importing.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
-from clinic.importing.examining import examine
-from clinic.importing.report import Report, Row, remark
+from clinic.intake.files import headings, limits
+from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
+from clinic.intake.files.examining import examine
+from clinic.intake.files.report import Report, Row, remark
 from clinic.management.base import EuvolemCommand
 from clinic.models import Unit
 from clinic.refusal import Refusal
 from clinic.worker.importing import import_file
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 COUNTS = ("new", "unchanged", "conflicting", "rejected")
 PRINTED = 20

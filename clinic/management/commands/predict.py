@@ -4,7 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from clinic import audit
+from clinic.accounts import audit
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import predicting
 from clinic.models import Patient, Prediction

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from clinic import accounts
+from clinic.accounts import users
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import ask_password, find_user
 
@@ -15,7 +15,7 @@ class Command(EuvolemCommand):
 
     def handle(self, *, name: str, second_factor: bool, **_: Any) -> None:
         user = find_user(name)
-        accounts.reset_password(None, user, ask_password())
+        users.reset_password(None, user, ask_password())
         if second_factor:
-            accounts.remove_second_factor(None, user)
+            users.remove_second_factor(None, user)
         self.stdout.write(f"Reset {user}. Their sessions and tokens have ended.")

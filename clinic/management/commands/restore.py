@@ -3,7 +3,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from clinic import audit, backups, home
+from clinic import backups, home
+from clinic.accounts import audit
 from clinic.management.base import EuvolemCommand, connect
 
 

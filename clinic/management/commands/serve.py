@@ -9,8 +9,7 @@ from clinic.management.base import EuvolemCommand
 from clinic.models import Lane
 from clinic.models.operations import BEAT
 from clinic.refusal import Refusal
-from clinic.web import footprint
-from clinic.worker import children
+from clinic.worker import supervisor
 
 LOOPBACK = IPv4Address("127.0.0.1")
 
@@ -34,7 +33,6 @@ class Command(EuvolemCommand):
             raise Refusal("A port is a number from 0 to 65535.")
         from clinic.wsgi import application
 
-        footprint.load_site()
         try:
             server = waitress.create_server(
                 application,
@@ -57,4 +55,4 @@ class Command(EuvolemCommand):
 
     def start_children(self, address: str) -> None:
         for duty in [*Lane.values, *([BEAT] if settings.REDIS_URL else [])]:
-            children.keep_running("work", duty)
+            supervisor.keep_running("work", duty)

@@ -6,7 +6,8 @@ from django.db import transaction
 from rich.console import Console
 from rich.progress import Progress
 
-from clinic import audit, staleness
+from clinic.accounts import audit
+from clinic.jobs import staleness
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import approval, training
 from clinic.modelling.requests import TrainingRequest

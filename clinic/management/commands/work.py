@@ -8,7 +8,7 @@ from clinic.management.base import EuvolemCommand
 from clinic.models import Lane, ModelVersion
 from clinic.models.operations import BEAT
 from clinic.refusal import Refusal
-from clinic.worker import children, presence
+from clinic.worker import presence, supervisor
 
 
 class Command(EuvolemCommand):
@@ -27,7 +27,7 @@ class Command(EuvolemCommand):
             raise Refusal("Beat needs REDIS_URL. Without Redis, the prediction worker keeps the schedule.")
         from clinic.worker import polling, tasks
 
-        children.end_with_parent()
+        supervisor.end_with_parent()
         presence.keep_reporting(duty)
         if duty == Lane.TRAINING and hasattr(os, "nice"):
             os.nice(10)  # Pages and predictions come first.

@@ -7,13 +7,12 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.utils import timezone
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.models import AuditedPatient, AuditEntry, Patient, User
-from clinic.web.guard import allow
-from clinic.web.paging import PAGE_ROWS
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import PAGE_ROWS
 
 
 def _day(label: str) -> forms.DateField:
@@ -75,6 +74,3 @@ def audit_log(request: HttpRequest) -> HttpResponse:
 def _by_person(entries: QuerySet[AuditEntry]) -> QuerySet:
     counts = {f"{action}s": Count("pk", filter=Q(action=action)) for action in ("view", "change", "export")}
     return entries.values("user__username").annotate(last=Max("at"), **counts).order_by("-last")
-
-
-urlpatterns = [path("audit/", audit_log, name="audit")]

@@ -4,13 +4,12 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST
 
-from clinic import access, tokens
+from clinic.accounts import access, tokens
 from clinic.models import Token, Unit
-from clinic.web.guard import allow
-from clinic.web.paging import page_of
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
 
 
 class DeviceTokenForm(forms.Form):
@@ -35,9 +34,3 @@ def revoke(request: HttpRequest, token: int) -> HttpResponse:
     tokens.revoke(request.user, found)
     messages.success(request, f"“{found.name}” is revoked.")
     return redirect("tokens")
-
-
-urlpatterns = [
-    path("tokens/", live_tokens, name="tokens"),
-    path("tokens/<int:token>/revoke/", revoke, name="token-revoke"),
-]

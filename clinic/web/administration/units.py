@@ -10,11 +10,11 @@ from django.db import transaction
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 
-from clinic import access, audit, staleness
+from clinic.accounts import access, audit
+from clinic.jobs import staleness
 from clinic.models import Unit
-from clinic.web.guard import allow
+from clinic.web.common.guard import allow
 
 
 @cache
@@ -70,6 +70,3 @@ def unit(request: HttpRequest, unit: int) -> HttpResponse:
 
 def _describe(unit: Unit) -> str:
     return f"“{unit}” ({unit.time_zone})"
-
-
-urlpatterns = [path("units/", units, name="units"), path("units/<int:unit>/", unit, name="unit-edit")]

@@ -11,25 +11,24 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Lower
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-from clinic import access, accounts, audit
+from clinic.accounts import access, audit, users
 from clinic.models import AuditEntry, Role, Unit, User
 from clinic.refusal import Refusal
-from clinic.web.guard import allow
-from clinic.web.paging import page_of
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
 
 OWN_CHANGES_SHOWN_FOR = timedelta(days=90)
 
 # The buttons on a user's page: what each does, and what it then says.
 BUTTONS = {
-    "unlock": (accounts.unlock, "{} can sign in again."),
-    "deactivate": (accounts.deactivate, "{} is deactivated. Their sessions and tokens have ended."),
-    "reactivate": (accounts.reactivate, "{} can sign in again."),
-    "remove-second-factor": (accounts.remove_second_factor, "The second factor of {} is removed."),
+    "unlock": (users.unlock, "{} can sign in again."),
+    "deactivate": (users.deactivate, "{} is deactivated. Their sessions and tokens have ended."),
+    "reactivate": (users.reactivate, "{} can sign in again."),
+    "remove-second-factor": (users.remove_second_factor, "The second factor of {} is removed."),
 }
 
 
@@ -56,7 +55,7 @@ class PasswordForm(forms.Form):
         label="Temporary password",
         strip=False,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text=f"{accounts.PASSWORD_RULES} They choose their own when they sign in.",
+        help_text=f"{users.PASSWORD_RULES} They choose their own when they sign in.",
     )
 
 
@@ -66,7 +65,7 @@ class NewUserForm(AccessForm, PasswordForm):
 
 
 @allow(access.ADMINS)
-def users(request: HttpRequest) -> HttpResponse:
+def user_list(request: HttpRequest) -> HttpResponse:
     found = _users().order_by("-is_active", Lower("username")).prefetch_related("units")
     if search := request.GET.get("q", "").replace("\0", "").strip():
         found = found.filter(username__icontains=search)
@@ -76,7 +75,7 @@ def users(request: HttpRequest) -> HttpResponse:
     context = {
         "page": page_of(request, found),
         "search": search,
-        "locked": accounts.locked_names(),
+        "locked": users.locked_names(),
         "own_changes": own_changes.select_related("user").order_by("-pk")[:5],
     }
     return render(request, "administration/users.html", context)
@@ -87,8 +86,8 @@ def new_user(request: HttpRequest) -> HttpResponse:
     form = NewUserForm(request.POST or None, initial={"roles": [Role.STAFF], "units": [Unit.first()]})
 
     def add(needs_second_factor: bool, **fields: Any) -> str:
-        added = accounts.add(request.user, **fields)
-        accounts.require_second_factor(request.user, added, needs_second_factor)
+        added = users.add(request.user, **fields)
+        users.require_second_factor(request.user, added, needs_second_factor)
         return f"{added} is added. Give them the temporary password in person."
 
     if _applied(request, form, add):
@@ -97,7 +96,7 @@ def new_user(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.ADMINS)
-def user(request: HttpRequest, user: int) -> HttpResponse:
+def user_access(request: HttpRequest, user: int) -> HttpResponse:
     person = get_object_or_404(_users(), pk=user)
     present = {"roles": person.roles, "units": person.units.all()}
     form = AccessForm(
@@ -105,13 +104,13 @@ def user(request: HttpRequest, user: int) -> HttpResponse:
     )
 
     def change(needs_second_factor: bool, **fields: Any) -> str:
-        accounts.set_access(request.user, person, **fields)
-        accounts.require_second_factor(request.user, person, needs_second_factor)
+        users.set_access(request.user, person, **fields)
+        users.require_second_factor(request.user, person, needs_second_factor)
         return f"The access of {person} is saved."
 
     if _applied(request, form, change):
         return redirect("users" if person != request.user or person.is_admin else "home")
-    context = {"person": person, "form": form, "locked": accounts.locked_names()}
+    context = {"person": person, "form": form, "locked": users.locked_names()}
     return render(request, "administration/user.html", context)
 
 
@@ -123,7 +122,7 @@ def password(request: HttpRequest, user: int) -> HttpResponse:
         return redirect("password")
 
     def reset(password: str) -> str:
-        accounts.reset_password(request.user, person, password)
+        users.reset_password(request.user, person, password)
         return f"The password of {person} is reset. Their sessions and tokens have ended."
 
     if _applied(request, form, reset):
@@ -161,12 +160,3 @@ def _applied(request: HttpRequest, form: forms.Form, apply: Callable[..., str]) 
     except Refusal as refusal:
         form.add_error(None, str(refusal))
     return not form.errors
-
-
-urlpatterns = [
-    path("users/", users, name="users"),
-    path("users/new/", new_user, name="user-new"),
-    path("users/<int:user>/", user, name="user"),
-    path("users/<int:user>/password/", password, name="user-password"),
-    path("users/<int:user>/change/", press, name="user-change"),
-]

@@ -7,11 +7,11 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from clinic import access
+from clinic.accounts import access
 from clinic.modelling import alerts
 from clinic.models import Alert, ModelVersion, Patient
 from clinic.refusal import Refusal
-from clinic.web.guard import allow, patient_view
+from clinic.web.common.guard import allow, patient_view
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 

@@ -7,13 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
-from clinic import access
+from clinic.accounts import access
 from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
 from clinic.web.board.tiles import SHORT_NAMES, cuff_readings
-from clinic.web.guard import patient_view
+from clinic.web.common.guard import patient_view
 from predictors.hypotension.definitions import SYSTOLIC_FALL
-from predictors.report import Axis, Chart, Rule, Series
+from predictors.reporting.report import Axis, Chart, Rule, Series
 
 Point = dict[str, Any]
 

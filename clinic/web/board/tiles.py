@@ -6,10 +6,10 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from clinic import histories
+from clinic.care import histories
+from clinic.care.chairs import FRESH, Chair
 from clinic.modelling.alerts import FAMILY
 from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Reading, Session, Unit
-from clinic.web.board.chairs import FRESH, Chair
 from clinic.web.board.trace import Trace
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings

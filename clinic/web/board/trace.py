@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from clinic.models import Session
-from predictors.ultrafiltration import USUAL_MINUTES
+from predictors.dialysis.ultrafiltration import USUAL_MINUTES
 
 WIDTH, HEIGHT = 300, 76
 # Room for the dots, and at the left for the limit's label.

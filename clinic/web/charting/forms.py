@@ -10,12 +10,12 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from clinic import records
+from clinic.care.sessions import Treatment
 from clinic.models import Patient
 from clinic.models.charting import ACTIONS, SYMPTOMS
 from clinic.records.rules import CLOCK_ERROR
 from clinic.refusal import Refusal
-from clinic.web.charting.treatments import Treatment
-from clinic.web.record_forms import (
+from clinic.web.common.record_forms import (
     BEFORE,
     PLAN,
     PRESCRIPTION,
@@ -25,8 +25,8 @@ from clinic.web.record_forms import (
     show_refusal,
     this_minute,
 )
-from predictors.kinds import CLOSING_COLUMNS
-from predictors.variables import VARIABLES
+from predictors.schema.kinds import CLOSING_COLUMNS
+from predictors.schema.variables import VARIABLES
 
 
 class ClockField(forms.TimeField):

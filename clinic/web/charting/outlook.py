@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
+from clinic.care.sessions import Treatment
 from clinic.models import Correction, ModelVersion, Prediction, Stale
-from clinic.web.charting.treatments import Treatment
-from clinic.web.record_forms import PLAN
-from predictors.kinds import CLOSING_COLUMNS
-from predictors.ultrafiltration import LARGEST_GOAL_SHARE
-from predictors.variables import VARIABLES
+from clinic.web.common.record_forms import PLAN
+from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE
+from predictors.schema.kinds import CLOSING_COLUMNS
+from predictors.schema.variables import VARIABLES
 
 USUAL_WEIGHT_KG = 70
 SMALL_CHILD_KG = 25

@@ -9,9 +9,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
 
-from clinic import access
+from clinic.accounts import access
+from clinic.care.sessions import Treatment, treatments
 from clinic.models import Patient, Session
-from clinic.web.charting import course
+from clinic.web.charting import charts
 from clinic.web.charting.forms import (
     CloseForm,
     EventForm,
@@ -21,13 +22,12 @@ from clinic.web.charting.forms import (
     PressureForm,
 )
 from clinic.web.charting.outlook import outlook_of, slider_ranges
-from clinic.web.charting.treatments import Treatment, treatments
-from clinic.web.entry.changes import changes_to
-from clinic.web.guard import allow, patient_view
-from clinic.web.paging import page_of
-from clinic.web.record_forms import PLAN, PRESCRIPTION, field_for, this_minute
+from clinic.web.common.corrections import changes_to
+from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.paging import page_of
+from clinic.web.common.record_forms import PLAN, PRESCRIPTION, field_for, this_minute
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
-from predictors.variables import VARIABLES
+from predictors.schema.variables import VARIABLES
 
 SESSIONS_A_PAGE = 26
 
@@ -107,8 +107,8 @@ def session(request: HttpRequest, patient: Patient, session: int) -> HttpRespons
         "sliders": [(plan[code], ranges[code]) for code in PLAN],
         "pressure": pressure,
         "event": event,
-        "chart": course.pressure_chart(treatment),
-        "entries": course.entries(treatment),
+        "chart": charts.pressure_chart(treatment),
+        "entries": charts.entries(treatment),
         "changes": changes_to(patient, treatment.session),
     }
     return render(request, "charting/session.html", context | _outlook(treatment, shown))

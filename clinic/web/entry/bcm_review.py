@@ -6,10 +6,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from clinic import access, audit, records
+from clinic import records
+from clinic.accounts import access, audit
 from clinic.models import BcmMeasurement, Patient
-from clinic.web.guard import allow, patient_view
-from clinic.web.paging import page_of
+from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.paging import page_of
 
 FLAGGED = BcmMeasurement.Review.FLAGGED
 

@@ -5,11 +5,12 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
-from clinic import access, records
+from clinic import records
+from clinic.accounts import access
 from clinic.models import Patient, Precision
 from clinic.records.columns import IMPRECISE_DATES
-from clinic.web.record_forms import BEFORE, PLAN, PRESCRIPTION, RecordForm
-from predictors.kinds import CLOSING_COLUMNS, KINDS
+from clinic.web.common.record_forms import BEFORE, PLAN, PRESCRIPTION, RecordForm
+from predictors.schema.kinds import CLOSING_COLUMNS, KINDS
 
 
 class PatientForm(RecordForm):

@@ -3,15 +3,15 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from clinic import access
+from clinic.accounts import access
 from clinic.models import Correction, Patient
-from clinic.web.entry.changes import described
-from clinic.web.guard import patient_view
-from clinic.web.paging import page_of
-from predictors.kinds import KINDS
+from clinic.web.common.corrections import described
+from clinic.web.common.guard import patient_view
+from clinic.web.common.paging import page_of
+from predictors.schema.kinds import KINDS
 
 DRY_WEIGHTS_A_PAGE = 8
-MOST_OUTCOMES = 20
+MAX_OUTCOMES = 20
 
 
 @patient_view(access.CLINICIANS, "History")
@@ -25,7 +25,7 @@ def history(request: HttpRequest, patient: Patient) -> HttpResponse:
     dry_weights = patient.dry_weights.select_related("author").order_by("-set_on")
     context = {
         "patient": patient,
-        "outcomes": patient.outcomes.order_by("-date")[:MOST_OUTCOMES],
+        "outcomes": patient.outcomes.order_by("-date")[:MAX_OUTCOMES],
         "dry_weights": page_of(request, dry_weights, DRY_WEIGHTS_A_PAGE, "weights"),
         "page": page,
         "changes": described(page, patient.unit),

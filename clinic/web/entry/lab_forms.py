@@ -9,9 +9,9 @@ from django.http import HttpRequest
 
 from clinic import records
 from clinic.models import LabResult, Patient
-from clinic.web.record_forms import RecordForm, as_typed, typed_number
-from predictors.lab_units import LabDisplay
-from predictors.variables import LAB_TESTS
+from clinic.web.common.record_forms import RecordForm, as_typed, typed_number
+from predictors.schema.lab_units import LabDisplay
+from predictors.schema.variables import LAB_TESTS
 
 
 class ResultField(forms.CharField):

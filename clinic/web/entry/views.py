@@ -7,14 +7,15 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from clinic import access, records
+from clinic import records
+from clinic.accounts import access
 from clinic.models import Patient
 from clinic.refusal import Refusal
-from clinic.web.entry.changes import NAMES, changes_to
+from clinic.web.common.corrections import NAMES, changes_to
+from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.record_forms import RecordForm, reason_field, show_refusal, this_minute
 from clinic.web.entry.forms import BcmForm, DryWeightForm, OutcomeForm, PatientForm, ReadingForm, SessionForm
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
-from clinic.web.guard import allow, patient_view
-from clinic.web.record_forms import RecordForm, reason_field, show_refusal, this_minute
 
 # For each kind: the form that corrects it, if it can be more than removed, and the page that lists it.
 EDITING: dict[str, tuple[type[RecordForm] | None, str]] = {

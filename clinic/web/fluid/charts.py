@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 from django.utils.formats import date_format
 
+from clinic.care.fluid import LOW_SYSTOLIC, Standing
+from clinic.care.fluid_records import Course
 from clinic.models import Prediction
-from clinic.summaries.standing import LOW_SYSTOLIC, Standing
-from clinic.web.fluid.course import Course
-from predictors.report import Axis, Chart, Mark, Role, Rule, Series
+from predictors.reporting.report import Axis, Chart, Mark, Role, Rule, Series
 
 WEIGHT, OH, PRESSURE, RATE = range(4)
 

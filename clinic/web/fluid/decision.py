@@ -7,11 +7,12 @@ from django import forms
 from django.db import transaction
 from django.http import QueryDict
 
-from clinic import audit, records
+from clinic import records
+from clinic.accounts import audit
 from clinic.models import DryWeight, FluidReview, Patient, Prediction, User
 from clinic.refusal import Refusal
-from clinic.web.record_forms import NumberField, as_typed, field_for, show_refusal
-from predictors.variables import VARIABLES
+from clinic.web.common.record_forms import NumberField, as_typed, field_for, show_refusal
+from predictors.schema.variables import VARIABLES
 
 DRY_WEIGHT, REASON = VARIABLES["dry_weight_kg"], VARIABLES["reason"]
 

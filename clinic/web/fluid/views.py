@@ -10,14 +10,15 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_http_methods
 
-from clinic import access, audit
+from clinic.accounts import access, audit
+from clinic.care import fluid_records
+from clinic.care.fluid import standings
+from clinic.care.fluid_round import in_order
 from clinic.models import BcmMeasurement, ModelReport, Patient, Prediction, Unit
-from clinic.summaries.fluid_round import in_order
-from clinic.summaries.standing import standings
-from clinic.web.fluid import charts, course
+from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.paging import page_of
+from clinic.web.fluid import charts
 from clinic.web.fluid.decision import DRY_WEIGHT, DecisionForm
-from clinic.web.guard import allow, patient_view
-from clinic.web.paging import page_of
 
 DUE = Q(reasons__gt=0, reviewed=False)
 GROUPS = {
@@ -106,7 +107,7 @@ def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
     weeks = request.GET.get("weeks") if request.GET.get("weeks") in WEEKS else USUAL_WEEKS
     end = _last_day(patient)
     start = end - timedelta(weeks=int(weeks))
-    records = course.load(patient, start, end - BCM_SPAN)
+    records = fluid_records.load(patient, start, end - BCM_SPAN)
     context = {
         "patient": patient,
         "standing": standing,

@@ -10,13 +10,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
-from clinic import access
+from clinic.accounts import access
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, User
 from clinic.refusal import Refusal
-from clinic.web.guard import allow
-from predictors.catalogue import FAMILIES, Entry
+from clinic.web.common.guard import allow
+from predictors.catalogue import FAMILIES, FamilySpec
 
 
 class TrainingForm(forms.Form):
@@ -30,7 +30,7 @@ class TrainingForm(forms.Form):
         help_text="For comparison; it cannot be approved.",
     )
 
-    def __init__(self, entry: Entry, *args: Any) -> None:
+    def __init__(self, entry: FamilySpec, *args: Any) -> None:
         super().__init__(*args)
         self.fields["method"].choices = [
             ("", "The best on validation"),
@@ -38,7 +38,7 @@ class TrainingForm(forms.Form):
         ]
 
 
-def visible_family(request: HttpRequest, family: str) -> Entry:
+def visible_family(request: HttpRequest, family: str) -> FamilySpec:
     if family not in access.families(request.user):
         raise Http404
     return FAMILIES[family]

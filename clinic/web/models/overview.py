@@ -7,23 +7,23 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.modelling import approval
 from clinic.modelling.requests import TRAIN
 from clinic.models import Job, ModelVersion, MonthlyScore, Patient
 from clinic.models.clinical import TABLES
-from clinic.web.guard import allow
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import PAGE_ROWS, page_of
 from clinic.web.models.decisions import TrainingForm, visible_family
-from clinic.web.paging import PAGE_ROWS, page_of
-from predictors.catalogue import FAMILIES, Entry
-from predictors.kinds import KINDS
+from predictors.catalogue import FAMILIES, FamilySpec
+from predictors.schema.kinds import KINDS
 
 Status = ModelVersion.Status
 
 
 @dataclass(frozen=True)
 class Standing:
-    entry: Entry
+    entry: FamilySpec
     approved: ModelVersion | None
     # The latest attempt to train it. A failed one says what is needed.
     job: Job | None

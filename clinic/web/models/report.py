@@ -3,12 +3,12 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.modelling import approval
 from clinic.models import ModelReport, ModelVersion
-from clinic.web.guard import allow
+from clinic.web.common.guard import allow
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.report import Table
+from predictors.reporting.report import Table
 
 Status = ModelVersion.Status
 

@@ -8,16 +8,16 @@ import polars as pl
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from clinic import access
+from clinic.accounts import access
+from clinic.care.labs import Result, Test
+from clinic.care.summaries.labs import IS_ROUTINE, reported, with_adequacy
 from clinic.frames import frame
 from clinic.models import Patient
-from clinic.summaries.labs import IS_ROUTINE, reported, with_adequacy
-from clinic.web.days import day_asked_for
-from clinic.web.guard import patient_view
-from clinic.web.lab_results import Result, Test
+from clinic.web.common.days import day_asked_for
+from clinic.web.common.guard import patient_view
 from predictors.history import dtype
-from predictors.report import Axis, Chart, Role, Rule, Series, Zone
-from predictors.variables import LAB_TESTS, VARIABLES
+from predictors.reporting.report import Axis, Chart, Role, Rule, Series, Zone
+from predictors.schema.variables import LAB_TESTS, VARIABLES
 
 TREND_SPAN = timedelta(days=730)
 SHEET_DAYS = 8

@@ -6,11 +6,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from clinic import access, staleness
+from clinic.accounts import access
+from clinic.care import concerns
+from clinic.jobs import staleness
 from clinic.models import Patient, Schedule, Stale, Summary
 from clinic.models.summaries import REVIEW_TESTS
-from clinic.web.guard import patient_view
-from clinic.web.patients import findings, labs
+from clinic.web.common.guard import patient_view
+from clinic.web.patients import labs
 from clinic.web.patients.schedule import in_words
 from clinic.web.today.lines import state_of
 
@@ -77,13 +79,13 @@ def _standing(patient: Patient) -> dict[str, Any]:
         "predictions": {row.family: row for row in predictions.defer("details")},
         "week": in_words(schedule.week),
         "week_is_set": bool(schedule.set_week),
-        "lately_days": findings.LATELY.days,
+        "lately_days": concerns.LATELY.days,
     }
     if summary and summary.sessions:
         context |= _recent_sessions(summary)
     if not patient.left_on:
-        context["concerns"] = findings.concerns(patient, summary, courses, today)
-        context["changes"] = findings.changes(patient, summary, courses, dry_weights, today)
+        context["concerns"] = concerns.concerns(patient, summary, courses, today)
+        context["changes"] = concerns.changes(patient, summary, courses, dry_weights, today)
     return context
 
 

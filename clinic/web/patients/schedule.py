@@ -7,10 +7,10 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.models import Patient, Schedule, Shift
 from clinic.models.schedules import NO_SESSION
-from clinic.web.guard import patient_view
+from clinic.web.common.guard import patient_view
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 SHIFT_NAMES = {shift.value: shift.label.lower() for shift in Shift}

@@ -8,9 +8,9 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from clinic.models import Patient
-from clinic.web import navigation, plots
-from predictors.plain import plain
-from predictors.variables import VARIABLES
+from clinic.web.common import navigation, plots
+from predictors.reporting.json_values import as_json
+from predictors.schema.variables import VARIABLES
 
 register = template.Library()
 
@@ -58,8 +58,8 @@ def day(value: date | str | None, precision: str = "day") -> str:
 
 @register.inclusion_tag("parts/block.html")
 def show(block: Any) -> dict[str, Any]:
-    """A sentence, `Table` or `Chart` of `predictors.report`, fresh or as stored."""
-    block = block if isinstance(block, str | dict) else plain(block)
+    """A sentence, `Table` or `Chart` of `predictors.reporting.report`, fresh or as stored."""
+    block = block if isinstance(block, str | dict) else as_json(block)
     if isinstance(block, dict) and block["kind"] == "chart":
         return {"chart": block, "figure": plots.figure(block)}
     return {"sentence": block} if isinstance(block, str) else {"table": block}

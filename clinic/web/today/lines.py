@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 from django.db.models import OuterRef, QuerySet, Subquery
 
+from clinic.care.checks import Checks
+from clinic.care.roster import Place
+from clinic.care.sessions import Treatment
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
-from clinic.web.charting.treatments import Treatment
-from clinic.web.checks import Checks
-from clinic.web.today.roster import Place
 from predictors.hypotension.definitions import age_in_years, nadir_limit
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 

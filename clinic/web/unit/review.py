@@ -10,12 +10,13 @@ from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from clinic import access, audit, staleness
+from clinic.accounts import access, audit
+from clinic.care.labs import Test
+from clinic.jobs import staleness
 from clinic.models import Patient, Stale, Summary, Unit
 from clinic.models.summaries import REVIEW_TESTS
-from clinic.web.guard import allow
-from clinic.web.lab_results import Test
-from clinic.web.paging import page_of
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
 from clinic.web.templatetags.figures import fixed
 from predictors.hypotension.summaries import RECENT_SESSIONS
 

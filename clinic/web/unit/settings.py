@@ -8,11 +8,12 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from clinic import access, audit, staleness
+from clinic.accounts import access, audit
+from clinic.jobs import staleness
 from clinic.models import Unit
-from clinic.web.guard import allow
-from clinic.web.record_forms import NumberField
-from predictors.variables import Variable
+from clinic.web.common.guard import allow
+from clinic.web.common.record_forms import NumberField
+from predictors.schema.variables import Variable
 
 GROUPS = {
     "Shifts and display": ("afternoon_from", "evening_from", "lab_units"),

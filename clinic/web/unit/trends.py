@@ -6,10 +6,10 @@ from datetime import date
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from clinic import access, audit
+from clinic.accounts import access, audit
 from clinic.models import Unit, UnitMonth
-from clinic.web.guard import allow
-from predictors.report import Axis, Chart, Series, Table
+from clinic.web.common.guard import allow
+from predictors.reporting.report import Axis, Chart, Series, Table
 
 MONTHS = 24
 NAMED_MONTHS = 6

@@ -8,11 +8,12 @@ from django.db.models.fields.files import FieldFile
 from django.http import FileResponse, Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 
-from clinic import access, audit
-from clinic.importing import downloads, uploads
+from clinic.accounts import access, audit
+from clinic.intake import uploads
+from clinic.intake.files import downloads
 from clinic.models import Upload
-from clinic.web.guard import allow
-from predictors.kinds import KINDS
+from clinic.web.common.guard import allow
+from predictors.schema.kinds import KINDS
 
 
 def samples() -> dict[str, Path]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from django import forms
 
-from clinic.importing import headings, words
-from clinic.importing.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
-from clinic.importing.mapping import UNIT_OF_PREVIOUS
-from clinic.importing.report import Report, Row
-from predictors.kinds import KINDS, SPECTRUM_COLUMN
-from predictors.variables import VARIABLES
+from clinic.intake.files import headings, words
+from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
+from clinic.intake.files.mapping import UNIT_OF_PREVIOUS
+from clinic.intake.files.report import Report, Row
+from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.variables import VARIABLES
 
 Options = list[tuple[str, Any]]
 

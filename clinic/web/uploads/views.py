@@ -7,17 +7,18 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from clinic import access, audit
-from clinic.importing import limits, uploads
-from clinic.importing.answers import LEAVE_OUT, Answers
-from clinic.importing.report import Report, Row
+from clinic.accounts import access, audit
+from clinic.intake import uploads
+from clinic.intake.files import limits
+from clinic.intake.files.answers import LEAVE_OUT, Answers
+from clinic.intake.files.report import Report, Row
 from clinic.models import BcmMeasurement, Upload
 from clinic.refusal import Refusal
-from clinic.web.guard import View, allow
-from clinic.web.paging import page_of
+from clinic.web.common.guard import View, allow
+from clinic.web.common.paging import page_of
 from clinic.web.uploads.files import samples
 from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 SHOWN_ROWS = 50
 State = Upload.State
@@ -68,7 +69,7 @@ def upload_list(request: HttpRequest) -> HttpResponse:
         # A file's name may be a patient's.
         audit.record(request.user, audit.Action.VIEW, "Uploads", [patient] if patient else [])
     context = {"page": page, "rows": rows, "kinds": KINDS.values(), "samples": list(samples()), "for_patient": patient,
-               "error": error, "most_bytes": limits.FILE_BYTES, "most_mb": limits.FILE_BYTES // limits.MB}  # fmt: skip
+               "error": error, "max_bytes": limits.FILE_BYTES, "max_mb": limits.FILE_BYTES // limits.MB}  # fmt: skip
     return render(request, "uploads/list.html", context)
 
 

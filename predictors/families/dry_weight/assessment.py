@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from predictors.arrays import Floats, thinned
 from predictors.estimators.correction import Correction
 from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.dry_weight import models
@@ -12,13 +11,14 @@ from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, S
 from predictors.families.dry_weight.tuning_curves import tuning_curves
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
-from predictors.report import Axis, Chart, Section, Series, Table
-from predictors.wording import number, span
+from predictors.numerics.arrays import Floats, thinned
+from predictors.reporting.report import Axis, Chart, Section, Series, Table
+from predictors.reporting.wording import number, span
 
 # Cheap enough to stand in every report; `compare` adds the rest.
 ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", models.BCM)
 SYMBOLS = {"lambda1": "λ₁", "lambda2": "λ₂", "alpha": "penalty"}
-LEAST_FOR_A_ROW = 5
+MIN_FOR_A_ROW = 5
 
 
 def assess(trial: Trial) -> Assessment:
@@ -30,7 +30,7 @@ def assess(trial: Trial) -> Assessment:
     shown = {
         label: values
         for label, values in scores.methods.items()
-        if np.isfinite(values).sum() >= LEAST_FOR_A_ROW
+        if np.isfinite(values).sum() >= MIN_FOR_A_ROW
     }
     model = trial.refit()
     assert isinstance(model, Correction)
@@ -160,7 +160,7 @@ def _agreement_table(observed: Floats, shown: dict[str, Floats]) -> Table:
 
 def _post_weights(scores: Scores) -> Table | str:
     trial = scores.trial
-    if trial.examples["post_gap"].count() < LEAST_FOR_A_ROW:
+    if trial.examples["post_gap"].count() < MIN_FOR_A_ROW:
         return "Too few post-dialysis weights are recorded to show what they would add."
     searches = models.searches(trial.options)
     informed = [
@@ -177,7 +177,7 @@ def _post_weights(scores: Scores) -> Table | str:
 
 
 def _rests_on_bcm(trial: Trial) -> bool:
-    return trial.options.protocol == "default" and trial.examples["normal_weight"].count() >= LEAST_FOR_A_ROW
+    return trial.options.protocol == "default" and trial.examples["normal_weight"].count() >= MIN_FOR_A_ROW
 
 
 def _with_and_without_bcm(scores: Scores) -> list[Table]:

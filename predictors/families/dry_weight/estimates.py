@@ -6,32 +6,32 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.correction import Correction
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.dry_weight.inputs import LABELS, SESSION_SHELF_LIFE_DAYS, features
 from predictors.family import Model
 from predictors.history import History
+from predictors.reporting.estimate import Estimate, Input, Quantity
+from predictors.reporting.wording import day
 from predictors.timeline import with_departure
-from predictors.wording import day
 
-MOST_REASONS = 2
-LEAST_EFFECT_KG = 0.1
+MAX_REASONS = 2
+MIN_EFFECT_KG = 0.1
 # Arriving under this share of a BCM's weight, with and without its fluid, means that tissue was lost since.
-LEAST_SHARE_OF_BCM_WEIGHT = 0.99
+MIN_SHARE_OF_BCM_WEIGHT = 0.99
 
 col = pl.col
 
 
-def moments(history: History, now: datetime) -> pl.DataFrame:
+def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     return history.everyone_at(now)
 
 
-def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert isinstance(model, Correction)
-    if moments.is_empty():
+    if prediction_times.is_empty():
         return []
-    rows = with_departure(history, features(history, moments))
+    rows = with_departure(history, features(history, prediction_times))
     checks = [
         (col("weight").is_null(), f"No pre-dialysis weight in the last {SESSION_SHELF_LIFE_DAYS} days."),
         (
@@ -40,7 +40,7 @@ def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> li
         ),
         (
             (col("weighed_at") > col("normal_at"))
-            & (col("weight") < LEAST_SHARE_OF_BCM_WEIGHT * pl.min_horizontal("normal_weight", "bcm_weight")),
+            & (col("weight") < MIN_SHARE_OF_BCM_WEIGHT * pl.min_horizontal("normal_weight", "bcm_weight")),
             "The patient now arrives below the last BCM's normohydration weight. Measure again.",
         ),
         *unfamiliar(model, weight="reference_weight"),
@@ -69,8 +69,8 @@ def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
         return Estimate(row["patient_id"], row["at"], refusal=row["refusal"])
     value, width, reasons = row["value"], row["width"], _starting_point(row)
     effects = {name: size for name, size in effects.items() if name not in ("reference_weight", "has_bcm")}
-    for name in sorted(effects, key=lambda name: -abs(effects[name]))[:MOST_REASONS]:
-        if abs(effect := effects[name]) >= LEAST_EFFECT_KG:
+    for name in sorted(effects, key=lambda name: -abs(effects[name]))[:MAX_REASONS]:
+        if abs(effect := effects[name]) >= MIN_EFFECT_KG:
             direction = "lower" if effect < 0 else "higher"
             reasons.append(f"{LABELS[name]}: goes with a dry weight {abs(effect):.1f} kg {direction}.")
     weighed, measured = (row[time] and row[time].date() for time in ("usual_until", "normal_at"))

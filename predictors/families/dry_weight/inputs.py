@@ -6,8 +6,8 @@ from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.summaries import recent_sessions
+from predictors.schema.variables import VARIABLES
 from predictors.timeline import latest, with_patient
-from predictors.variables import VARIABLES
 
 # The usual weight is the median over a month that ends this long before the latest weighing.
 SKIPPED_DAYS, SKIPPED_HOURS_AT_FIRST = 6, 12
@@ -38,8 +38,8 @@ LABELS = DEFAULT | PUBLISHED | POST_WEIGHTS | {"weight": "Pre-dialysis weight"}
 col = pl.col
 
 
-def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
-    moments = moments.select("patient_id", "at")
+def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    prediction_times = prediction_times.select("patient_id", "at")
     sessions = history.sessions.drop_nulls("pre_weight_kg").select(
         "patient_id",
         weighed_at="started_at",
@@ -55,20 +55,20 @@ def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
         "patient_id", "sbp", "dbp", weighed_at="measured_at", weight="weight_kg",
         pulse=pl.lit(None, pl.Float64), post=pl.lit(None, pl.Float64),
     )  # fmt: skip
-    by_session = _weights(moments, sessions, SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS)
-    by_bcm = _weights(moments, visits, BCM_SHELF_LIFE_DAYS, BCM_SHELF_LIFE_DAYS)
+    by_session = _weights(prediction_times, sessions, SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS)
+    by_bcm = _weights(prediction_times, visits, BCM_SHELF_LIFE_DAYS, BCM_SHELF_LIFE_DAYS)
     charted = by_session["weight"].is_not_null()
-    rows = with_patient(history, moments).with_columns(
+    rows = with_patient(history, prediction_times).with_columns(
         by_session[name].zip_with(charted, by_bcm[name]) for name in by_session.columns
     )
 
     heights = history.bcm.drop_nulls("height_cm").select("patient_id", "measured_at", "height_cm")
     labelled = label_sessions(history.sessions, history.readings, history.patients)
     rows = rows.with_columns(
-        *_normohydration(moments, history),
-        *recent_sessions(labelled, moments),
+        *_normohydration(prediction_times, history),
+        *recent_sessions(labelled, prediction_times),
         # Children grow, so the latest measured height comes before the registered one.
-        height_cm=latest(moments, heights, "measured_at")["height_cm"].fill_null(rows["height_cm"]),
+        height_cm=latest(prediction_times, heights, "measured_at")["height_cm"].fill_null(rows["height_cm"]),
     )
     return _derived(rows)
 
@@ -93,10 +93,12 @@ def _derived(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _weights(moments: pl.DataFrame, weighings: pl.DataFrame, window: int, shelf_life: int) -> pl.DataFrame:
+def _weights(
+    prediction_times: pl.DataFrame, weighings: pl.DataFrame, window: int, shelf_life: int
+) -> pl.DataFrame:
     """The latest weighing, if it is fresh, and as `usual_…` the medians of the weeks before it."""
     values = ["weight", "sbp", "dbp", "pulse"]
-    last = latest(moments, weighings, "weighed_at")
+    last = latest(prediction_times, weighings, "weighed_at")
     medians = weighings.rolling("weighed_at", period=f"{24 * window}h", group_by="patient_id").agg(
         col(*values, "post").median().name.prefix("usual_")
     )
@@ -119,7 +121,7 @@ def _weights(moments: pl.DataFrame, weighings: pl.DataFrame, window: int, shelf_
     )
 
 
-def _normohydration(moments: pl.DataFrame, history: History) -> pl.DataFrame:
+def _normohydration(prediction_times: pl.DataFrame, history: History) -> pl.DataFrame:
     """Weight minus OH, from which added fluid cancels out.
 
     The day's first measurement gives it: later ones often carry a copy of the pre-dialysis weight.
@@ -131,7 +133,7 @@ def _normohydration(moments: pl.DataFrame, history: History) -> pl.DataFrame:
         .select("patient_id", normal_at="at", normal_weight=col("weight") - col("oh_l"), bcm_weight="weight")
     )
     fresh = col("at") - col("normal_at") <= pl.duration(days=BCM_SHELF_LIFE_DAYS)
-    found = latest(moments, days, "normal_at")
+    found = latest(prediction_times, days, "normal_at")
     return found.select(pl.when(fresh).then(col("normal_at", "normal_weight", "bcm_weight")))
 
 

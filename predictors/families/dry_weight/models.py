@@ -18,7 +18,7 @@ from predictors.estimators.multikernel import MultiKernelRidge, MultiKernelSVR
 from predictors.estimators.scaled import RidgeRegressor
 from predictors.families.dry_weight.inputs import DEFAULT, POST_WEIGHTS, PUBLISHED, without_bcm
 from predictors.family import BASELINE, Candidate, Options
-from predictors.splits import patient_folds
+from predictors.numerics.splits import patient_folds
 
 TUNING_FOLDS = 5
 BCM = "bcm"

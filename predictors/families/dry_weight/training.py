@@ -3,16 +3,16 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
 from predictors.families.dry_weight.inputs import features
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse
-from predictors.splits import patient_folds
+from predictors.numerics.arrays import Split
+from predictors.numerics.splits import patient_folds
 from predictors.timeline import following, latest
 
 OUTCOME = ("dry_weight",)
-LEAST_PATIENTS = 30
+MIN_PATIENTS = 30
 FOLDS, INNER_FOLDS = 10, 3
 # A prescription set this soon after an estimate is the clinician's answer to the same question.
 REVIEW_DAYS = 14
@@ -31,9 +31,9 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     # A unit that has just begun often dates every prescription on the day of its upload.
     prescribed = prescribed.fill_null(observed(history, last))
     rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
-    if len(rows) < LEAST_PATIENTS:
+    if len(rows) < MIN_PATIENTS:
         raise CannotTrain(
-            f"Dry weight needs {LEAST_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
+            f"Dry weight needs {MIN_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
             f"prescribed no more than {REVIEW_DAYS} days after it; there are {len(rows)}."
         )
     return rows
@@ -47,7 +47,9 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
     return rmse(rows["dry_weight"], predicted)
 
 
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """The first prescription set from the moment's day on, within `REVIEW_DAYS`."""
-    found = following(moments.select("patient_id", "at"), history.dry_weights, "set_on", f"{REVIEW_DAYS}d")
+    found = following(
+        prediction_times.select("patient_id", "at"), history.dry_weights, "set_on", f"{REVIEW_DAYS}d"
+    )
     return found["dry_weight_kg"]

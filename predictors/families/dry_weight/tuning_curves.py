@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats, at_most
 from predictors.estimators.slaprvfl import PAPER_GRID, WIDE_GRID, SLapRVFL
 from predictors.estimators.tuning import Grid, tune
 from predictors.families.dry_weight.models import TUNING_FOLDS, lessons, problem
 from predictors.family import Options
-from predictors.report import Axis, Chart, Series
-from predictors.splits import patient_folds
+from predictors.numerics.arrays import Floats, at_most
+from predictors.numerics.splits import patient_folds
+from predictors.reporting.report import Axis, Chart, Series
 
 MAX_ROWS = 1000
 NODES = tuple(range(10, 150, 10))

@@ -3,25 +3,25 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import thinned
 from predictors.estimators.correction import Correction
 from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
 from predictors.families.hydration.models import LATE_HOURS
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics import agreement
-from predictors.report import Axis, Chart, Section, Series, Table
+from predictors.numerics.arrays import thinned
+from predictors.reporting.report import Axis, Chart, Section, Series, Table
+from predictors.reporting.wording import day, number, span
 from predictors.timeline import ADULT_AGE
-from predictors.wording import day, number, span
 
 # With fewer patients than this, days are the only repeats there are to learn uncertainty from.
-LEAST_PATIENT_GROUPS = 5
+MIN_PATIENT_GROUPS = 5
 SYMBOLS = {"alpha": "α", "l1_ratio": "L1 ratio", "learning_rate": "ν", "epsilon": "ε"}
 
 
 def assess(trial: Trial) -> Assessment:
     held_out = trial.held_out
-    by_patient = held_out["patient_id"].n_unique() >= LEAST_PATIENT_GROUPS
+    by_patient = held_out["patient_id"].n_unique() >= MIN_PATIENT_GROUPS
     groups = held_out["patient_id" if by_patient else "day"].rank("dense").to_numpy()
     scores = Scores(trial, "oh", "OH", "L", "measured", groups)
     model = trial.refit()

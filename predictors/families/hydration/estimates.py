@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats
-from predictors.estimate import Estimate, Input, Quantity
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.projection import project
 from predictors.families.hydration.weighing import with_state
 from predictors.family import Model
 from predictors.history import History
+from predictors.numerics.arrays import Floats
+from predictors.reporting.estimate import Estimate, Input, Quantity
+from predictors.reporting.wording import day, number
 from predictors.timeline import latest, with_departure
-from predictors.wording import day, number
 
 Z_90 = 1.645
 
 
-def moments(history: History, now: datetime) -> pl.DataFrame:
+def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     """Now or, for a patient on the machine, when they were last weighed or measured."""
     rows = with_state(history, history.everyone_at(now))
     rows = latest(rows, history.sessions.select("patient_id", "started_at"), "started_at")
@@ -32,11 +32,11 @@ def moments(history: History, now: datetime) -> pl.DataFrame:
     )
 
 
-def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert model is None or isinstance(model, HydrationModel)
-    if moments.is_empty():
+    if prediction_times.is_empty():
         return []
-    rows = with_departure(history, project(model, history, moments))
+    rows = with_departure(history, project(model, history, prediction_times))
     return [_estimate(row, model.tier if model else "baseline") for row in rows.iter_rows(named=True)]
 
 

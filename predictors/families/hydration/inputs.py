@@ -5,9 +5,9 @@ import polars as pl
 from predictors.families.hydration.weighing import VISIT_GAP_HOURS, hours, opens_visit, with_state
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
-from predictors.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.variables import VARIABLES
 from predictors.timeline import latest, with_patient
-from predictors.variables import VARIABLES
 
 OH_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
 
@@ -42,13 +42,15 @@ SAME_MEASUREMENT = {
 col = pl.col
 
 
-def features(history: History, moments: pl.DataFrame, gap_hours: float = VISIT_GAP_HOURS) -> pl.DataFrame:
-    """The moments with their inputs. Measurements count once they are `gap_hours` old.
+def features(
+    history: History, prediction_times: pl.DataFrame, gap_hours: float = VISIT_GAP_HOURS
+) -> pl.DataFrame:
+    """The prediction times with their inputs. Measurements count once they are `gap_hours` old.
 
     The gap keeps a visit's own measurements out. With them, a model would learn to repeat a value from
     minutes ago, and its errors would say nothing of a day with no measurement.
     """
-    rows = with_patient(history, with_state(history, moments.select("patient_id", "at")))
+    rows = with_patient(history, with_state(history, prediction_times.select("patient_id", "at")))
     cutoff = rows.select("patient_id", at=col("at") - pl.duration(minutes=round(60 * gap_hours)))
     earlier = latest(cutoff, _earlier(history), "last_at", before=True).drop("patient_id", "at")
     return derived(rows.with_columns(earlier))

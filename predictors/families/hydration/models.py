@@ -14,15 +14,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
-from predictors.arrays import Split, at_most
 from predictors.estimators import hybrids
 from predictors.estimators.correction import Correction, Problem, Search
 from predictors.estimators.preparation import ranges
 from predictors.estimators.scaled import RidgeRegressor
 from predictors.families.hydration.inputs import PERSONAL, POOLED, SAME_MEASUREMENT, UNWEIGHED
 from predictors.family import BASELINE, Candidate, Options
-from predictors.kinds import SPECTRUM_COLUMN
-from predictors.splits import forward_folds
+from predictors.numerics.arrays import Split, at_most
+from predictors.numerics.splits import forward_folds
+from predictors.schema.kinds import SPECTRUM_COLUMN
 from predictors.storage import storable
 
 FOLDS = 5
@@ -31,7 +31,7 @@ LSTM_STEPS = 3
 MAX_COMPARATOR_ROWS = 2000
 # A model may speak of a session's end only if it saw this many measurements from late in one.
 LATE_HOURS = 2.5
-LEAST_LATE_MEASUREMENTS = 8
+MIN_LATE_MEASUREMENTS = 8
 
 LABELS = {"en-gbr": "EN-GBR", "en-svr": "EN-SVR"}
 HYBRIDS = {
@@ -102,7 +102,7 @@ def _problem(rows: pl.DataFrame, options: Options) -> Problem:
 def _fit(options: Options, search: Search, rows: pl.DataFrame) -> HydrationModel:
     fitted = search.fit(_problem(rows, options), rows, folds(rows, options))
     late = rows.filter(pl.col("hours_in") >= LATE_HOURS, pl.col("removed") > 0)
-    if len(late) >= LEAST_LATE_MEASUREMENTS:
+    if len(late) >= MIN_LATE_MEASUREMENTS:
         seen = ranges(late, ["removed", "start_weight"])
         fitted.ranges.update({f"late_{name}": ends for name, ends in seen.items()})
     return HydrationModel(**vars(fitted), tier="personal" if options.personal else "pooled")

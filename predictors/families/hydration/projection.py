@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats
+from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, features, measurements
 from predictors.families.hydration.models import HydrationModel
@@ -14,19 +14,19 @@ from predictors.families.hydration.weighing import (
 )
 from predictors.history import History
 from predictors.metrics.agreement import conformal_half_width
-from predictors.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
+from predictors.numerics.arrays import Floats
 
 # The baseline fits nothing, so a patient's own past errors are held out; this many can give an interval.
-LEAST_OWN_ERRORS = 5
+MIN_OWN_ERRORS = 5
 TRAIL_DAYS = 182
 GOAL_WITHOUT_WEIGHT_L = 4.0
 
 col = pl.col
 
 
-def project(model: HydrationModel | None, history: History, moments: pl.DataFrame) -> pl.DataFrame:
-    """The moments with OH and its interval, the curve of the session's end, and the recent trail."""
-    rows = _with_own_errors(history, _predicted(model, history, moments).with_row_index("row"))
+def project(model: HydrationModel | None, history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    """The prediction times with OH and its interval, the curve of the session's end, and the recent trail."""
+    rows = _with_own_errors(history, _predicted(model, history, prediction_times).with_row_index("row"))
     answerable = rows.filter(col("days") <= OH_SHELF_LIFE_DAYS)
     rows = rows.join(_curves(model, answerable), on="row", how="left", maintain_order="left")
     return rows.join(_trails(model, history, answerable), on="row", how="left", maintain_order="left")
@@ -46,10 +46,12 @@ def _obstacle(model: HydrationModel | None) -> pl.Expr:
     return first_reason([*checks, *unfamiliar(model, weight="weight")])
 
 
-def _predicted(model: HydrationModel | None, history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def _predicted(
+    model: HydrationModel | None, history: History, prediction_times: pl.DataFrame
+) -> pl.DataFrame:
     """Features with `oh` and `half_width`: the model's where it applies, else the baseline's."""
-    rows = _with_plan(features(history, moments))
-    newest = features(history, moments, gap_hours=0)
+    rows = _with_plan(features(history, prediction_times))
+    newest = features(history, prediction_times, gap_hours=0)
     rows = rows.with_columns(
         obstacle=_obstacle(model), oh=newest["baseline"], half_width=pl.lit(None, pl.Float64)
     )
@@ -83,7 +85,7 @@ def _saw_sessions(model: HydrationModel) -> pl.Expr:
 def _modelled(model: HydrationModel, rows: pl.DataFrame) -> Floats:
     """The model's OH, asked only of states like those that it was trained on.
 
-    Nobody is measured at home, and most patients never during a session. For those moments it is asked
+    Nobody is measured at home, and most patients never during a session. For those prediction_times it is asked
     about the start of the session, and the difference in weight is counted litre for litre.
     """
     begun = col("hours_in") > 0
@@ -106,7 +108,7 @@ def _with_own_errors(history: History, rows: pl.DataFrame) -> pl.DataFrame:
     widths = {
         row: conformal_half_width(past)
         for row, past in own.group_by("row").agg("error").iter_rows()
-        if len(past) >= LEAST_OWN_ERRORS
+        if len(past) >= MIN_OWN_ERRORS
     }
     own_width = pl.Series([widths.get(row) for row in rows["row"]], dtype=pl.Float64)
     return rows.with_columns(half_width=col("half_width").fill_null(own_width))

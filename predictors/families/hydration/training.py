@@ -3,19 +3,19 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
 from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, features, measurements
 from predictors.families.hydration.models import folds
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.agreement import rmse
-from predictors.splits import latest_share
+from predictors.numerics.arrays import Split
+from predictors.numerics.splits import latest_share
 from predictors.timeline import following
 
 OUTCOME = ("oh",)
 # With fewer, a fold is left with nothing to learn from.
-LEAST_EXAMPLES, LEAST_EXAMPLE_DAYS = 20, 6
+MIN_EXAMPLES, MIN_EXAMPLE_DAYS = 20, 6
 # A pool is not thinned below an even share of this many measurements for each patient.
 POOLED_ROWS = 800
 
@@ -36,9 +36,9 @@ def examples(history: History, options: Options) -> pl.DataFrame:
                 "The published protocol needs the BCM's other values, such as ECW, ICW and weight."
             )
     rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS)
-    if len(rows) < LEAST_EXAMPLES or rows["day"].n_unique() < LEAST_EXAMPLE_DAYS:
+    if len(rows) < MIN_EXAMPLES or rows["day"].n_unique() < MIN_EXAMPLE_DAYS:
         raise CannotTrain(
-            f"Hydration needs {LEAST_EXAMPLES} BCM measurements, on at least {LEAST_EXAMPLE_DAYS} days, that "
+            f"Hydration needs {MIN_EXAMPLES} BCM measurements, on at least {MIN_EXAMPLE_DAYS} days, that "
             f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
             f"on {rows['day'].n_unique()}."
         )
@@ -64,7 +64,7 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
     return rmse(rows["oh"], predicted)
 
 
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """The first measurement within half an hour from the moment; an earlier one was known to the estimate."""
     measured = history.bcm.select("patient_id", "measured_at", "oh_l")
-    return following(moments.select("patient_id", "at"), measured, "measured_at", "30m")["oh_l"]
+    return following(prediction_times.select("patient_id", "at"), measured, "measured_at", "30m")["oh_l"]

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from predictors.dialysis.ultrafiltration import USUAL_MINUTES
 from predictors.history import History
 from predictors.timeline import latest
-from predictors.ultrafiltration import USUAL_MINUTES
 
 # Measurements closer than this belong to one visit.
 VISIT_GAP_HOURS = 12
@@ -34,9 +34,9 @@ def opens_visit(time: str) -> pl.Expr:
     return (hours(col(time).shift().over("patient_id"), time) >= VISIT_GAP_HOURS).fill_null(True)
 
 
-def with_state(history: History, moments: pl.DataFrame) -> pl.DataFrame:
-    """The moments with `STATE`. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
-    rows = latest(moments.select("patient_id", "at"), _sessions(history), "started_at")
+def with_state(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    """The prediction times with `STATE`. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
+    rows = latest(prediction_times.select("patient_id", "at"), _sessions(history), "started_at")
     rows = latest(rows, _bcm_visits(history), "visit_at")
     weighed = history.bcm.select("patient_id", bcm_at="measured_at", bcm_weight="weight_kg").drop_nulls()
     rows = _with_weight(_with_session_progress(latest(rows, weighed, "bcm_at")))
@@ -59,7 +59,7 @@ def with_state(history: History, moments: pl.DataFrame) -> pl.DataFrame:
             pl.when(hours("visit_at") <= fresh).then("visit_sbp"),
         ),
     )
-    return moments.with_columns(rows.select(STATE))
+    return prediction_times.with_columns(rows.select(STATE))
 
 
 def _sessions(history: History) -> pl.DataFrame:

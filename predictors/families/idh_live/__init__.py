@@ -1,7 +1,7 @@
 """Hypotension ten minutes ahead, from the last 30 minutes of a session (Kim et al., Front Med, 2022)."""
 
 from predictors.families.idh_live.assessment import assess
-from predictors.families.idh_live.estimates import estimate, moments, observed
+from predictors.families.idh_live.estimates import estimate, observed, when_to_predict
 from predictors.families.idh_live.inputs import OUTCOME
 from predictors.families.idh_live.training import candidates, examples, loss, split
 from predictors.families.idh_live.windows import features
@@ -14,7 +14,7 @@ __all__ = [
     "examples",
     "features",
     "loss",
-    "moments",
     "observed",
     "split",
+    "when_to_predict",
 ]

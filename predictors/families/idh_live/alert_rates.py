@@ -15,7 +15,7 @@ from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, is_due
 
 THRESHOLDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The latest held-out sessions are replayed, up to about this many readings.
-MOST_READINGS = 60_000
+MAX_READINGS = 60_000
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
         .join(held_out.select(SESSION_KEY), on=SESSION_KEY, how="semi")
         .sort("started_at", "patient_id", "measured_at")
     )
-    readings = readings.filter(pl.col("started_at") >= readings["started_at"].tail(MOST_READINGS)[0])
+    readings = readings.filter(pl.col("started_at") >= readings["started_at"].tail(MAX_READINGS)[0])
     # Sessions are laid end to end on one clock, a week apart, so that none reaches into the next.
     sessions = readings.select(SESSION_KEY).unique(maintain_order=True).with_row_index("session")
     clock = (pl.col("session") * 10_080.0 + pl.col("minutes")).alias("clock")
 
-    moments = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
-    scored = pl.concat(_scored(model, features(*group)) for group in in_groups(history, moments))
+    prediction_times = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
+    scored = pl.concat(_scored(model, features(*group)) for group in in_groups(history, prediction_times))
     rows, cuff = (
         part.join(sessions, on=SESSION_KEY).with_columns(clock).sort("clock")
         for part in (scored, readings.drop_nulls("sbp"))

@@ -8,18 +8,18 @@ from predictors.families.idh_live.alert_rates import AlertRate, alert_rates
 from predictors.families.idh_live.estimates import LiveModel, already_low
 from predictors.families.idh_live.explanation import explanation
 from predictors.families.idh_live.inputs import OUTCOME, TERMS
-from predictors.families.idh_live.models import FEWEST_EVENTS, Inputs, learnable
+from predictors.families.idh_live.models import MIN_EVENTS, Inputs, learnable
 from predictors.families.idh_live.training import terms
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
-from predictors.report import Report, Section, Table
-from predictors.wording import day
+from predictors.reporting.report import Report, Section, Table
+from predictors.reporting.wording import day
 
 LIMITS = [
-    "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
+    "The model learns from prediction_times ten minutes before a cuff reading, and is used at every minute. Staff take "
     "extra readings when they are worried, so risks soon after a reading may run high. The alert "
     "rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
@@ -105,7 +105,7 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
             f"Left out: {'; '.join(f'{TERMS[name].label} ({why})' for name, why in left_out.items())}."
         )
     blocks += [
-        f"Not predicted: {label}. It needs {FEWEST_EVENTS} windows with the event, and as many without."
+        f"Not predicted: {label}. It needs {MIN_EVENTS} windows with the event, and as many without."
         for name, label in DEFINITIONS.items()
         if name not in learnable(training)
     ]

@@ -13,14 +13,14 @@ from predictors.families.idh_live.inputs import (
     VITAL_SIGNS,
 )
 from predictors.families.idh_live.models import Inputs, Networks, learnable
-from predictors.families.idh_live.training import FEWEST_WINDOWS, terms
+from predictors.families.idh_live.training import MIN_WINDOWS, terms
 from predictors.family import BASELINE, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
-from predictors.report import Table
-from predictors.wording import p_value
+from predictors.reporting.report import Table
+from predictors.reporting.wording import p_value
 
 Blocks = list[str | Table]
 
@@ -57,8 +57,8 @@ def held_out_unit(trial: Trial) -> Blocks:
     unit, windows = sizes.row(1)
     there = pl.col("unit").eq_missing(unit)
     training, held_out = trial.examples.filter(~there), trial.examples.filter(there)
-    if windows < FEWEST_WINDOWS or not learnable(training):
-        return [f"No unit could be held out: that needs two with {FEWEST_WINDOWS} windows each, and events."]
+    if windows < MIN_WINDOWS or not learnable(training):
+        return [f"No unit could be held out: that needs two with {MIN_WINDOWS} windows each, and events."]
     predicted, baseline = (
         trial.candidates[name].fit(training).predict(held_out) for name in (trial.method, BASELINE)
     )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.estimate import Estimate, Input, Quantity
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import LatestReading, Networks, Trees
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
@@ -15,16 +14,17 @@ from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS, events
 from predictors.hypotension.live_rules import HORIZON_MINUTES
+from predictors.reporting.estimate import Estimate, Input, Quantity
+from predictors.schema.variables import VARIABLES
 from predictors.storage import storable
 from predictors.timeline import ADULT_AGE
-from predictors.variables import VARIABLES
 
 # An estimate is stored every minute, so it keeps the main inputs. The rest are in the readings.
 KEPT_INPUTS = ("sbp", "dbp", "pulse", "pre_sbp", "minutes", "uf_rate", "uf_volume")
-MOST_REASONS = 3
+MAX_REASONS = 3
 # In log-odds. Anything less moves the odds by under a tenth, and is not worth a nurse's attention.
-LEAST_REASON = 0.1
-LEAST_SHARE_OF_MAIN = 1 / 3
+MIN_REASON = 0.1
+MIN_SHARE_OF_MAIN = 1 / 3
 LOW_RISK = 0.1
 
 
@@ -42,10 +42,10 @@ class LiveModel:
         return self.method.predict(rows)
 
 
-def moments(history: History, now: datetime) -> pl.DataFrame:
+def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     """The latest reading of each patient who has had one within the horizon."""
     recent = pl.col("measured_at").is_between(
-        history.moment(now) - pl.duration(minutes=HORIZON_MINUTES), history.moment(now)
+        history.instant(now) - pl.duration(minutes=HORIZON_MINUTES), history.instant(now)
     )
     return (
         history.readings.filter(recent)
@@ -54,10 +54,10 @@ def moments(history: History, now: datetime) -> pl.DataFrame:
     )
 
 
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """`fall20` at the cuff reading nearest the horizon, where one was taken within five minutes of it."""
     return (
-        moments.with_row_index()
+        prediction_times.with_row_index()
         .with_columns(due=pl.col("at") + pl.duration(minutes=HORIZON_MINUTES))
         .sort("due")
         .join_asof(
@@ -103,9 +103,9 @@ def refusal(youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
     return pl.coalesce(pl.when(applies).then(cause) for applies, cause in causes)
 
 
-def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert isinstance(model, LiveModel)
-    rows = features(history, moments).with_columns(refusal=refusal(model.youngest, model.oldest))
+    rows = features(history, prediction_times).with_columns(refusal=refusal(model.youngest, model.oldest))
     answered = rows.filter(pl.col("refusal").is_null())
     answers = iter(_answers(model, answered) if len(answered) else [])
     return [
@@ -173,9 +173,9 @@ def _reasons(row: dict[str, Any], topics: dict[str, float], risk: float) -> list
     sizes = {
         topic: -share if is_lower else share for topic, share in topics.items() if row[topic] is not None
     }
-    least = max(LEAST_REASON, LEAST_SHARE_OF_MAIN * max(sizes.values(), default=0))
+    least = max(MIN_REASON, MIN_SHARE_OF_MAIN * max(sizes.values(), default=0))
     main = sorted((topic for topic in sizes if sizes[topic] >= least), key=sizes.__getitem__, reverse=True)
-    phrases = [_phrase(topic, row) for topic in main[:MOST_REASONS]]
+    phrases = [_phrase(topic, row) for topic in main[:MAX_REASONS]]
     return [f"Lower risk: {phrase[0].lower()}{phrase[1:]}" for phrase in phrases[:1]] if is_lower else phrases
 
 

@@ -9,7 +9,7 @@ from predictors.families.idh_live.models import Networks, Trees
 from predictors.family import Fold
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.live_rules import HORIZON_MINUTES
-from predictors.report import Axis, Chart, Series
+from predictors.reporting.report import Axis, Chart, Series
 
 SAMPLE = 200
 TERMS_SHOWN = 10

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.live_rules import EARLIER_SESSIONS
-from predictors.variables import VARIABLES
+from predictors.schema.variables import VARIABLES
 
 WINDOW_MINUTES = 30
 OUTCOME = tuple(DEFINITIONS)

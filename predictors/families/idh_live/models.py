@@ -19,9 +19,9 @@ from predictors.hypotension.definitions import MAP_FALL, SYSTOLIC_FALL
 from predictors.storage import storable
 
 # The fewest windows with the event, and without it, from which a definition is learned.
-FEWEST_EVENTS = 15
+MIN_EVENTS = 15
 # A channel is used if this share of windows has it, as when only some chairs are connected.
-LEAST_PRESENT = 0.2
+MIN_PRESENT = 0.2
 # Below this many windows one network is too unsteady, and three are averaged.
 ENOUGH_FOR_ONE = 40_000
 # With this many events in the latest third of the record, that third alone calibrates the trees.
@@ -34,7 +34,7 @@ FARTHEST = 6
 
 
 def learnable(rows: pl.DataFrame) -> list[str]:
-    return [name for name in OUTCOME if min(rows[name].sum(), (~rows[name]).sum()) >= FEWEST_EVENTS]
+    return [name for name in OUTCOME if min(rows[name].sum(), (~rows[name]).sum()) >= MIN_EVENTS]
 
 
 def closeness(definition: str) -> pl.Expr:
@@ -84,7 +84,7 @@ class Inputs:
     def fit(cls, rows: pl.DataFrame, terms: Collection[str]) -> Self:
         return cls(
             *(
-                Preparation.fit(rows, [name for name in names if name in terms], LEAST_PRESENT)
+                Preparation.fit(rows, [name for name in names if name in terms], MIN_PRESENT)
                 for names in (CHANNELS, CONSTANTS)
             )
         )

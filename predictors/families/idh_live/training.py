@@ -9,7 +9,7 @@ import polars as pl
 
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import (
-    FEWEST_EVENTS,
+    MIN_EVENTS,
     Comparator,
     LatestReading,
     Networks,
@@ -19,12 +19,12 @@ from predictors.families.idh_live.models import (
 from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
 from predictors.history import History
-from predictors.hypotension.live_rules import HORIZON_MINUTES, MOST_WINDOWS
+from predictors.hypotension.live_rules import HORIZON_MINUTES, MAX_WINDOWS
 from predictors.metrics.classification import log_odds
-from predictors.splits import latest_share, patient_folds
+from predictors.numerics.splits import latest_share, patient_folds
 
-FEWEST_WINDOWS = 500
-FEWEST_DAYS = 10
+MIN_WINDOWS = 500
+MIN_DAYS = 10
 PUBLISHED_FOLDS = 5
 
 
@@ -35,13 +35,13 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         .filter(pl.col("minutes") >= WINDOW_MINUTES + HORIZON_MINUTES, pl.col("pre_sbp").is_not_null())
         .select("patient_id", "started_at", "measured_at", *OUTCOME)
         .sort("started_at", "patient_id", "measured_at")
-        .tail(MOST_WINDOWS)
+        .tail(MAX_WINDOWS)
         .with_columns(at=pl.col("measured_at") - pl.duration(minutes=HORIZON_MINUTES))
     )
     days = readings["started_at"].dt.date().n_unique()
-    if len(readings) < FEWEST_WINDOWS or days < FEWEST_DAYS:
+    if len(readings) < MIN_WINDOWS or days < MIN_DAYS:
         raise CannotTrain(
-            f"It needs {FEWEST_WINDOWS} cuff readings, on at least {FEWEST_DAYS} days, taken 40 minutes or "
+            f"It needs {MIN_WINDOWS} cuff readings, on at least {MIN_DAYS} days, taken 40 minutes or "
             f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
         )
     units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
@@ -61,7 +61,7 @@ def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Spli
         splits = [(np.flatnonzero(~held), np.flatnonzero(held))]
     if not all(learnable(examples.select(OUTCOME)[train]) for train, _ in splits):
         raise CannotTrain(
-            f"It needs at least {FEWEST_EVENTS} hypotensive cuff readings, and as many normal ones, "
+            f"It needs at least {MIN_EVENTS} hypotensive cuff readings, and as many normal ones, "
             "in the earlier two thirds of the record."
         )
     return splits

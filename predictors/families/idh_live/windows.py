@@ -24,9 +24,9 @@ READINGS_AT_ONCE = 100_000
 MOMENTS_AT_ONCE = 10_000
 
 
-def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """The inputs at each moment. Outside a session `started_at` is null, as is everything that needs one."""
-    groups = in_groups(history, moments.select("patient_id", "at").with_row_index("row"))
+    groups = in_groups(history, prediction_times.select("patient_id", "at").with_row_index("row"))
     rows = pl.concat(
         (_features(theirs, part.drop("row")).with_columns(part["row"]) for theirs, part in groups)
     )
@@ -35,30 +35,32 @@ def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([rows.drop_in_place(name).gather(order) for name in rows.columns])
 
 
-def in_groups(history: History, moments: pl.DataFrame) -> Iterator[tuple[History, pl.DataFrame]]:
-    """A few patients' history and moments at a time, since working on them makes several copies."""
-    groups = max(len(history.readings) // READINGS_AT_ONCE, len(moments) // MOMENTS_AT_ONCE)
-    if groups < 2 or moments["patient_id"].n_unique() < 2:
-        yield history, moments
+def in_groups(history: History, prediction_times: pl.DataFrame) -> Iterator[tuple[History, pl.DataFrame]]:
+    """A few patients' history and prediction times at a time, since working on them makes several copies."""
+    groups = max(len(history.readings) // READINGS_AT_ONCE, len(prediction_times) // MOMENTS_AT_ONCE)
+    if groups < 2 or prediction_times["patient_id"].n_unique() < 2:
+        yield history, prediction_times
         return
-    for _, part in moments.group_by(pl.col("patient_id").rank("dense") % groups, maintain_order=True):
+    for _, part in prediction_times.group_by(
+        pl.col("patient_id").rank("dense") % groups, maintain_order=True
+    ):
         yield history.only(part["patient_id"].unique().to_list()), part
 
 
-def _features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     cuff = cuff_readings(history)
     sessions = label_sessions(history.sessions, cuff.select(history.readings.columns), history.patients)
     of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit"]
     rows = (
-        latest(moments, sessions.select("patient_id", "closed_at", *of_session), "started_at")
+        latest(prediction_times, sessions.select("patient_id", "closed_at", *of_session), "started_at")
         .select("patient_id", "at", pl.when(pl.col("at") <= pl.col("closed_at")).then(pl.col(of_session)))
         .with_columns(minutes=_minutes_since("started_at"))
     )
     rows = _with_earlier_sessions(_with_cuff_so_far(rows, cuff), sessions, cuff)
     return rows.with_columns(
         *_windows(rows, _timeline(history, sessions.join(rows, on=SESSION_KEY, how="semi"))),
-        with_patient(history, moments)["age"],
-        with_departure(history, moments)["departure"],
+        with_patient(history, prediction_times)["age"],
+        with_departure(history, prediction_times)["departure"],
     )
 
 

@@ -5,25 +5,25 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
 from predictors.families.idh_pre import paper_tables
 from predictors.families.idh_pre.fitting import offered, prepare
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
-    FEWEST_EVENTS,
     HEADLINE,
+    MIN_EVENTS,
     Experience,
     RecentRate,
     RiskModel,
     rarer_outcome,
 )
-from predictors.families.idh_pre.training import MOST_SESSIONS
+from predictors.families.idh_pre.training import MAX_SESSIONS
 from predictors.family import Assessment, Trial
 from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.report import Chart, Report, Section, Table
-from predictors.splits import patient_folds
-from predictors.wording import day, number
+from predictors.numerics.arrays import Split
+from predictors.numerics.splits import patient_folds
+from predictors.reporting.report import Chart, Report, Section, Table
+from predictors.reporting.wording import day, number
 
 PATIENT_FOLDS = 3
 UNSEEN = "unseen patients"
@@ -76,7 +76,7 @@ def _comparisons(trial: Trial, splits: list[Split]) -> list[paper_tables.Compari
 def _patient_folds(trial: Trial) -> list[Split]:
     """Those whose other patients have enough events to learn from."""
     folds = patient_folds(trial.examples["patient_id"], PATIENT_FOLDS, trial.options.seed)
-    return [fold for fold in folds if rarer_outcome(trial.examples[fold[0]], HEADLINE) >= FEWEST_EVENTS]
+    return [fold for fold in folds if rarer_outcome(trial.examples[fold[0]], HEADLINE) >= MIN_EVENTS]
 
 
 def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
@@ -91,7 +91,7 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
 def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
     rows = trial.examples
     first, last = day(rows["at"][0]), day(rows["at"][-1])
-    older = f"older than the latest {MOST_SESSIONS:,} or " if len(rows) == MOST_SESSIONS else ""
+    older = f"older than the latest {MAX_SESSIONS:,} or " if len(rows) == MAX_SESSIONS else ""
     overview = (
         f"{len(rows):,} sessions of {rows['patient_id'].n_unique():,} patients, from {first} to {last}. "
         f"Sessions left out as {older}unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
@@ -105,7 +105,7 @@ def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
             f"{rows[name].sum():,}",
             "Yes"
             if name in modelled
-            else f"No: needs {FEWEST_EVENTS} sessions with it and {FEWEST_EVENTS} without",
+            else f"No: needs {MIN_EVENTS} sessions with it and {MIN_EVENTS} without",
         ]
         for name, label in DEFINITIONS.items()
     ]

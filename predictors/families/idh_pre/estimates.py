@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.estimate import Estimate, Input, Quantity
 from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
@@ -19,6 +18,7 @@ from predictors.families.idh_pre.what_if import what_if
 from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.timeline import ADULT_AGE, with_departure
 
 # How far past the training sessions a child's age (years) or a systolic (mmHg) may lie.
@@ -30,15 +30,15 @@ RATE_MARGIN = 1.25
 CHARTED_AHEAD = timedelta(minutes=30)
 
 
-def moments(history: History, now: datetime) -> pl.DataFrame:
+def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     """The start of each patient's latest session."""
-    begun = history.sessions.filter(pl.col("started_at") <= history.moment(now + CHARTED_AHEAD))
+    begun = history.sessions.filter(pl.col("started_at") <= history.instant(now + CHARTED_AHEAD))
     return begun.group_by("patient_id", maintain_order=True).agg(at=pl.col("started_at").max())
 
 
-def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
+def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert isinstance(model, RiskModel | RecentRate)
-    rows = with_departure(history, features(history, moments))
+    rows = with_departure(history, features(history, prediction_times))
     if rows.is_empty():
         return []
     risks, baseline = model.predict(rows), model.experience.recent_rates(rows)

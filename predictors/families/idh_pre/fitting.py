@@ -19,7 +19,7 @@ from predictors.families.idh_pre.models import (
     prepared,
 )
 from predictors.family import BASELINE, Candidate, Options
-from predictors.selection.balanced_fitness import MOST_ROWS, Objective, SubsetJudge
+from predictors.selection.balanced_fitness import MAX_ROWS, Objective, SubsetJudge
 
 SWARMS: dict[str, tuple[str, Objective]] = {
     "pso-recall": ("pso", "recall"),
@@ -56,13 +56,11 @@ def _signs(columns: Sequence[str], options: Options) -> list[int] | None:
     return None if options.protocol == "published" else [FEATURES[name].sign for name in columns]
 
 
-def judge(
-    rows: pl.DataFrame, options: Options, most_rows: int = MOST_ROWS
-) -> tuple[Preparation, SubsetJudge]:
+def judge(rows: pl.DataFrame, options: Options, max_rows: int = MAX_ROWS) -> tuple[Preparation, SubsetJudge]:
     """The headline definition's usable inputs, and a judge of their subsets."""
     preparation = prepare(rows, offered(HEADLINE, options))
     trees = booster(preparation.columns, options)
-    return preparation, SubsetJudge(prepared(preparation, rows), rows[HEADLINE].to_numpy(), trees, most_rows)
+    return preparation, SubsetJudge(prepared(preparation, rows), rows[HEADLINE].to_numpy(), trees, max_rows)
 
 
 def fit(method: str, options: Options, rows: pl.DataFrame) -> RiskModel:

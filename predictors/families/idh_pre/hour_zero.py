@@ -2,15 +2,15 @@
 
 import polars as pl
 
+from predictors.dialysis.ultrafiltration import LONGEST_INTERVAL, rate
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_sessions
 from predictors.hypotension.outlook import HALF_LIVES, SHELF_LIFE, with_outlook
 from predictors.hypotension.summaries import as_of
+from predictors.schema.variables import LAB_TESTS
 from predictors.timeline import latest, with_labs, with_patient
-from predictors.ultrafiltration import LONGEST_INTERVAL, rate
-from predictors.variables import LAB_TESTS
 
 BASELINE_SESSIONS = 12
 # From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
@@ -30,15 +30,15 @@ CONTEXT = [
 ]
 
 
-def features(history: History, moments: pl.DataFrame) -> pl.DataFrame:
+def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """A moment takes the inputs of its session, as they were at the start."""
-    known = session_features(history.only(moments["patient_id"].unique().to_list()))
-    return current_session(moments, known.drop("at", *DEFINITIONS))
+    known = session_features(history.only(prediction_times["patient_id"].unique().to_list()))
+    return current_session(prediction_times, known.drop("at", *DEFINITIONS))
 
 
-def current_session(moments: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+def current_session(prediction_times: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
     """Each moment with the columns of the session that began in the 12 hours up to it, or nulls."""
-    rows = latest(moments.select("patient_id", "at"), sessions, "started_at")
+    rows = latest(prediction_times.select("patient_id", "at"), sessions, "started_at")
     current = pl.col("at") - pl.col("started_at") <= LONGEST_OPEN_SESSION
     return rows.with_columns(pl.when(current).then(pl.exclude("patient_id", "at")))
 

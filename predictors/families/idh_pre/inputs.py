@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.outlook import HALF_LIVES
-from predictors.variables import LAB_TESTS, VARIABLES
+from predictors.schema.variables import LAB_TESTS, VARIABLES
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from predictors.storage import storable
 
 HEADLINE = "fall20"
 # A definition gets a model only with this many sessions on each side of it.
-FEWEST_EVENTS = 10
+MIN_EVENTS = 10
 
 
 @storable("idh_pre.experience")
@@ -133,6 +133,4 @@ def rarer_outcome(rows: pl.DataFrame, definition: str) -> int:
 
 def learnable(rows: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
     """The definitions with enough sessions on each side, and the sessions that each one labels."""
-    return [
-        (name, rows.drop_nulls(name)) for name in DEFINITIONS if rarer_outcome(rows, name) >= FEWEST_EVENTS
-    ]
+    return [(name, rows.drop_nulls(name)) for name in DEFINITIONS if rarer_outcome(rows, name) >= MIN_EVENTS]

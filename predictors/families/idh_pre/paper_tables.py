@@ -8,14 +8,14 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
 from predictors.families.idh_pre.fitting import SWARMS, booster, judge, method_label
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import HEADLINE, prepared
 from predictors.family import Options
 from predictors.metrics.classification import auroc, recall_f1_precision
-from predictors.report import Axis, Chart, Series, Table
-from predictors.wording import UNDEFINED
+from predictors.numerics.arrays import Split
+from predictors.reporting.report import Axis, Chart, Series, Table
+from predictors.reporting.wording import UNDEFINED
 
 # A report has sixteen searches or more. The trees that it scores still learn from every session.
 SEARCH_ROWS = 10_000

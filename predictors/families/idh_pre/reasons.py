@@ -7,11 +7,11 @@ import polars as pl
 
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import HEADLINE, Part, RecentRate, RiskModel
-from predictors.wording import number
+from predictors.reporting.wording import number
 
-MOST_REASONS = 3
+MAX_REASONS = 3
 # In log-odds; at even odds, about two and a half percentage points.
-LEAST_WEIGHT = 0.1
+MIN_WEIGHT = 0.1
 # A patient who starts low seldom falls by 20, yet is the one in danger. From this risk, that reason leads.
 NOTABLE_NADIR_RISK = 0.2
 
@@ -37,7 +37,7 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
             sentences.setdefault(
                 theme, f"{fact}: associated with {side}-average risk of {_event(definition, row)}."
             )
-    return list(sentences.values())[:MOST_REASONS] or [
+    return list(sentences.values())[:MAX_REASONS] or [
         "Nothing sets this session apart from the unit's usual."
     ]
 
@@ -55,7 +55,7 @@ def _weights(part: Part, session: pl.DataFrame) -> list[tuple[str, float]]:
     for name, share in zip(part.preparation.columns, shares, strict=True):
         if row[name] is not None:
             weights[FEATURES[name].theme or name] += share
-    strong = [(theme, weight) for theme, weight in weights.items() if abs(weight) >= LEAST_WEIGHT]
+    strong = [(theme, weight) for theme, weight in weights.items() if abs(weight) >= MIN_WEIGHT]
     return sorted(strong, key=lambda pair: -abs(pair[1]))
 
 

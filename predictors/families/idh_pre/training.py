@@ -4,20 +4,20 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import StratifiedKFold
 
-from predictors.arrays import Split
 from predictors.families.idh_pre.hour_zero import current_session, session_features
-from predictors.families.idh_pre.models import FEWEST_EVENTS, HEADLINE, rarer_outcome
+from predictors.families.idh_pre.models import HEADLINE, MIN_EVENTS, rarer_outcome
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY, label_sessions
-from predictors.splits import latest_share
+from predictors.numerics.arrays import Split
+from predictors.numerics.splits import latest_share
 
 OUTCOME = tuple(DEFINITIONS)
-FEWEST_SESSIONS = 200
-FEWEST_OF_EACH = 30
+MIN_SESSIONS = 200
+MIN_OF_EACH = 30
 # The paper had 68,574. Older sessions still supply each patient's record.
-MOST_SESSIONS = 100_000
+MAX_SESSIONS = 100_000
 # Inputs are wide, so they are worked out for this many patients at a time.
 BLOCK_PATIENTS = 250
 # A running session has had no event yet, which is not the same as having none.
@@ -32,10 +32,10 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     rows = _labelled(history.only(patients[:BLOCK_PATIENTS]))
     for start in range(BLOCK_PATIENTS, len(patients), BLOCK_PATIENTS):
         rows = _latest(pl.concat([rows, _labelled(history.only(patients[start : start + BLOCK_PATIENTS]))]))
-    if len(rows) < FEWEST_SESSIONS or rarer_outcome(rows, HEADLINE) < FEWEST_OF_EACH:
+    if len(rows) < MIN_SESSIONS or rarer_outcome(rows, HEADLINE) < MIN_OF_EACH:
         raise CannotTrain(
-            f"Training needs {FEWEST_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
-            f"at least {FEWEST_OF_EACH} with a fall of 20 mmHg and {FEWEST_OF_EACH} without. "
+            f"Training needs {MIN_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
+            f"at least {MIN_OF_EACH} with a fall of 20 mmHg and {MIN_OF_EACH} without. "
             f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall."
         )
     return rows
@@ -47,7 +47,7 @@ def _labelled(history: History) -> pl.DataFrame:
 
 
 def _latest(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.sort("at", "patient_id").tail(MOST_SESSIONS)
+    return rows.sort("at", "patient_id").tail(MAX_SESSIONS)
 
 
 def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
@@ -55,10 +55,10 @@ def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Spli
         outcomes = examples[HEADLINE].to_numpy()
         return list(StratifiedKFold(5, shuffle=True, random_state=options.seed).split(outcomes, outcomes))
     [(earlier, later)] = latest_share(examples["at"].dt.date(), 0.3 if inner else 0.2, of_rows=True)
-    if not len(later) or rarer_outcome(examples[earlier], HEADLINE) < FEWEST_EVENTS:
+    if not len(later) or rarer_outcome(examples[earlier], HEADLINE) < MIN_EVENTS:
         raise CannotTrain(
             "Training needs sessions spread over more days: the earlier ones, which it learns from, must "
-            f"include {FEWEST_EVENTS} with a fall of 20 mmHg and {FEWEST_EVENTS} without."
+            f"include {MIN_EVENTS} with a fall of 20 mmHg and {MIN_EVENTS} without."
         )
     return [(earlier, later)]
 
@@ -69,8 +69,8 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
     return float(-np.log(np.where(rows[HEADLINE].to_numpy(), risk, 1 - risk)).mean())
 
 
-def observed(history: History, moments: pl.DataFrame) -> pl.Series:
+def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """Known once the session has ended, or the patient's next one has begun."""
     labelled = label_sessions(history.sessions, history.readings, history.patients)
     outcomes = labelled.select(*SESSION_KEY, pl.when(_FINISHED).then(HEADLINE).cast(pl.Float64))
-    return current_session(moments, outcomes)[HEADLINE]
+    return current_session(prediction_times, outcomes)[HEADLINE]

@@ -15,7 +15,7 @@ NOTE = (
 )
 # Goals run up to this share of body weight, or a little past today's.
 LARGEST_SHARE = 0.06
-MOST_STEPS = 24
+MAX_STEPS = 24
 GOAL_STEPS_ML = (10, 25, 50, 100, 250, 500, 1000)
 DURATION_CHANGES = np.arange(-60, 61, 30)
 
@@ -27,7 +27,7 @@ def what_if(model: RiskModel | RecentRate, session: pl.DataFrame) -> dict[str, A
         return None
     goal, duration, weight = row["uf_goal_ml"], row["planned_minutes"], row["reference_weight"]
     largest = max(1000 * weight * LARGEST_SHARE, 1.2 * goal)
-    step = next((step for step in GOAL_STEPS_ML if largest <= step * MOST_STEPS), GOAL_STEPS_ML[-1])
+    step = next((step for step in GOAL_STEPS_ML if largest <= step * MAX_STEPS), GOAL_STEPS_ML[-1])
     goals = np.union1d(np.arange(0, largest + step, step), [goal])
     nearby = 30 * round(duration / 30) + DURATION_CHANGES
     durations = np.union1d(nearby[nearby >= 60], [duration])

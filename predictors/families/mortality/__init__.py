@@ -4,7 +4,7 @@ from predictors.families.mortality.assessment import assess
 from predictors.families.mortality.estimates import estimate
 from predictors.families.mortality.models import candidates
 from predictors.families.mortality.training import OUTCOME, examples, loss, split
-from predictors.prognosis.cohort import features, moments, observed
+from predictors.prognosis.cohort import features, observed, when_to_predict
 
 __all__ = [
     "OUTCOME",
@@ -14,7 +14,7 @@ __all__ = [
     "examples",
     "features",
     "loss",
-    "moments",
     "observed",
     "split",
+    "when_to_predict",
 ]

@@ -10,14 +10,14 @@ from predictors.families.mortality import paper_tables, performance, risk_count
 from predictors.families.mortality.models import GROUP, SCORE, SELECTIONS, Prognosis, outcomes
 from predictors.families.mortality.performance import held_out_c
 from predictors.family import BASELINE, Assessment, Trial
-from predictors.interval import Interval
 from predictors.metrics.concordance import Concordance
+from predictors.numerics.interval import Interval
 from predictors.prognosis.cohort import WITHDRAWAL_DAYS
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
-from predictors.report import Report, Section, Table
+from predictors.reporting.report import Report, Section, Table
+from predictors.reporting.wording import with_interval
 from predictors.timeline import DAYS_PER_YEAR
-from predictors.wording import with_interval
 
 LIMITS = [
     "Hazard ratios are associations. They do not say that changing a value would change the risk.",

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats
-from predictors.estimate import Estimate, Input, Quantity
 from predictors.estimators.preparation import matrix
 from predictors.families.mortality.models import GROUP, Prognosis, terms
 from predictors.family import Model
 from predictors.history import History
+from predictors.numerics.arrays import Floats
 from predictors.prognosis.cohort import features, horizon_days, with_care
 from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
+from predictors.reporting.estimate import Estimate, Input, Quantity
+from predictors.reporting.wording import day
 from predictors.timeline import ADULT_AGE
-from predictors.wording import day
 
 Row = dict[str, Any]
 
@@ -23,11 +23,11 @@ Row = dict[str, Any]
 AGE_MARGIN, LAB_MARGIN = 5, 1
 # A smaller change in hazard than this is not worth naming as a reason.
 NOTABLE = np.log(1.1)
-MOST_REASONS = 4
+MAX_REASONS = 4
 
 
-def estimate(model: Model | None, history: History, moments: pl.DataFrame) -> list[Estimate]:
-    rows = with_care(history, features(history, moments))
+def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
+    rows = with_care(history, features(history, prediction_times))
     if model is None:
         return [_day_one(row) for row in rows.iter_rows(named=True)]
     assert isinstance(model, Prognosis)
@@ -163,7 +163,7 @@ def _drivers(model: Prognosis, row: Row, effects: Floats) -> list[dict[str, Any]
 
 def _reasons(row: Row, drivers: list[dict[str, Any]]) -> list[str]:
     reasons = []
-    for driver in drivers[:MOST_REASONS]:
+    for driver in drivers[:MAX_REASONS]:
         if abs(np.log(driver["ratio"] or 1)) >= NOTABLE:
             factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
             value, typical = factor.show(row[factor.code]), factor.show(driver["typical"])

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats, Mask
 from predictors.estimators.cox import Cox, Design
 from predictors.estimators.preparation import Preparation
 from predictors.family import BASELINE, Candidate, Options
+from predictors.numerics.arrays import Floats, Mask
 from predictors.prognosis.cohort import horizon_days, horizons
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import FACTORS

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from scipy.stats import chi2_contingency
 
-from predictors.arrays import Floats
 from predictors.estimators.cox import Cox
 from predictors.families.mortality.models import SELECTIONS, Prognosis, outcomes, terms
+from predictors.numerics.arrays import Floats
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS
-from predictors.report import Axis, Chart, Rule, Series, Table
-from predictors.wording import p_value
+from predictors.reporting.report import Axis, Chart, Rule, Series, Table
+from predictors.reporting.wording import p_value
 
 
 def _recorded(values: pl.DataFrame) -> dict[str, Floats]:

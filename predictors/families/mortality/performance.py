@@ -3,21 +3,21 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Floats
 from predictors.estimators.cox import Cox, Design, proportional_hazards
 from predictors.families.mortality.models import FIRST_RISK, SCORE, Prognosis, outcomes
-from predictors.interval import Interval
 from predictors.metrics.concordance import Concordance
 from predictors.metrics.kaplan_meier import kaplan_meier
 from predictors.metrics.survival import brier_and_auc, calibration
+from predictors.numerics.arrays import Floats
+from predictors.numerics.interval import Interval
 from predictors.prognosis.cohort import horizon_days
 from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS
 from predictors.prognosis.factors import FACTORS
-from predictors.report import Axis, Chart, Series, Table
+from predictors.reporting.report import Axis, Chart, Series, Table
+from predictors.reporting.wording import p_value, percent_with_interval, with_interval
 from predictors.timeline import ADULT_AGE
-from predictors.wording import p_value, percent_with_interval, with_interval
 
-LEAST_SUBGROUP_DEATHS = 5
+MIN_SUBGROUP_DEATHS = 5
 SUBGROUPS = {
     "Female": pl.col("female") == 1,
     "Male": pl.col("female") == 0,
@@ -80,7 +80,7 @@ def subgroups(rows: pl.DataFrame, predicted: Floats, baseline: Floats, years: in
         members = rows.filter(inside)
         days, died = outcomes(members)
         scores = ["too few deaths"] * 2
-        if died.sum() >= LEAST_SUBGROUP_DEATHS:
+        if died.sum() >= MIN_SUBGROUP_DEATHS:
             scores = [with_interval(held_out_c(members, values[inside])) for values in (predicted, baseline)]
         alive = kaplan_meier(days, died).at(horizon_days(years))
         seen = percent_with_interval(alive.complement()) if alive else "not followed"

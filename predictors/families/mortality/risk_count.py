@@ -14,8 +14,8 @@ from predictors.metrics.classification import auroc, roc_curve
 from predictors.metrics.concordance import Concordance
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS
-from predictors.report import Axis, Chart, Section, Series, Table
-from predictors.wording import with_interval
+from predictors.reporting.report import Axis, Chart, Section, Series, Table
+from predictors.reporting.wording import with_interval
 
 GROUPS = ("Below the cut-off", "At or above the cut-off")
 

@@ -3,32 +3,32 @@
 import numpy as np
 import polars as pl
 
-from predictors.arrays import Split
 from predictors.families.mortality.models import SCORE, outcomes
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.concordance import Concordance
-from predictors.prognosis.cohort import LEAST_FOLLOWED, at_entry, horizons, left_before_records
+from predictors.numerics.arrays import Split
+from predictors.numerics.splits import patient_folds
+from predictors.prognosis.cohort import MIN_FOLLOWED, at_entry, horizons, left_before_records
 from predictors.prognosis.factors import FACTORS
-from predictors.splits import patient_folds
 from predictors.timeline import ADULT_AGE
 
 OUTCOME: tuple[str, ...] = ("days", "died")
 FOLDS, INNER_FOLDS = 5, 3
 # With this many deaths to train on, one inner fold is enough to choose a method.
 MANY_DEATHS = 2_000
-LEAST_DEATHS = 30
+MIN_DEATHS = 30
 # With fewer children than this, the model is for adults alone.
-LEAST_CHILDREN = 50
+MIN_CHILDREN = 50
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
     everyone = at_entry(history)
     rows = everyone.filter(~left_before_records(pl.col("at").dt.date()))
     leavers = len(everyone) - len(rows)
-    if (rows["age"] < ADULT_AGE).sum() < LEAST_CHILDREN:
+    if (rows["age"] < ADULT_AGE).sum() < MIN_CHILDREN:
         rows = rows.filter(pl.col("age") >= ADULT_AGE)
-    if (deaths := rows["died"].sum()) < LEAST_DEATHS:
+    if (deaths := rows["died"].sum()) < MIN_DEATHS:
         advice = (
             f"Another {leavers:,} left before the lab results or sessions on record begin, and counting "
             "them alone for those years would overstate risk. Import those years' results or sessions."
@@ -37,12 +37,12 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             "admission date or a first dialysis date to be followed from."
         )
         raise CannotTrain(
-            f"A mortality model needs at least {LEAST_DEATHS} deaths, and there are {deaths} among the "
+            f"A mortality model needs at least {MIN_DEATHS} deaths, and there are {deaths} among the "
             f"{len(rows):,} patients with follow-up. {advice}"
         )
     if not horizons(rows):
         raise CannotTrain(
-            f"A mortality model needs at least {LEAST_FOLLOWED} patients followed for a year, and some "
+            f"A mortality model needs at least {MIN_FOLLOWED} patients followed for a year, and some "
             "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
         )
     return rows.select("patient_id", "at", *FACTORS, "days", "died")

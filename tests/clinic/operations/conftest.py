@@ -7,7 +7,7 @@ from django.db import connection
 from redis import Redis
 
 from benchmarks.installation import Installation, scratch_database
-from clinic import broker
+from clinic.jobs import broker
 
 
 @pytest.fixture

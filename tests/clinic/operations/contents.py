@@ -7,7 +7,7 @@ from django.apps import apps
 from django.core.management import call_command
 
 from clinic.models import ModelVersion
-from predictors.kinds import KINDS
+from predictors.schema.kinds import KINDS
 
 # Reading the rest, and restoring it, add to the audit log.
 NOT_COMPARED = {"clinic.AuditEntry", "clinic.AuditedPatient", "clinic.Backup", "sessions.Session"}

@@ -13,7 +13,8 @@ django.setup()
 
 from django.core.management import call_command  # noqa: E402
 
-from clinic import audit, jobs  # noqa: E402
+from clinic.accounts import audit  # noqa: E402
+from clinic.jobs import queue  # noqa: E402
 from clinic.worker import runner  # noqa: E402
 
 
@@ -31,6 +32,6 @@ def count(attempt):
     return commit
 
 
-jobs.LEASE = timedelta(seconds=2)
+queue.LEASE = timedelta(seconds=2)
 runner.HANDLERS["count"] = "__main__.count"
 call_command("work", *sys.argv[1:])

@@ -14,9 +14,11 @@ from django.urls import reverse
 from django.utils import timezone
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-from clinic import backups, records, staleness, tokens
+from clinic import backups, records
+from clinic.accounts import tokens
 from clinic.backups import archive, tables
 from clinic.demo.simulation import Size, simulate
+from clinic.jobs import staleness
 from clinic.modelling import approval, predicting
 from clinic.models import Backup, DryWeight, ModelVersion, Patient, Upload
 from clinic.refusal import Refusal

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from benchmarks.installation import wait_until
-from clinic import jobs, staleness
+from clinic.jobs import queue, staleness
 from clinic.models import Job, Lane, Stale
 from clinic.worker import runner
 
@@ -29,8 +29,8 @@ def meanwhile():
         yield lambda *call: pool.submit(closing, *call)
 
 
-def queue():
-    return jobs.enqueue("test", Lane.TRAINING, "A job", {})
+def enqueue():
+    return queue.enqueue("test", Lane.TRAINING, "A job", {})
 
 
 def wait_until_someone_is_blocked():
@@ -64,32 +64,32 @@ def test_writers_that_mark_in_opposite_orders_do_not_deadlock(patient, meanwhile
 
 
 def test_a_shared_job_waits_for_the_writer_who_joined_it(meanwhile):
-    job = queue()
+    job = enqueue()
     with transaction.atomic():
-        assert queue() == job
-        claim = meanwhile(jobs.claim, job.pk)
+        assert enqueue() == job
+        claim = meanwhile(queue.claim, job.pk)
         wait_until_someone_is_blocked()
     assert claim.result().number == 1
 
 
 def test_a_lease_renewed_at_the_last_moment_keeps_the_job(meanwhile):
-    attempt = jobs.claim(queue().pk)
-    Job.objects.update(lease_until=Now() - jobs.LEASE)
+    attempt = queue.claim(enqueue().pk)
+    Job.objects.update(lease_until=Now() - queue.LEASE)
     with transaction.atomic():
         attempt.renew()
-        rival = meanwhile(jobs.claim, attempt.job.pk)
+        rival = meanwhile(queue.claim, attempt.job.pk)
         wait_until_someone_is_blocked()
     assert rival.result() is None
 
 
 def test_of_two_equal_jobs_claimed_at_once_only_one_runs(meanwhile):
     with transaction.atomic():
-        first, twin = queue(), meanwhile(queue).result()
+        first, twin = enqueue(), meanwhile(enqueue).result()
     with transaction.atomic():
-        attempt = jobs.claim(first.pk)
-        rival = meanwhile(jobs.claim, twin.pk)
+        attempt = queue.claim(first.pk)
+        rival = meanwhile(queue.claim, twin.pk)
         wait_until_someone_is_blocked()
     assert rival.result() is None
 
     attempt.finish(dict)
-    assert jobs.claim(twin.pk).number == 1
+    assert queue.claim(twin.pk).number == 1

@@ -5,7 +5,7 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
-from clinic import staleness
+from clinic.jobs import staleness
 from clinic.models import Backup, Job, Lane, Worker
 
 

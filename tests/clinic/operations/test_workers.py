@@ -14,15 +14,15 @@ from django.urls import reverse
 from redis import Redis
 
 from benchmarks.installation import EUVOLEM, Visitor, free_port, wait_until
-from clinic import broker, jobs
+from clinic.jobs import broker, queue
 from clinic.models import AuditEntry, Job, Lane, Stale, Upload, Worker
 from clinic.worker import tasks
 
 FATES = {20: "hang", 40: "hang", 70: "freeze"}
 
 
-def queue(number):
-    return jobs.enqueue("count", Lane.TRAINING, "Count", {"number": number, "fate": FATES.get(number)})
+def enqueue(number):
+    return queue.enqueue("count", Lane.TRAINING, "Count", {"number": number, "fate": FATES.get(number)})
 
 
 def start_worker(here):
@@ -36,7 +36,7 @@ def wait_for_jobs(**conditions):
 
 def hundred_jobs_through_kills(here, disturb):
     """Two jobs never end at their first attempt, so both workers die mid-job. Then one freezes mid-job."""
-    queued = [queue(number) for number in range(100)]
+    queued = [enqueue(number) for number in range(100)]
 
     def wait_until_started(*numbers):
         started = Job.objects.filter(pk__in=[queued[number].pk for number in numbers], attempt__gt=0)
@@ -57,7 +57,7 @@ def hundred_jobs_through_kills(here, disturb):
     # It wakes with a result that is no longer its to give, and then takes one more job.
     rescuer.kill()
     frozen.send_signal(signal.SIGCONT)
-    queue(100)
+    enqueue(100)
     wait_for_jobs(kind="count")
 
     effects = Counter(AuditEntry.objects.values_list("subject", flat=True))
@@ -83,17 +83,17 @@ def test_a_hundred_jobs_take_effect_once_each_under_celery(here, redis_url, use_
 
 
 def test_a_queue_that_nobody_reads_does_not_grow(transactional_db, redis_url, use_redis):
-    for number in range(jobs.RESENT_AT_ONCE + 5):
-        queue(number)
+    for number in range(queue.RESENT_AT_ONCE + 5):
+        enqueue(number)
     use_redis(redis_url)
     tasks.resend()
-    wait_until(lambda: broker.length(Lane.TRAINING) == jobs.RESENT_AT_ONCE, "the messages")
+    wait_until(lambda: broker.length(Lane.TRAINING) == queue.RESENT_AT_ONCE, "the messages")
 
     for _ in range(5):
         tasks.resend()
     broker.send(0, Lane.PREDICTION)
     wait_until(lambda: broker.length(Lane.PREDICTION), "a later message")
-    assert broker.length(Lane.TRAINING) == jobs.RESENT_AT_ONCE
+    assert broker.length(Lane.TRAINING) == queue.RESENT_AT_ONCE
 
 
 @pytest.fixture(params=["down", "hung"])
@@ -124,7 +124,7 @@ def test_uploads_and_charting_need_no_redis(transactional_db, broken_redis, nurs
 
 def test_a_celery_worker_polls_while_redis_is_away(here, broken_redis, settings):
     here.environment["REDIS_URL"] = settings.REDIS_URL
-    queue(1)
+    enqueue(1)
     start_worker(here)
     wait_for_jobs()
     assert AuditEntry.objects.get().subject == "Effect 1"
@@ -136,7 +136,7 @@ def test_no_request_waits_for_redis(transactional_db, use_redis, monkeypatch):
     monkeypatch.setattr(
         broker.celery(), "send_task", lambda *_, args, **__: (released.wait(30), sent.extend(args))
     )
-    job = queue(1)
+    job = enqueue(1)
     assert sent == []
     released.set()
     assert wait_until(lambda: sent, "the message") == [job.pk]

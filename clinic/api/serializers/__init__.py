@@ -1,0 +1,1 @@
+"""How each thing is written in JSON."""

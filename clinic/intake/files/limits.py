@@ -1,0 +1,32 @@
+"""The most that one file may hold. A year of one unit's minute-by-minute readings comes in a few such files."""
+
+from clinic.refusal import Refusal
+
+MB = 1_000_000
+
+FILE_BYTES = 200 * MB
+UNPACKED_BYTES = 250 * MB
+ROWS = 2_000_000
+COLUMNS = 500
+CELLS = 40_000_000
+# A sheet is held as a full rectangle, however few of its cells are filled.
+WORKBOOK_CELLS = 12_000_000
+
+SPLIT_IT = "Split it into smaller files."
+
+
+def check_size(size: int) -> None:
+    if size == 0:
+        raise Refusal("The file is empty.")
+    if size > FILE_BYTES:
+        raise Refusal(f"The file is {size / MB:,.0f} MB, and the limit is {FILE_BYTES // MB} MB. {SPLIT_IT}")
+
+
+def check_shape(rows: int, columns: int, max_cells: int) -> None:
+    for count, limit, what in (
+        (rows, ROWS, "rows"),
+        (columns, COLUMNS, "columns"),
+        (rows * columns, max_cells, "cells"),
+    ):
+        if count > limit:
+            raise Refusal(f"The file spans {count:,} {what}, and the limit is {limit:,}. {SPLIT_IT}")

@@ -1,0 +1,133 @@
+"""The steps that a person takes with a file. Each queues a job; `handlers` does the work."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.core.files import File
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from clinic import records
+from clinic.accounts import access
+from clinic.intake.files import limits
+from clinic.intake.files.answers import Answers, Decision
+from clinic.jobs import queue
+from clinic.models import Job, Lane, Patient, Unit, Upload
+from clinic.refusal import Refusal
+
+CHECK = "check"
+KEEP_DRAFTS = timedelta(days=7)
+
+State = Upload.State
+
+
+def visible(actor: access.Actor) -> QuerySet[Upload]:
+    """A file is its uploader's own until it has been checked and accepted, since it may hold anyone's patients."""
+    mine = access.units(actor)
+    return Upload.objects.filter(Q(author=actor) | Q(began_at__isnull=False), unit__in=mine).exclude(
+        units__in=Unit.objects.exclude(pk__in=mine)
+    )
+
+
+def patients_in(upload: Upload) -> list[int]:
+    """For the audit log. An undo may have removed some."""
+    keys = set(upload.report.get("patients", []))
+    nearby = Patient.objects.filter(pk__range=(min(keys, default=0), max(keys, default=0)))
+    return [key for key in nearby.values_list("pk", flat=True) if key in keys]
+
+
+def receive(
+    file: File, actor: access.Actor, unit: Unit, answers: Answers, decision: Decision | None = None
+) -> Upload:
+    """Keep the file and check it. With a decision made beforehand, go straight on to store it."""
+    return begin(keep(file, actor, unit, answers), decision)
+
+
+def keep(file: File, actor: access.Actor, unit: Unit, answers: Answers) -> Upload:
+    """Copying a large file is too slow for a transaction, so the upload is not saved yet."""
+    limits.check_size(file.size)
+    upload = Upload(unit=unit, author=actor, name=(file.name or "")[-200:], answers=asdict(answers))
+    upload.source.save(upload.name, file, save=False)
+    return upload
+
+
+@transaction.atomic
+def begin(upload: Upload, decision: Decision | None) -> Upload:
+    upload.decision = asdict(decision) if decision else {}
+    upload.save()
+    _queue(upload, State.STORING if decision else State.CHECKING, upload.author)
+    return upload
+
+
+@transaction.atomic
+def answer(upload: Upload, answers: Answers, actor: access.Actor) -> None:
+    _queue(_locked(upload, Upload.DRAFTS), State.CHECKING, actor, answers=asdict(answers))
+
+
+@transaction.atomic
+def accept(upload: Upload, decision: Decision, actor: access.Actor, seen: int | None) -> None:
+    """`seen` is the job whose preview the actor read."""
+    upload = _locked(upload, [State.READY])
+    if upload.job_id != seen:
+        raise Refusal("The file has been checked again since you saw it. Read this preview first.")
+    _queue(upload, State.STORING, actor, decision=asdict(decision))
+
+
+def undo(upload: Upload, actor: access.Actor) -> None:
+    records.check_undo(upload, actor)
+    with transaction.atomic():
+        upload = _locked(upload, [State.STORED, *([State.STORING] if has_stalled(upload) else [])])
+        _queue(upload, State.UNDOING, actor)
+
+
+@transaction.atomic
+def try_again(upload: Upload, actor: access.Actor) -> None:
+    upload = _locked(upload, Upload.WORKING)
+    if has_stalled(upload):
+        _queue(upload, upload.state, actor)
+
+
+def has_stalled(upload: Upload) -> bool:
+    return upload.state in Upload.WORKING and (upload.job is None or upload.job.state == Job.State.FAILED)
+
+
+@transaction.atomic
+def discard(upload: Upload) -> None:
+    upload = _locked(upload, Upload.DRAFTS)
+    for file in filter(None, (upload.source, upload.rejected_rows)):
+        transaction.on_commit(partial(file.storage.delete, file.name))
+    upload.delete()
+
+
+def discard_abandoned() -> None:
+    """A file that nobody imported still holds patients' data, and only its uploader can see it."""
+    cutoff = timezone.now() - KEEP_DRAFTS
+    for upload in Upload.objects.filter(state__in=Upload.DRAFTS, created_at__lt=cutoff).only("pk"):
+        # Someone may have just accepted it.
+        with suppress(Refusal):
+            discard(upload)
+
+
+def _locked(upload: Upload, states: Collection[str]) -> Upload:
+    found = Upload.objects.select_for_update().filter(pk=upload.pk, state__in=states).first()
+    if found is None:
+        raise Refusal("That cannot be done now, because the upload has moved on.")
+    return found
+
+
+def _queue(upload: Upload, state: str, actor: access.Actor, **changes: Any) -> None:
+    kind, verb = {
+        State.CHECKING: (CHECK, "Check"),
+        State.STORING: (queue.STORE, "Import"),
+        State.UNDOING: (queue.STORE, "Undo"),
+    }[State(state)]
+    upload.state = state
+    upload.job = queue.enqueue(
+        kind, Lane.PREDICTION, f"{verb} upload {upload.pk}", {"upload": upload.pk}, author=actor
+    )
+    Upload.objects.filter(pk=upload.pk).update(state=state, job=upload.job, **changes)

@@ -1,0 +1,134 @@
+"""Queueing, claiming and ending jobs.
+
+A worker claims a job under its row's lock, holds it by renewing a lease, and commits its results in the
+transaction that ends its attempt. So a job takes effect once, however often it is delivered or killed.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from clinic.jobs import broker
+from clinic.models import Job, Lane, Patient, User
+
+# By the database's clock, since the workers' machines may disagree about the time.
+LEASE = timedelta(seconds=15)
+MAX_ATTEMPTS = 4
+RESENT_AT_ONCE = 20
+
+# Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it,
+# except in the live lane: a patient on a machine cannot wait, and is scored again after each chunk.
+STORE = "store"
+
+State = Job.State
+# Writes an attempt's results and returns what the job should keep of them. It runs inside a transaction.
+Commit = Callable[[], dict[str, Any]]
+
+
+def enqueue(
+    kind: str,
+    lane: str,
+    title: str,
+    arguments: dict[str, Any],
+    *,
+    author: User | None = None,
+    patient: Patient | None = None,
+) -> Job:
+    """Queue a job, or return the equal one that is already waiting."""
+    request = json.dumps([kind, patient and patient.pk, arguments], sort_keys=True)
+    key = sha256(request.encode()).hexdigest()
+    with transaction.atomic():
+        # The lock keeps a waiting job from starting until the caller's changes are committed. Waiting for
+        # another writer's lock could deadlock, so writers that overlap each get a job.
+        waiting = Job.objects.select_for_update(skip_locked=True).filter(key=key, state=State.QUEUED)
+        if job := waiting.first():
+            return job
+        job = Job.objects.create(
+            kind=kind, lane=lane, title=title, arguments=arguments, key=key, author=author, patient=patient
+        )
+    transaction.on_commit(partial(broker.send, job.pk, lane))
+    return job
+
+
+def due() -> QuerySet[Job]:
+    """Jobs that a worker may claim: those waiting their turn, and those whose worker has gone quiet."""
+    running = Job.objects.filter(state=State.RUNNING)
+    waiting = Q(state=State.QUEUED) & ~Exists(running.filter(key=OuterRef("key")))
+    abandoned = Q(state=State.RUNNING, lease_until__lt=Now())
+    may_read_records = Q(kind=STORE) | Q(lane=Lane.LIVE) | ~Exists(running.filter(kind=STORE))
+    return Job.objects.filter(state__in=[State.QUEUED, State.RUNNING]).filter(
+        waiting | abandoned, may_read_records
+    )
+
+
+def resend(lane: str) -> None:
+    """Announce due jobs again, but only to an empty queue: one that nobody reads must not grow."""
+    oldest = due().filter(lane=lane).order_by("pk").values_list("pk", flat=True)[:RESENT_AT_ONCE]
+    if oldest and broker.length(lane) == 0:
+        for job_id in oldest:
+            broker.send(job_id, lane)
+
+
+def claim(job_id: int) -> "Attempt | None":
+    try:
+        with transaction.atomic():
+            # Once it has the lock, PostgreSQL tests the row again, and so sees a lease renewed meanwhile.
+            job = due().select_for_update(no_key=True).filter(pk=job_id).first()
+            if job is None:
+                return None
+            Job.objects.filter(pk=job.pk).update(
+                state=State.RUNNING,
+                attempt=job.attempt + 1,
+                lease_until=Now() + LEASE,
+                started_at=timezone.now(),
+            )
+    except IntegrityError:  # An equal job began in the same instant.
+        return None
+    attempt = Attempt(job, job.attempt + 1)
+    if attempt.number > MAX_ATTEMPTS:
+        attempt.fail(f"Stopped after {MAX_ATTEMPTS} attempts. {job.error}".strip())
+        return None
+    return attempt
+
+
+class Superseded(Exception):
+    """The lease ran out and another worker has the job."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    job: Job
+    number: int
+
+    def renew(self) -> bool:
+        return self._update(lease_until=Now() + LEASE)
+
+    def report(self, progress: float, step: str) -> None:
+        if not self._update(progress=progress, step=step[:200], lease_until=Now() + LEASE):
+            raise Superseded
+
+    @transaction.atomic
+    def finish(self, commit: Commit) -> None:
+        if not self._update(state=State.DONE, progress=1, step="", error="", finished_at=timezone.now()):
+            raise Superseded
+        Job.objects.filter(pk=self.job.pk).update(result=commit())
+
+    def fail(self, error: str) -> None:
+        self._update(state=State.FAILED, step="", error=error, finished_at=timezone.now())
+
+    def retry_later(self, error: str) -> None:
+        pause = timedelta(seconds=2**self.number)
+        self._update(step="Waiting to try again", error=error, lease_until=Now() + pause)
+
+    def _update(self, **changes: Any) -> bool:
+        mine = Job.objects.filter(pk=self.job.pk, attempt=self.number, state=State.RUNNING)
+        return bool(mine.update(**changes))

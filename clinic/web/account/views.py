@@ -1,0 +1,96 @@
+"""A user's own account: their password, second factor and tokens."""
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from clinic.accounts import access, audit, tokens, users
+from clinic.models import AuditEntry, Token
+from clinic.web.account.second_factor import CodeForm, EnrolmentForm
+from clinic.web.common.guard import allow
+
+RECENT_EVENTS = 8
+
+
+class PersonalTokenForm(forms.ModelForm):
+    scope = forms.ChoiceField(
+        label="May", choices=[(scope.value, scope.label) for scope in (Token.Scope.READ, Token.Scope.WRITE)]
+    )
+
+    class Meta:
+        model = Token
+        fields = ["name"]
+        labels = {"name": "What will use it"}
+
+
+class NewPasswordForm(PasswordChangeForm):
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.user, request.POST or None)
+        self.fields["old_password"].label = "Current password"
+        self.fields["new_password1"].help_text = users.PASSWORD_RULES
+        self.fields["new_password2"].label = "New password again"
+        self.fields["new_password2"].help_text = ""
+
+    def clean_new_password1(self) -> str:
+        if self.cleaned_data["new_password1"] == self.cleaned_data.get("old_password"):
+            raise forms.ValidationError("Choose one that differs from your current password.")
+        return self.cleaned_data["new_password1"]
+
+
+@allow(access.EVERY_ROLE)
+def account(request: HttpRequest) -> HttpResponse:
+    user, form, secret = request.user, PersonalTokenForm(request.POST or None), ""
+    if form.is_valid():
+        secret = tokens.issue_personal(user, user, **form.cleaned_data)
+        form = PersonalTokenForm()
+    events = AuditEntry.objects.filter(user=user, action__in=[audit.Action.SIGN_IN, audit.Action.OWN_ACCESS])
+    context = {
+        "form": form,
+        "secret": secret,
+        "tokens": user.tokens.live().order_by("-pk"),
+        "has_second_factor": bool(users.second_factor(user)),
+        "events": events.order_by("-pk")[:RECENT_EVENTS],
+    }
+    return render(request, "account/account.html", context)
+
+
+@allow(access.EVERY_ROLE)
+def password(request: HttpRequest) -> HttpResponse:
+    form = NewPasswordForm(request)
+    if not form.is_valid():
+        return render(request, "account/password.html", {"form": form})
+    users.change_password(request.user, form.cleaned_data["new_password1"])
+    update_session_auth_hash(request, request.user)
+    messages.success(request, "Your password is changed, and you are signed out everywhere else.")
+    return redirect("home")
+
+
+@allow(access.EVERY_ROLE)
+def second_factor(request: HttpRequest) -> HttpResponse:
+    """Sets one up, or on a right code removes the one that there is."""
+    user, removing = request.user, bool(users.second_factor(request.user))
+    if removing and user.needs_second_factor:
+        messages.warning(request, "Your second factor is required. An admin can reset it for a new phone.")
+        return redirect("account")
+    form = (CodeForm if removing else EnrolmentForm)(request, user)
+    if not form.is_valid():
+        return render(request, "account/second_factor.html", {"form": form, "removing": removing})
+    form.save()
+    if removing:
+        users.remove_second_factor(user, user)
+    update_session_auth_hash(request, user)
+    messages.success(request, f"Your second factor is {'removed' if removing else 'set up'}.")
+    return redirect("account")
+
+
+@allow(access.EVERY_ROLE)
+@require_POST
+def revoke_token(request: HttpRequest, token: int) -> HttpResponse:
+    found = get_object_or_404(request.user.tokens, pk=token)
+    tokens.revoke(request.user, found)
+    messages.success(request, f"“{found.name}” is revoked.")
+    return redirect("account")

@@ -1,0 +1,89 @@
+"""For the admin: are the workers running, is anything waiting, and when was the last backup?"""
+
+import shutil
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Min
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from clinic.accounts import access
+from clinic.jobs import broker, queue
+from clinic.models import Backup, Job, Lane, Worker
+from clinic.models.operations import BEAT
+from clinic.web.common.guard import allow
+
+# A nightly backup may run a little late.
+BACKUP_OVERDUE_AFTER = timedelta(hours=26)
+LATE_AFTER = {Lane.LIVE: timedelta(seconds=30), Lane.PREDICTION: timedelta(minutes=2)}
+LOW_DISK_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class LaneStatus:
+    lane: Lane
+    workers: int
+    running: int
+    waiting: int
+    waiting_since: datetime | None
+    failed_in_a_day: int
+
+
+@allow(access.ADMINS)
+def status(request: HttpRequest) -> HttpResponse:
+    workers = list(Worker.objects.alive().order_by("duty", "host", "process"))
+    duties = [worker.duty for worker in workers]
+    lanes = [_lane_status(lane, duties.count(lane)) for lane in Lane]
+    backups = list(Backup.objects.order_by("-made_at")[:7])
+    redis_is_down = bool(settings.REDIS_URL) and broker.length(Lane.PREDICTION) is None
+    free_bytes = shutil.disk_usage(settings.HOME).free
+
+    problems = {
+        **{f"No {each.lane} worker is running, so its jobs wait.": not each.workers for each in lanes},
+        "Redis does not answer. Workers poll the database meanwhile, so jobs start late.": redis_is_down,
+        "Beat is not running, so nothing retries jobs or starts the daily upkeep.": (
+            settings.REDIS_URL and BEAT not in duties
+        ),
+        "Live risks and alerts are more than 30 seconds behind the machines.": _is_late(Lane.LIVE),
+        "Predictions are more than two minutes behind the records.": _is_late(Lane.PREDICTION),
+        "No backup has been made of this installation.": not backups,
+        "The last backup is more than a day old.": (
+            backups and timezone.now() - backups[0].made_at > BACKUP_OVERDUE_AFTER
+        ),
+        "The last backup found stored files missing or damaged.": backups and backups[0].faulty_files,
+        "The data folder's disk is nearly full.": free_bytes < LOW_DISK_BYTES,
+    }
+    context = {
+        "problems": [text for text, found in problems.items() if found],
+        "lanes": lanes,
+        "workers": workers,
+        "backups": backups,
+        "database": connection.display_name,
+        "uses_redis": bool(settings.REDIS_URL),
+        "redis_is_down": redis_is_down,
+        "free_bytes": free_bytes,
+        "now": timezone.now(),
+    }
+    return render(request, "administration/status.html", context)
+
+
+def _is_late(lane: Lane) -> bool:
+    return queue.due().filter(lane=lane, created_at__lt=timezone.now() - LATE_AFTER[lane]).exists()
+
+
+def _lane_status(lane: Lane, workers: int) -> LaneStatus:
+    theirs = Job.objects.filter(lane=lane)
+    waiting = theirs.filter(state=Job.State.QUEUED)
+    failed = theirs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - timedelta(days=1))
+    return LaneStatus(
+        lane=lane,
+        workers=workers,
+        running=theirs.filter(state=Job.State.RUNNING).count(),
+        waiting=waiting.count(),
+        waiting_since=waiting.aggregate(since=Min("created_at"))["since"],
+        failed_in_a_day=failed.count(),
+    )

@@ -1,0 +1,43 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from clinic.accounts import access
+from clinic.care.chairs import chairs
+from clinic.modelling import alerts
+from clinic.models import Alert
+from clinic.web.board.tiles import tiles
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
+from clinic.web.common.polling import record_look
+from predictors.hypotension.definitions import ADULT_NADIR_LIMIT
+
+PAGE_TILES = 24
+
+
+@allow(access.CLINICIANS)
+def board(request: HttpRequest) -> HttpResponse:
+    """A page of tiles. Nothing urgent can hide on another: the counts and the alerts are the whole unit's."""
+    now, version, choice = timezone.now(), alerts.serving(), alerts.latest_choice(request.unit)
+    threshold = alerts.in_force(choice, version and version.pk)
+    running = chairs(access.patients(request.user), request.unit, now)
+    page = page_of(request, running, PAGE_TILES)
+    alerted = [chair for chair in running if chair.alert_key]
+    waiting = Alert.objects.select_related("patient").in_bulk([chair.alert_key for chair in alerted])
+
+    record_look(request, "Live board", [chair.patient_key for chair in (*page, *alerted)])
+
+    context = {
+        "page": page,
+        "tiles": tiles(list(page), waiting, request.unit, version, threshold, now),
+        "alerts_elsewhere": [waiting[chair.alert_key] for chair in alerted if chair not in page.object_list],
+        "now": now,
+        "version": version,
+        "threshold": threshold,
+        "model_limit": ADULT_NADIR_LIMIT,
+        "lapsed": bool(version and choice and choice.definition and not threshold),
+        "waiting": len(alerted),
+        "low": sum(chair.is_low for chair in running),
+        "stale": sum(chair.is_stale for chair in running),
+    }
+    return render(request, "board/tiles.html" if request.htmx else "board/board.html", context)

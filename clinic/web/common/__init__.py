@@ -1,0 +1,1 @@
+"""What every screen shares. A screen imports this, and never another screen."""

@@ -1,0 +1,89 @@
+"""Corrections, put into words."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Model
+from django.utils import formats, timezone
+
+from clinic.models import Correction, Patient, SessionEvent, Unit
+from clinic.records.corrections import KIND_OF
+from clinic.web.templatetags.ward import day
+from predictors.schema.variables import VARIABLES
+
+NAMES = {
+    "patients": "Patient details",
+    "sessions": "Session",
+    "readings": "Reading",
+    "labs": "Lab result",
+    "bcm": "BCM measurement",
+    "dry_weights": "Dry weight",
+    "outcomes": "Outcome",
+    "events": "Charted entry",
+    "missed_sessions": "Missed session",
+}
+OTHER_LABELS = {"review": "Review", "note": "Note"}
+MAX_OF_ONE_RECORD = 50
+
+
+def changes_to(patient: Patient, record: Model) -> list[dict[str, Any]]:
+    corrections = patient.corrections.filter(kind=KIND_OF[type(record)], record_id=record.pk)
+    return described(corrections.select_related("author").order_by("-pk")[:MAX_OF_ONE_RECORD], patient.unit)
+
+
+def described(corrections: Iterable[Correction], unit: Unit) -> list[dict[str, Any]]:
+    return [
+        {"correction": correction, "record": _record(correction), "values": _values(correction, unit)}
+        for correction in corrections
+    ]
+
+
+def _record(correction: Correction) -> str:
+    key = correction.record_key
+    parts = [_shown(name, value) for name, value in key.items() if value]
+    # The date goes first, whichever way the database has ordered the keys.
+    return ", ".join([NAMES[correction.kind], *sorted(parts, key=lambda part: not part[0].isdigit())])
+
+
+def _values(correction: Correction, unit: Unit) -> list[tuple[str, str, str]]:
+    """A label, the old value and the new, for each value that a clinician would know by name."""
+    old, new = correction.old, correction.new
+    rows = [
+        (label, _shown(name, old[name], old), _shown(name, new.get(name), new))
+        for name, label in ({code: one.label for code, one in VARIABLES.items()} | OTHER_LABELS).items()
+        if name in old and name != "value" and (new or name not in correction.record_key)
+    ]
+    if correction.kind == "labs" and old.keys() & {"value", "qualifier", "original_text"}:
+        display = unit.lab(correction.record_key["test"])
+
+        def result(values: dict[str, Any]) -> str:
+            if values.get("value") is None:
+                return values.get("original_text") or values.get("qualifier") or ""
+            return (values.get("qualifier") or "") + display.show(values["value"])
+
+        rows.append((display.variable.label, result(old), result(new)))
+    return rows
+
+
+def _shown(name: str, value: Any, beside: dict[str, Any] | None = None) -> str:
+    if value is None:
+        return ""
+    if name == "event":
+        return SessionEvent(event=value).get_event_display()
+    if name in OTHER_LABELS:
+        return str(value)
+    variable = VARIABLES["measured_at" if name == "at" else name]
+    match variable.type:
+        case "number":
+            return variable.show(value)
+        case "time":
+            return formats.date_format(timezone.localtime(datetime.fromisoformat(value)), "DATETIME_FORMAT")
+        case "date":
+            return day(value, (beside or {}).get(f"{name}_precision", "day"))
+        case "flag":
+            return "Yes" if value else "No"
+        case "choice":
+            return variable.choices[value]
+        case _:
+            return str(value)

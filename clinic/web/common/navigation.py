@@ -1,0 +1,92 @@
+"""The menus, which offer each user only what they may open."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import resolve, reverse
+from django.views.decorators.http import require_POST
+
+from clinic.accounts import access
+from clinic.models import Patient
+from clinic.web.common.guard import allow
+
+MAIN_MENU = {
+    "today": "Today",
+    "board": "Live board",
+    "patients": "Patients",
+    "fluid-round": "Fluid round",
+    "unit-review": "Unit",
+    "explorer": "Survival",
+    "uploads": "Uploads",
+    "models": "Models",
+    "jobs": "Jobs",
+}
+ADMINISTRATION = {
+    "users": "Users",
+    "units": "Units",
+    "tokens": "Tokens",
+    "audit": "Audit log",
+    "status": "Status",
+}
+PATIENT_TABS = {
+    "patient": "Overview",
+    "patient-fluid": "Fluid",
+    "patient-sessions": "Sessions",
+    "patient-labs": "Labs",
+    "patient-prognosis": "Prognosis",
+    "patient-history": "History",
+}
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+    is_current: bool
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    return {"simulated": settings.SIMULATED, "menus": lambda: _menus(request)}
+
+
+def _menus(request: HttpRequest) -> dict[str, list[Link]]:
+    """Administration folds away for an admin who also works on the ward."""
+    if request.user.is_clinician:
+        return {"main": _links(request, MAIN_MENU), "folded": _links(request, ADMINISTRATION)}
+    return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
+
+
+def patient_tabs(request: HttpRequest, patient: Patient) -> list[Link]:
+    return _links(request, PATIENT_TABS, patient.pk)
+
+
+def _links(request: HttpRequest, menu: dict[str, str], *arguments: int) -> list[Link]:
+    urls = {
+        label: reverse(name, args=arguments)
+        for name, label in menu.items()
+        if request.user.has_role(*_roles(name, len(arguments)))
+    }
+    current = max((url for url in urls.values() if request.path.startswith(url)), key=len, default=None)
+    return [Link(label, url, url == current) for label, url in urls.items()]
+
+
+@cache
+def _roles(name: str, argument_count: int) -> tuple[str, ...]:
+    return resolve(reverse(name, args=[0] * argument_count)).func.roles
+
+
+@allow(access.EVERY_ROLE)
+def home(request: HttpRequest) -> HttpResponse:
+    return redirect(_menus(request)["main"][0].url)
+
+
+@allow(access.CLINICIANS)
+@require_POST
+def choose_unit(request: HttpRequest) -> HttpResponse:
+    key = request.POST.get("unit", "")
+    request.session["unit"] = get_object_or_404(
+        access.units(request.user), pk=key if key.isdecimal() else 0
+    ).pk
+    return redirect("home")

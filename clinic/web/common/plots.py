@@ -1,0 +1,191 @@
+"""The one plot theme: a `predictors.reporting.report.Chart`, as JSON, becomes a Plotly figure.
+
+Figures are plain dicts, since Plotly's Python objects take longer to validate than a page takes to serve.
+"""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+Json = dict[str, Any]
+
+INK, MUTED, GRID, ACCENT, RED = "#1b2733", "#566573", "#e6eaee", "#0b6470", "#b3261e"
+
+# Colour, dash and marker. Sources and groups differ in all three, so that none rests on colour alone.
+ROLES = {
+    "measured": (INK, "solid", "circle"),
+    "calculated": ("#6b7785", "dot", "square-open"),
+    "predicted": ("#5b4bb7", "dash", "diamond-open"),
+    "prescribed": (ACCENT, "solid", "square"),
+    "baseline": ("#8894a0", "dot", "x-thin-open"),
+    "alert": (RED, "solid", "triangle-down"),
+}
+GROUPS = [
+    (ACCENT, "solid", "circle"),
+    ("#b36200", "dash", "square"),
+    ("#5b4bb7", "dashdot", "diamond"),
+    ("#2f6fc0", "dot", "triangle-up"),
+    ("#8c3f6b", "longdash", "cross"),
+    ("#5c7a1e", "longdashdot", "star"),
+    (INK, "solid", "x"),
+]
+MODES = {
+    "points": "markers",
+    "ticks": "markers",
+    "line": "lines",
+    "steps": "lines",
+    "line+points": "lines+markers",
+}
+
+
+def figure(chart: Json) -> Json:
+    panels = chart["y"] if isinstance(chart["y"], list) else [chart["y"]]
+    rows = {name for series in chart["series"] if _runs_along_x(series) for name in series["y"]}
+    traces = list(_traces(chart["series"]))
+    layout: Json = {
+        "height": max(330, 90 + 150 * len(panels), 110 + 24 * len(rows)),
+        "margin": {"l": 10, "r": 12, "t": 10, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "showlegend": sum(trace["showlegend"] for trace in traces) > 1,
+        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+        "hovermode": "closest",
+        "xaxis": _axis(chart["x"]) | {"anchor": _y(len(panels) - 1)},
+        "shapes": [*map(_zone, chart["zones"]), *map(_rule, chart["rules"])],
+    }
+    gap = 0.04 if len(panels) > 1 else 0
+    for number, axis in enumerate(panels):
+        top = 1 - number / len(panels)
+        domain = [max(0, top - 1 / len(panels) + (gap if number < len(panels) - 1 else 0)), top]
+        layout[_y(number).replace("y", "yaxis")] = _axis(axis) | {"domain": domain}
+    x_values = {value for series in chart["series"] for value in series["x"]}
+    if len(x_values) == 1 and isinstance(only := x_values.pop(), str):
+        # Around a single date, Plotly would mark thousandths of a second.
+        layout["xaxis"] |= {"tickvals": [_text(only)], "tickformat": "%-d %b %Y"}
+    if rows:
+        layout["yaxis"] |= {"type": "category", "autorange": "reversed"}
+    return {"data": traces, "layout": layout}
+
+
+def _traces(all_series: list[Json]) -> Iterator[Json]:
+    styles: dict[str, tuple[str, str, str]] = {}
+    listed: set[str] = set()
+    for series in all_series:
+        group = series["group"] or series["name"]
+        style = ROLES.get(series["role"]) or styles.setdefault(group, GROUPS[len(styles) % len(GROUPS)])
+        shared = {
+            "type": "scatter",
+            "name": _text(series["name"]),
+            "x": [_text(value) for value in series["x"]],
+            "yaxis": _y(series["panel"]),
+            "legendgroup": _text(group),
+        }
+        trace: Json = shared | _drawn(series, *style) | {"showlegend": group not in listed}
+        listed.add(group)
+        if series["low"] is not None and series["mark"] in ("points", "bars"):
+            trace |= _whiskers(series, style[0])
+        elif series["low"] is not None:
+            edge = shared | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}
+            edge["line"] = {"width": 0, "shape": trace["line"]["shape"]}
+            yield edge | {"y": series["low"]}
+            yield edge | {"y": series["high"], "fill": "tonexty", "fillcolor": _tint(style[0], 0.13)}
+        yield trace
+
+
+def _drawn(series: Json, colour: str, dash: str, symbol: str) -> Json:
+    y = [_text(value) for value in series["y"]]
+    if series["mark"] == "bars":
+        orientation = "h" if _runs_along_x(series) else "v"
+        return {"type": "bar", "y": y, "orientation": orientation, "marker": {"color": _tint(colour, 0.75)}}
+    crowded = len(y) > 120
+    return {
+        "y": y,
+        "mode": MODES[series["mark"]],
+        "line": {
+            "color": colour,
+            "dash": dash,
+            "width": 1.8,
+            "shape": "hv" if series["mark"] == "steps" else "linear",
+        },
+        "marker": {
+            "color": colour,
+            "symbol": "line-ns-open" if series["mark"] == "ticks" else symbol,
+            "size": 5 if crowded else 7,
+            "opacity": 0.65 if crowded else 0.9,
+        },
+    }
+
+
+def _whiskers(series: Json, colour: str) -> Json:
+    along = "x" if _runs_along_x(series) else "y"
+
+    def reach(ends: list[float | None]) -> list[float | None]:
+        return [
+            None if None in (end, mid) else abs(end - mid)
+            for end, mid in zip(ends, series[along], strict=True)
+        ]
+
+    bars = {"array": reach(series["high"]), "arrayminus": reach(series["low"])}
+    return {f"error_{along}": bars | {"symmetric": False, "color": colour, "thickness": 1.2, "width": 3}}
+
+
+def _runs_along_x(series: Json) -> bool:
+    return any(isinstance(value, str) for value in series["y"][:1])
+
+
+def _axis(axis: Json) -> Json:
+    drawn: Json = {
+        "title": {"text": _text(axis["title"]), "standoff": 8, "font": {"size": 12, "color": MUTED}},
+        "gridcolor": GRID,
+        "linecolor": "#b9c2cb",
+        "showline": True,
+        "zeroline": False,
+        "automargin": True,
+    }
+    if axis["percent"]:
+        drawn |= {"tickformat": ".0%", "hoverformat": ".1%"}
+    if axis["log"]:
+        drawn |= {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    elif axis["range"]:
+        drawn["range"] = axis["range"]
+    return drawn
+
+
+def _rule(rule: Json) -> Json:
+    x, y = rule["x"], rule["y"]
+    span = _span(None if x is None else (x, x), None if y is None else (y, y), rule["panel"])
+    anchors = (
+        {"xanchor": "right", "yanchor": "bottom"} if x is None else {"xanchor": "left", "yanchor": "top"}
+    )
+    label = _label(rule["label"], "end") | {"textangle": 0} | anchors
+    return span | {"type": "line", "line": {"color": MUTED, "width": 1, "dash": "dash"}, "label": label}
+
+
+def _zone(zone: Json) -> Json:
+    style = {"type": "rect", "layer": "below", "line": {"width": 0}, "fillcolor": _tint(ACCENT, 0.08)}
+    return _span(zone["x"], zone["y"], zone["panel"]) | style | {"label": _label(zone["label"], "top left")}
+
+
+def _span(x: Any, y: Any, panel: int) -> Json:
+    (x0, x1), (y0, y1) = x or (0, 1), y or (0, 1)
+    references = {"xref": "x" if x else "x domain", "yref": _y(panel) if y else f"{_y(panel)} domain"}
+    return references | {"x0": x0, "x1": x1, "y0": y0, "y1": y1}
+
+
+def _label(text: str, position: str) -> Json:
+    return {"text": _text(text), "textposition": position, "font": {"size": 11, "color": MUTED}}
+
+
+def _y(panel: int) -> str:
+    return f"y{panel + 1}" if panel else "y"
+
+
+def _tint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def _text(value: Any) -> Any:
+    """Plotly reads labels as HTML, and users' text must stay text."""
+    return escape(value, quote=False) if isinstance(value, str) else value

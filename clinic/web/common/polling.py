@@ -1,0 +1,17 @@
+"""The audit of a list that refreshes by itself."""
+
+from collections.abc import Collection
+
+from django.http import HttpRequest
+
+from clinic.accounts import audit
+
+
+def record_look(request: HttpRequest, subject: str, patients: Collection[int]) -> None:
+    """A look is recorded when the page opens and when another patient appears on it, not at each poll."""
+    key, shown = f"shown: {subject}", sorted(set(patients))
+    seen = request.session.get(key, [])
+    if not request.htmx or not set(shown) <= set(seen):
+        audit.record(request.user, audit.Action.VIEW, subject, shown)
+        if shown != seen:
+            request.session[key] = shown

@@ -1,0 +1,1 @@
+"""A patient's Prognosis tab, and the Kaplan-Meier explorer."""

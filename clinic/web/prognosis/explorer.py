@@ -1,0 +1,126 @@
+"""The Kaplan-Meier explorer. It counts stored follow-up rows, and never reads the sessions or labs."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from django import forms
+from django.db.models import Case, Count, Expression, F, OuterRef, Subquery, Value, When
+from django.db.models.lookups import GreaterThanOrEqual, LessThan
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from clinic.accounts import access, audit
+from clinic.models import FollowUp, ModelVersion, RiskGroup, Stale, User
+from clinic.web.common.downloads import csv_download
+from clinic.web.common.guard import allow
+from predictors.prognosis.curves import Comparison, compare
+from predictors.prognosis.factors import FACTORS, RISK_GROUPS
+
+RISK_GROUP, EVERYONE = "risk_group", "everyone"
+TABLES = {"curves": Comparison.steps, "at-risk": Comparison.at_risk, "summary": Comparison.summary}
+
+
+class Filters(forms.Form):
+    by = forms.ChoiceField(label="Group by", required=False)
+    unit = forms.ModelChoiceField(None, required=False, empty_label="All my units")
+    start = forms.DateField(label="Entered from", required=False, widget=forms.DateInput({"type": "date"}))
+    end = forms.DateField(label="Entered until", required=False, widget=forms.DateInput({"type": "date"}))
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.GET)
+        self.request, self.version = request, _grouping_version(request.user)
+        self.fields["by"].choices = [
+            *([(RISK_GROUP, "Risk group")] if self.version else []),
+            (EVERYONE, "All patients"),
+            *((code, factor.shown_by(request.unit.lab).label) for code, factor in FACTORS.items()),
+        ]
+        self.fields["unit"].queryset = access.units(request.user)
+
+    def clean_by(self) -> str:
+        return self.cleaned_data["by"] or self.fields["by"].choices[0][0]
+
+    def clean(self) -> dict[str, Any]:
+        start, end = self.cleaned_data.get("start"), self.cleaned_data.get("end")
+        if start and end and end < start:
+            self.add_error("end", "The period ends before it begins.")
+        return self.cleaned_data
+
+
+@dataclass(frozen=True)
+class Exploration:
+    title: str
+    groups: Comparison
+    # Patients within the filters who are in no curve: those with no group, and those who left too early.
+    ungrouped: int
+    left_before_records: int
+
+
+@allow(access.NEPHROLOGISTS)
+def explorer(request: HttpRequest) -> HttpResponse:
+    filters, patients = Filters(request), access.patients(request.user)
+    context = {
+        "filters": filters,
+        "anyone_followed": FollowUp.objects.filter(patient__in=patients).exists(),
+        "is_behind": Stale.objects.filter(topic="mortality", patient__in=patients).exists(),
+    }
+    if filters.is_valid() and (found := _explore(filters)):
+        groups = found.groups
+        context |= {"found": found, "blocks": [groups.chart(found.title), groups.at_risk(), groups.summary()]}
+        audit.record(request.user, audit.Action.VIEW, "Survival explorer")
+    return render(request, "prognosis/explorer.html", context)
+
+
+@allow(access.NEPHROLOGISTS)
+def download(request: HttpRequest, table: str) -> HttpResponse:
+    filters = Filters(request)
+    if table not in TABLES or not filters.is_valid() or not (found := _explore(filters)):
+        raise Http404
+    sheet = TABLES[table](found.groups)
+    text = io.StringIO()
+    csv.writer(text).writerows([sheet.columns, *sheet.rows])
+    audit.record(request.user, audit.Action.EXPORT, f"Survival explorer: {sheet.title}")
+    return csv_download(f"survival-{table}", [text.getvalue()])
+
+
+def _grouping_version(user: User) -> ModelVersion | None:
+    """The approved model; until there is one, the latest candidate."""
+    versions = access.model_versions(user).filter(family="mortality").order_by("-pk")
+    status = ModelVersion.Status
+    return versions.filter(status=status.APPROVED).first() or versions.filter(status=status.CANDIDATE).first()
+
+
+def _grouping(filters: Filters) -> tuple[str, Sequence[str], Expression]:
+    """A title, the groups' names, and each patient's place among them: null for one in no group."""
+    by = filters.cleaned_data["by"]
+    if by == EVERYONE:
+        return "Survival of all patients", ["All patients"], Value(0)
+    if by == RISK_GROUP:
+        # Older records, imported since training, move an entry to before the values that set the group.
+        groups = RiskGroup.objects.filter(
+            version=filters.version, patient=OuterRef("patient"), entered__lte=OuterRef("entered")
+        )
+        return "Survival by out-of-fold risk group", RISK_GROUPS, Subquery(groups.values("group"))
+    factor = FACTORS[by].shown_by(filters.request.unit.lab)
+    level = Case(When(LessThan(F(by), factor.cut), 0), When(GreaterThanOrEqual(F(by), factor.cut), 1))
+    return f"Survival by {factor.label} at entry", factor.levels, level
+
+
+def _explore(filters: Filters) -> Exploration | None:
+    lookups = {"unit": "patient__unit", "start": "entered__gte", "end": "entered__lte"}
+    chosen = {lookup: value for name, lookup in lookups.items() if (value := filters.cleaned_data[name])}
+    rows = FollowUp.objects.filter(patient__in=access.patients(filters.request.user), **chosen)
+    title, names, level = _grouping(filters)
+    # The database counts, so the rows read are bounded by the days of follow-up and not by the patients.
+    counts = rows.annotate(level=level).values_list("left_before_records", "level", "days", "died")
+    table = np.array(list(counts.annotate(Count("pk"))), dtype=float).reshape(-1, 5)
+    patients = np.repeat(table[:, :4], table[:, 4].astype(int), axis=0)
+    left_early = patients[:, 0] == 1
+    _, levels, days, died = patients[~left_early].T
+    groups = compare(days, died == 1, levels, names, out_of_fold=names is RISK_GROUPS)
+    if not groups.curves:
+        return None
+    return Exploration(title, groups, int(np.isnan(levels).sum()), int(left_early.sum()))

@@ -1,0 +1,54 @@
+"""The home page: one shift's patients, those who need the closest watch first."""
+
+from datetime import timedelta
+
+from django.db.models import Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from clinic.accounts import access
+from clinic.care.roster import WATCH_RISK, Roster
+from clinic.models import Shift, Summary
+from clinic.web.common.days import day_asked_for
+from clinic.web.common.guard import allow
+from clinic.web.common.paging import page_of
+from clinic.web.common.polling import record_look
+from clinic.web.today import lines
+
+# As many as print on one sheet.
+SHEET_ROWS = 30
+
+
+@allow(access.CLINICIANS)
+def today(request: HttpRequest) -> HttpResponse:
+    unit, now = request.unit, timezone.localtime()
+    day = day_asked_for(request) or now.date()
+    patients = access.patients(request.user).filter(unit=unit)
+    roster = Roster(patients, unit, day, now)
+    counts, asked = roster.counts(), request.GET.get("shift")
+    shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(counts)
+
+    page = page_of(request, range(counts[shift]), SHEET_ROWS)
+    places = roster.places(shift, slice(page.object_list.start, page.object_list.stop))
+    record_look(request, "Today", [place.patient for place in places])
+    shown = lines.of(places, unit, day, now)
+    context = {
+        "day": day,
+        "now": now,
+        "is_today": day == now.date(),
+        "is_past": day < now.date(),
+        "day_before": day - timedelta(days=1),
+        "day_after": day + timedelta(days=1),
+        "shift": shift,
+        "shifts": counts.items(),
+        "watched": sum(place.watch for place in places),
+        "page": page,
+        "lines": shown,
+        "is_waiting": any(line.risk_is_behind for line in shown),
+        "has_patients": bool(places) or patients.exists(),
+        "watch_risk": WATCH_RISK,
+    }
+    if not any(counts.values()):
+        context |= Summary.objects.filter(patient__in=patients).aggregate(last_day=Max("last_session_on"))
+    return render(request, "today/shift.html" if request.htmx else "today/today.html", context)

@@ -1,0 +1,1 @@
+"""The ward's own arithmetic, which pages and models share."""

@@ -1,0 +1,1 @@
+"""Array types, intervals and ways to hold rows out."""

@@ -1,0 +1,1 @@
+"""What a family returns: reports and estimates, as plain data."""

@@ -1,0 +1,1 @@
+"""Every clinical variable and kind of record, once."""

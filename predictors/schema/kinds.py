@@ -1,0 +1,99 @@
+"""The seven kinds of record, and the variables that each holds."""
+
+from dataclasses import dataclass
+
+from predictors.schema.variables import VARIABLES, Variable
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    label: str
+    columns: tuple[str, ...]
+    required: tuple[str, ...]
+    # Two rows that agree on these columns are the same record.
+    key: tuple[str, ...]
+    # The column that says when the record came to be known.
+    dated_by: str | None
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [VARIABLES[code] for code in self.columns]
+
+
+def _kind(name: str, label: str, *, required: str, optional: str, key: str, dated_by: str | None) -> Kind:
+    needed = tuple(required.split())
+    return Kind(name, label, needed + tuple(optional.split()), needed, tuple(key.split()), dated_by)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        _kind(
+            "patients",
+            "Patients",
+            required="patient_id birth_date",
+            optional="family_name given_name sex diabetes first_dialysis_date admitted_date height_cm unit",
+            key="patient_id",
+            dated_by=None,
+        ),
+        _kind(
+            "sessions",
+            "Sessions",
+            required="patient_id started_at",
+            optional="ended_at planned_minutes pre_weight_kg post_weight_kg pre_sbp pre_dbp pre_pulse "
+            "post_sbp post_dbp post_pulse body_temp_c uf_goal_ml uf_removed_ml modality dialyser "
+            "blood_flow dialysate_flow dialysate_temp dialysate_sodium",
+            key="patient_id started_at",
+            dated_by="started_at",
+        ),
+        _kind(
+            "readings",
+            "Readings",
+            required="patient_id measured_at",
+            optional="sbp dbp map pulse arterial_pressure venous_pressure tmp blood_flow dialysate_flow "
+            "uf_rate uf_volume dialysate_temp dialysate_sodium conductivity",
+            key="patient_id measured_at",
+            dated_by="measured_at",
+        ),
+        _kind(
+            "labs",
+            "Lab results",
+            required="patient_id sampled_at test value",
+            optional="unit timing",
+            key="patient_id sampled_at test timing",
+            dated_by="sampled_at",
+        ),
+        _kind(
+            "bcm",
+            "BCM measurements",
+            required="patient_id measured_at oh_l",
+            optional="weight_kg height_cm sbp dbp tbw_l ecw_l icw_l lti fti ltm_kg atm_kg fat_kg "
+            "cell_mass_kg v_urea_l re_ohm ri_ohm quality",
+            key="patient_id measured_at",
+            dated_by="measured_at",
+        ),
+        _kind(
+            "dry_weights",
+            "Dry weights",
+            required="patient_id set_on dry_weight_kg",
+            optional="reason",
+            key="patient_id set_on",
+            dated_by="set_on",
+        ),
+        _kind(
+            "outcomes",
+            "Outcomes",
+            required="patient_id date outcome",
+            optional="",
+            key="patient_id date outcome",
+            dated_by="date",
+        ),
+    )
+}
+
+# A BCM spectrum is a column for each frequency: impedance (Ω) as z_50_khz, phase (°) as phi_50_khz.
+SPECTRUM_COLUMN = r"^(z|phi)_\d+(\.\d+)?_khz$"
+
+# What a session's row holds only once it has ended.
+CLOSING_COLUMNS = ("ended_at", "post_weight_kg", "post_sbp", "post_dbp", "post_pulse", "uf_removed_ml")

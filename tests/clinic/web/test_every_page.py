@@ -1,0 +1,81 @@
+"""What holds for every page in the URL map, as the records grow."""
+
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from clinic.accounts import tokens
+from clinic.demo.simulation import TINY
+from clinic.models import Job, ModelVersion, Patient, Unit, Upload, User
+from tests import furnished
+
+MARKUP = "<b>x</b>"
+
+
+@pytest.fixture
+def patient(db):
+    with furnished.stopped_clock():
+        yield furnished.furnish(TINY)
+
+
+def forget_the_past(patient):
+    """Leave the patient a little of everything."""
+    patient.readings.filter(measured_at__lt=furnished.NOW - timedelta(days=8)).delete()
+    patient.sessions.filter(started_at__lt=furnished.NOW - timedelta(days=8)).delete()
+    patient.labs.filter(
+        sampled_at__lt=patient.labs.latest("sampled_at").sampled_at - timedelta(days=1)
+    ).delete()
+    for records in (patient.bcm, patient.dry_weights):
+        records.exclude(pk=records.latest("pk").pk).delete()
+
+
+def lengthen_the_other_lists():
+    def again(table, **changes):
+        row = table.objects.latest("pk")
+        vars(row).update(changes, id=None)
+        row.save(force_insert=True)
+        return row
+
+    for _ in range(3):
+        unit = again(Unit, name=uuid4().hex)
+        user = again(User, username=uuid4().hex)
+        user.units.add(unit)
+        tokens.issue_personal(None, user, "Script", "read")
+        tokens.issue_for_device(None, unit, "Gateway")
+        again(Job, state="done", author_id=user.pk)
+        again(Upload, author_id=user.pk)
+        for version in ModelVersion.objects.filter(status="approved"):
+            vars(version).update(id=None, status="replaced", decided_by_id=user.pk)
+            version.save(force_insert=True)
+
+
+def queries_and_text(pages):
+    clients = {user: furnished.client_for(user) for user in {page.user for page in pages}}
+    counts, texts = {}, {}
+    for page in pages:
+        with CaptureQueriesContext(connection) as queries:
+            response = clients[page.user].get(page.url)
+        assert response.status_code == 200, page.url
+        # A write of many rows, such as the audit of a list, is one step however the database splits it.
+        counts[page.url] = sum(query["sql"].startswith("SELECT") for query in queries)
+        texts[page.url] = response.text
+    return counts, texts
+
+
+def test_query_counts_stay_the_same_and_names_stay_text(patient):
+    Patient.objects.update(family_name=MARKUP)
+    pages = furnished.pages(patient)
+    with transaction.atomic():
+        forget_the_past(patient)
+        few, texts = queries_and_text(pages)
+        transaction.set_rollback(True)
+    furnished.multiply(2)
+    lengthen_the_other_lists()
+    many, _ = queries_and_text(pages)
+
+    assert {url: (few[url], count) for url, count in many.items() if count > few[url]} == {}
+    assert [url for url, text in texts.items() if MARKUP in text] == []
+    assert "&lt;b&gt;x&lt;/b&gt;" in texts["/today/"]

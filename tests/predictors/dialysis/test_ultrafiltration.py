@@ -1,0 +1,44 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from predictors.dialysis.ultrafiltration import Limits, gain, rate
+
+LIMITS = Limits(note=10, warning=13, child_hourly=1.5, child_session=5)
+
+
+def test_three_litres_in_four_hours_at_70_kg():
+    assert rate(3000, 240, 70) == pytest.approx(10.7, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("millilitres", "minutes", "weight", "age", "flag"),
+    [
+        (2800, 240, 70, 60, None),
+        (3000, 240, 70, 60, ("warning", "Over 10")),
+        (2275, 210, 50, 60, ("warning", "Over 10")),
+        (3700, 240, 70, 18, ("danger", "Over 13")),
+        (840, 180, 20, 6, None),
+        (1000, 240, 20, 6, None),
+        (960, 180, 20, 6, ("danger", "Over 1.5% an hour")),
+        (1100, 300, 20, 17, ("danger", "Over 5% a session")),
+    ],
+)
+def test_adults_and_children_have_their_own_limits(millilitres, minutes, weight, age, flag):
+    assert LIMITS.flag(rate(millilitres, minutes, weight), minutes, age) == flag
+
+
+@given(st.floats(0, 30), st.integers(30, 600), st.integers(0, 100))
+def test_a_column_is_judged_as_a_single_session_is(value, minutes, age):
+    flag = LIMITS.flag(value, minutes, age)
+    counted = pl.select(LIMITS.too_fast(pl.lit(value), pl.lit(minutes), pl.lit(age))).item()
+    assert counted == (flag is not None and flag.level == "danger")
+
+
+def test_gain_is_blank_after_a_gap_in_the_record():
+    assert gain(72.5, 70, timedelta(days=3)) == 2.5
+    assert gain(72.5, 70, timedelta(days=5)) is None
+    assert gain(72.5, None, timedelta(days=2)) is None

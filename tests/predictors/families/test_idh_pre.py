@@ -1,0 +1,265 @@
+import re
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
+
+from clinic.demo.simulation import TINY, simulate
+from predictors.evaluation import train
+from predictors.families import idh_pre
+from predictors.family import CannotTrain, Options
+from predictors.history import History
+from predictors.metrics.classification import calibration_slope
+from predictors.reporting.json_values import as_json
+from predictors.schema.kinds import CLOSING_COLUMNS
+
+NOW = datetime(2026, 11, 4, 10, tzinfo=ZoneInfo("Europe/London"))
+PATIENT = "DEMO-001"
+
+
+@pytest.fixture(scope="module")
+def history():
+    return History.of(simulate(TINY, seed=3, now=NOW).tables, "Europe/London")
+
+
+@pytest.fixture(scope="module")
+def trained(history):
+    return train(idh_pre, history)
+
+
+@pytest.fixture(scope="module", params=["logistic", "pso-recall"])
+def model(request, trained):
+    return idh_pre.candidates(Options())[request.param].fit(trained.examples)
+
+
+@pytest.fixture(scope="module")
+def start(history):
+    """The start of a session that has others before and after it."""
+    return history.sessions.filter(patient_id=PATIENT)["started_at"][-5]
+
+
+def estimate(model, history, at):
+    return idh_pre.estimate(model, history, history.only([PATIENT]).everyone_at(at))[0]
+
+
+def changed(history, **tables):
+    return History.of(history.tables | tables, history.time_zone)
+
+
+def with_session(history, start, **values):
+    this = (pl.col("patient_id") == PATIENT) & (pl.col("started_at") == start)
+    columns = {name: pl.when(this).then(value).otherwise(name) for name, value in values.items()}
+    return changed(history, sessions=history.sessions.with_columns(**columns))
+
+
+def test_nothing_recorded_after_the_session_began_changes_its_prediction(model, history, start):
+    def spoiled(frame, time, since, columns):
+        later = pl.col(time) >= since
+        return frame.with_columns(pl.when(later).then(pl.col(c) * 0.6).otherwise(c).alias(c) for c in columns)
+
+    since, day = history.instant(start), start.date()
+    sessions = spoiled(history.sessions, "started_at", since, CLOSING_COLUMNS[1:])
+    sessions = spoiled(
+        sessions, "started_at", since + timedelta(seconds=1), ["pre_sbp", "pre_weight_kg", "uf_goal_ml"]
+    )
+    cut_short = pl.when(pl.col("started_at") >= since).then(pl.col("started_at") + timedelta(minutes=30))
+    # A dry weight bears only a date, and a result can be dated by the day its sample was drawn.
+    dry_weight = pl.DataFrame({"patient_id": PATIENT, "set_on": [day], "dry_weight_kg": 40.0})
+    lab = history.labs.filter(patient_id=PATIENT, test="albumin").head(1)
+    lab = lab.with_columns(sampled_at=since.dt.truncate("1d"), value=1.0)
+    afterwards = changed(
+        history,
+        sessions=sessions.with_columns(ended_at=pl.coalesce(cut_short, "ended_at")),
+        readings=spoiled(history.readings, "measured_at", since, ["sbp", "dbp", "map"]),
+        labs=pl.concat([spoiled(history.labs, "sampled_at", since, ["value"]), lab]),
+        dry_weights=pl.concat([history.dry_weights, dry_weight], how="diagonal"),
+    )
+    expected = as_json(estimate(model, history.until(start), start))
+    assert expected["values"]
+    assert as_json(estimate(model, history, start)) == expected
+    assert as_json(estimate(model, afterwards, start)) == expected
+    assert as_json(replace(estimate(model, afterwards, start + timedelta(hours=3)), at=start)) == expected
+
+    earlier = spoiled(history.readings, "measured_at", since - timedelta(days=7), ["sbp"])
+    assert as_json(estimate(model, changed(history, readings=earlier), start))["values"] != expected["values"]
+
+
+def test_risk_never_falls_as_the_rate_rises_and_the_grid_holds_todays_plan(model, history):
+    estimates = [
+        found
+        for found in idh_pre.estimate(model, history, idh_pre.when_to_predict(history, NOW))
+        if found.values
+    ]
+    assert len(estimates) > 30
+    rises = []
+    for found in estimates:
+        grid = found.details["what_if"]
+        rates = grid["goals_ml"][:, None] / grid["minutes"]
+        today = (
+            list(grid["goals_ml"]).index(grid["goal_ml"]),
+            list(grid["minutes"]).index(grid["planned_minutes"]),
+        )
+        assert list(grid["risk"]) == list(found.values) == ["fall20", "nadir90", "fall20_map10"]
+        assert found.values["fall20_map10"].value >= found.values["fall20"].value
+        for name, risks in grid["risk"].items():
+            assert risks[today] == pytest.approx(found.values[name].value, abs=1e-4)
+            by_rate = risks.ravel()[np.argsort(rates, axis=None)]
+            steps = np.diff(by_rate[~np.isnan(by_rate)])
+            assert (steps >= 0).all()
+            rises.append(steps.sum())
+    assert np.mean(rises) > 0.02
+
+
+def test_a_cell_of_the_grid_is_the_estimate_for_that_plan(model, history, start):
+    grid = estimate(model, history, start).details["what_if"]
+    replanned = with_session(
+        history, start, uf_goal_ml=grid["goals_ml"][3], planned_minutes=grid["minutes"][1]
+    )
+    risk = estimate(model, replanned, start).values["fall20"].value
+    assert grid["risk"]["fall20"][3, 1] == pytest.approx(risk, abs=1e-4)
+
+
+def test_a_weight_and_a_systolic_are_enough(model, history, start):
+    absent = dict.fromkeys(["uf_goal_ml", "planned_minutes", "pre_dbp", "pre_pulse", "body_temp_c"])
+    found = estimate(model, with_session(history, start, **absent), start)
+    assert list(found.values) == ["fall20", "nadir90"]
+    assert found.details["what_if"]["goal_ml"] > 0
+
+
+def test_a_first_session_gets_an_estimate_that_says_it_is_less_certain(model, history, start):
+    first = changed(history, sessions=history.sessions.filter(pl.col("started_at") >= history.instant(start)))
+    found = estimate(model, first, start)
+    assert 0 < found.values["fall20"].value < 1
+    assert found.reasons[0].startswith("No recent session is on record")
+
+
+def test_reasons_follow_the_pressure(trained, history, start):
+    high, low = (
+        estimate(trained.model, with_session(history, start, pre_sbp=sbp), start) for sbp in (190, 85)
+    )
+    assert high.reasons[0].startswith("Systolic starts at 190 mmHg")
+    assert high.reasons[0].endswith("associated with above-average risk of a fall of 20 mmHg.")
+    assert low.values["fall20"].value < high.values["fall20"].value
+    assert low.values["nadir90"].value > high.values["nadir90"].value
+    assert low.reasons[0] == "Systolic is already under 90 before dialysis, at 85 mmHg."
+
+
+def test_a_likely_low_nadir_leads_the_reasons(trained, history):
+    estimates = idh_pre.estimate(trained.model, history, idh_pre.when_to_predict(history, NOW))
+    in_danger = [found for found in estimates if found.values and found.values["nadir90"].value > 0.4]
+    assert in_danger
+    assert all(re.search(r"(systolic|already) under \d\d", found.reasons[0]) for found in in_danger)
+
+
+@pytest.mark.parametrize(
+    ("session", "cause"),
+    [
+        ({"pre_sbp": None}, "no pre-dialysis blood pressure"),
+        ({"pre_sbp": 295}, "far outside"),
+        ({"uf_goal_ml": 9000, "planned_minutes": 60}, "far above any"),
+    ],
+)
+def test_a_session_that_the_model_cannot_judge_gets_a_reason_and_no_number(
+    trained, history, start, session, cause
+):
+    found = estimate(trained.model, with_session(history, start, **session), start)
+    assert cause in found.refusal
+    assert not found.values
+
+
+def test_no_number_between_sessions_after_death_or_for_a_child_on_an_adult_model(trained, history, start):
+    assert "No session began" in estimate(trained.model, history, start + timedelta(hours=13)).refusal
+    death = pl.DataFrame(
+        {"patient_id": PATIENT, "date": [start.date() - timedelta(days=1)], "outcome": "death"}
+    )
+    assert estimate(trained.model, changed(history, outcomes=death), start).refusal.startswith("Died")
+    adults = idh_pre.candidates(Options())["logistic"].fit(trained.examples.filter(pl.col("age") >= 18))
+    child = changed(history, patients=history.patients.with_columns(birth_date=date(2016, 1, 1)))
+    assert "only from adults" in estimate(adults, child, start).refusal
+
+
+def test_a_running_session_is_neither_an_example_nor_an_outcome(trained, history):
+    running = history.sessions.filter(pl.col("ended_at").is_null()).select("patient_id", at="started_at")
+    assert len(running)
+    assert trained.examples.join(running, on=["patient_id", "at"]).is_empty()
+    assert idh_pre.observed(history, running).null_count() == len(running)
+    labels = idh_pre.observed(history, trained.examples)
+    assert labels.to_list() == trained.examples["fall20"].to_list()
+
+
+def test_a_large_unit_learns_from_its_latest_sessions_with_their_whole_record(trained, history, monkeypatch):
+    monkeypatch.setattr(idh_pre.training, "MAX_SESSIONS", 300)
+    monkeypatch.setattr(idh_pre.training, "BLOCK_PATIENTS", 25)
+    assert_frame_equal(idh_pre.examples(history, Options()), trained.examples.tail(300))
+
+
+def test_a_session_charted_a_few_minutes_ahead_is_predicted_at_once(history, start):
+    def moment(minutes_ahead):
+        prediction_times = idh_pre.when_to_predict(history, start - timedelta(minutes=minutes_ahead))
+        return prediction_times.filter(patient_id=PATIENT)["at"].item()
+
+    assert moment(10) == start
+    assert moment(60) < start
+
+
+def test_the_baseline_serves_calibrated_but_is_scored_as_counted(history, trained):
+    rows = trained.examples
+    risks = idh_pre.candidates(Options())["baseline"].fit(rows).predict(rows)[:, 0]
+    assert 0.01 < risks.min() < risks.max() < 0.99
+    assert calibration_slope(rows["fall20"], risks).value == pytest.approx(1, abs=0.1)
+
+    counted = pl.col("fall20").cast(pl.Float64).rolling_mean(12).shift().over("patient_id")
+    scored = trained.predictions.filter(definition="fall20").join(
+        rows.select("patient_id", "at", counted).drop_nulls(), on=["patient_id", "at"]
+    )
+    assert len(scored) > 50
+    assert scored["baseline"].to_list() == pytest.approx(scored["fall20"].to_list())
+
+
+def test_the_reports_figures_can_be_recomputed_from_the_later_sessions(trained):
+    rows = trained.predictions.filter(definition="fall20")
+    assert rows["at"].to_list() == trained.examples["at"].tail(len(rows)).to_list()
+    assert len(rows) / len(trained.examples) == pytest.approx(0.2, abs=0.03)
+    for figures, column in ((trained.report.held_out, "predicted"), (trained.report.baseline, "baseline")):
+        assert figures["auroc_fall20"] == pytest.approx(roc_auc_score(rows["observed"], rows[column]))
+    assert trained.report.beats_baseline
+
+
+def test_the_report_covers_later_sessions_and_unseen_patients(trained):
+    blocks = {
+        b.title: b for section in trained.report.sections for b in section.blocks if not isinstance(b, str)
+    }
+    for subject in ("later sessions", "unseen patients"):
+        assert {f"{chart}, {subject}" for chart in ("ROC", "Precision-recall", "Calibration")} <= set(blocks)
+        everything, *searches = (
+            float(row[-1].split()[0]) for row in blocks[f"Selection methods, {subject}"].rows
+        )
+        assert len(searches) == 4
+        assert max(searches) < everything
+    assert all(len(s.y) == 100 and (np.diff(s.y) <= 0).all() for s in blocks["Convergence"].series)
+
+
+def test_the_published_protocol_scores_every_session_without_the_patients_record(history):
+    published = train(idh_pre, history, Options(protocol="published"))
+    assert published.method == "pso-recall"
+    assert len(published.predictions.filter(definition="fall20")) == len(published.examples)
+    assert not [name for name in published.model.inputs if "usual" in name or "margin" in name]
+
+
+def test_too_few_sessions_are_refused_with_what_is_needed(history):
+    with pytest.raises(CannotTrain, match="needs 200 sessions"):
+        train(idh_pre, history.only([PATIENT]))
+    with pytest.raises(CannotTrain, match="There are 0,"):
+        train(idh_pre, changed(history, readings=history.readings.clear()))
+
+
+def test_on_real_sessions_the_model_beats_the_recent_rate_and_is_calibrated(shared_data):
+    report = train(idh_pre, History.read(shared_data / "hemobp")).report
+    assert report.beats_baseline
+    assert report.held_out["auroc_fall20"] > 0.885
+    assert 0.8 < report.held_out["calibration_slope_fall20"] < 1.2

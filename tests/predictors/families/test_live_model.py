@@ -1,0 +1,169 @@
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from predictors import evaluation, storage
+from predictors.estimators.cnn import WindowCNN
+from predictors.estimators.cnn_network import best_device
+from predictors.families import idh_live
+from predictors.families.idh_live import models
+from predictors.families.idh_live.alert_rates import alert_rates
+from predictors.family import Options
+from predictors.history import History
+from predictors.metrics.classification import auroc
+from predictors.reporting.report import Table
+from tests.predictors import live_unit
+from tests.predictors.families.test_live_windows import at, record
+from tests.predictors.live_unit import NOW
+
+
+def risks(estimates):
+    return np.array([[quantity.value for quantity in estimate.values.values()] for estimate in estimates])
+
+
+def running(history, moment):
+    prediction_times = idh_live.when_to_predict(history, moment)
+    return prediction_times.filter(idh_live.features(history, prediction_times)["minutes"] >= 30)
+
+
+def test_the_network_learns_a_trend_and_a_constant_and_ignores_unknown_labels():
+    random = np.random.default_rng(0)
+    series, constants = random.normal(size=(1500, 30, 2)), random.normal(size=(1500, 2))
+    y = np.c_[series[:, -8:, 0].sum(1) > 0, constants[:, 1] > 0].astype(float)
+    y[:500, 1] = np.nan
+    network = WindowCNN(epochs=5, batch_size=64).fit((series[:1200], constants[:1200]), y[:1200])
+    unseen = series[1200:], constants[1200:]
+    scores = network.decision_function(unseen)
+    assert min(auroc(y[1200:, column], scores[:, column]) for column in (0, 1)) > 0.9
+
+    by_minute, by_constant = network.contributions(unseen, output=0)
+    sizes = np.abs(by_minute).mean(axis=0)
+    assert sizes[-8:, 0].mean() > 3 * max(sizes[:16, 0].mean(), sizes[:, 1].mean())
+    average = network.decision_function((np.zeros((1, 30, 2)), np.zeros((1, 2))))[0, 0]
+    explained = by_minute.sum(axis=(1, 2)) + by_constant.sum(axis=1)
+    assert np.abs(explained - (scores[:, 0] - average)).mean() < 0.05 * scores[:, 0].std()
+
+
+def test_a_gpu_is_chosen_where_there_is_one(monkeypatch):
+    for available, kind in [(True, "cuda"), (False, "cpu")]:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
+        assert best_device().type == kind
+
+
+@pytest.mark.parametrize("method", ["cnn", "xgboost"])
+def test_a_reading_after_the_prediction_time_cannot_change_it(method):
+    history, model = live_unit.history(), live_unit.trained(method).model
+    moment = NOW - timedelta(minutes=20)
+    prediction_times = running(history, moment)
+
+    def with_collapse(after):
+        collapsed = (
+            pl.when(pl.col("measured_at") > after).then(60.0).otherwise(pl.col("sbp", "venous_pressure"))
+        )
+        readings = history.readings.with_columns(collapsed.name.keep())
+        return idh_live.estimate(model, replace(history, readings=readings), prediction_times)
+
+    before = idh_live.estimate(model, history, prediction_times)
+    assert len(before) > 1
+    assert with_collapse(after=moment) == before
+    # The same collapse a minute sooner does count.
+    assert risks(with_collapse(after=moment - timedelta(minutes=1)))[:, 0].mean() > risks(before)[:, 0].mean()
+
+
+@pytest.mark.parametrize("method", ["cnn", "xgboost"])
+def test_live_scores_equal_batch_scores(method):
+    history, trained = live_unit.history(), live_unit.trained(method)
+    model = storage.loads(storage.dumps(trained.model, trained.examples.drop(idh_live.OUTCOME)))
+    for patient_id, moment in (
+        trained.examples.tail(40).gather_every(10).select("patient_id", "at").iter_rows()
+    ):
+        then = history.only([patient_id]).until(moment)
+        [live] = idh_live.estimate(model, then, then.everyone_at(moment))
+        batch = trained.predictions.filter(patient_id=patient_id, at=moment)
+        assert risks([live])[0] == pytest.approx(batch["predicted"].to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("minute", "sessions", "cause"),
+    [
+        (12, [(0, 240, 140)], "It needs the first 30 minutes of the session, until 08:30."),
+        (150, [(0, 240, 140)], "No cuff reading since 08:20."),
+        (60, [(0, 240, None)], "The session has no pre-dialysis systolic."),
+        (250, [(0, 240, 140)], "No session is running at this time."),
+    ],
+)
+def test_a_moment_that_cannot_be_scored_gets_a_reason_and_no_number(minute, sessions, cause):
+    history = record({20: {"sbp": 120}}, sessions)
+    [estimate] = idh_live.estimate(live_unit.trained("cnn").model, history, history.everyone_at(at(minute)))
+    assert (estimate.refusal, estimate.values) == (cause, {})
+
+
+def test_an_adult_model_refuses_a_child():
+    adult = record({20: {"sbp": 120}})
+    child = replace(adult, patients=adult.patients.with_columns(birth_date=date(2018, 1, 1)))
+    [estimate] = idh_live.estimate(live_unit.trained("cnn").model, child, child.everyone_at(at(40)))
+    assert "this young" in estimate.refusal
+
+
+def test_a_fall_is_the_first_reason_and_a_missing_map_gives_no_map_risk():
+    history = record({50: {"sbp": 96}})
+    [estimate] = idh_live.estimate(live_unit.trained("xgboost").model, history, history.everyone_at(at(60)))
+    assert list(estimate.values) == ["fall20", "nadir90"]
+    assert estimate.reasons[0] == "Systolic 96, 44 mmHg below pre-dialysis"
+    assert estimate.details["already_low"] == ["fall20"]
+
+
+def test_alert_rates_count_alerts_true_ones_and_lead_time():
+    class RaisedFromMinute50:
+        def predict(self, rows):
+            return np.c_[np.where(rows["minutes"] >= 50, 0.45, 0.01), np.full((len(rows), 2), np.nan)]
+
+    cuffs = {30: 135, 60: 130, 90: 110, 120: 135, 180: 135}
+    history = record({minute: {"sbp": cuffs.get(minute), "uf_rate": 600} for minute in range(1, 200)})
+    rates = alert_rates(RaisedFromMinute50(), history, history.sessions)
+    assert list(rates) == ["fall20"]
+    rate = rates["fall20"][-1]
+    # Alerts at 50 and 80, none while the reading is low, then 120, 150 and 180. The fall came at 90.
+    assert (rate.threshold, rate.alerts_per_session, rate.true_share) == (0.4, 5, 0.4)
+    assert (rate.lead_minutes, rate.onsets, rate.onsets_warned) == (25, 1, 1)
+
+
+def test_compare_adds_the_papers_tables_and_holds_a_unit_out(monkeypatch):
+    monkeypatch.setattr(models, "EPOCHS", (1, 1))
+    history = live_unit.history()
+    patients = history.patients.with_columns(unit=pl.Series(["North"] * 5 + ["South"] * 3))
+    trained = evaluation.train(idh_live, replace(history, patients=patients), Options("cnn", compare=True))
+    tables = {
+        section.title: next(block for block in section.blocks if isinstance(block, Table))
+        for section in trained.report.sections
+        if section.title in ("Comparators", "Variable groups", "A held-out unit")
+    }
+    assert [row[0] for row in tables["Comparators"].rows] == [
+        "CNN", "Shallow XGBoost", "Latest reading", "Logistic regression", "Random forest", "XGBoost, depth 6",
+    ]  # fmt: skip
+    assert [row[0].removeprefix("Vital signs + ") for row in tables["Variable groups"].rows] == [
+        "Vital signs", "monitored pressure", "setting measures", "time", "earlier sessions",
+    ]  # fmt: skip
+    south = len(trained.examples.filter(unit="South"))
+    assert tables["A held-out unit"].title.startswith("South")
+    assert tables["A held-out unit"].rows[0][1].endswith(f"of {south:,}")
+
+
+def test_the_published_protocol_has_five_folds_and_no_earlier_sessions(monkeypatch):
+    monkeypatch.setattr(models, "EPOCHS", (1, 1))
+    trained = evaluation.train(idh_live, live_unit.history(), Options(protocol="published"))
+    assert len(trained.predictions.filter(definition="fall20")) == len(trained.examples)
+    constants = trained.model.method.inputs.constants.columns
+    assert constants == ["minutes", "since_cuff", "pre_sbp", "pre_dbp", "pre_pulse"]
+
+
+def test_real_systolic_readings_beat_the_latest_reading(shared_data):
+    report = evaluation.train(idh_live, History.read(shared_data / "hemobp"), Options("xgboost")).report
+    assert report.baseline["auroc_fall20"] == pytest.approx(0.828, abs=0.001)
+    assert report.beats_baseline
+    assert 0.8 <= report.held_out["calibration_slope_fall20"] <= 1.2
+    assert "auroc_fall20_map10" not in report.held_out
