@@ -16,6 +16,7 @@ import polars as pl
 
 from benchmarks.installation import PASSWORD, Visitor, full_stack_if_offered
 from benchmarks.measure import Result
+from clinic.accounts.actors import SYSTEM
 
 USERS = 50
 SECONDS = 300
@@ -71,12 +72,12 @@ def fill_the_unit(folder: Path) -> tuple[Path, int]:
     readings, machine_only = tables["readings"], pl.col("sbp").is_null()
     readings.filter(machine_only).write_csv(log := folder / "log.csv", datetime_format="%FT%T%:z")
     for kind, rows in (tables | {"readings": readings.filter(~machine_only)}).items():
-        records.store(records.check(kind, rows, None, Unit.first()))
+        records.store(records.check(kind, rows, SYSTEM, Unit.first()))
     for family in ("dry-weight", "mortality", "idh-pre"):
         TrainingRequest(family).queue()
     runner.drain()
     for version in ModelVersion.objects.all():
-        approval.approve(version, None)
+        approval.approve(version, SYSTEM)
     runner.drain()
     return log, len(readings)
 

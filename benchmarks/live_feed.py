@@ -10,6 +10,7 @@ import polars as pl
 
 from benchmarks.installation import Installation, wait_until
 from benchmarks.measure import Result
+from clinic.accounts.actors import SYSTEM
 
 CHAIRS = 200
 MINUTES_IN = 120
@@ -38,15 +39,15 @@ def fill_the_chairs() -> pl.DataFrame:
     size = Size(CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0)
     tables = simulate(size, seed=0, now=now - timedelta(days=1)).tables
     for kind in ("patients", "sessions", "readings"):
-        records.store(records.check(kind, tables[kind], None, unit))
+        records.store(records.check(kind, tables[kind], SYSTEM, unit))
     request = TrainingRequest("idh-live", method="cnn")
     trained = training.train(request, lambda *_: None)
-    approval.approve(training.save(request, trained, training.model_file(request, trained)), None)
+    approval.approve(training.save(request, trained, training.model_file(request, trained)), SYSTEM)
 
     sessions, readings = latest_sessions(Patient.objects.all(), unit, CHAIRS, MINUTES_IN)
-    past = pl.col("measured_at").dt.convert_time_zone("UTC") < datetime.now(UTC)
-    records.store(records.check("sessions", sessions.drop(CLOSING_COLUMNS), None, unit))
-    records.store(records.check("readings", readings.filter(past), None, unit))
+    past = pl.col("measured_at") < datetime.now(UTC)
+    records.store(records.check("sessions", sessions.drop(CLOSING_COLUMNS), SYSTEM, unit))
+    records.store(records.check("readings", readings.filter(past), SYSTEM, unit))
     Stale.objects.all().delete()
     Job.objects.all().delete()
     return readings.filter(~past).with_columns(turn=pl.int_range(pl.len()).over("patient_id"))
@@ -58,7 +59,7 @@ def measure(address: str, coming: pl.DataFrame) -> list[Result]:
     from clinic.modelling.requests import TRAIN, TrainingRequest
     from clinic.models import Job, Lane, Prediction, Reading, Unit
 
-    secret = tokens.issue_for_device(None, Unit.first(), "Benchmark")
+    secret = tokens.issue_for_device(SYSTEM, Unit.first(), "Benchmark")
     sent: dict[tuple[str, datetime], float] = {}
     scored: dict[tuple[str, datetime], float] = {}
     training: list[bool] = []

@@ -5,6 +5,7 @@ from typing import Any
 
 from benchmarks.installation import EUVOLEM, Installation, full_stack_if_offered, wait_until
 from benchmarks.measure import Result
+from clinic.accounts.actors import SYSTEM
 
 CHILDREN = 12
 
@@ -40,7 +41,7 @@ def admit_the_children() -> None:
     size = Size(CHILDREN + 1, children=CHILDREN, past_patients=0, minute_days=0, dense_children=CHILDREN)
     tables = simulate(size, seed=0, now=datetime.now(UTC) - timedelta(days=1)).tables
     for kind in ("patients", "sessions", "bcm"):
-        records.store(records.check(kind, tables[kind], None, Unit.first()))
+        records.store(records.check(kind, tables[kind], SYSTEM, Unit.first()))
 
 
 def add_worker(installation: Installation, count: int) -> None:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 from django.db.models import Count, QuerySet
 
-from clinic.accounts import access, audit
+from clinic.accounts import audit
+from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Patient
 from clinic.models.clinical import TABLES
 from clinic.records import columns
+from predictors import clock
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import LAB_TESTS
 
@@ -19,7 +21,7 @@ CHUNK_PATIENTS = 2_000
 FORMULA_START = r"^([=+\-@\t\r'])"
 
 
-def csv_chunks(kind: str, patients: QuerySet[Patient], actor: access.Actor) -> Iterator[str]:
+def csv_chunks(kind: str, patients: QuerySet[Patient], actor: Actor) -> Iterator[str]:
     """The patients' records of one kind, a few patients at a time. The export is audited before it begins."""
     owners = _owners(kind, patients)
     audit.record(actor, audit.Action.EXPORT, KINDS[kind].label, owners["patient"].to_list())
@@ -70,6 +72,6 @@ def _frequencies(patients: QuerySet[Patient]) -> list[str]:
 def _cell(name: str, dtype: pl.DataType, time_zone: str) -> pl.Expr:
     value = pl.col(name)
     if isinstance(dtype, pl.Datetime):
-        return value.dt.convert_time_zone(time_zone).dt.strftime("%FT%T%.f%:z")
+        return clock.csv_text(value, time_zone)
     text = columns.as_text(dtype, name, value)
     return text.str.replace(FORMULA_START, "'$1") if dtype == pl.String or name == "value" else text

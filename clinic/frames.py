@@ -34,6 +34,5 @@ def frame(rows: QuerySet, columns: Mapping[str, tuple[str, pl.DataType]]) -> pl.
 def _from_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if isinstance(dtype, pl.Datetime):
         # Both databases give UTC; PostgreSQL says so with a suffix.
-        utc = text.str.strip_suffix("+00").str.to_datetime("%F %T%.f", time_unit="us", time_zone="UTC")
-        return utc.dt.convert_time_zone(dtype.time_zone or "UTC")
+        return text.str.strip_suffix("+00").str.to_datetime("%F %T%.f", time_unit="us", time_zone="UTC")
     return text.str.to_date("%F") if dtype == pl.Date else text.replace("", None)

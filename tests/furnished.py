@@ -9,7 +9,6 @@ from itertools import count
 from typing import NamedTuple
 from unittest import mock
 
-from clinic.web.urls import urlpatterns
 from django.apps import apps
 from django.core.files.base import ContentFile
 from django.core.management.color import no_style
@@ -20,6 +19,7 @@ from django.urls import reverse
 
 from clinic import records
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.care import summaries
 from clinic.demo.simulation import simulate
 from clinic.intake import uploads
@@ -42,6 +42,7 @@ from clinic.models import (
 from clinic.web.entry.views import EDITING
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
+from tests.routes import page_routes
 
 # A Wednesday, with the morning shift on the machines.
 NOW = datetime(2026, 6, 10, 8, tzinfo=UTC)
@@ -104,7 +105,7 @@ def furnish(size):
         User.objects.create(username=role, roles=[role]).units.add(unit)
     doctor = User.objects.get(username=Role.NEPHROLOGIST)
     for kind, rows in simulate(size, seed=11, now=NOW.astimezone(unit.zone)).tables.items():
-        records.store(records.check(kind, rows, None, unit))
+        records.store(records.check(kind, rows, SYSTEM, unit))
     for family in FAMILIES:
         approve_new_model(family, size)
     on_the_machine = Patient.objects.filter(sessions__ended_at=None, sessions__started_at__lt=NOW)
@@ -138,7 +139,7 @@ def furnish(size):
 
 
 def approve_new_model(family, size):
-    approval.approve(training.save(*_trained(family, size)), None)
+    approval.approve(training.save(*_trained(family, size)), SYSTEM)
 
 
 @cache
@@ -171,19 +172,19 @@ def pages(patient):
     users = {role: User.objects.get(username=role) for role in (Role.NEPHROLOGIST, Role.ADMIN)}
     clients = {user: client_for(user) for user in (None, *users.values())}
     found = []
-    for pattern in urlpatterns:
-        if pattern.name in DOWNLOADS:
+    for route in page_routes():
+        if route.name in DOWNLOADS:
             continue
-        fitting = [each for each in examples if each.keys() == pattern.pattern.converters.keys()]
-        assert fitting, f"No example of the arguments of {pattern.name}"
-        user = next((user for role, user in users.items() if role in pattern.callback.roles), None)
-        urls = [reverse(pattern.name, kwargs=arguments) for arguments in fitting]
-        for url in [*urls, *(urls[0] + choice for choice in CHOICES.get(pattern.name, []))]:
+        fitting = [each for each in examples if each.keys() == route.parameters]
+        assert fitting, f"No example of the arguments of {route.name}"
+        user = next((user for role, user in users.items() if role in route.view.roles), None)
+        urls = [reverse(route.name, kwargs=arguments) for arguments in fitting]
+        for url in [*urls, *(urls[0] + choice for choice in CHOICES.get(route.name, []))]:
             response = clients[user].get(url)
             status = response.status_code
             assert status in (200, 204, 302, 405), f"{url} answers {status}"
             if status == 200:
-                found.append(Page(pattern.name, url, user, "<html" in response.text))
+                found.append(Page(route.name, url, user, "<html" in response.text))
     # Some pages ask for work on their first showing.
     runner.drain()
     return found

@@ -7,6 +7,7 @@ import polars as pl
 from django.utils import timezone
 
 from benchmarks.published_cohort import published_history
+from clinic.accounts.actors import SYSTEM
 from clinic.modelling import approval, predicting, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import FollowUp, LabResult, Patient
@@ -46,7 +47,7 @@ def store_model(*units, approve=True):
     request = TrainingRequest("mortality")
     version = training.save(request, trained(), training.model_file(request, trained()))
     if approve:
-        approval.approve(version, None)
+        approval.approve(version, SYSTEM)
     return version
 
 

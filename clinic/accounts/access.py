@@ -1,10 +1,12 @@
 """Who may see what. Every query for patient data starts from `patients`."""
 
-from typing import TypeAlias
+from collections.abc import Collection
+from typing import assert_never
 
 from django.db.models import Q, QuerySet
 
-from clinic.models import Job, ModelVersion, Patient, Role, Token, Unit, User
+from clinic.accounts.actors import Actor, Device, System
+from clinic.models import Job, ModelVersion, Patient, Role, Unit, User
 from predictors.catalogue import FAMILIES
 
 CLINICIANS = (Role.STAFF, Role.NEPHROLOGIST)
@@ -12,30 +14,37 @@ NEPHROLOGISTS = (Role.NEPHROLOGIST,)
 ADMINS = (Role.ADMIN,)
 EVERY_ROLE = (*CLINICIANS, *ADMINS)
 
-# None stands for the command line and Euvolem's own jobs, which can open the database anyway.
-Actor: TypeAlias = User | None
+
+def has_role(actor: Actor, roles: Collection[str]) -> bool:
+    """Whether the actor may do what one of the roles may. A device has no role."""
+    return actor.has_role(*roles) if isinstance(actor, User) else isinstance(actor, System)
 
 
 def units(actor: Actor) -> QuerySet[Unit]:
-    """The units whose patients the actor may see. An admin has none."""
-    if actor is None:
-        return Unit.objects.all()
-    return actor.units.all() if actor.is_clinician else Unit.objects.none()
+    """The units whose patients the actor may reach. An admin has none."""
+    match actor:
+        case System():
+            return Unit.objects.all()
+        case Device(unit):
+            return Unit.objects.filter(pk=unit.pk)
+        case User():
+            return actor.units.all() if actor.is_clinician else Unit.objects.none()
+        case _:
+            assert_never(actor)
 
 
 def patients(actor: Actor) -> QuerySet[Patient]:
-    return Patient.objects.all() if actor is None else Patient.objects.filter(unit__in=units(actor))
-
-
-def patients_of_device(token: Token) -> QuerySet[Patient]:
-    """Those whose readings a device token may send."""
-    return Patient.objects.filter(unit=token.unit_id)
+    everyone = Patient.objects.all()
+    return everyone if isinstance(actor, System) else everyone.filter(unit__in=units(actor))
 
 
 def families(actor: Actor) -> list[str]:
-    if actor is None or actor.is_nephrologist:
-        return list(FAMILIES)
-    return [name for name, entry in FAMILIES.items() if actor.is_clinician and not entry.prognosis]
+    """The families whose models and predictions the actor may see."""
+    return [
+        name
+        for name, family in FAMILIES.items()
+        if has_role(actor, NEPHROLOGISTS if family.prognosis else CLINICIANS)
+    ]
 
 
 def model_versions(actor: Actor) -> QuerySet[ModelVersion]:
@@ -44,8 +53,9 @@ def model_versions(actor: Actor) -> QuerySet[ModelVersion]:
 
 def jobs(actor: Actor) -> QuerySet[Job]:
     """A job's own fields name no patient, so an admin may see them all."""
-    if actor is None or actor.is_admin:
+    if has_role(actor, ADMINS):
         return Job.objects.all()
+
     found = Job.objects.filter(_pooled_or_own(actor))
     if closed := FAMILIES.keys() - families(actor):
         # Training names its family, and a refresh its topic. Without `has_key`, SQL's null would drop other jobs.

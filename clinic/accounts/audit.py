@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 from django.db import transaction
 
-from clinic.models import AuditedPatient, AuditEntry, Patient, User
+from clinic.accounts.actors import Actor, author_of
+from clinic.models import AuditedPatient, AuditEntry, Patient
 
 Action = AuditEntry.Action
 
 
 @transaction.atomic
-def record(actor: User | None, action: str, subject: str, patients: Iterable[Patient | int] = ()) -> None:
+def record(actor: Actor, action: str, subject: str, patients: Iterable[Patient | int] = ()) -> None:
     """Admins read `subject`, so it must hold no patient data."""
-    entry = AuditEntry.objects.create(user=actor, action=action, subject=subject[:300])
+    entry = AuditEntry.objects.create(user=author_of(actor), action=action, subject=subject[:300])
     keys = {getattr(patient, "pk", patient) for patient in patients}
     AuditedPatient.objects.bulk_create(AuditedPatient(entry=entry, patient_id=key) for key in keys)

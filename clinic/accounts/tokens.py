@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic.accounts import audit
-from clinic.accounts.access import Actor
+from clinic.accounts.actors import Actor
 from clinic.models import Token, Unit, User
 
 # A busy feed would otherwise write this row on every request.

@@ -14,7 +14,7 @@ from django.utils import timezone
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from clinic.accounts import audit, tokens
-from clinic.accounts.access import Actor
+from clinic.accounts.actors import Actor, author_of
 from clinic.models import Role, Unit, User
 from clinic.refusal import Refusal
 
@@ -130,7 +130,7 @@ def _choose_password(actor: Actor, user: User, password: str) -> None:
         validate_password(password, user)
     user.set_password(password)
     # An admin must not go on knowing a clinician's password.
-    user.must_change_password = actor is not None and actor != user
+    user.must_change_password = author_of(actor) not in (None, user)
     user.save(update_fields=["password", "must_change_password"] if user.pk else None)
 
 

@@ -16,8 +16,9 @@ from rest_framework.viewsets import GenericViewSet
 
 from clinic import records
 from clinic.accounts import access, audit
+from clinic.accounts.actors import Actor, Device
 from clinic.api.permissions import is_device
-from clinic.models import Patient, Unit, User
+from clinic.models import Patient, Unit
 from clinic.refusal import Refusal
 
 
@@ -47,14 +48,11 @@ class Endpoint(GenericViewSet):
     lookup_value_converter = "int"
 
     @property
-    def author(self) -> User | None:
-        """Whom a change is credited to. None is a device, so never pass this to `clinic.accounts.access`."""
-        return None if is_device(self.request) else self.request.user
+    def actor(self) -> Actor:
+        return Device(self.request.auth.unit) if is_device(self.request) else self.request.user
 
     def patients(self) -> QuerySet[Patient]:
-        if is_device(self.request):
-            return access.patients_of_device(self.request.auth)
-        return access.patients(self.request.user)
+        return access.patients(self.actor)
 
     def unit(self, name: str | None) -> Unit:
         """The caller's unit of that name. With only one, they need not name it."""
@@ -66,7 +64,7 @@ class Endpoint(GenericViewSet):
 
     def audit(self, action: str, subject: str, patients: Iterable[Patient | int]) -> None:
         token = f", token “{self.request.auth.name}”" if self.request.auth else ""
-        audit.record(self.author, action, f"{subject} (API{token})", patients)
+        audit.record(self.actor, action, f"{subject} (API{token})", patients)
 
     @staticmethod
     def valid(serializer: Serializer) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Feed(Endpoint):
         for unit, rows in by_unit.items():
             warnings += _drop_unmeasured(rows)
             _drop_repeated_cuffs(rows)
-            checked = records.feed(_frame(rows), self.author, unit)
+            checked = records.feed(_frame(rows), self.actor, unit)
             counts = {name: count + asdict(checked.counts)[name] for name, count in counts.items()}
             # The stored value is not repeated back, since a device token may not read.
             conflicts = checked.conflicts.select("row", "column", message=pl.lit("Another value is stored."))
@@ -169,5 +169,5 @@ def _drop_repeated_cuffs(rows: list[Row]) -> None:
 
 
 def _frame(rows: list[Row]) -> pl.DataFrame:
-    schema = {variable.code: dtype(variable, "UTC") for variable in KINDS["readings"].variables}
+    schema = {variable.code: dtype(variable) for variable in KINDS["readings"].variables}
     return pl.from_dicts(rows, schema | {"row": pl.Int64()})

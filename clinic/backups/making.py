@@ -15,6 +15,7 @@ from django.db.models import FileField
 from django.utils import timezone
 
 from clinic.accounts import audit
+from clinic.accounts.actors import SYSTEM
 from clinic.backups import archive, tables
 from clinic.backups.archive import Manifest
 from clinic.models import Backup, ModelVersion, Worker
@@ -44,7 +45,7 @@ def make(path: Path) -> Backup:
             partial.replace(path)
     except OSError as error:
         raise Refusal(f"{path} cannot be made: {error.strerror} ({error.filename or path}).") from None
-    audit.record(None, audit.Action.EXPORT, "Backup of everything")
+    audit.record(SYSTEM, audit.Action.EXPORT, "Backup of everything")
     size, files = path.stat().st_size, len(manifest.files)
     return Backup.objects.create(
         made_at=began, size=size, rows=manifest.rows, files=files, faulty_files=faulty

@@ -1,6 +1,6 @@
 """Every running session of a unit, with just enough of each to rank and count them."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from clinic.frames import frame
 from clinic.models import Alert, Patient, Reading, Session, Unit
+from predictors import clock
 from predictors.hypotension.definitions import age_in_years, nadir_limit
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.hypotension.live_rules import HORIZON_MINUTES
@@ -49,7 +50,7 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
         )
         .order_by("patient__family_name", "patient__given_name", "patient__identifier")
     )
-    time = pl.Datetime("us", unit.time_zone)
+    time = clock.INSTANT
     columns = {
         "session_key": ("pk", pl.Int64()),
         "patient_key": ("patient", pl.Int64()),
@@ -61,14 +62,15 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
         "born": ("patient__birth_date", pl.Date()),
         "sbp": ("last_sbp", pl.Float64()),
     }
-    limit = nadir_limit(age_in_years(pl.col("born"), pl.col("started_at")), unit.nadir_limit)
+    day = clock.local_date(pl.col("started_at"), unit.time_zone)
+    limit = nadir_limit(age_in_years(pl.col("born"), day), unit.nadir_limit)
     last = pl.col("last_heard")
     from_machine = last.is_not_null() & pl.col("sbp_heard").is_null()
     is_fed = from_machine | (last - pl.col("third_last_heard") <= FREQUENT)
     due = pl.coalesce(last, "started_at") + pl.when(is_fed).then(FRESH).otherwise(CUFF_OVERDUE)
     rows = frame(running, columns).with_columns(
         is_low=(pl.col("sbp") < limit).fill_null(False),
-        is_stale=due < now.astimezone(unit.zone),
+        is_stale=due < now.astimezone(UTC),
     )
     calm = pl.col("alert_key").is_null() & ~pl.col("is_low")
     return [Chair(*row) for row in rows.sort(calm, maintain_order=True).select(Chair._fields).iter_rows()]

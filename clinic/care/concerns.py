@@ -12,6 +12,7 @@ from clinic.models.charting import SYMPTOMS
 from clinic.web.patients.labs import Course
 from clinic.web.templatetags.figures import fixed
 from clinic.web.templatetags.ward import day as on
+from predictors import clock
 from predictors.schema.variables import LAB_TESTS
 
 # One review to the next, with a few days to spare.
@@ -119,6 +120,7 @@ def _at_the_chair(patient: Patient, since: date) -> Iterator[Finding]:
     ):
         title = "Missed a session" if len(missed) == 1 else f"Missed {len(missed)} sessions"
         yield Finding(title, f"last on {on(missed[-1])}", "patient-sessions")
-    charted = patient.events.filter(at__date__gte=since, event__in=SYMPTOMS).values_list("event", "session")
+    start = clock.start_of_day(since, patient.unit.time_zone)
+    charted = patient.events.filter(at__gte=start, event__in=SYMPTOMS).values_list("event", "session")
     for symptom, count in Counter(event for event, _ in charted.distinct()).most_common():
         yield Finding(SYMPTOMS[symptom], f"in {count} session{'s' * (count > 1)}", "patient-sessions")

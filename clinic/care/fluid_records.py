@@ -33,7 +33,7 @@ def load(patient: Patient, since: datetime, bcm_since: datetime) -> Course:
     unit = patient.unit
 
     def table(kind: str, rows: QuerySet) -> pl.DataFrame:
-        columns = {v.code: (v.code, dtype(v, unit.time_zone)) for v in KINDS[kind].variables}
+        columns = {v.code: (v.code, dtype(v)) for v in KINDS[kind].variables}
         return frame(rows, columns | {"patient_id": ("patient__identifier", pl.String())})
 
     tables = {
@@ -50,6 +50,7 @@ def load(patient: Patient, since: datetime, bcm_since: datetime) -> Course:
     # Today's weight matters most, though its session may still be running.
     running = history.sessions.join(finished, on="started_at", how="anti")
     shown = pl.concat([finished, running], how="diagonal").filter(col("started_at") >= history.instant(since))
+    shown = shown.with_columns(wall_clock=history.wall_clock(col("started_at")))
     return Course(shown.sort("started_at"), _measurements(history), history.dry_weights)
 
 
@@ -64,6 +65,7 @@ def _measurements(history: History) -> pl.DataFrame:
     )
     before = col("measured_at").is_in(fluid.pre_dialysis(history)["at"].implode())
     return rows.with_columns(
+        wall_clock=history.wall_clock(col("measured_at")),
         pre_dialysis=before,
         normal_weight=pl.coalesce("weight_kg", pl.when(before).then("pre_weight_kg")) - col("oh_l"),
         sbp=pl.coalesce("sbp", pl.when(before).then("pre_sbp")),

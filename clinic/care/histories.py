@@ -31,7 +31,7 @@ def load(
     tables = {}
     for kind in {"patients", *kinds}:
         columns = {
-            variable.code: (variable.code, dtype(variable, time_zone))
+            variable.code: (variable.code, dtype(variable))
             for variable in KINDS[kind].variables
             if variable.code not in ("patient_id", "unit")
         }

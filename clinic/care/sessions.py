@@ -10,6 +10,7 @@ from django.utils import timezone
 from clinic.frames import frame
 from clinic.models import DryWeight, Patient, Session, SessionEvent
 from clinic.web.common.record_forms import PRESCRIPTION
+from predictors import clock
 from predictors.dialysis import ultrafiltration
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
 from predictors.schema.variables import VARIABLES
@@ -17,7 +18,7 @@ from predictors.schema.variables import VARIABLES
 # A session that ends this much before its planned time is marked as shortened.
 SHORTENED_BY_MINUTES = 15
 
-TIME = pl.Datetime("us", "UTC")
+TIME = clock.INSTANT
 SPAN = {
     **dict.fromkeys(["pk", "patient_id"], pl.Int64()),
     **dict.fromkeys(["started_at", "ended_at"], TIME),
@@ -155,6 +156,6 @@ def _cuffs(
     readings = frame(patient.readings.filter(sbp__isnull=False, measured_at__range=(since, until)), CUFF)
     spans = pl.DataFrame([{name: getattr(session, name) for name in SPAN} for session in sessions], SPAN)
     born = pl.DataFrame({"patient_id": [patient.pk], "birth_date": [patient.birth_date]})
-    labelled = label_readings(spans, readings, born, patient.unit.nadir_limit)
+    labelled = label_readings(spans, readings, born, patient.unit.time_zone, patient.unit.nadir_limit)
     keys = spans.select("started_at", session="pk")
     return labelled.join(keys, on="started_at", maintain_order="left").to_dicts()

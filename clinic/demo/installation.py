@@ -8,6 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from clinic import home
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.replay import replay
 from clinic.demo.simulation import SimulatedUnit, simulate
 from clinic.intake.files.answers import Decision
@@ -86,7 +87,7 @@ def _train(simulated: SimulatedUnit) -> None:
         busy = unfinished.filter(kind=TRAIN) | unfinished.filter(arguments__topic=staleness.PERSONAL_MODELS)
         finished = not busy.exists()
         for version in approval.waiting(candidates):
-            approval.approve(version, None)
+            approval.approve(version, SYSTEM)
         if finished:
             return
         time.sleep(0.5)

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from clinic import records
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.api.feed import MAX_READINGS
 from clinic.models import Token, Unit
 from clinic.refusal import Refusal
@@ -38,7 +39,7 @@ def replay(
     stop = stop or threading.Event()
     # A run that was killed could not revoke its own token.
     _revoke_tokens(unit)
-    secret = tokens.issue_for_device(None, unit, TOKEN_NAME)
+    secret = tokens.issue_for_device(SYSTEM, unit, TOKEN_NAME)
     to_open, to_close, unsent = sessions, sessions.drop_nulls("ended_at"), readings.sort("measured_at")
     try:
         if not post(unsent.clear(), address, secret):
@@ -60,13 +61,13 @@ def replay(
 
 
 def _due(rows: pl.DataFrame, time: str, now: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
-    has_come = pl.col(time).dt.convert_time_zone("UTC") <= now
+    has_come = pl.col(time) <= now
     return rows.filter(has_come), rows.filter(~has_come)
 
 
 def _store(sessions: pl.DataFrame, unit: Unit) -> None:
     if len(sessions):
-        counts = records.store(records.check("sessions", sessions, None, unit))
+        counts = records.store(records.check("sessions", sessions, SYSTEM, unit))
         if counts.rejected:
             logger.warning("The replay could not store %s sessions.", counts.rejected)
 
@@ -90,4 +91,4 @@ def post(readings: pl.DataFrame, address: str, secret: str) -> bool:
 
 def _revoke_tokens(unit: Unit) -> None:
     for token in Token.objects.live().filter(unit=unit, name=TOKEN_NAME):
-        tokens.revoke(None, token)
+        tokens.revoke(SYSTEM, token)

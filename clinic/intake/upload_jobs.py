@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic import records
+from clinic.accounts.actors import job_actor
 from clinic.care import summaries
 from clinic.intake.files import downloads, saved_mappings
 from clinic.intake.files.answers import Answers, Decision
@@ -87,7 +88,7 @@ def _finish(upload: Upload, report: Report) -> dict[str, Any]:
 
 
 def _undo(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
-    records.undo(upload, attempt.job.author, _between(attempt, 0, "Undoing"))
+    records.undo(upload, job_actor(attempt.job.author), _between(attempt, 0, "Undoing"))
 
     def commit() -> dict[str, Any]:
         Upload.objects.filter(pk=upload.pk).update(state=State.UNDONE)
@@ -108,7 +109,7 @@ def _examine(upload: Upload, attempt: queue.Attempt, recalled: Answers | None, s
     return examine(
         partial(_source, upload),
         Answers(**upload.answers),
-        attempt.job.author,
+        job_actor(attempt.job.author),
         upload.unit,
         recalled=recalled,
         progress=lambda done, step: attempt.report(done * share, step),

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from clinic import records
 from clinic.accounts import access
+from clinic.accounts.actors import Actor, author_of, job_actor
 from clinic.intake.files import limits
 from clinic.intake.files.answers import Answers, Decision
 from clinic.jobs import queue
@@ -26,12 +27,12 @@ KEEP_DRAFTS = timedelta(days=7)
 State = Upload.State
 
 
-def visible(actor: access.Actor) -> QuerySet[Upload]:
+def visible(actor: Actor) -> QuerySet[Upload]:
     """A file is its uploader's own until it has been checked and accepted, since it may hold anyone's patients."""
     mine = access.units(actor)
-    return Upload.objects.filter(Q(author=actor) | Q(began_at__isnull=False), unit__in=mine).exclude(
-        units__in=Unit.objects.exclude(pk__in=mine)
-    )
+    return Upload.objects.filter(
+        Q(author=author_of(actor)) | Q(began_at__isnull=False), unit__in=mine
+    ).exclude(units__in=Unit.objects.exclude(pk__in=mine))
 
 
 def patients_in(upload: Upload) -> list[int]:
@@ -42,16 +43,18 @@ def patients_in(upload: Upload) -> list[int]:
 
 
 def receive(
-    file: File, actor: access.Actor, unit: Unit, answers: Answers, decision: Decision | None = None
+    file: File, actor: Actor, unit: Unit, answers: Answers, decision: Decision | None = None
 ) -> Upload:
     """Keep the file and check it. With a decision made beforehand, go straight on to store it."""
     return begin(keep(file, actor, unit, answers), decision)
 
 
-def keep(file: File, actor: access.Actor, unit: Unit, answers: Answers) -> Upload:
+def keep(file: File, actor: Actor, unit: Unit, answers: Answers) -> Upload:
     """Copying a large file is too slow for a transaction, so the upload is not saved yet."""
     limits.check_size(file.size)
-    upload = Upload(unit=unit, author=actor, name=(file.name or "")[-200:], answers=asdict(answers))
+    upload = Upload(
+        unit=unit, author=author_of(actor), name=(file.name or "")[-200:], answers=asdict(answers)
+    )
     upload.source.save(upload.name, file, save=False)
     return upload
 
@@ -60,17 +63,17 @@ def keep(file: File, actor: access.Actor, unit: Unit, answers: Answers) -> Uploa
 def begin(upload: Upload, decision: Decision | None) -> Upload:
     upload.decision = asdict(decision) if decision else {}
     upload.save()
-    _queue(upload, State.STORING if decision else State.CHECKING, upload.author)
+    _queue(upload, State.STORING if decision else State.CHECKING, job_actor(upload.author))
     return upload
 
 
 @transaction.atomic
-def answer(upload: Upload, answers: Answers, actor: access.Actor) -> None:
+def answer(upload: Upload, answers: Answers, actor: Actor) -> None:
     _queue(_locked(upload, Upload.DRAFTS), State.CHECKING, actor, answers=asdict(answers))
 
 
 @transaction.atomic
-def accept(upload: Upload, decision: Decision, actor: access.Actor, seen: int | None) -> None:
+def accept(upload: Upload, decision: Decision, actor: Actor, seen: int | None) -> None:
     """`seen` is the job whose preview the actor read."""
     upload = _locked(upload, [State.READY])
     if upload.job_id != seen:
@@ -78,7 +81,7 @@ def accept(upload: Upload, decision: Decision, actor: access.Actor, seen: int | 
     _queue(upload, State.STORING, actor, decision=asdict(decision))
 
 
-def undo(upload: Upload, actor: access.Actor) -> None:
+def undo(upload: Upload, actor: Actor) -> None:
     records.check_undo(upload, actor)
     with transaction.atomic():
         upload = _locked(upload, [State.STORED, *([State.STORING] if has_stalled(upload) else [])])
@@ -86,7 +89,7 @@ def undo(upload: Upload, actor: access.Actor) -> None:
 
 
 @transaction.atomic
-def try_again(upload: Upload, actor: access.Actor) -> None:
+def try_again(upload: Upload, actor: Actor) -> None:
     upload = _locked(upload, Upload.WORKING)
     if has_stalled(upload):
         _queue(upload, upload.state, actor)
@@ -120,7 +123,7 @@ def _locked(upload: Upload, states: Collection[str]) -> Upload:
     return found
 
 
-def _queue(upload: Upload, state: str, actor: access.Actor, **changes: Any) -> None:
+def _queue(upload: Upload, state: str, actor: Actor, **changes: Any) -> None:
     kind, verb = {
         State.CHECKING: (CHECK, "Check"),
         State.STORING: (queue.STORE, "Import"),
@@ -128,6 +131,6 @@ def _queue(upload: Upload, state: str, actor: access.Actor, **changes: Any) -> N
     }[State(state)]
     upload.state = state
     upload.job = queue.enqueue(
-        kind, Lane.PREDICTION, f"{verb} upload {upload.pk}", {"upload": upload.pk}, author=actor
+        kind, Lane.PREDICTION, f"{verb} upload {upload.pk}", {"upload": upload.pk}, author=author_of(actor)
     )
     Upload.objects.filter(pk=upload.pk).update(state=state, job=upload.job, **changes)

@@ -9,6 +9,7 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from clinic.accounts import audit
+from clinic.accounts.actors import Actor, author_of
 from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit, User
 from clinic.refusal import Refusal
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
@@ -36,16 +37,14 @@ def rates(version: ModelVersion) -> dict[str, list[dict[str, Any]]]:
 
 
 @transaction.atomic
-def choose(
-    unit: Unit, version: ModelVersion, definition: str, risk: float | None, actor: User | None
-) -> None:
+def choose(unit: Unit, version: ModelVersion, definition: str, risk: float | None, actor: Actor) -> None:
     """An empty definition turns alerts off."""
     if version != serving():
         raise Refusal("The approved model has changed. Look at its alert rates, and choose again.")
     if definition and risk not in [rate["threshold"] for rate in rates(version).get(definition, [])]:
         raise Refusal("Choose one of the thresholds whose alert rates are shown.")
     AlertThreshold.objects.create(
-        unit=unit, version=version, definition=definition, risk=risk, chosen_by=actor
+        unit=unit, version=version, definition=definition, risk=risk, chosen_by=author_of(actor)
     )
     setting = f"{definition} at {risk:.0%}" if definition else "off"
     audit.record(actor, audit.Action.CHANGE, f"Alerts in {unit}, model {version.pk}: {setting}")

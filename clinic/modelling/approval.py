@@ -5,9 +5,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from clinic.accounts import audit
+from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
 from clinic.modelling import files
-from clinic.models import ModelVersion, Patient, Prediction, User
+from clinic.models import ModelVersion, Patient, Prediction
 from clinic.refusal import Refusal
 
 Status = ModelVersion.Status
@@ -19,11 +20,11 @@ MAY_BECOME = {
 }
 
 
-def approve(version: ModelVersion, actor: User | None) -> None:
+def approve(version: ModelVersion, actor: Actor) -> None:
     _decide(version, Status.APPROVED, actor)
 
 
-def withdraw(version: ModelVersion, actor: User | None) -> None:
+def withdraw(version: ModelVersion, actor: Actor) -> None:
     _decide(version, Status.WITHDRAWN, actor)
 
 
@@ -44,7 +45,7 @@ def waiting(versions: QuerySet[ModelVersion]) -> QuerySet[ModelVersion]:
 
 
 @transaction.atomic
-def _decide(version: ModelVersion, status: str, actor: User | None) -> None:
+def _decide(version: ModelVersion, status: str, actor: Actor) -> None:
     rivals = {
         rival.pk: rival for rival in in_scope(version).select_for_update().order_by("pk").only("status")
     }
@@ -58,7 +59,7 @@ def _decide(version: ModelVersion, status: str, actor: User | None) -> None:
     else:
         # At once, and not when a worker gets to it: a withdrawn model's numbers must leave the screen.
         Prediction.objects.filter(version=version, is_current=True).update(is_current=False)
-    version.status, version.decided_by, version.decided_at = status, actor, timezone.now()
+    version.status, version.decided_by, version.decided_at = status, author_of(actor), timezone.now()
     version.save(update_fields=["status", "decided_by", "decided_at"])
 
     own = [version.patient_id] if version.patient_id else []

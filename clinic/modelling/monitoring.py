@@ -11,6 +11,7 @@ from clinic.care import histories
 from clinic.frames import frame
 from clinic.jobs import queue
 from clinic.models import MonthlyScore, Patient, Prediction, Unit
+from predictors import clock
 from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.metrics import drift
 
@@ -47,7 +48,7 @@ def _scores(entry: FamilySpec, unit: Unit) -> list[MonthlyScore]:
     columns = {
         "version": ("version", pl.Int64()),
         "patient_id": ("patient__identifier", pl.String()),
-        "at": ("at", pl.Datetime("us", unit.time_zone)),
+        "at": ("at", clock.INSTANT),
         "predicted": ("value", pl.Float64()),
         "baseline": ("baseline", pl.Float64()),
     }
@@ -57,5 +58,7 @@ def _scores(entry: FamilySpec, unit: Unit) -> list[MonthlyScore]:
     patients = Patient.objects.filter(pk__in=unseen.values("patient"))
     history = histories.load(patients, entry.kinds, unit.time_zone)
     observed = entry.load().observed(history, made.select("patient_id", "at")).cast(pl.Float64)
-    months = drift.by_month(made.with_columns(observed=observed)).rename({"version": "version_id"})
+    months = drift.by_month(made.with_columns(observed=observed), unit.time_zone).rename(
+        {"version": "version_id"}
+    )
     return [MonthlyScore(**month) for month in months.iter_rows(named=True)]

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+import polars as pl
 from django.conf import settings
-from django.db.models import Count, QuerySet
-from django.db.models.functions import TruncDate
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from clinic.frames import frame
 from clinic.jobs import queue
 from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, User
 from clinic.refusal import Refusal
+from predictors import clock
 from predictors.catalogue import FAMILIES, PERSONAL_DAYS, PERSONAL_MEASUREMENTS
 
 TRAIN = "train"
@@ -40,16 +42,18 @@ class TrainingRequest:
         return queue.enqueue(TRAIN, Lane.TRAINING, title, arguments, author=self.author, patient=self.patient)
 
 
-def queue_personal_models(patients: QuerySet[Patient]) -> None:
+def queue_personal_models(patients: QuerySet[Patient], time_zone: str) -> None:
     """Queue a candidate for each of these patients who has enough measurements for a model of their own."""
+    usable = BcmMeasurement.objects.usable().filter(patient__in=patients, patient__left_on=None)
+    measurements = frame(usable, {"patient": ("patient", pl.Int64()), "at": ("measured_at", clock.INSTANT)})
     enough = (
-        BcmMeasurement.objects.usable()
-        .filter(patient__in=patients, patient__left_on=None)
-        .values("patient")
-        .annotate(measurements=Count("pk"), days=Count(TruncDate("measured_at"), distinct=True))
-        .filter(measurements__gte=PERSONAL_MEASUREMENTS, days__gte=PERSONAL_DAYS)
+        measurements.with_columns(day=clock.local_date(pl.col("at"), time_zone))
+        .group_by("patient")
+        .agg(pl.len(), days=pl.col("day").n_unique())
+        .filter(pl.col("len") >= PERSONAL_MEASUREMENTS, pl.col("days") >= PERSONAL_DAYS)
     )
-    for patient in Patient.objects.filter(pk__in=enough.values("patient")):
+
+    for patient in Patient.objects.filter(pk__in=enough["patient"].to_list()):
         for entry in FAMILIES.values():
             if entry.personal:
                 TrainingRequest(entry.name, patient).queue()

@@ -23,7 +23,7 @@ def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
     history = predicting.load_history(entry, patients, time_zone, now)
     made = list(predicting.predict(entry, patients, history, entry.load().when_to_predict(history, now)))
     rows = at_entry(history).select(
-        "patient_id", "entry", "since", "days", "died", *FACTORS, entered=pl.col("at").dt.date()
+        "patient_id", "entry", "since", "days", "died", *FACTORS, entered=history.local_date(pl.col("at"))
     )
 
     def store() -> None:

@@ -7,11 +7,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
 
 
-class Role(TextChoices):
+class Role(models.TextChoices):
     STAFF = "staff"
     NEPHROLOGIST = "nephrologist"
     ADMIN = "admin"
@@ -62,7 +61,7 @@ class TokenQuerySet(models.QuerySet):
 class Token(models.Model):
     """A key to the REST API. Only its hash is stored."""
 
-    class Scope(TextChoices):
+    class Scope(models.TextChoices):
         READ = "read", "Read"
         WRITE = "write", "Read and write"
         DEVICE = "device", "Send readings"

@@ -4,7 +4,6 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from clinic.models.modelling import ModelVersion, Prediction
 from clinic.models.patients import Patient
 from clinic.models.units import Unit
@@ -30,7 +29,7 @@ class AlertThreshold(models.Model):
 class Alert(models.Model):
     """Like a reading, it belongs to whichever session covers its time."""
 
-    class Action(TextChoices):
+    class Action(models.TextChoices):
         CHECKED = "checked", "Checked the patient and the pressure"
         REDUCED_UF = "reduced_uf", "Reduced or paused ultrafiltration"
         REPOSITIONED = "repositioned", "Laid the patient flat"

@@ -6,12 +6,11 @@ from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 
 
 class AuditEntry(models.Model):
-    class Action(TextChoices):
+    class Action(models.TextChoices):
         VIEW = "view"
         CHANGE = "change"
         EXPORT = "export"

@@ -1,9 +1,11 @@
 """Clinical rows. Labels, units and ranges are in `predictors.schema.variables`; `clinic.records` is the only writer."""
 
+from datetime import date
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 
-from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 
 
@@ -100,14 +102,14 @@ class LabResult(Record):
         ]
 
 
-class BcmQuerySet(models.QuerySet):
-    def usable(self) -> "BcmQuerySet":
+class BcmQuerySet(models.QuerySet["BcmMeasurement"]):
+    def usable(self) -> Self:
         """What models and trends may use."""
         return self.filter(review__in=[BcmMeasurement.Review.SOUND, BcmMeasurement.Review.ACCEPTED])
 
 
 class BcmMeasurement(Record):
-    class Review(TextChoices):
+    class Review(models.TextChoices):
         SOUND = "sound"
         FLAGGED = "flagged"
         ACCEPTED = "accepted"
@@ -144,12 +146,20 @@ class BcmMeasurement(Record):
         constraints = [models.UniqueConstraint(fields=["patient", "measured_at"], name="one_bcm_a_time")]
 
 
+class DryWeightQuerySet(models.QuerySet["DryWeight"]):
+    def in_force(self, day: date) -> Self:
+        """Those set by that day, newest first. A patient's first is their dry weight on it."""
+        return self.filter(set_on__lte=day).order_by("-set_on")
+
+
 class DryWeight(Record):
     set_on = models.DateField()
     dry_weight_kg = models.FloatField()
     reason = models.CharField(max_length=1000, blank=True)
     # What the model said when the nephrologist chose.
     prediction = models.ForeignKey("Prediction", models.PROTECT, null=True, related_name="+")
+
+    objects = DryWeightQuerySet.as_manager()
 
     class Meta:
         default_related_name = "dry_weights"

@@ -2,14 +2,13 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 
 
 class Correction(models.Model):
     """One change to a stored record, with the values that it overwrote."""
 
-    class Action(TextChoices):
+    class Action(models.TextChoices):
         # Only empty cells were filled, as when a session is closed.
         COMPLETED = "completed"
         CORRECTED = "corrected"

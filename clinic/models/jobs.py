@@ -3,10 +3,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 
-
-class Lane(TextChoices):
+class Lane(models.TextChoices):
     """Each lane has its own workers, so an alert waits behind nothing, and no prediction behind training."""
 
     LIVE = "live"
@@ -17,7 +15,7 @@ class Lane(TextChoices):
 class Job(models.Model):
     """The row is the truth about a job. A queue message carries only its id."""
 
-    class State(TextChoices):
+    class State(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
         DONE = "done"

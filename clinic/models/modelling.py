@@ -1,5 +1,5 @@
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
@@ -7,13 +7,17 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from clinic.models.patients import Patient
 from predictors.catalogue import FAMILIES, FamilySpec
 
 
+class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
+    def approved(self) -> Self:
+        return self.filter(status=ModelVersion.Status.APPROVED)
+
+
 class ModelVersion(models.Model):
-    class Status(TextChoices):
+    class Status(models.TextChoices):
         CANDIDATE = "candidate"
         APPROVED = "approved"
         REPLACED = "replaced"
@@ -39,6 +43,8 @@ class ModelVersion(models.Model):
     trained_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     decided_at = models.DateTimeField(null=True)
     decided_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+
+    objects = ModelVersionQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["family", "status"])]
@@ -73,6 +79,12 @@ class ModelReport(models.Model):
         return next((block for block in blocks if isinstance(block, dict) and block["key"] == key), None)
 
 
+class PredictionQuerySet(models.QuerySet["Prediction"]):
+    def current(self, *families: str) -> Self:
+        """Each patient's latest word from each of the families."""
+        return self.filter(family__in=families, is_current=True)
+
+
 class Prediction(models.Model):
     """A stored `predictors.reporting.estimate.Estimate`. Only `is_current` ever changes."""
 
@@ -93,6 +105,8 @@ class Prediction(models.Model):
     inputs = models.JSONField(default=list)
     reasons = models.JSONField(default=list)
     details = models.JSONField(default=dict)
+
+    objects = PredictionQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["patient", "family", "at"])]

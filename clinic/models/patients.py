@@ -3,11 +3,10 @@ from datetime import date
 from django.db import models
 from django.urls import reverse
 
-from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
 
 
-class Precision(TextChoices):
+class Precision(models.TextChoices):
     """How much of a date is known. A year alone is stored as 1 July, and a month as its 15th."""
 
     DAY = "day"

@@ -6,7 +6,6 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from clinic.models.choices import TextChoices
 from predictors.dialysis.ultrafiltration import Limits
 from predictors.schema.lab_units import LabDisplay, lab_display
 from predictors.timeline import ADULT_AGE
@@ -19,14 +18,14 @@ def threshold(label: str, default: float, lowest: float, highest: float) -> mode
     return models.FloatField(label, default=default, validators=limits)
 
 
-class Shift(TextChoices):
+class Shift(models.TextChoices):
     MORNING = "m"
     AFTERNOON = "a"
     EVENING = "e"
 
 
 class Unit(models.Model):
-    class LabUnits(TextChoices):
+    class LabUnits(models.TextChoices):
         CONVENTIONAL = "conventional", "Conventional (g/dL, mg/dL)"
         SI = "si", "SI (g/L, mmol/L)"
 

@@ -6,7 +6,6 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from clinic.models.choices import TextChoices
 from clinic.models.units import Unit
 from predictors.schema.kinds import KINDS
 
@@ -17,7 +16,7 @@ def storage_name(upload: "Upload", name: str) -> str:
 
 
 class Upload(models.Model):
-    class State(TextChoices):
+    class State(models.TextChoices):
         CHECKING = "checking", "Being checked"
         REFUSED = "refused", "Not readable"
         ASKING = "asking", "Needs an answer"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from clinic.accounts import access
+from clinic.accounts.actors import Actor, Device
 from clinic.models import Unit
 from clinic.records import clashes, columns, identity, rules
 from clinic.records.comparing import CONFLICTS, REPEATED, blocks, compare
@@ -28,7 +29,7 @@ class Counts:
 @dataclass(frozen=True)
 class Checked:
     kind: str
-    actor: access.Actor
+    actor: Actor
     unit: Unit
     # The rows that would write something, in key order, each with its `status`.
     pending: pl.DataFrame
@@ -48,14 +49,16 @@ class Checked:
         return Counts(**found | {"new": found.get("new", 0) + found.get("filled", 0)})
 
 
-def authorise(kind: str, actor: access.Actor, unit: Unit) -> None:
+def authorise(kind: str, actor: Actor, unit: Unit) -> None:
     if not access.units(actor).filter(pk=unit.pk).exists():
         raise Refusal("You cannot change this unit's records.")
-    if kind == "dry_weights" and actor is not None and not actor.is_nephrologist:
+    if isinstance(actor, Device) and kind != "readings":
+        raise Refusal("A device can only send readings.")
+    if kind == "dry_weights" and not access.has_role(actor, access.NEPHROLOGISTS):
         raise Refusal("Only a nephrologist can change a dry weight.")
 
 
-def check(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit) -> Checked:
+def check(kind: str, rows: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
     """Judge rows in the kind's columns and stored units. New patients join `unit` unless they name another.
 
     Each row has a number of its own in `row`, or else is numbered from 1.

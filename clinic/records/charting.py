@@ -7,15 +7,16 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from clinic.accounts import access
+from clinic.accounts.actors import Actor, author_of
 from clinic.models import MissedSession, Patient, Session, SessionEvent
 from clinic.records.rules import CLOCK_ERROR, LONGEST_SESSION
 from clinic.records.single import Conflict, Invalid, Saved, add, changed, locked
+from predictors import clock
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 
 @transaction.atomic
-def open_session(patient: Patient, values: Mapping[str, Any], actor: access.Actor) -> Saved:
+def open_session(patient: Patient, values: Mapping[str, Any], actor: Actor) -> Saved:
     """A file may hold sessions with no end, but two people at one chair must not each open their own."""
     _, patient = locked(patient, actor)
     saved = add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
@@ -32,14 +33,14 @@ def open_session(patient: Patient, values: Mapping[str, Any], actor: access.Acto
 
 
 @transaction.atomic
-def note_event(session: Session, at: datetime, event: str, note: str, actor: access.Actor) -> SessionEvent:
+def note_event(session: Session, at: datetime, event: str, note: str, actor: Actor) -> SessionEvent:
     session, patient = locked(session, actor)
     if at > timezone.now() + CLOCK_ERROR:
         raise Invalid(("at", "This time is in the future."))
     if not session.started_at <= at <= session.started_at + LONGEST_SESSION:
         raise Invalid(("at", "This time is outside the session."))
     entry, created = session.events.get_or_create(
-        at=at, event=event, defaults={"patient": patient, "note": note, "author": actor}
+        at=at, event=event, defaults={"patient": patient, "note": note, "author": author_of(actor)}
     )
     if created:
         changed("events", [patient.pk], actor, "added")
@@ -49,15 +50,14 @@ def note_event(session: Session, at: datetime, event: str, note: str, actor: acc
 
 
 @transaction.atomic
-def note_missed_session(patient: Patient, day: date, reason: str, actor: access.Actor) -> MissedSession:
+def note_missed_session(patient: Patient, day: date, reason: str, actor: Actor) -> MissedSession:
     _, patient = locked(patient, actor)
     if day > patient.unit.today():
         raise Invalid(("date", "This date is in the future."))
-    with timezone.override(patient.unit.zone):
-        if patient.sessions.filter(started_at__date=day).exists():
-            raise Invalid(("date", "The patient has a session on this day."))
+    if patient.sessions.filter(started_at__range=clock.day_span(day, patient.unit.time_zone)).exists():
+        raise Invalid(("date", "The patient has a session on this day."))
     missed, created = patient.missed_sessions.get_or_create(
-        date=day, defaults={"reason": reason, "author": actor}
+        date=day, defaults={"reason": reason, "author": author_of(actor)}
     )
     if created:
         changed("missed_sessions", [patient.pk], actor, "added")

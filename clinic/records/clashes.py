@@ -7,6 +7,7 @@ from clinic.models import Outcome, Session, Unit
 from clinic.records import columns
 from clinic.records.comparing import around, blocks
 from clinic.records.rules import FINDINGS, LONGEST_SESSION, Rule, findings
+from predictors import clock
 
 
 def merge_repeats(kind: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -82,7 +83,7 @@ def _overlaps(sessions: pl.DataFrame, unit: Unit) -> pl.DataFrame:
         )
         .drop_nulls("row")
     )
-    when = pl.col("other").dt.convert_time_zone(unit.time_zone).dt.strftime("%-d %b %Y, %H:%M")
+    when = clock.wall_clock(pl.col("other"), unit.time_zone).dt.strftime("%-d %b %Y, %H:%M")
     message = pl.format("This overlaps the patient's session of {}.", when)
     return findings(timeline, [Rule("started_at", pl.col("other").is_not_null(), message)])
 

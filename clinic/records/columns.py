@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from clinic.frames import frame
 from clinic.models import Precision
+from predictors import clock
 from predictors.history import dtype
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import VARIABLES
@@ -20,7 +21,7 @@ CUFF = ("sbp", "dbp", "map", "pulse")
 
 def fields(kind: str) -> dict[str, pl.DataType]:
     """What a record of the kind holds, apart from whose it is and a spectrum."""
-    found = {variable.code: dtype(variable, "UTC") for variable in KINDS[kind].variables}
+    found = {variable.code: dtype(variable) for variable in KINDS[kind].variables}
     del found["patient_id"]
     if kind == "patients":
         found |= {f"{date}_precision": pl.String() for date in IMPRECISE_DATES}
@@ -67,7 +68,7 @@ def _typed(rows: pl.DataFrame, name: str, wanted: pl.DataType, time_zone: str) -
         return pl.repeat(None, pl.len(), dtype=wanted)
     if isinstance(found, pl.Datetime) and isinstance(wanted, pl.Datetime):
         if found.time_zone is None:
-            column = column.dt.replace_time_zone(time_zone, ambiguous="earliest", non_existent="null")
+            column = clock.to_instant(column, time_zone)
         column = column.dt.convert_time_zone("UTC")
     column = column.cast(wanted)
     if wanted != pl.String:

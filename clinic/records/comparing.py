@@ -14,6 +14,7 @@ from django.db.models import Q
 
 from clinic.models.clinical import TABLES
 from clinic.records import columns
+from predictors import clock
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import LAB_TESTS
 
@@ -149,7 +150,7 @@ def _same_lab_result() -> pl.Expr:
 def _shown(rows: pl.DataFrame, name: str, side: str, time_zone: str) -> pl.Expr:
     value = pl.col(side + name)
     if isinstance(rows.schema[name], pl.Datetime):
-        return value.dt.convert_time_zone(time_zone).dt.strftime("%F %R")
+        return clock.wall_clock(value, time_zone).dt.strftime("%F %R")
     if rows.schema[name] == pl.Float64:
         value = value.round(4)
     return columns.as_text(rows.schema[name], name, value, side)

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Model, TextChoices
 
-from clinic.accounts import access
+from clinic.accounts.actors import Actor, author_of
 from clinic.models import Correction, MissedSession, Patient, SessionEvent, Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns
@@ -66,7 +66,7 @@ def amend(
     record: Model,
     values: Mapping[str, Any],
     action: str,
-    actor: access.Actor,
+    actor: Actor,
     reason: str = "",
     upload: Upload | None = None,
 ) -> bool:
@@ -87,7 +87,7 @@ def keep(
     action: str,
     old: dict[str, Any],
     new: dict[str, Any],
-    actor: access.Actor,
+    actor: Actor,
     reason: str = "",
     upload: Upload | None = None,
 ) -> None:
@@ -102,7 +102,7 @@ def keep(
         old=old,
         new=new,
         reason=reason,
-        author=actor,
+        author=author_of(actor),
         upload=upload,
     )
 

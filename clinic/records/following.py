@@ -12,6 +12,7 @@ from clinic.frames import frame
 from clinic.jobs import staleness
 from clinic.models import BcmMeasurement, Outcome, Patient, Session
 from clinic.records.identity import KEYS_A_QUERY
+from predictors import clock
 from predictors.dialysis.failed_bcm import with_failed
 
 # SQLite has no queue for its write lock: others retry now and then, and must sometimes find it free.
@@ -71,7 +72,7 @@ def _flag_failed_measurements(patient_keys: Collection[int]) -> None:
         {
             "pk": ("pk", pl.Int64()),
             "patient_id": ("patient", pl.Int64()),
-            "measured_at": ("measured_at", pl.Datetime("us", "UTC")),
+            "measured_at": ("measured_at", clock.INSTANT),
             "oh_l": ("oh_l", pl.Float64()),
             "icw_l": ("icw_l", pl.Float64()),
             "review": ("review", pl.String()),

@@ -6,6 +6,7 @@ import polars as pl
 from django.db.models import Case, QuerySet, When
 
 from clinic.accounts import access
+from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Patient
 from clinic.records.columns import could_be_same_day
@@ -27,7 +28,7 @@ FACTS = {
 }
 
 
-def with_patients(rows: pl.DataFrame, actor: access.Actor) -> pl.DataFrame:
+def with_patients(rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:
     """Add the `FACTS` of each row's patient, which are null where the actor has no such patient."""
     known = _facts(access.patients(actor), rows["patient_id"])
     return rows.hstack(
@@ -45,7 +46,7 @@ def _facts(patients: QuerySet[Patient], identifiers: pl.Series) -> pl.DataFrame:
     )
 
 
-def on_identity(kind: str, rows: pl.DataFrame, actor: access.Actor) -> Iterator[Rule]:
+def on_identity(kind: str, rows: pl.DataFrame, actor: Actor) -> Iterator[Rule]:
     unknown = pl.col("patient").is_null() & pl.col("patient_id").is_not_null()
     if kind == "patients":
         taken = _facts(Patient.objects.all(), rows.filter(unknown)["patient_id"])["patient_id"].to_list()
@@ -58,6 +59,6 @@ def on_identity(kind: str, rows: pl.DataFrame, actor: access.Actor) -> Iterator[
         yield Rule("birth_date", ~could_be_same_day("birth_date", "born"), message)
 
 
-def on_unit(actor: access.Actor) -> Rule:
+def on_unit(actor: Actor) -> Rule:
     names = list(access.units(actor).values_list("name", flat=True))
     return Rule("unit", ~pl.col("unit").is_in(names), f"Unit must be one of: {', '.join(names)}.")

@@ -8,19 +8,21 @@ import polars as pl
 from django.db import connection
 from django.db.models import Field
 
-from clinic.accounts import access
+from clinic.accounts.actors import Actor, author_of
 from clinic.models import Unit, Upload
 from clinic.models.clinical import TABLES
 from clinic.records import columns
+from predictors import clock
 
 # SQLite takes them twice as fast as one at a time.
 ROWS_A_STATEMENT = 32
 
 
-def insert(kind: str, rows: pl.DataFrame, actor: access.Actor, unit: Unit, upload: Upload | None) -> None:
+def insert(kind: str, rows: pl.DataFrame, actor: Actor, unit: Unit, upload: Upload | None) -> None:
     """The rows have been checked, and the caller holds their patients' locks."""
     given: dict[str, Any] = {name: pl.col(name) for name in columns.fields(kind)}
-    given |= {"upload": pl.lit(upload and upload.pk), "author": pl.lit(actor and actor.pk)}
+    author = author_of(actor)
+    given |= {"upload": pl.lit(upload and upload.pk), "author": pl.lit(author and author.pk)}
     if kind == "patients":
         units = dict(Unit.objects.values_list("name", "pk"))
         given |= {
@@ -77,10 +79,7 @@ def _spectra(frequencies: pl.DataFrame) -> pl.Series:
 def _for_sqlite(values: pl.DataFrame) -> pl.DataFrame:
     return values.with_columns(
         # SQLite compares times as text, so they are spelt exactly as Django spells them.
-        pl.col(pl.Datetime("us", "UTC"))
-        .dt.replace_time_zone(None)
-        .cast(pl.String)
-        .str.strip_suffix(".000000"),
+        pl.col(clock.INSTANT).dt.replace_time_zone(None).cast(pl.String).str.strip_suffix(".000000"),
         pl.col(pl.Date).cast(pl.String),
         # SQLite stores NaN as null, and the driver binds a float several times faster than None.
         pl.col(pl.Float64).fill_null(float("nan")),

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from clinic.models import Unit
 from clinic.records.columns import CUFF, IMPRECISE_DATES, earliest, spectrum
+from predictors import clock
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import LAB_TESTS, VARIABLES, Variable
 
@@ -155,4 +156,4 @@ def cautions(kind: str, unit: Unit) -> Iterator[Rule]:
 def _day(name: str, unit: Unit) -> pl.Expr:
     if VARIABLES[name].type == "date":
         return pl.col(name)
-    return pl.col(name).dt.convert_time_zone(unit.time_zone).dt.date()
+    return clock.local_date(pl.col(name), unit.time_zone)

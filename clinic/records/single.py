@@ -1,7 +1,8 @@
 """One record at a time, by the same rules as a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Model, ProtectedError
 
 from clinic.accounts import access, audit
+from clinic.accounts.actors import Actor
 from clinic.models import BcmMeasurement, Correction, Patient, Unit
 from clinic.models.clinical import TABLES
 from clinic.records import clashes, columns, identity, rules
@@ -49,10 +51,12 @@ class Saved:
     warnings: list[str]
     # "new", "filled", "corrected" or "unchanged".
     status: str
+    # What a person should confirm first. A form asks, and rolls the change back until they have.
+    questions: list[str] = field(default_factory=list)
 
 
 @transaction.atomic
-def add(kind: str, values: Mapping[str, Any], actor: access.Actor, unit: Unit, **extra: Any) -> Saved:
+def add(kind: str, values: Mapping[str, Any], actor: Actor, unit: Unit, **extra: Any) -> Saved:
     """Store a record, or fill its empty cells. `extra` sets a new record's fields that no file has."""
     row = columns.shaped(kind, _row(values), unit.time_zone)
     lock(identity.with_patients(row, actor)["patient"].drop_nulls().to_list())
@@ -77,7 +81,7 @@ def add(kind: str, values: Mapping[str, Any], actor: access.Actor, unit: Unit, *
 
 @transaction.atomic
 def correct(
-    record: Model, changes: Mapping[str, Any], actor: access.Actor, reason: str = "", seen: str | None = None
+    record: Model, changes: Mapping[str, Any], actor: Actor, reason: str = "", seen: str | None = None
 ) -> Saved:
     """Set any of a record's values; None empties one. Overwriting a value needs a reason."""
     kind = KIND_OF[type(record)]
@@ -117,7 +121,7 @@ def correct(
 
 
 @transaction.atomic
-def remove(record: Model, actor: access.Actor, reason: str, seen: str | None = None) -> None:
+def remove(record: Model, actor: Actor, reason: str, seen: str | None = None) -> None:
     """Take out a record that was entered in error. The patient's history keeps its values."""
     if isinstance(record, Patient):
         raise Refusal("A patient cannot be removed. Record an outcome instead.")
@@ -132,7 +136,7 @@ def remove(record: Model, actor: access.Actor, reason: str, seen: str | None = N
 
 
 @transaction.atomic
-def review_bcm(measurement: BcmMeasurement, accept: bool, actor: access.Actor, reason: str = "") -> None:
+def review_bcm(measurement: BcmMeasurement, accept: bool, actor: Actor, reason: str = "") -> None:
     """Let a measurement into models and trends, or keep it out, whatever the rule for failures says."""
     measurement, patient = locked(measurement, actor)
     decision = BcmMeasurement.Review.ACCEPTED if accept else BcmMeasurement.Review.REJECTED
@@ -143,7 +147,7 @@ def review_bcm(measurement: BcmMeasurement, accept: bool, actor: access.Actor, r
         changed("bcm", [patient.pk], actor, "reviewed")
 
 
-def locked(record: Model, actor: access.Actor, seen: str | None = None) -> tuple[Any, Patient]:
+def locked(record: Model, actor: Actor, seen: str | None = None) -> tuple[Any, Patient]:
     """The record as it is now, and its patient. Nobody else can change either until the transaction ends."""
     lock([patient_key(record)])
     patient = access.patients(actor).select_related("unit").filter(pk=patient_key(record)).first()
@@ -156,14 +160,20 @@ def locked(record: Model, actor: access.Actor, seen: str | None = None) -> tuple
     return current, patient
 
 
-def changed(kind: str, patients: list[int], actor: access.Actor, how: str) -> None:
+def changed(kind: str, patients: list[int], actor: Actor, how: str) -> None:
     follow(kind, patients)
     label = KINDS[kind].label if kind in KINDS else kind.replace("_", " ").capitalize()
     audit.record(actor, audit.Action.CHANGE, f"{label}: {how}", patients)
 
 
 def _row(values: Mapping[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame({"patient_id": [None]} | {name: [value] for name, value in values.items()})
+    cells = {name: [_in_utc(value)] for name, value in values.items()}
+    return pl.DataFrame({"patient_id": [None]} | cells)
+
+
+def _in_utc(value: object) -> object:
+    """Polars would read a zoned time by its own, older rules."""
+    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
 
 
 def _whole_cells(kind: str, changes: Mapping[str, Any]) -> dict[str, Any]:

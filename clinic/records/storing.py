@@ -9,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic.accounts import access, audit
+from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
 from clinic.models import AuditedPatient, Correction, Patient, Unit, Upload
 from clinic.models.clinical import TABLES
@@ -101,7 +102,7 @@ def write(
     return sorted(patients.union(allowed["patient"])), merged.height - allowed.height
 
 
-def feed(readings: pl.DataFrame, actor: access.Actor, unit: Unit) -> Checked:
+def feed(readings: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
     """Store the good rows of a machine's feed. Repeats are harmless, and nothing is replaced.
 
     Only the live model is marked as stale. The others catch up when the session closes.
@@ -115,10 +116,12 @@ def feed(readings: pl.DataFrame, actor: access.Actor, unit: Unit) -> Checked:
     return checked
 
 
-def _audit_feed(actor: access.Actor, patients: list[int]) -> None:
+def _audit_feed(actor: Actor, patients: list[int]) -> None:
     """An entry a minute would bury the log, and each reading already names its author."""
     recent = AuditedPatient.objects.filter(
-        entry__at__gte=timezone.now() - FEED_AUDITED_EVERY, entry__subject=FEED_SUBJECT, entry__user=actor
+        entry__at__gte=timezone.now() - FEED_AUDITED_EVERY,
+        entry__subject=FEED_SUBJECT,
+        entry__user=author_of(actor),
     )
     if unnoted := set(patients) - set(recent.values_list("patient", flat=True)):
         audit.record(actor, audit.Action.CHANGE, FEED_SUBJECT, unnoted)

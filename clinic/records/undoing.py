@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.formats import date_format
 
 from clinic.accounts import access, audit
+from clinic.accounts.actors import Actor, author_of
 from clinic.frames import frame
 from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
 from clinic.models.clinical import TABLES
@@ -37,7 +38,7 @@ def uploads_repeated(checked: Checked) -> list[int]:
     return both["upload"].drop_nulls().unique().sort().to_list()
 
 
-def check_undo(upload: Upload, actor: access.Actor) -> None:
+def check_undo(upload: Upload, actor: Actor) -> None:
     """Refuse if undoing the upload would lose anything that came after it."""
     mine = access.patients(actor)
     for kind, table in TABLES.items():
@@ -46,7 +47,7 @@ def check_undo(upload: Upload, actor: access.Actor) -> None:
             continue
         authorise(kind, actor, upload.unit)
         whose = "pk__in" if kind == "patients" else "patient__in"
-        if actor and (added.exclude(**{whose: mine}).exists() or changes.exclude(patient__in=mine).exists()):
+        if added.exclude(**{whose: mine}).exists() or changes.exclude(patient__in=mine).exists():
             raise Refusal(
                 "This upload cannot be undone here, because some of its patients are in another unit."
             )
@@ -78,7 +79,7 @@ def check_undo(upload: Upload, actor: access.Actor) -> None:
             )
 
 
-def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] | None = None) -> None:
+def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None = None) -> None:
     """It works in short transactions. After a crash, calling it again finishes it."""
     check_undo(upload, actor)
     # Patients go last, once their records have gone.
@@ -112,7 +113,7 @@ def undo(upload: Upload, actor: access.Actor, progress: Callable[[float], None] 
                 progress(done / total)
 
 
-def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], actor: access.Actor) -> None:
+def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], actor: Actor) -> None:
     """A model of one patient rests on few records, and may rest wholly on someone else's."""
     versions = ModelVersion.objects.filter(
         family__in=[name for name, entry in FAMILIES.items() if kind in entry.reads],
@@ -124,7 +125,9 @@ def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], act
         subject = f"Model {version.pk} ({version.family}) withdrawn: upload {upload.pk} undone"
         audit.record(actor, audit.Action.CHANGE, subject, [version.patient_id])
     Prediction.objects.filter(version__in=versions, is_current=True).update(is_current=False)
-    versions.update(status=ModelVersion.Status.WITHDRAWN, decided_by=actor, decided_at=timezone.now())
+    versions.update(
+        status=ModelVersion.Status.WITHDRAWN, decided_by=author_of(actor), decided_at=timezone.now()
+    )
 
 
 def _standing(kind: str) -> QuerySet[Correction]:
@@ -143,7 +146,7 @@ def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
             yield rows.exclude(upload=upload) if relation.related_model in TABLES.values() else rows
 
 
-def _restore(changes: QuerySet[Correction], actor: access.Actor) -> None:
+def _restore(changes: QuerySet[Correction], actor: Actor) -> None:
     for change in changes:
         record = TABLES[change.kind].objects.filter(pk=change.record_id).first()
         if record is not None:
@@ -156,7 +159,7 @@ def _restore(changes: QuerySet[Correction], actor: access.Actor) -> None:
     changes.update(undone=True)
 
 
-def _delete(rows: QuerySet, actor: access.Actor) -> None:
+def _delete(rows: QuerySet, actor: Actor) -> None:
     try:
         rows.delete()
     except models.ProtectedError:

@@ -1,12 +1,17 @@
 """The application itself: apps, templates, static files, time and logs."""
 
+import zoneinfo
 from importlib.util import find_spec
 from pathlib import Path
 
+import django_stubs_ext
 import environ
 import tzlocal
 
 from clinic import home
+
+# Lets Django's classes take the type parameters that mypy knows them by, as in `ModelForm[Unit]`.
+django_stubs_ext.monkeypatch()
 
 env = environ.Env()
 
@@ -52,6 +57,10 @@ STATIC_URL = "/static/"
 _PLOTLY = Path(find_spec("plotly").origin).parent  # type: ignore[arg-type, union-attr]
 STATICFILES_DIRS = [_ASSETS / "static", ("plotly", _PLOTLY / "package_data")]
 WHITENOISE_USE_FINDERS = True
+
+# Zone rules come from the tzdata package alone, so that every machine of an installation agrees on them.
+zoneinfo.reset_tzpath([])
+zoneinfo.ZoneInfo.clear_cache()
 
 # The first unit's time zone, and that of pages that belong to no unit.
 TIME_ZONE = env.str("EUVOLEM_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"

@@ -1,7 +1,7 @@
 """Downloads of the unit's records, or of one patient's."""
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from clinic import exporting
@@ -9,27 +9,28 @@ from clinic.accounts import access
 from clinic.models import Patient
 from clinic.web.common.downloads import csv_download
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import KINDS
 
 
 @allow(access.CLINICIANS)
-def exports(request: HttpRequest) -> HttpResponse:
+def exports(request: SignedInRequest) -> HttpResponse:
     return render(request, "entry/exports.html", {"kinds": KINDS.values()})
 
 
 @allow(access.CLINICIANS)
-def export(request: HttpRequest, kind: str) -> HttpResponse:
+def export(request: SignedInRequest, kind: str) -> HttpResponse:
     return _download(request, kind, access.patients(request.user).filter(unit=request.unit))
 
 
 @allow(access.CLINICIANS)
-def export_patient(request: HttpRequest, patient: int, kind: str) -> HttpResponse:
+def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpResponse:
     patients = access.patients(request.user).filter(pk=patient)
     get_object_or_404(patients)
     return _download(request, kind, patients)
 
 
-def _download(request: HttpRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponse:
+def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponse:
     if kind not in KINDS:
         raise Http404
     return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))

@@ -1,6 +1,6 @@
 """The list of jobs, and their live progress."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -9,10 +9,11 @@ from clinic.jobs import staleness
 from clinic.models import Job
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 
 
 @allow(access.EVERY_ROLE)
-def jobs(request: HttpRequest) -> HttpResponse:
+def jobs(request: SignedInRequest) -> HttpResponse:
     # Refreshes run all day, and would bury everything else.
     listed = access.jobs(request.user).exclude(kind=staleness.REFRESH, state=Job.State.DONE)
     page = page_of(request, listed.select_related("author").order_by("-pk"))
@@ -21,7 +22,7 @@ def jobs(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.EVERY_ROLE)
-def progress(request: HttpRequest, job: int) -> HttpResponse:
+def progress(request: SignedInRequest, job: int) -> HttpResponse:
     found = get_object_or_404(access.jobs(request.user), pk=job)
     return (
         render(request, "parts/job.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()

@@ -7,6 +7,7 @@ from pathlib import Path
 from django.core.files import File
 from django.db import transaction
 
+from clinic.accounts.actors import SYSTEM
 from clinic.intake import uploads
 from clinic.intake.files.answers import Answers, Decision
 from clinic.intake.files.report import Report
@@ -27,7 +28,7 @@ def import_file(
     runner.finish_uploads()
     with path.open("rb") as file:
         upload = uploads.keep(
-            File(file, path.name), None, unit or Unit.first(), replace(answers or Answers(), kind=kind)
+            File(file, path.name), SYSTEM, unit or Unit.first(), replace(answers or Answers(), kind=kind)
         )
     # Claimed before a running site's worker can see it, so that the work stays in this process.
     with transaction.atomic():

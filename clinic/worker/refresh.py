@@ -45,7 +45,7 @@ def _compute(topic: str, patients: QuerySet[Patient], time_zone: str) -> Callabl
     if topic == staleness.SUMMARIES:
         return summaries.refresh(patients, time_zone)
     if topic == staleness.PERSONAL_MODELS:
-        return partial(queue_personal_models, patients)
+        return partial(queue_personal_models, patients, time_zone)
     if topic == live.FAMILY:
         return live.refresh(patients, time_zone)
     if topic == survival.FAMILY:

@@ -5,6 +5,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.simulation import Size, simulate
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
@@ -32,10 +33,10 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse):
     now = timezone.localtime(timezone=unit.zone)
     for kind, rows in simulate(SIZE, seed=2, now=now - timedelta(days=1)).tables.items():
         if kind != "labs":
-            records.store(records.check(kind, rows, None, unit))
+            records.store(records.check(kind, rows, SYSTEM, unit))
     TrainingRequest("idh-pre", method="logistic").queue()
     drain()
-    approval.approve(ModelVersion.objects.get(family="idh-pre"), None)
+    approval.approve(ModelVersion.objects.get(family="idh-pre"), SYSTEM)
     patient = Patient.objects.filter(bcm__isnull=False).first()
     dry = patient.dry_weights.latest("set_on").dry_weight_kg
 

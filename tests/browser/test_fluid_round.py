@@ -2,6 +2,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.simulation import Size, simulate
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
@@ -16,7 +17,7 @@ SIZE = Size(
 def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologist):
     for kind, rows in simulate(SIZE, seed=2, now=timezone.localtime(timezone=unit.zone)).tables.items():
         if kind != "labs":
-            records.store(records.check(kind, rows, None, unit))
+            records.store(records.check(kind, rows, SYSTEM, unit))
     TrainingRequest("dry-weight", method="ridge").queue()
     child = Patient.objects.latest("birth_date")
     # New measurements queue a candidate by themselves; this one is sure to be a hybrid.

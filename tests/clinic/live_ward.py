@@ -6,6 +6,7 @@ from django.test import Client
 from django.utils import timezone
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.modelling import approval, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Session, Stale
@@ -16,7 +17,7 @@ from tests.predictors import live_unit
 def approve_model(method="xgboost"):
     request, trained = TrainingRequest("idh-live"), live_unit.trained(method)
     version = training.save(request, trained, training.model_file(request, trained))
-    approval.approve(version, None)
+    approval.approve(version, SYSTEM)
     return version
 
 
@@ -32,7 +33,7 @@ def open_session(patient, minutes=100, **values):
 
 def device(unit):
     """A function that posts readings under a new device token."""
-    client = Client(headers={"Authorization": f"Bearer {tokens.issue_for_device(None, unit, 'Gateway')}"})
+    client = Client(headers={"Authorization": f"Bearer {tokens.issue_for_device(SYSTEM, unit, 'Gateway')}"})
     return lambda body: client.post("/api/v1/readings/", body, content_type="application/json")
 
 

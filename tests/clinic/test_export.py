@@ -6,6 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from clinic import exporting, records
+from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Patient
 from predictors.schema.kinds import KINDS
 from tests.clinic.writing import add, at, upload
@@ -19,7 +20,7 @@ def exported(kind, *options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_empty_installation_exports_the_headings(unit, kind):
-    assert list(exporting.csv_chunks(kind, Patient.objects.all(), None)) == [
+    assert list(exporting.csv_chunks(kind, Patient.objects.all(), SYSTEM)) == [
         ",".join(KINDS[kind].columns) + "\n"
     ]
 
@@ -67,13 +68,13 @@ def test_a_long_export_comes_in_chunks_with_every_row_once(unit, monkeypatch):
         "readings",
         *({"patient_id": name, "measured_at": at(n), "sbp": 90 + n} for name in "CAB" for n in range(9)),
     )
-    assert len(list(exporting.csv_chunks("readings", Patient.objects.all(), None))) == 4
+    assert len(list(exporting.csv_chunks("readings", Patient.objects.all(), SYSTEM))) == 4
     found = [(row["patient_id"], int(row["sbp"])) for row in exported("readings")]
     assert found == [(name, 90 + n) for name in "ABC" for n in range(9)]
 
 
 def test_a_download_holds_only_the_users_unit_and_is_audited(patient, nurse, outsider, admin, client_of):
-    records.correct(patient, {"family_name": "Test-A\u030angström"}, None, "Spelling")
+    records.correct(patient, {"family_name": "Test-A\u030angström"}, SYSTEM, "Spelling")
 
     def download(user, url="/exports/patients.csv"):
         return client_of(user).get(url)

@@ -49,8 +49,8 @@ def _summarise(
     history = history.until(now := timezone.now())
     finished = sessions.figures(history, unit, now)
     measured = fluid.pre_dialysis(history)
-    reported = labs.reported(LabResult.objects.filter(patient__in=patients), time_zone)
-    results = labs.with_adequacy(reported, history.sessions).drop_nulls("value")
+    reported = labs.reported(LabResult.objects.filter(patient__in=patients))
+    results = labs.with_adequacy(reported, history.sessions, time_zone).drop_nulls("value")
 
     parts = [
         sessions.recent(finished),

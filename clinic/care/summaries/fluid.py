@@ -21,15 +21,18 @@ AFTERMATH = timedelta(hours=3)
 def pre_dialysis(history: History) -> pl.DataFrame:
     """The measurements that overload can be judged by: not those during or just after a session."""
     rows = history.bcm.select(
-        "patient_id", "oh_l", at="measured_at", oh_percent=100 * col("oh_l") / col("ecw_l")
+        "patient_id",
+        "oh_l",
+        at="measured_at",
+        day=history.local_date(col("measured_at")),
+        oh_percent=100 * col("oh_l") / col("ecw_l"),
     )
     planned_end = col("started_at") + pl.duration(minutes=col("planned_minutes").fill_null(USUAL_MINUTES))
     spans = history.sessions.select("patient_id", "started_at", end=pl.coalesce("ended_at", planned_end))
     drained = col("at").is_between(col("started_at") + CONNECTING, col("end") + AFTERMATH)
     # With no session on record that day, only the day's first measurement is surely from before one.
-    day = col("at").dt.date()
-    visit = pl.struct("patient_id", day.alias("day"))
-    charted = history.sessions.select("patient_id", day=col("started_at").dt.date()).to_struct()
+    visit = pl.struct("patient_id", "day")
+    charted = history.sessions.select("patient_id", day=history.local_date(col("started_at"))).to_struct()
     unplaced = ~visit.is_in(charted.implode()) & ~visit.is_first_distinct()
     return latest(rows, spans, "started_at").filter(~drained.fill_null(False), ~unplaced)
 
@@ -40,10 +43,8 @@ def latest_figures(history: History, measured: pl.DataFrame) -> list[dict[str, A
     # Confirming a dry weight is not changing it.
     changes = history.dry_weights.filter(weight.ne_missing(weight.shift()).over("patient_id"))
     parts = [
-        history.bcm.group_by("patient_id").agg(last_bcm_on=col("measured_at").max().dt.date()),
-        measured.group_by("patient_id").agg(
-            col("oh_l", "oh_percent").last(), oh_on=col("at").last().dt.date()
-        ),
+        history.bcm.group_by("patient_id").agg(last_bcm_on=history.local_date(col("measured_at")).max()),
+        measured.group_by("patient_id").agg(col("oh_l", "oh_percent").last(), oh_on=col("day").last()),
         changes.group_by("patient_id").agg(
             weight.last(), dry_weight_on=col("set_on").last(), dry_weight_step_kg=weight.diff().last()
         ),
@@ -54,7 +55,7 @@ def latest_figures(history: History, measured: pl.DataFrame) -> list[dict[str, A
 def by_month(measured: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     return (
         measured.drop_nulls("oh_percent")
-        .group_by("patient_id", month=col("at").dt.date().dt.month_start())
+        .group_by("patient_id", month=col("day").dt.month_start())
         .agg(
             measured_patients=1,
             overloaded_patients=(col("oh_percent").last() > unit.overload_percent).cast(int),

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from clinic.frames import frame
 from clinic.models import LabResult, Unit
 from clinic.models.summaries import REVIEW_TESTS
+from predictors import clock
 from predictors.dialysis import adequacy
 
 col = pl.col
@@ -18,27 +19,27 @@ ADEQUACY_TESTS = ("ktv", "urr")
 IS_ROUTINE = col("timing").ne_missing("post") | col("test").is_in(ADEQUACY_TESTS)
 
 
-def reported(rows: QuerySet[LabResult], time_zone: str) -> pl.DataFrame:
+def reported(rows: QuerySet[LabResult]) -> pl.DataFrame:
     text = {name: (name, pl.String()) for name in ("test", "timing", "qualifier", "original_text")}
     return frame(
         rows,
         {
             "pk": ("pk", pl.Int64()),
             "patient_id": ("patient__identifier", pl.String()),
-            "sampled_at": ("sampled_at", pl.Datetime("us", time_zone)),
+            "sampled_at": ("sampled_at", clock.INSTANT),
             "value": ("value", pl.Float64()),
             **text,
         },
     )
 
 
-def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame, time_zone: str) -> pl.DataFrame:
     """Adds `day`, and `calculated` rows of Kt/V and URR for days on which the lab gave only the ureas."""
-    day = col("sampled_at").dt.date()
+    day = clock.local_date(col("sampled_at"), time_zone)
     results = results.with_columns(day=day, calculated=False)
     exact = results.filter(col("value").is_not_null(), col("qualifier").is_null())
     calculated = (
-        adequacy.from_paired_ureas(exact, sessions)
+        adequacy.from_paired_ureas(exact, sessions, time_zone)
         .with_columns(day=day, calculated=True)
         .join(exact, on=["patient_id", "test", "day"], how="anti")
     )

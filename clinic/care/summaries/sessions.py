@@ -12,7 +12,7 @@ from predictors.hypotension.definitions import age_in_years
 from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.summaries import RECENT_SESSIONS
 from predictors.reporting.json_values import as_json
-from predictors.timeline import latest
+from predictors.timeline import in_force
 
 col = pl.col
 
@@ -33,8 +33,11 @@ SHORTEST_MINUTES = 10
 
 def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
     """A row for each finished session, in order of patient and time."""
-    rows = label_sessions(history.sessions, history.readings, history.patients, unit.nadir_limit)
-    rows = latest(rows.with_columns(at="started_at"), history.dry_weights.drop("reason"), "set_on")
+    rows = label_sessions(
+        history.sessions, history.readings, history.patients, unit.time_zone, unit.nadir_limit
+    )
+    rows = rows.with_columns(at="started_at", day=history.local_date(col("started_at")))
+    rows = in_force(rows, history.dry_weights.drop("reason"), "set_on", unit.time_zone)
     rows = rows.join(
         history.patients.select("patient_id", "birth_date"), on="patient_id", maintain_order="left"
     )
@@ -51,11 +54,10 @@ def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
     removed = pl.coalesce("uf_removed_ml", (1000 * (pre - post)).clip(lower_bound=0), "uf_goal_ml")
     rate = pl.when(minutes >= SHORTEST_MINUTES).then(ultrafiltration.rate(removed, minutes, weight))
     return rows.with_columns(
-        day=col("started_at").dt.date(),
         gain_kg=gain,
         gain_percent=100 * gain / weight,
         uf_rate=rate,
-        too_fast=unit.uf_limits.too_fast(rate, minutes, age_in_years(col("birth_date"), col("started_at"))),
+        too_fast=unit.uf_limits.too_fast(rate, minutes, age_in_years(col("birth_date"), col("day"))),
         over_dry_weight_kg=post - col("dry_weight_kg"),
     ).filter((col("closed_at") <= history.instant(now)) | post.is_not_null())
 

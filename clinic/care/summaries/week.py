@@ -8,6 +8,7 @@ import polars as pl
 
 from clinic.models import Unit
 from clinic.models.schedules import NO_SESSION
+from predictors import clock
 
 # Long enough to see past a holiday or a stay in hospital.
 LOOK_BACK = timedelta(weeks=8)
@@ -18,7 +19,8 @@ LONGEST_ABSENCE = timedelta(weeks=4)
 
 def usual(sessions: pl.DataFrame, unit: Unit) -> list[dict[str, Any]]:
     today = unit.today()
-    lately = sessions.filter(pl.col("started_at").dt.date() > today - LOOK_BACK)
+    on_the_wall = sessions.with_columns(clock.wall_clock(pl.col("started_at"), unit.time_zone))
+    lately = on_the_wall.filter(pl.col("started_at").dt.date() > today - LOOK_BACK)
     return [
         {"patient_id": patient, "usual_week": _week(starts, unit)}
         for patient, starts in lately.group_by("patient_id").agg("started_at").iter_rows()

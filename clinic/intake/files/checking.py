@@ -6,18 +6,20 @@ import polars as pl
 
 from clinic import records
 from clinic.accounts import access
+from clinic.accounts.actors import Actor
 from clinic.intake.files import labs, limits, machine_logs
 from clinic.intake.files.findings import Findings
 from clinic.intake.files.mapping import Mapping
 from clinic.intake.files.reading import Reading, sheet_row
 from clinic.intake.files.report import LISTED, Examination, Report, remark
 from clinic.models import Unit
+from predictors import clock
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES
 
 
 def check(
-    report: Report, reading: Reading, mapping: Mapping, findings: Findings, actor: access.Actor, unit: Unit
+    report: Report, reading: Reading, mapping: Mapping, findings: Findings, actor: Actor, unit: Unit
 ) -> Examination:
     unread = findings.all_problems()
     rows = _without(reading.rows, unread)
@@ -89,7 +91,9 @@ def _with_record(conflicts: pl.DataFrame, rows: pl.DataFrame, kind: str, unit: U
     key = [name for name in KINDS[kind].key if name in rows]
     records = rows.select("row", *key).join(conflicts, on="row", how="semi")
     local = records.with_columns(
-        pl.selectors.datetime().dt.convert_time_zone(unit.time_zone).dt.strftime("%F %R")
+        clock.wall_clock(pl.col(name), unit.time_zone).dt.strftime("%F %R")
+        for name, dtype in records.schema.items()
+        if dtype == clock.INSTANT
     )
     named = local.select(
         "row",

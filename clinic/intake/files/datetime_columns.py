@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
-from typing import Literal
 
 import polars as pl
 
@@ -14,6 +13,7 @@ from clinic.intake.files.mapping import Column, Mapping
 from clinic.intake.files.sheets import Sheet
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.refusal import Refusal
+from predictors.clock import to_instant, wall_clock
 
 ORDERS = ("dmy", "mdy")
 NO_TIME = timedelta(0)
@@ -70,13 +70,7 @@ class DatetimeColumns:
             self.findings.notes.append(f"“{heading}” has no time of day, so midnight is recorded.")
         day, clock = pl.col("day").cast(pl.Datetime("us")), pl.col("clock").fill_null(NO_TIME)
         if start is not None:
-            began = pl.lit(
-                _by_zone(
-                    start,
-                    zones,
-                    lambda times, zone: times.dt.convert_time_zone(zone).dt.replace_time_zone(None),
-                )
-            )
+            began = pl.lit(_by_zone(start, zones, wall_clock))
             same_day = began.dt.truncate("1d")
             following = (
                 pl.when(same_day + clock < began).then(same_day + timedelta(days=1)).otherwise(same_day)
@@ -86,7 +80,7 @@ class DatetimeColumns:
         local, sound = pl.col("local"), ~pl.col("faulty")
         reject(cells, sound & local.is_null() & pl.col("clock").is_not_null(), heading, "has no date.")
 
-        placed = _by_zone(cells["local"], zones, _in_utc)
+        placed = _by_zone(cells["local"], zones, partial(to_instant, repeated="null"))
         cells = cells.with_columns(
             utc=pl.coalesce((local - pl.col("offset")).dt.replace_time_zone("UTC"), placed)
         )
@@ -184,17 +178,10 @@ def _refuse_half_converted(table: pl.DataFrame, heading: str) -> None:
         )
 
 
-def _in_utc(
-    local: pl.Series, zone: str, ambiguous: Literal["earliest", "latest", "null"] = "null"
-) -> pl.Series:
-    placed = local.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
-    return placed.dt.convert_time_zone("UTC")
-
-
 def _placed_by_order(cells: pl.DataFrame) -> pl.DataFrame:
     """A log that runs forwards, and steps back once in the repeated hour, shows where the clocks went back."""
     first, second = (
-        _by_zone(cells["local"], cells["zone"], partial(_in_utc, ambiguous=which))
+        _by_zone(cells["local"], cells["zone"], partial(to_instant, repeated=which))
         for which in ("earliest", "latest")
     )
     local, utc, placed = pl.col("local"), pl.col("utc"), pl.col("placed")
@@ -208,9 +195,14 @@ def _placed_by_order(cells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _by_zone(times: pl.Series, zones: pl.Series, convert: Callable[[pl.Series, str], pl.Series]) -> pl.Series:
+def _by_zone(times: pl.Series, zones: pl.Series, convert: Callable[[pl.Expr, str], pl.Expr]) -> pl.Series:
+    """Each time, converted by the rules of its own patient's zone."""
+
+    def in_zone(zone: str) -> pl.Series:
+        return pl.select(convert(pl.lit(times), zone)).to_series()
+
     first, *others = zones.unique()
-    found = convert(times, first)
+    found = in_zone(first)
     for zone in others:
-        found = convert(times, zone).zip_with(zones == zone, found)
+        found = in_zone(zone).zip_with(zones == zone, found)
     return found

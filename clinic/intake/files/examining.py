@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from clinic.accounts import access
+from clinic.accounts.actors import Actor
 from clinic.intake.files import preview, saved_mappings
 from clinic.intake.files.answers import Answers
 from clinic.intake.files.checking import check
@@ -12,14 +12,14 @@ from clinic.intake.files.mapping import Mapping, choose_sheet, map_columns, reco
 from clinic.intake.files.reading import read
 from clinic.intake.files.report import Examination, Report, remark
 from clinic.intake.files.sheets import Sheet
-from clinic.models import Unit
+from clinic.models import Unit, User
 from clinic.refusal import Refusal
 
 
 def examine(
     source: Callable[[], bytes],
     answers: Answers,
-    actor: access.Actor,
+    actor: Actor,
     unit: Unit,
     *,
     recalled: Answers | None = None,
@@ -30,7 +30,7 @@ def examine(
     try:
         sheet, sheet_names = choose_sheet(source(), answers)
         if recalled is None:
-            recalled = saved_mappings.recall(sheet, unit, answers.kind, watched=actor is not None)
+            recalled = saved_mappings.recall(sheet, unit, answers.kind, watched=isinstance(actor, User))
         findings = Findings(answers, recalled)
         mapping = _mapping(sheet, sheet_names, findings)
         # Reading what can be read brings out the other questions, so that all are asked at once.

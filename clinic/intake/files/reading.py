@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from clinic.accounts import access
+from clinic.accounts.actors import Actor
 from clinic.intake.files import labs, limits, people, words
 from clinic.intake.files.answers import ENCODINGS, LEAVE_OUT
 from clinic.intake.files.datetime_columns import DatetimeColumns
@@ -27,7 +28,7 @@ class Reading:
     patients: pl.DataFrame
 
 
-def read(sheet: Sheet, mapping: Mapping, findings: Findings, actor: access.Actor, unit: Unit) -> Reading:
+def read(sheet: Sheet, mapping: Mapping, findings: Findings, actor: Actor, unit: Unit) -> Reading:
     datetimes, quantities = (
         DatetimeColumns(sheet, mapping, findings, unit.today()),
         Quantities(sheet, mapping, findings),

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import find_unit, find_user
 from clinic.models import Token, Unit
@@ -24,6 +25,8 @@ class Command(EuvolemCommand):
         if (scope == Token.Scope.DEVICE) == bool(user):
             raise Refusal("A read or write token needs --user. A device token belongs to a unit instead.")
         if user:
-            self.stdout.write(tokens.issue_personal(None, find_user(user), name, scope))
+            self.stdout.write(tokens.issue_personal(SYSTEM, find_user(user), name, scope))
         else:
-            self.stdout.write(tokens.issue_for_device(None, find_unit(unit) if unit else Unit.first(), name))
+            self.stdout.write(
+                tokens.issue_for_device(SYSTEM, find_unit(unit) if unit else Unit.first(), name)
+            )

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from clinic.accounts import users
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import ask_password, find_unit
 from clinic.models import Role, Unit
@@ -17,5 +18,5 @@ class Command(EuvolemCommand):
 
     def handle(self, *, name: str, role: list[str], unit: list[str] | None, **_: Any) -> None:
         units = [find_unit(each) for each in unit] if unit else [Unit.first()]
-        user = users.add(None, name, ask_password(), role, units)
+        user = users.add(SYSTEM, name, ask_password(), role, units)
         self.stdout.write(f"Added {user} ({user.role_names}) to {', '.join(map(str, units))}.")

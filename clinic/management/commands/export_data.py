@@ -6,6 +6,7 @@ from typing import Any
 
 from clinic import exporting
 from clinic.accounts import access
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand, find_patient
 from predictors.schema.kinds import KINDS
 
@@ -18,13 +19,13 @@ class Command(EuvolemCommand):
         parser.add_argument("--patient", metavar="ID", help="only this patient's records")
 
     def handle(self, *, kind: str, patient: str | None, **_: Any) -> None:
-        patients = access.patients(None)
+        patients = access.patients(SYSTEM)
         if patient is not None:
             patients = patients.filter(pk=find_patient(patient).pk)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         try:
-            for chunk in exporting.csv_chunks(kind, patients, None):
+            for chunk in exporting.csv_chunks(kind, patients, SYSTEM):
                 self.stdout.write(chunk, ending="")
             self.stdout.flush()
         except BrokenPipeError:

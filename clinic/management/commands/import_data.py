@@ -3,6 +3,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from clinic.accounts.actors import SYSTEM
 from clinic.intake.files import headings, limits
 from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
 from clinic.intake.files.examining import examine
@@ -69,7 +70,7 @@ class Command(EuvolemCommand):
             unit, answers = _unit(options["unit"]), _answers(kind, options)
             limits.check_size(file.stat().st_size)
             if dry_run:
-                report = examine(file.read_bytes, answers, None, unit).report
+                report = examine(file.read_bytes, answers, SYSTEM, unit).report
             else:
                 report = import_file(kind, file, unit, answers, decision)
         except OSError as error:

@@ -5,12 +5,14 @@ from typing import Any
 from django.utils import timezone
 
 from clinic.accounts import audit
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import predicting
 from clinic.models import Patient, Prediction
 from clinic.refusal import Refusal
 from clinic.web.templatetags.ward import amount
 from clinic.worker import runner
+from predictors import clock
 from predictors.catalogue import FAMILIES
 
 
@@ -35,7 +37,7 @@ class Command(EuvolemCommand):
         history = predicting.load_history(entry, alone, patient.unit.time_zone, at).until(at)
         unanswered = Prediction(at=at, refusal=f"No {family} model is approved.")
         answer = next(predicting.predict(entry, alone, history, history.everyone_at(at)), unanswered)
-        audit.record(None, audit.Action.VIEW, f"Prediction: {family}", [patient])
+        audit.record(SYSTEM, audit.Action.VIEW, f"Prediction: {family}", [patient])
 
         if options["json"]:
             self.print_json({"family": family, "patient_id": patient.identifier} | _as_json(answer))
@@ -50,7 +52,13 @@ def _parse_time(text: str) -> datetime:
         raise Refusal(f"“{text}” is not a time. Write it as 2026-04-22 08:30.") from None
     if not 1900 <= at.year <= 2200:
         raise Refusal(f"“{text}” is not between the years 1900 and 2200.")
-    return at if at.tzinfo else timezone.make_aware(at)
+    if at.tzinfo:
+        return at
+
+    instants = clock.instants_at(at, timezone.get_current_timezone_name())
+    if not instants:
+        raise Refusal(f"The clocks went forward over “{text}”.")
+    return instants[0]
 
 
 def _as_json(answer: Prediction) -> dict[str, Any]:

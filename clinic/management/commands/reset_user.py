@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from clinic.accounts import users
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand
 from clinic.management.people import ask_password, find_user
 
@@ -15,7 +16,7 @@ class Command(EuvolemCommand):
 
     def handle(self, *, name: str, second_factor: bool, **_: Any) -> None:
         user = find_user(name)
-        users.reset_password(None, user, ask_password())
+        users.reset_password(SYSTEM, user, ask_password())
         if second_factor:
-            users.remove_second_factor(None, user)
+            users.remove_second_factor(SYSTEM, user)
         self.stdout.write(f"Reset {user}. Their sessions and tokens have ended.")

@@ -5,6 +5,7 @@ from typing import Any
 
 from clinic import backups, home
 from clinic.accounts import audit
+from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand, connect
 
 
@@ -23,5 +24,5 @@ class Command(EuvolemCommand):
             manifest = backups.restore(file)
         super().prepare()
         made = f"{datetime.fromisoformat(manifest.made_at):%d %b %Y, %H:%M} UTC"
-        audit.record(None, audit.Action.ADMINISTER, f"Restored the backup of {made}")
+        audit.record(SYSTEM, audit.Action.ADMINISTER, f"Restored the backup of {made}")
         self.stdout.write(f"Restored to {made}. Rows: {manifest.rows:,}. Files: {len(manifest.files):,}.")

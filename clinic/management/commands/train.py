@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from clinic.accounts import audit
+from clinic.accounts.actors import SYSTEM
 from clinic.jobs import staleness
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import approval, training
@@ -54,7 +55,7 @@ class Command(EuvolemCommand):
         if predictions:
             _write_predictions(trained, predictions)
         if approve:
-            approval.approve(version, None)
+            approval.approve(version, SYSTEM)
             runner.drain(kind=staleness.REFRESH, arguments__topic=family)
         self.report(version, as_json=options["json"])
 
@@ -89,4 +90,4 @@ def _write_predictions(trained: Trained, path: Path) -> None:
     keys = [
         key for identifier, key in Patient.objects.values_list("identifier", "pk") if identifier in written
     ]
-    audit.record(None, audit.Action.EXPORT, "Held-out predictions", keys)
+    audit.record(SYSTEM, audit.Action.EXPORT, "Held-out predictions", keys)

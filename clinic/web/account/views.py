@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -12,6 +12,7 @@ from clinic.accounts import access, audit, tokens, users
 from clinic.models import AuditEntry, Token
 from clinic.web.account.second_factor import CodeForm, EnrolmentForm
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 
 RECENT_EVENTS = 8
 
@@ -28,7 +29,7 @@ class PersonalTokenForm(forms.ModelForm):
 
 
 class NewPasswordForm(PasswordChangeForm):
-    def __init__(self, request: HttpRequest) -> None:
+    def __init__(self, request: SignedInRequest) -> None:
         super().__init__(request.user, request.POST or None)
         self.fields["old_password"].label = "Current password"
         self.fields["new_password1"].help_text = users.PASSWORD_RULES
@@ -42,7 +43,7 @@ class NewPasswordForm(PasswordChangeForm):
 
 
 @allow(access.EVERY_ROLE)
-def account(request: HttpRequest) -> HttpResponse:
+def account(request: SignedInRequest) -> HttpResponse:
     user, form, secret = request.user, PersonalTokenForm(request.POST or None), ""
     if form.is_valid():
         secret = tokens.issue_personal(user, user, **form.cleaned_data)
@@ -59,7 +60,7 @@ def account(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.EVERY_ROLE)
-def password(request: HttpRequest) -> HttpResponse:
+def password(request: SignedInRequest) -> HttpResponse:
     form = NewPasswordForm(request)
     if not form.is_valid():
         return render(request, "account/password.html", {"form": form})
@@ -70,7 +71,7 @@ def password(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.EVERY_ROLE)
-def second_factor(request: HttpRequest) -> HttpResponse:
+def second_factor(request: SignedInRequest) -> HttpResponse:
     """Sets one up, or on a right code removes the one that there is."""
     user, removing = request.user, bool(users.second_factor(request.user))
     if removing and user.needs_second_factor:
@@ -89,7 +90,7 @@ def second_factor(request: HttpRequest) -> HttpResponse:
 
 @allow(access.EVERY_ROLE)
 @require_POST
-def revoke_token(request: HttpRequest, token: int) -> HttpResponse:
+def revoke_token(request: SignedInRequest, token: int) -> HttpResponse:
     found = get_object_or_404(request.user.tokens, pk=token)
     tokens.revoke(request.user, found)
     messages.success(request, f"“{found.name}” is revoked.")

@@ -5,7 +5,7 @@ from datetime import date, datetime, time
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import Count, Max, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
@@ -13,6 +13,7 @@ from clinic.accounts import access, audit
 from clinic.models import AuditedPatient, AuditEntry, Patient, User
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import PAGE_ROWS
+from clinic.web.common.requests import SignedInRequest
 
 
 def _day(label: str) -> forms.DateField:
@@ -49,7 +50,7 @@ class Search(forms.Form):
 
 
 @allow(access.ADMINS)
-def audit_log(request: HttpRequest) -> HttpResponse:
+def audit_log(request: SignedInRequest) -> HttpResponse:
     form = Search(request.GET)
     if not form.is_valid():
         return render(request, "administration/audit.html", {"form": form})

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db import connection
 from django.db.models import Min
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
@@ -16,6 +16,7 @@ from clinic.jobs import broker, queue
 from clinic.models import Backup, Job, Lane, Worker
 from clinic.models.operations import BEAT
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 
 # A nightly backup may run a little late.
 BACKUP_OVERDUE_AFTER = timedelta(hours=26)
@@ -34,7 +35,7 @@ class LaneStatus:
 
 
 @allow(access.ADMINS)
-def status(request: HttpRequest) -> HttpResponse:
+def status(request: SignedInRequest) -> HttpResponse:
     workers = list(Worker.objects.alive().order_by("duty", "host", "process"))
     duties = [worker.duty for worker in workers]
     lanes = [_lane_status(lane, duties.count(lane)) for lane in Lane]

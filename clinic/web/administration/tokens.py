@@ -2,7 +2,7 @@
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -10,6 +10,7 @@ from clinic.accounts import access, tokens
 from clinic.models import Token, Unit
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 
 
 class DeviceTokenForm(forms.Form):
@@ -18,7 +19,7 @@ class DeviceTokenForm(forms.Form):
 
 
 @allow(access.ADMINS)
-def live_tokens(request: HttpRequest) -> HttpResponse:
+def live_tokens(request: SignedInRequest) -> HttpResponse:
     form, secret = DeviceTokenForm(request.POST or None), ""
     if form.is_valid():
         secret = tokens.issue_for_device(request.user, **form.cleaned_data)
@@ -29,7 +30,7 @@ def live_tokens(request: HttpRequest) -> HttpResponse:
 
 @allow(access.ADMINS)
 @require_POST
-def revoke(request: HttpRequest, token: int) -> HttpResponse:
+def revoke(request: SignedInRequest, token: int) -> HttpResponse:
     found = get_object_or_404(Token, pk=token)
     tokens.revoke(request.user, found)
     messages.success(request, f"“{found.name}” is revoked.")

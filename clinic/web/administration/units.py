@@ -8,13 +8,14 @@ from django.conf import settings
 from django.contrib import messages
 from django.db import transaction
 from django.db.models import Count, Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from clinic.accounts import access, audit
 from clinic.jobs import staleness
 from clinic.models import Unit
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 
 
 @cache
@@ -38,7 +39,7 @@ class UnitForm(forms.ModelForm):
 
 
 @allow(access.ADMINS)
-def units(request: HttpRequest) -> HttpResponse:
+def units(request: SignedInRequest) -> HttpResponse:
     form = UnitForm(request.POST or None)
     if form.is_valid():
         with transaction.atomic():
@@ -51,7 +52,7 @@ def units(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.ADMINS)
-def unit(request: HttpRequest, unit: int) -> HttpResponse:
+def unit(request: SignedInRequest, unit: int) -> HttpResponse:
     found = get_object_or_404(Unit, pk=unit)
     name, before = found.name, _describe(found)
     form = UnitForm(request.POST or None, instance=found)

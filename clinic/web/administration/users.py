@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Lower
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
@@ -20,6 +20,7 @@ from clinic.models import AuditEntry, Role, Unit, User
 from clinic.refusal import Refusal
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 
 OWN_CHANGES_SHOWN_FOR = timedelta(days=90)
 
@@ -65,7 +66,7 @@ class NewUserForm(AccessForm, PasswordForm):
 
 
 @allow(access.ADMINS)
-def user_list(request: HttpRequest) -> HttpResponse:
+def user_list(request: SignedInRequest) -> HttpResponse:
     found = _users().order_by("-is_active", Lower("username")).prefetch_related("units")
     if search := request.GET.get("q", "").replace("\0", "").strip():
         found = found.filter(username__icontains=search)
@@ -82,7 +83,7 @@ def user_list(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.ADMINS)
-def new_user(request: HttpRequest) -> HttpResponse:
+def new_user(request: SignedInRequest) -> HttpResponse:
     form = NewUserForm(request.POST or None, initial={"roles": [Role.STAFF], "units": [Unit.first()]})
 
     def add(needs_second_factor: bool, **fields: Any) -> str:
@@ -96,7 +97,7 @@ def new_user(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.ADMINS)
-def user_access(request: HttpRequest, user: int) -> HttpResponse:
+def user_access(request: SignedInRequest, user: int) -> HttpResponse:
     person = get_object_or_404(_users(), pk=user)
     present = {"roles": person.roles, "units": person.units.all()}
     form = AccessForm(
@@ -115,7 +116,7 @@ def user_access(request: HttpRequest, user: int) -> HttpResponse:
 
 
 @allow(access.ADMINS)
-def password(request: HttpRequest, user: int) -> HttpResponse:
+def password(request: SignedInRequest, user: int) -> HttpResponse:
     person, form = get_object_or_404(User, pk=user), PasswordForm(request.POST or None)
     # One's own is changed by giving the current one, so that an unattended screen is not enough.
     if person == request.user:
@@ -132,7 +133,7 @@ def password(request: HttpRequest, user: int) -> HttpResponse:
 
 @allow(access.ADMINS)
 @require_POST
-def press(request: HttpRequest, user: int) -> HttpResponse:
+def press(request: SignedInRequest, user: int) -> HttpResponse:
     person = get_object_or_404(User, pk=user)
     if request.POST.get("button") not in BUTTONS:
         raise Http404
@@ -150,7 +151,7 @@ def _users() -> QuerySet[User]:
     return User.objects.annotate(has_second_factor=Exists(devices))
 
 
-def _applied(request: HttpRequest, form: forms.Form, apply: Callable[..., str]) -> bool:
+def _applied(request: SignedInRequest, form: forms.Form, apply: Callable[..., str]) -> bool:
     """Apply a valid form whole, or leave the reason why not on it."""
     if not form.is_valid():
         return False

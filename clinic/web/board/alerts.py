@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from clinic.accounts import access
@@ -12,6 +12,7 @@ from clinic.modelling import alerts
 from clinic.models import Alert, ModelVersion, Patient
 from clinic.refusal import Refusal
 from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 
@@ -24,7 +25,7 @@ def _option(version: ModelVersion, definition: str, risk: float) -> str:
 
 
 @allow(access.NEPHROLOGISTS)
-def threshold(request: HttpRequest) -> HttpResponse:
+def threshold(request: SignedInRequest) -> HttpResponse:
     version = alerts.serving()
     if version is None:
         return render(request, "board/threshold.html")
@@ -78,7 +79,7 @@ class Acknowledgement(forms.Form):
 
 
 @patient_view(access.CLINICIANS, "Alert")
-def acknowledge(request: HttpRequest, patient: Patient, alert: int) -> HttpResponse:
+def acknowledge(request: SignedInRequest, patient: Patient, alert: int) -> HttpResponse:
     found = get_object_or_404(patient.alerts.select_related("prediction", "threshold"), pk=alert)
     form = Acknowledgement(request.POST if request.method == "POST" else None)
     if form.is_valid():

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
@@ -12,6 +12,7 @@ from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
 from clinic.web.board.tiles import SHORT_NAMES, cuff_readings
 from clinic.web.common.guard import patient_view
+from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import SYSTOLIC_FALL
 from predictors.reporting.report import Axis, Chart, Rule, Series
 
@@ -19,7 +20,7 @@ Point = dict[str, Any]
 
 
 @patient_view(access.CLINICIANS, "Session replay")
-def replay(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
+def replay(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     found = get_object_or_404(patient.sessions, pk=session)
     span = (found.started_at, curve_requests.closed_at(found))
     cuffs = cuff_readings([found], patient.unit, span).get(patient.identifier, [])

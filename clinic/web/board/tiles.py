@@ -137,5 +137,7 @@ def cuff_readings(
         "readings": Reading.objects.filter(patient__in=keys, sbp__isnull=False, measured_at__range=span),
     }
     history = histories.load(Patient.objects.filter(pk__in=keys), only, unit.time_zone, only=only)
-    labelled = label_readings(history.sessions, history.readings, history.patients, unit.nadir_limit)
+    labelled = label_readings(
+        history.sessions, history.readings, history.patients, unit.time_zone, unit.nadir_limit
+    )
     return labelled.rows_by_key("patient_id", named=True)

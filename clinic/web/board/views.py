@@ -1,4 +1,4 @@
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
@@ -10,13 +10,14 @@ from clinic.web.board.tiles import tiles
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.polling import record_look
+from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import ADULT_NADIR_LIMIT
 
 PAGE_TILES = 24
 
 
 @allow(access.CLINICIANS)
-def board(request: HttpRequest) -> HttpResponse:
+def board(request: SignedInRequest) -> HttpResponse:
     """A page of tiles. Nothing urgent can hide on another: the counts and the alerts are the whole unit's."""
     now, version, choice = timezone.now(), alerts.serving(), alerts.latest_choice(request.unit)
     threshold = alerts.in_force(choice, version and version.pk)

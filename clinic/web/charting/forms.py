@@ -6,7 +6,6 @@ from typing import Any
 
 from django import forms
 from django.db import transaction
-from django.http import HttpRequest
 from django.utils import timezone
 
 from clinic import records
@@ -21,10 +20,11 @@ from clinic.web.common.record_forms import (
     PRESCRIPTION,
     RecordForm,
     field_for,
-    on_the_ward_clock,
     show_refusal,
     this_minute,
 )
+from clinic.web.common.requests import SignedInRequest
+from predictors.clock import instants_at
 from predictors.schema.kinds import CLOSING_COLUMNS
 from predictors.schema.variables import VARIABLES
 
@@ -47,7 +47,7 @@ class ClockField(forms.TimeField):
         instants = [
             at
             for day in (first_day, first_day + timedelta(days=1))
-            for at in on_the_ward_clock(datetime.combine(day, clock))
+            for at in instants_at(datetime.combine(day, clock), timezone.get_current_timezone_name())
             if self.start - timedelta(minutes=1) < at <= self.until
         ]
         if not instants:
@@ -81,7 +81,7 @@ class PressureForm(RecordForm):
     codes = ("measured_at", "sbp", "dbp", "pulse")
     needed = ("sbp",)
 
-    def __init__(self, request: HttpRequest, treatment: Treatment, *, bound: bool) -> None:
+    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
         super().__init__(request, treatment.patient, bound=bound)
         self.fields["measured_at"] = ClockField(treatment)
 
@@ -102,7 +102,7 @@ class EventForm(forms.Form):
         choices={"": "Choose", "Symptom": SYMPTOMS, "Action": ACTIONS, "Other": {"note": "Note"}},
     )
 
-    def __init__(self, request: HttpRequest, treatment: Treatment, *, bound: bool) -> None:
+    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
         super().__init__(request.POST if bound else None)
         self.actor, self.session = request.user, treatment.session
         note = field_for(replace(VARIABLES["reason"], label="Note"))
@@ -127,7 +127,7 @@ class CloseForm(RecordForm):
 
     early = forms.CharField(label="If it ended early, why?", required=False, max_length=1000)
 
-    def __init__(self, request: HttpRequest, treatment: Treatment) -> None:
+    def __init__(self, request: SignedInRequest, treatment: Treatment) -> None:
         super().__init__(request, treatment.patient, treatment.session)
         self.last_cuff = max((cuff["measured_at"] for cuff in treatment.cuffs), default=None)
         self.fields["ended_at"] = ClockField(treatment, VARIABLES["ended_at"].label)
@@ -146,7 +146,7 @@ class CloseForm(RecordForm):
 
 
 class MissedForm(forms.Form):
-    def __init__(self, request: HttpRequest, patient: Patient) -> None:
+    def __init__(self, request: SignedInRequest, patient: Patient) -> None:
         super().__init__(request.POST or None, initial={"date": patient.unit.today()})
         self.actor, self.patient = request.user, patient
         self.fields = {code: field_for(VARIABLES[code], required=True) for code in ("date", "reason")}

@@ -4,7 +4,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Page
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
@@ -26,6 +26,7 @@ from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
 from clinic.web.common.record_forms import PLAN, PRESCRIPTION, field_for, this_minute
+from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.schema.variables import VARIABLES
 
@@ -33,7 +34,7 @@ SESSIONS_A_PAGE = 26
 
 
 @patient_view(access.CLINICIANS, "Sessions")
-def sessions(request: HttpRequest, patient: Patient) -> HttpResponse:
+def sessions(request: SignedInRequest, patient: Patient) -> HttpResponse:
     page = page_of(request, patient.sessions.order_by("-started_at"), SESSIONS_A_PAGE)
     rows: list[dict[str, Any]] = [
         {"day": timezone.localdate(treatment.session.started_at), "treatment": treatment}
@@ -65,7 +66,7 @@ def _running(patient: Patient) -> Session | None:
 
 
 @patient_view(access.CLINICIANS, "Opening a session")
-def open_session(request: HttpRequest, patient: Patient) -> HttpResponse:
+def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
     is_earlier = "earlier" in request.GET
     if request.method == "GET" and not is_earlier and (running := _running(patient)):
         return redirect("session", patient.pk, running.pk)
@@ -87,7 +88,7 @@ def open_session(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 @patient_view(access.CLINICIANS, "Session")
-def session(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
+def session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     treatment, sent = _treatment(patient, session), request.POST.get("form")
     plan = PlanForm(request, patient, treatment.session, bound=sent == "plan")
     pressure = PressureForm(request, treatment, bound=sent == "pressure")
@@ -115,7 +116,7 @@ def session(request: HttpRequest, patient: Patient, session: int) -> HttpRespons
 
 
 @allow(access.CLINICIANS)
-def outlook(request: HttpRequest, patient: int, session: int) -> HttpResponse:
+def outlook(request: SignedInRequest, patient: int, session: int) -> HttpResponse:
     """Asked for at each move of a slider. The session's page has already audited the look."""
     found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
     timezone.activate(found.unit.zone)
@@ -141,7 +142,7 @@ def _possible_value(code: str, text: str | None) -> float | None:
 
 
 @patient_view(access.CLINICIANS, "Closing a session")
-def close_session(request: HttpRequest, patient: Patient, session: int) -> HttpResponse:
+def close_session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     treatment, back = _treatment(patient, session), reverse("session", args=[patient.pk, session])
     if treatment.session.ended_at:
         messages.warning(
@@ -165,7 +166,7 @@ def close_session(request: HttpRequest, patient: Patient, session: int) -> HttpR
 
 
 @patient_view(access.CLINICIANS, "Missed session")
-def missed_session(request: HttpRequest, patient: Patient) -> HttpResponse:
+def missed_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
     form, back = MissedForm(request, patient), reverse("patient-sessions", args=[patient.pk])
     if form.save():
         messages.success(request, "The missed session is recorded.")

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import resolve, reverse
 from django.views.decorators.http import require_POST
@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from clinic.accounts import access
 from clinic.models import Patient
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 
 MAIN_MENU = {
     "today": "Today",
@@ -47,22 +48,22 @@ class Link(NamedTuple):
     is_current: bool
 
 
-def context(request: HttpRequest) -> dict[str, Any]:
+def context(request: SignedInRequest) -> dict[str, Any]:
     return {"simulated": settings.SIMULATED, "menus": lambda: _menus(request)}
 
 
-def _menus(request: HttpRequest) -> dict[str, list[Link]]:
+def _menus(request: SignedInRequest) -> dict[str, list[Link]]:
     """Administration folds away for an admin who also works on the ward."""
     if request.user.is_clinician:
         return {"main": _links(request, MAIN_MENU), "folded": _links(request, ADMINISTRATION)}
     return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
 
 
-def patient_tabs(request: HttpRequest, patient: Patient) -> list[Link]:
+def patient_tabs(request: SignedInRequest, patient: Patient) -> list[Link]:
     return _links(request, PATIENT_TABS, patient.pk)
 
 
-def _links(request: HttpRequest, menu: dict[str, str], *arguments: int) -> list[Link]:
+def _links(request: SignedInRequest, menu: dict[str, str], *arguments: int) -> list[Link]:
     urls = {
         label: reverse(name, args=arguments)
         for name, label in menu.items()
@@ -78,13 +79,13 @@ def _roles(name: str, argument_count: int) -> tuple[str, ...]:
 
 
 @allow(access.EVERY_ROLE)
-def home(request: HttpRequest) -> HttpResponse:
+def home(request: SignedInRequest) -> HttpResponse:
     return redirect(_menus(request)["main"][0].url)
 
 
 @allow(access.CLINICIANS)
 @require_POST
-def choose_unit(request: HttpRequest) -> HttpResponse:
+def choose_unit(request: SignedInRequest) -> HttpResponse:
     key = request.POST.get("unit", "")
     request.session["unit"] = get_object_or_404(
         access.units(request.user), pk=key if key.isdecimal() else 0

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection
 
-from django.http import HttpRequest
-
 from clinic.accounts import audit
+from clinic.web.common.requests import SignedInRequest
 
 
-def record_look(request: HttpRequest, subject: str, patients: Collection[int]) -> None:
+def record_look(request: SignedInRequest, subject: str, patients: Collection[int]) -> None:
     """A look is recorded when the page opens and when another patient appears on it, not at each poll."""
     key, shown = f"shown: {subject}", sorted(set(patients))
     seen = request.session.get(key, [])

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 
 from clinic import records
 from clinic.models import Patient
 from clinic.refusal import Refusal
+from clinic.web.common.requests import SignedInRequest
+from predictors.clock import instants_at
 from predictors.dialysis.ultrafiltration import MIN_MILLILITRES
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES, Variable
@@ -63,13 +64,6 @@ class NumberField(forms.Field):
         return (data or "").strip() != (self.prepare_value(initial) or "")
 
 
-def on_the_ward_clock(clock: datetime) -> list[datetime]:
-    """The instants at which the clock showed this: none in the hour it skips, two in the hour it repeats."""
-    zone = timezone.get_current_timezone()
-    instants = {clock.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1)}
-    return sorted(at for at in instants if timezone.make_naive(at) == clock)
-
-
 class WallClockField(forms.Field):
     """A date and time on the ward's clock, to the minute."""
 
@@ -83,7 +77,11 @@ class WallClockField(forms.Field):
             return None
         try:
             typed = parse_datetime(value)
-            instants = on_the_ward_clock(typed.replace(tzinfo=None)) if typed else None
+            instants = (
+                instants_at(typed.replace(tzinfo=None), timezone.get_current_timezone_name())
+                if typed
+                else None
+            )
         except (ValueError, OverflowError):
             instants = None
         if instants is None:
@@ -150,7 +148,7 @@ class RecordForm(forms.Form):
 
     def __init__(
         self,
-        request: HttpRequest,
+        request: SignedInRequest,
         patient: Patient | None,
         record: Any = None,
         *,

@@ -2,7 +2,7 @@
 
 from django.contrib import messages
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -11,12 +11,13 @@ from clinic.accounts import access, audit
 from clinic.models import BcmMeasurement, Patient
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 
 FLAGGED = BcmMeasurement.Review.FLAGGED
 
 
 @patient_view(access.CLINICIANS, "BCM measurements")
-def measurements(request: HttpRequest, patient: Patient) -> HttpResponse:
+def measurements(request: SignedInRequest, patient: Patient) -> HttpResponse:
     rows = patient.bcm.defer("spectrum").order_by("-measured_at")
     context = {
         "patient": patient,
@@ -27,7 +28,7 @@ def measurements(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 @allow(access.CLINICIANS)
-def flagged(request: HttpRequest) -> HttpResponse:
+def flagged(request: SignedInRequest) -> HttpResponse:
     patients = access.patients(request.user).filter(unit=request.unit)
     rows = BcmMeasurement.objects.filter(patient__in=patients, review=FLAGGED).select_related("patient")
     page = page_of(request, _beside_neighbours(rows.defer("spectrum").order_by("-measured_at", "pk")))
@@ -37,7 +38,7 @@ def flagged(request: HttpRequest) -> HttpResponse:
 
 @patient_view(access.CLINICIANS, "BCM review")
 @require_POST
-def decide(request: HttpRequest, patient: Patient, measurement: int) -> HttpResponse:
+def decide(request: SignedInRequest, patient: Patient, measurement: int) -> HttpResponse:
     accept = request.POST.get("decision") == "accept"
     records.review_bcm(get_object_or_404(patient.bcm, pk=measurement), accept, request.user)
     outcome = "accepted, and models and trends will use it" if accept else "rejected, and is left out"

@@ -3,13 +3,13 @@
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest
 
 from clinic import records
 from clinic.accounts import access
 from clinic.models import Patient, Precision
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.web.common.record_forms import BEFORE, PLAN, PRESCRIPTION, RecordForm
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import CLOSING_COLUMNS, KINDS
 
 
@@ -21,7 +21,7 @@ class PatientForm(RecordForm):
     }
     codes = KINDS["patients"].columns
 
-    def __init__(self, request: HttpRequest, patient: Patient | None = None) -> None:
+    def __init__(self, request: SignedInRequest, patient: Patient | None = None) -> None:
         super().__init__(request, patient, patient, initial={"unit": request.unit.name})
         self.fields["unit"] = forms.ChoiceField(choices=[(unit.name, unit.name) for unit in request.units])
         for code in IMPRECISE_DATES:

@@ -1,6 +1,6 @@
 """The patient's History tab: their details, outcomes, dry weights and every change to their records."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access
@@ -8,6 +8,7 @@ from clinic.models import Correction, Patient
 from clinic.web.common.corrections import described
 from clinic.web.common.guard import patient_view
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import KINDS
 
 DRY_WEIGHTS_A_PAGE = 8
@@ -15,7 +16,7 @@ MAX_OUTCOMES = 20
 
 
 @patient_view(access.CLINICIANS, "History")
-def history(request: HttpRequest, patient: Patient) -> HttpResponse:
+def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
     corrections = patient.corrections.select_related("author").order_by("-at", "-pk")
     # Every closed session fills some empty values, which would bury the real corrections.
     shows_all = "all" in request.GET

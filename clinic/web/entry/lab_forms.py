@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 from django import forms
-from django.http import HttpRequest
 
 from clinic import records
 from clinic.models import LabResult, Patient
 from clinic.web.common.record_forms import RecordForm, as_typed, typed_number
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import LAB_TESTS
 
@@ -40,7 +40,7 @@ class PanelForm(RecordForm):
     codes = ("sampled_at", "timing")
     groups = {"Sample": codes, "Results": tuple(LAB_TESTS)}
 
-    def __init__(self, request: HttpRequest, patient: Patient, **options: Any) -> None:
+    def __init__(self, request: SignedInRequest, patient: Patient, **options: Any) -> None:
         super().__init__(request, patient, **options)
         self.fields |= {test: ResultField(patient.unit.lab(test)) for test in LAB_TESTS}
 
@@ -68,7 +68,7 @@ class ResultForm(RecordForm):
     kind = "labs"
     codes = ("sampled_at", "timing", "value")
 
-    def __init__(self, request: HttpRequest, patient: Patient, record: LabResult, **options: Any) -> None:
+    def __init__(self, request: SignedInRequest, patient: Patient, record: LabResult, **options: Any) -> None:
         super().__init__(request, patient, record, **options)
         display = patient.unit.lab(record.test)
         self.fields["value"] = ResultField(display, required=True)

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
@@ -14,6 +14,7 @@ from clinic.refusal import Refusal
 from clinic.web.common.corrections import NAMES, changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.record_forms import RecordForm, reason_field, show_refusal, this_minute
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.entry.forms import BcmForm, DryWeightForm, OutcomeForm, PatientForm, ReadingForm, SessionForm
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
 
@@ -37,7 +38,7 @@ class RemovalForm(forms.Form):
 
 
 @allow(access.CLINICIANS)
-def new_patient(request: HttpRequest) -> HttpResponse:
+def new_patient(request: SignedInRequest) -> HttpResponse:
     form = PatientForm(request)
     if saved := form.save():
         messages.success(request, "The patient is added.")
@@ -48,21 +49,21 @@ def new_patient(request: HttpRequest) -> HttpResponse:
 
 
 @patient_view(access.CLINICIANS, "Patient details")
-def edit_patient(request: HttpRequest, patient: Patient) -> HttpResponse:
+def edit_patient(request: SignedInRequest, patient: Patient) -> HttpResponse:
     return _form_page(
         request, patient, PatientForm(request, patient), "Correct the details", "patient-history"
     )
 
 
 @patient_view(access.CLINICIANS, "Adding lab results")
-def new_labs(request: HttpRequest, patient: Patient) -> HttpResponse:
+def new_labs(request: SignedInRequest, patient: Patient) -> HttpResponse:
     form = PanelForm(request, patient, initial={"sampled_at": this_minute(), "timing": "pre"})
     hint = "Leave empty what was not tested. A limit such as <5 is kept, and so are words such as haemolysed."
     return _form_page(request, patient, form, "Add lab results", "patient-labs", hint)
 
 
 @patient_view(access.CLINICIANS, "Adding a BCM measurement")
-def new_bcm(request: HttpRequest, patient: Patient) -> HttpResponse:
+def new_bcm(request: SignedInRequest, patient: Patient) -> HttpResponse:
     form = BcmForm(request, patient, initial={"measured_at": this_minute(), "height_cm": patient.height_cm})
     hint = (
         "Only the time and overhydration are needed. Weight and the two water volumes make estimates better."
@@ -71,7 +72,7 @@ def new_bcm(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 @patient_view(access.CLINICIANS, "Adding an outcome")
-def new_outcome(request: HttpRequest, patient: Patient) -> HttpResponse:
+def new_outcome(request: SignedInRequest, patient: Patient) -> HttpResponse:
     hint = "Any outcome but a last contact ends the patient’s care in this unit, and stops their predictions."
     return _form_page(
         request, patient, OutcomeForm(request, patient), "Record an outcome", "patient-history", hint
@@ -79,7 +80,7 @@ def new_outcome(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 def _form_page(
-    request: HttpRequest, patient: Patient, form: RecordForm, title: str, back: str, hint: str = ""
+    request: SignedInRequest, patient: Patient, form: RecordForm, title: str, back: str, hint: str = ""
 ) -> HttpResponse:
     if saved := form.save():
         return _done(request, saved, _page(back, patient))
@@ -88,7 +89,7 @@ def _form_page(
 
 
 @patient_view(access.CLINICIANS, "Correcting a record")
-def edit_record(request: HttpRequest, patient: Patient, kind: str, record: int) -> HttpResponse:
+def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: int) -> HttpResponse:
     if kind not in EDITING:
         raise Http404
     if kind == "dry_weights" and not request.user.is_nephrologist:
@@ -123,7 +124,7 @@ def edit_record(request: HttpRequest, patient: Patient, kind: str, record: int) 
     return render(request, "entry/edit.html", context)
 
 
-def _done(request: HttpRequest, saved: records.Saved, back: str) -> HttpResponse:
+def _done(request: SignedInRequest, saved: records.Saved, back: str) -> HttpResponse:
     messages.success(request, "That was already on record." if saved.status == "unchanged" else "Saved.")
     return redirect(back)
 

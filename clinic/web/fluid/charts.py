@@ -1,7 +1,7 @@
 """The plots of the Fluid tab."""
 
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from typing import Any
 
 import polars as pl
@@ -19,8 +19,8 @@ def _series(
     name: str, rows: pl.DataFrame, column: str, mark: Mark, role: Role = "", panel: int = 0
 ) -> list[Series]:
     """Nothing where no value is recorded, so that the legend lists only what is drawn."""
-    at = "started_at" if "measured_at" not in rows else "measured_at"
-    known = rows.select(pl.col(at).dt.replace_time_zone(None), pl.col(column).round(2)).drop_nulls()
+    at = "wall_clock"
+    known = rows.select(at, pl.col(column).round(2)).drop_nulls()
     return (
         [Series(name, known[at].to_list(), known[column].to_list(), mark, role, panel=panel)]
         if len(known)
@@ -30,9 +30,9 @@ def _series(
 
 def time_axis(records: Course, standing: Standing, start: datetime, end: datetime) -> Chart | None:
     """`start` and `end` are in the unit's time."""
-    sessions, bcm = records.sessions, records.bcm.filter(pl.col("measured_at") >= start)
+    sessions, bcm = records.sessions, records.bcm.filter(pl.col("measured_at") >= start.astimezone(UTC))
     # A patient measured hourly would bury the weights under points: one for each day is enough.
-    daily = bcm.filter(pl.col("measured_at").dt.date().is_first_distinct())
+    daily = bcm.filter(pl.col("wall_clock").dt.date().is_first_distinct())
     series = [
         *_series("Pre-dialysis", sessions, "pre_weight_kg", "points"),
         *_series("Post-dialysis", sessions, "post_weight_kg", "points"),
@@ -120,9 +120,7 @@ def against_pressure(records: Course, standing: Standing) -> Chart | None:
     oh, sbp = rows["oh_l"].to_list(), rows["sbp"].to_list()
     series = [
         Series("Earlier", oh[:-1], sbp[:-1], role="baseline"),
-        Series(
-            f"Latest, {date_format(rows['measured_at'][-1], 'j M Y')}", oh[-1:], sbp[-1:], role="measured"
-        ),
+        Series(f"Latest, {date_format(rows['wall_clock'][-1], 'j M Y')}", oh[-1:], sbp[-1:], role="measured"),
     ]
     rules = [Rule("Overload", x=standing.overload_l)] if standing.overload_l else []
     note = "Low pressure does not mean dry."

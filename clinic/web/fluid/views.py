@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Count, Max, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_http_methods
@@ -17,6 +17,7 @@ from clinic.care.fluid_round import in_order
 from clinic.models import BcmMeasurement, ModelReport, Patient, Prediction, Unit
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.fluid import charts
 from clinic.web.fluid.decision import DRY_WEIGHT, DecisionForm
 
@@ -38,13 +39,13 @@ TIERS = {
 }
 
 
-def _round(request: HttpRequest, unit: Unit) -> QuerySet[Patient]:
+def _round(request: SignedInRequest, unit: Unit) -> QuerySet[Patient]:
     return in_order(access.patients(request.user).filter(unit=unit, left_on=None))
 
 
 @allow(access.NEPHROLOGISTS)
 @require_GET
-def fluid_round(request: HttpRequest) -> HttpResponse:
+def fluid_round(request: SignedInRequest) -> HttpResponse:
     everyone = _round(request, request.unit)
     group = request.GET.get("show") if request.GET.get("show") in GROUPS else "due"
     page = page_of(request, everyone.filter(GROUPS[group][1]).values_list("pk", flat=True))
@@ -66,7 +67,7 @@ def fluid_round(request: HttpRequest) -> HttpResponse:
     return render(request, "fluid/round.html", context)
 
 
-def _onward(request: HttpRequest, patient: Patient) -> HttpResponse:
+def _onward(request: SignedInRequest, patient: Patient) -> HttpResponse:
     """To the next patient who is due, coming round again to any that were skipped."""
     keys = list(_round(request, patient.unit).filter(DUE | Q(pk=patient.pk)).values_list("pk", flat=True))
     place = keys.index(patient.pk) if patient.pk in keys else -1
@@ -75,13 +76,13 @@ def _onward(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 @patient_view(access.NEPHROLOGISTS, "Fluid")
-def skip(request: HttpRequest, patient: Patient) -> HttpResponse:
+def skip(request: SignedInRequest, patient: Patient) -> HttpResponse:
     return _onward(request, patient)
 
 
 @patient_view(access.CLINICIANS, "Fluid")
 @require_http_methods(["GET", "HEAD", "POST"])
-def patient_fluid(request: HttpRequest, patient: Patient) -> HttpResponse:
+def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
     standing = standings(access.patients(request.user).filter(pk=patient.pk), patient.unit)[patient.pk]
     if patient.left_on:
         standing = replace(

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
@@ -16,6 +16,7 @@ from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, User
 from clinic.refusal import Refusal
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.catalogue import FAMILIES, FamilySpec
 
 
@@ -38,7 +39,7 @@ class TrainingForm(forms.Form):
         ]
 
 
-def visible_family(request: HttpRequest, family: str) -> FamilySpec:
+def visible_family(request: SignedInRequest, family: str) -> FamilySpec:
     if family not in access.families(request.user):
         raise Http404
     return FAMILIES[family]
@@ -46,7 +47,7 @@ def visible_family(request: HttpRequest, family: str) -> FamilySpec:
 
 @allow(access.NEPHROLOGISTS)
 @require_POST
-def train(request: HttpRequest, family: str) -> HttpResponse:
+def train(request: SignedInRequest, family: str) -> HttpResponse:
     form = TrainingForm(visible_family(request, family), request.POST)
     if not form.is_valid():
         messages.error(request, "Choose one of the listed methods.")
@@ -63,7 +64,7 @@ def train(request: HttpRequest, family: str) -> HttpResponse:
 
 @allow(access.NEPHROLOGISTS)
 @require_POST
-def approve(request: HttpRequest, version: int) -> HttpResponse:
+def approve(request: SignedInRequest, version: int) -> HttpResponse:
     found = get_object_or_404(access.model_versions(request.user), pk=version)
     if _carry_out(request, approval.approve, found):
         messages.success(request, f"Model {found.pk} is in use. Its predictions appear in a moment.")
@@ -72,7 +73,7 @@ def approve(request: HttpRequest, version: int) -> HttpResponse:
 
 @allow(access.NEPHROLOGISTS)
 @require_POST
-def withdraw(request: HttpRequest, version: int) -> HttpResponse:
+def withdraw(request: SignedInRequest, version: int) -> HttpResponse:
     found = get_object_or_404(access.model_versions(request.user), pk=version)
     if _carry_out(request, approval.withdraw, found):
         messages.success(request, f"Model {found.pk} is withdrawn, and its predictions are no longer shown.")
@@ -81,7 +82,7 @@ def withdraw(request: HttpRequest, version: int) -> HttpResponse:
 
 @allow(access.NEPHROLOGISTS)
 @require_POST
-def approve_several(request: HttpRequest) -> HttpResponse:
+def approve_several(request: SignedInRequest) -> HttpResponse:
     """Only the candidates that were on screen: one that has arrived since has not been seen."""
     shown = [int(key) for key in request.POST.getlist("version") if key.isdecimal()]
     convincing = approval.waiting(access.model_versions(request.user)).filter(
@@ -93,7 +94,7 @@ def approve_several(request: HttpRequest) -> HttpResponse:
 
 
 def _carry_out(
-    request: HttpRequest, decide: Callable[[ModelVersion, User], None], version: ModelVersion
+    request: SignedInRequest, decide: Callable[[ModelVersion, User], None], version: ModelVersion
 ) -> bool:
     try:
         decide(version, request.user)

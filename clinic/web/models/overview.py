@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -14,6 +14,7 @@ from clinic.models import Job, ModelVersion, MonthlyScore, Patient
 from clinic.models.clinical import TABLES
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import PAGE_ROWS, page_of
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.models.decisions import TrainingForm, visible_family
 from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.schema.kinds import KINDS
@@ -32,7 +33,7 @@ class Standing:
 
 
 @allow(access.CLINICIANS)
-def overview(request: HttpRequest) -> HttpResponse:
+def overview(request: SignedInRequest) -> HttpResponse:
     latest = _latest_work(request)
     if request.htmx:
         return HttpResponse(status=204) if request.GET.get("seen") == latest else HttpResponseClientRefresh()
@@ -72,7 +73,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.CLINICIANS)
-def versions(request: HttpRequest, family: str) -> HttpResponse:
+def versions(request: SignedInRequest, family: str) -> HttpResponse:
     entry = visible_family(request, family)
     listed = _with_monitoring(access.model_versions(request.user)).filter(family=family).order_by("-pk")
     personal = entry.personal and "personal" in request.GET
@@ -84,7 +85,7 @@ def versions(request: HttpRequest, family: str) -> HttpResponse:
     return render(request, "models/versions.html", context)
 
 
-def _latest_work(request: HttpRequest) -> str:
+def _latest_work(request: SignedInRequest) -> str:
     """Changes when training starts or a candidate arrives, which an upload or the schedule can cause."""
     started = Job.objects.filter(kind=TRAIN, patient=None), access.model_versions(request.user)
     return "-".join(str(rows.aggregate(last=Max("pk"))["last"]) for rows in started)
@@ -100,7 +101,7 @@ def _with_monitoring(versions: QuerySet[ModelVersion]) -> QuerySet[ModelVersion]
     )
 
 
-def _audit(request: HttpRequest, shown: list[ModelVersion]) -> None:
+def _audit(request: SignedInRequest, shown: list[ModelVersion]) -> None:
     patients: list[Patient] = [version.patient for version in shown if version.patient]
     if patients:
         audit.record(request.user, audit.Action.VIEW, "List of personal models", patients)

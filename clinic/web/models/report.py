@@ -1,12 +1,13 @@
 """One version's report, beside the version in use and its own later record."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from clinic.accounts import access, audit
 from clinic.modelling import approval
 from clinic.models import ModelReport, ModelVersion
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.reporting.report import Table
 
@@ -22,7 +23,7 @@ METRIC_WORDS = {
 
 
 @allow(access.CLINICIANS)
-def report(request: HttpRequest, version: int) -> HttpResponse:
+def report(request: SignedInRequest, version: int) -> HttpResponse:
     visible = access.model_versions(request.user).select_related("patient__unit", "trained_by", "decided_by")
     found = get_object_or_404(visible, pk=version)
     if found.patient:

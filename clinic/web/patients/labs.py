@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from math import inf
 
 import polars as pl
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access
@@ -15,6 +15,8 @@ from clinic.frames import frame
 from clinic.models import Patient
 from clinic.web.common.days import day_asked_for
 from clinic.web.common.guard import patient_view
+from clinic.web.common.requests import SignedInRequest
+from predictors import clock
 from predictors.history import dtype
 from predictors.reporting.report import Axis, Chart, Role, Rule, Series, Zone
 from predictors.schema.variables import LAB_TESTS, VARIABLES
@@ -79,12 +81,12 @@ def courses_of(patient: Patient, until: date | None = None) -> list[Course]:
     if latest is None:
         return []
     span = (latest[0] - TREND_SPAN, ends)
-    results = reported(patient.labs.filter(sampled_at__range=span), unit.time_zone)
+    results = reported(patient.labs.filter(sampled_at__range=span))
     has_pairs = len(results.filter(test="bun", timing="post"))
     sessions = patient.sessions.filter(started_at__range=span) if has_pairs else patient.sessions.none()
-    columns = {code: (code, dtype(VARIABLES[code], unit.time_zone)) for code in DOSE_COLUMNS}
+    columns = {code: (code, dtype(VARIABLES[code])) for code in DOSE_COLUMNS}
     results = with_adequacy(
-        results, frame(sessions, columns).with_columns(patient_id=pl.lit(patient.identifier))
+        results, frame(sessions, columns).with_columns(patient_id=pl.lit(patient.identifier)), unit.time_zone
     )
 
     fields = ("value", "qualifier", "day", "calculated", "original_text", "pk")
@@ -107,7 +109,7 @@ def sheet_of(courses: list[Course], columns: int) -> Sheet:
 
 
 @patient_view(access.CLINICIANS, "Labs")
-def labs(request: HttpRequest, patient: Patient) -> HttpResponse:
+def labs(request: SignedInRequest, patient: Patient) -> HttpResponse:
     until = day_asked_for(request)
     courses = courses_of(patient, until)
     sheet = sheet_of(courses, SHEET_DAYS)
@@ -116,7 +118,12 @@ def labs(request: HttpRequest, patient: Patient) -> HttpResponse:
     flagged = [course for course in plottable if course.latest.flag]
     plotted = next(iter(asked or flagged or plottable), None)
     earlier = None
-    if sheet.days and patient.labs.filter(sampled_at__date__lt=sheet.days[-1]).exists():
+    if (
+        sheet.days
+        and patient.labs.filter(
+            sampled_at__lt=clock.start_of_day(sheet.days[-1], patient.unit.time_zone)
+        ).exists()
+    ):
         earlier = sheet.days[-1] - timedelta(days=1)
     context = {"patient": patient, "sheet": sheet, "until": until, "earlier": earlier, "plotted": plotted}
     return render(request, "patients/labs.html", context | {"chart": plotted and _trend(plotted, patient)})

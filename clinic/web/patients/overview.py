@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
@@ -12,6 +12,7 @@ from clinic.jobs import staleness
 from clinic.models import Patient, Schedule, Stale, Summary
 from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.common.guard import patient_view
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.patients import labs
 from clinic.web.patients.schedule import in_words
 from clinic.web.today.lines import state_of
@@ -36,7 +37,7 @@ COUNTS = (
 
 
 @patient_view(access.CLINICIANS, "Overview")
-def overview(request: HttpRequest, patient: Patient) -> HttpResponse:
+def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
     context = _standing(patient)
     session = patient.sessions.order_by("-started_at").first()
     state = session and state_of(session, timezone.now())
@@ -56,7 +57,7 @@ def overview(request: HttpRequest, patient: Patient) -> HttpResponse:
 
 
 @patient_view(access.CLINICIANS, "Monthly summary")
-def monthly_summary(request: HttpRequest, patient: Patient) -> HttpResponse:
+def monthly_summary(request: SignedInRequest, patient: Patient) -> HttpResponse:
     """Paper travels, so the sheet leaves out prognosis, whoever prints it."""
     context = _standing(patient)
     sheet = labs.sheet_of(context["courses"], SUMMARY_LAB_DAYS)

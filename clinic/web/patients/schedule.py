@@ -4,13 +4,14 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from clinic.accounts import access, audit
 from clinic.models import Patient, Schedule, Shift
 from clinic.models.schedules import NO_SESSION
 from clinic.web.common.guard import patient_view
+from clinic.web.common.requests import SignedInRequest
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 SHIFT_NAMES = {shift.value: shift.label.lower() for shift in Shift}
@@ -37,7 +38,7 @@ def in_words(week: str) -> str:
 
 
 @patient_view(access.CLINICIANS, "Schedule")
-def edit(request: HttpRequest, patient: Patient) -> HttpResponse:
+def edit(request: SignedInRequest, patient: Patient) -> HttpResponse:
     schedule = Schedule.objects.filter(patient=patient).first() or Schedule()
     form = WeekForm(request.POST or None, week=schedule.week)
     if "follow" not in request.POST and not form.is_valid():

@@ -5,13 +5,14 @@ from operator import or_
 
 from django import forms
 from django.db.models import F, Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
 from clinic.models.schedules import WEEK_IN_FORCE
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.patients.schedule import in_words
 
 GROUPS = {"current": "Under care", "past": "Past patients"}
@@ -22,7 +23,7 @@ class Search(forms.Form):
 
 
 @allow(access.CLINICIANS)
-def patient_list(request: HttpRequest) -> HttpResponse:
+def patient_list(request: SignedInRequest) -> HttpResponse:
     search = Search(request.GET)
     words = search.cleaned_data["q"].replace(",", " ").split() if search.is_valid() else []
     group = "past" if request.GET.get("group") == "past" else "current"

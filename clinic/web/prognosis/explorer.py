@@ -10,13 +10,14 @@ import numpy as np
 from django import forms
 from django.db.models import Case, Count, Expression, F, OuterRef, Subquery, Value, When
 from django.db.models.lookups import GreaterThanOrEqual, LessThan
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
 from clinic.models import FollowUp, ModelVersion, RiskGroup, Stale, User
 from clinic.web.common.downloads import csv_download
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.prognosis.curves import Comparison, compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
 
@@ -30,7 +31,7 @@ class Filters(forms.Form):
     start = forms.DateField(label="Entered from", required=False, widget=forms.DateInput({"type": "date"}))
     end = forms.DateField(label="Entered until", required=False, widget=forms.DateInput({"type": "date"}))
 
-    def __init__(self, request: HttpRequest) -> None:
+    def __init__(self, request: SignedInRequest) -> None:
         super().__init__(request.GET)
         self.request, self.version = request, _grouping_version(request.user)
         self.fields["by"].choices = [
@@ -60,7 +61,7 @@ class Exploration:
 
 
 @allow(access.NEPHROLOGISTS)
-def explorer(request: HttpRequest) -> HttpResponse:
+def explorer(request: SignedInRequest) -> HttpResponse:
     filters, patients = Filters(request), access.patients(request.user)
     context = {
         "filters": filters,
@@ -75,7 +76,7 @@ def explorer(request: HttpRequest) -> HttpResponse:
 
 
 @allow(access.NEPHROLOGISTS)
-def download(request: HttpRequest, table: str) -> HttpResponse:
+def download(request: SignedInRequest, table: str) -> HttpResponse:
     filters = Filters(request)
     if table not in TABLES or not filters.is_valid() or not (found := _explore(filters)):
         raise Http404

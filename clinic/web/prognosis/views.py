@@ -3,13 +3,14 @@
 from datetime import date
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.models import Patient, Prediction
 from clinic.web.common.guard import patient_view
+from clinic.web.common.requests import SignedInRequest
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
 from predictors.reporting.report import Axis, Chart, Series
 
@@ -19,7 +20,7 @@ TREND_POINTS = 200
 
 
 @patient_view(access.NEPHROLOGISTS, "Prognosis")
-def prognosis(request: HttpRequest, patient: Patient) -> HttpResponse:
+def prognosis(request: SignedInRequest, patient: Patient) -> HttpResponse:
     current = patient.predictions.filter(family="mortality", is_current=True)
     prediction = current.select_related("version").first()
     context: dict[str, Any] = {

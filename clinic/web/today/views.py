@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.db.models import Max
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
@@ -14,6 +14,7 @@ from clinic.web.common.days import day_asked_for
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.polling import record_look
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.today import lines
 
 # As many as print on one sheet.
@@ -21,7 +22,7 @@ SHEET_ROWS = 30
 
 
 @allow(access.CLINICIANS)
-def today(request: HttpRequest) -> HttpResponse:
+def today(request: SignedInRequest) -> HttpResponse:
     unit, now = request.unit, timezone.localtime()
     day = day_asked_for(request) or now.date()
     patients = access.patients(request.user).filter(unit=unit)

@@ -7,7 +7,7 @@ from itertools import groupby
 from django.db.models import Expression, F, FloatField
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
@@ -17,6 +17,7 @@ from clinic.models import Patient, Stale, Summary, Unit
 from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.templatetags.figures import fixed
 from predictors.hypotension.summaries import RECENT_SESSIONS
 
@@ -52,7 +53,7 @@ class Cell:
 
 
 @allow(access.CLINICIANS)
-def review(request: HttpRequest) -> HttpResponse:
+def review(request: SignedInRequest) -> HttpResponse:
     unit = request.unit
     tests = [Test(code, unit) for code in REVIEW_TESTS]
     headings: dict[str, tuple[str, str]] = {"name": ("Patient", "")} | FIGURES

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from clinic.accounts import access, audit
@@ -13,6 +13,7 @@ from clinic.jobs import staleness
 from clinic.models import Unit
 from clinic.web.common.guard import allow
 from clinic.web.common.record_forms import NumberField
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.variables import Variable
 
 GROUPS = {
@@ -65,7 +66,7 @@ class SettingsForm(forms.ModelForm):
 
 
 @allow(access.NEPHROLOGISTS)
-def edit(request: HttpRequest, unit: int) -> HttpResponse:
+def edit(request: SignedInRequest, unit: int) -> HttpResponse:
     """The unit is in the address, so that switching units in another tab cannot redirect a save."""
     found = get_object_or_404(access.units(request.user), pk=unit)
     form = SettingsForm(request.POST or None, instance=found)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from datetime import date
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
 from clinic.models import Unit, UnitMonth
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.reporting.report import Axis, Chart, Series, Table
 
 MONTHS = 24
@@ -43,7 +44,7 @@ class Trend:
 
 
 @allow(access.CLINICIANS)
-def trends(request: HttpRequest) -> HttpResponse:
+def trends(request: SignedInRequest) -> HttpResponse:
     unit = request.unit
     stored = list(UnitMonth.objects.filter(unit=unit).order_by("-month")[:MONTHS])
     # A few days of records would draw a swing that is not there.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db.models.fields.files import FieldFile
-from django.http import FileResponse, Http404, HttpRequest
+from django.http import FileResponse, Http404
 from django.shortcuts import get_object_or_404
 
 from clinic.accounts import access, audit
@@ -13,6 +13,7 @@ from clinic.intake import uploads
 from clinic.intake.files import downloads
 from clinic.models import Upload
 from clinic.web.common.guard import allow
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import KINDS
 
 
@@ -22,34 +23,34 @@ def samples() -> dict[str, Path]:
 
 
 @allow(access.CLINICIANS)
-def sample(request: HttpRequest, name: str) -> FileResponse:
+def sample(request: SignedInRequest, name: str) -> FileResponse:
     if name not in samples():
         raise Http404
     return FileResponse(samples()[name].open("rb"), as_attachment=True)
 
 
 @allow(access.CLINICIANS)
-def template(request: HttpRequest, kind: str) -> FileResponse:
+def template(request: SignedInRequest, kind: str) -> FileResponse:
     if kind not in KINDS:
         raise Http404
     return FileResponse(io.BytesIO(downloads.template(kind)), as_attachment=True, filename=f"{kind}.csv")
 
 
 @allow(access.CLINICIANS)
-def source(request: HttpRequest, upload: int) -> FileResponse:
+def source(request: SignedInRequest, upload: int) -> FileResponse:
     found = get_object_or_404(uploads.visible(request.user), pk=upload)
     return _audited(request, found, found.source, found.name, "source file")
 
 
 @allow(access.CLINICIANS)
-def rejected(request: HttpRequest, upload: int) -> FileResponse:
+def rejected(request: SignedInRequest, upload: int) -> FileResponse:
     found = get_object_or_404(uploads.visible(request.user), pk=upload)
     return _audited(
         request, found, found.rejected_rows, f"{Path(found.name).stem}-rejected.csv", "rejected rows"
     )
 
 
-def _audited(request: HttpRequest, upload: Upload, file: FieldFile, name: str, what: str) -> FileResponse:
+def _audited(request: SignedInRequest, upload: Upload, file: FieldFile, name: str, what: str) -> FileResponse:
     if not file:
         raise Http404
     audit.record(

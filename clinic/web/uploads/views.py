@@ -3,7 +3,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -16,6 +16,7 @@ from clinic.models import BcmMeasurement, Upload
 from clinic.refusal import Refusal
 from clinic.web.common.guard import View, allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.requests import SignedInRequest
 from clinic.web.uploads.files import samples
 from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
 from predictors.schema.kinds import KINDS
@@ -24,12 +25,12 @@ SHOWN_ROWS = 50
 State = Upload.State
 
 
-def upload_view(view: Callable[[HttpRequest, Upload], HttpResponse]) -> View:
+def upload_view(view: Callable[[SignedInRequest, Upload], HttpResponse]) -> View:
     """Hands the view its upload, and shows any refusal on that upload's page."""
 
     @allow(access.CLINICIANS)
     @wraps(view)
-    def with_upload(request: HttpRequest, upload: int) -> HttpResponse:
+    def with_upload(request: SignedInRequest, upload: int) -> HttpResponse:
         found = get_object_or_404(
             uploads.visible(request.user).select_related("job", "author", "unit"), pk=upload
         )
@@ -43,7 +44,7 @@ def upload_view(view: Callable[[HttpRequest, Upload], HttpResponse]) -> View:
 
 
 @allow(access.CLINICIANS)
-def upload_list(request: HttpRequest) -> HttpResponse:
+def upload_list(request: SignedInRequest) -> HttpResponse:
     key, patient, error = request.GET.get("patient", ""), None, ""
     if key:
         patient = get_object_or_404(access.patients(request.user), pk=key if key.isdecimal() else 0)
@@ -74,7 +75,7 @@ def upload_list(request: HttpRequest) -> HttpResponse:
 
 
 @upload_view
-def upload_page(request: HttpRequest, upload: Upload) -> HttpResponse:
+def upload_page(request: SignedInRequest, upload: Upload) -> HttpResponse:
     if upload.state == State.ASKING:
         return redirect("upload-columns", upload.pk)
     if upload.state in Upload.WORKING:
@@ -90,7 +91,7 @@ def upload_page(request: HttpRequest, upload: Upload) -> HttpResponse:
     )
 
 
-def _details(upload: Upload, report: Report, request: HttpRequest) -> dict[str, Any]:
+def _details(upload: Upload, report: Report, request: SignedInRequest) -> dict[str, Any]:
     warnings: dict[str, Row] = {}
     for each in report.warnings:
         warnings.setdefault(each["message"], each | {"count": report.warning_counts.get(each["message"], 1)})
@@ -116,7 +117,7 @@ def _details(upload: Upload, report: Report, request: HttpRequest) -> dict[str, 
 
 
 @upload_view
-def columns(request: HttpRequest, upload: Upload) -> HttpResponse:
+def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
     if upload.state not in (State.ASKING, State.READY):
         return redirect(upload)
     report = Report(**upload.report)
@@ -138,7 +139,7 @@ def columns(request: HttpRequest, upload: Upload) -> HttpResponse:
 
 @upload_view
 @require_POST
-def accept(request: HttpRequest, upload: Upload) -> HttpResponse:
+def accept(request: SignedInRequest, upload: Upload) -> HttpResponse:
     form = DecisionForm(request.POST)
     if not form.is_valid():
         raise Refusal("The form was not complete. Try again.")
@@ -150,7 +151,7 @@ def accept(request: HttpRequest, upload: Upload) -> HttpResponse:
 
 @upload_view
 @require_POST
-def discard(request: HttpRequest, upload: Upload) -> HttpResponse:
+def discard(request: SignedInRequest, upload: Upload) -> HttpResponse:
     uploads.discard(upload)
     messages.success(request, "The file was discarded. Nothing from it was stored.")
     return redirect("uploads")
@@ -158,13 +159,13 @@ def discard(request: HttpRequest, upload: Upload) -> HttpResponse:
 
 @upload_view
 @require_POST
-def undo(request: HttpRequest, upload: Upload) -> HttpResponse:
+def undo(request: SignedInRequest, upload: Upload) -> HttpResponse:
     uploads.undo(upload, request.user)
     return redirect(upload)
 
 
 @upload_view
 @require_POST
-def try_again(request: HttpRequest, upload: Upload) -> HttpResponse:
+def try_again(request: SignedInRequest, upload: Upload) -> HttpResponse:
     uploads.try_again(upload, request.user)
     return redirect(upload)

@@ -7,6 +7,7 @@ from django.core.files.base import ContentFile
 from rest_framework.test import APIClient
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.intake.files.report import Report
 from clinic.modelling import files
 from clinic.modelling.requests import TrainingRequest
@@ -70,7 +71,7 @@ def one_of_everything(patient, author):
         "models version": version,
         "predictions": prediction,
         "alert": patient.alerts.create(at=at, prediction=prediction, threshold=threshold, risk=0.4),
-        "token": tokens.use(tokens.issue_personal(None, author, "Spare", "read")),
+        "token": tokens.use(tokens.issue_personal(SYSTEM, author, "Spare", "read")),
         "user": author,
         "unit": unit,
     }

@@ -3,6 +3,7 @@ from django.core.cache import cache
 from django.test import Client
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.api.permissions import RateLimit
 from clinic.jobs import staleness
 from clinic.modelling.requests import TrainingRequest
@@ -61,7 +62,7 @@ def test_a_nephrologist_approves_and_withdraws(nephrologist):
 def test_a_runaway_token_is_slowed_and_the_others_are_not(nurse, unit, monkeypatch):
     monkeypatch.setattr(RateLimit, "THROTTLE_RATES", {"person": "3/min", "device": "5/min"})
     cache.clear()
-    runaway, device = api_of(nurse), holding(tokens.issue_for_device(None, unit, "Machines"))
+    runaway, device = api_of(nurse), holding(tokens.issue_for_device(SYSTEM, unit, "Machines"))
     responses = [runaway.get("/api/v1/jobs/") for _ in range(4)]
 
     assert [response.status_code for response in responses] == [200, 200, 200, 429]

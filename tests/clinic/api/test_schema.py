@@ -17,6 +17,7 @@ from schemathesis.specs.openapi.checks import (
 
 from clinic import records
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.api.permissions import RateLimit
 from clinic.api.reference import schema
 from clinic.models.clinical import TABLES
@@ -63,7 +64,7 @@ def aim(case, keys, data):
 @pytest.mark.usefixtures("in_one_transaction")
 def test_no_request_makes_a_server_error_or_an_answer_outside_the_schema(patient, nephrologist):
     keys = one_of_everything(patient, nephrologist)
-    headers = {"Authorization": f"Bearer {tokens.issue_personal(None, nephrologist, 'Fuzzer', 'write')}"}
+    headers = {"Authorization": f"Bearer {tokens.issue_personal(SYSTEM, nephrologist, 'Fuzzer', 'write')}"}
     api, statuses = schemathesis.openapi.from_dict(schema()), set()
     api.app = application
 

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.api.feed import MAX_READINGS
 from clinic.models import Patient, Reading
 from tests.clinic.live_ward import device, reading
@@ -107,7 +108,7 @@ def test_a_time_without_an_offset_is_the_units_own(other_unit):
 def test_a_device_reaches_only_its_own_unit_and_can_only_post_readings(client, unit, other_unit, patient):
     assert device(other_unit)(reading(1, sbp=120)).status_code == 400
     assert stored() == []
-    bearer = {"Authorization": f"Bearer {tokens.issue_for_device(None, unit, 'Gateway')}"}
+    bearer = {"Authorization": f"Bearer {tokens.issue_for_device(SYSTEM, unit, 'Gateway')}"}
     assert client.get("/api/v1/readings/", headers=bearer).status_code == 403
     assert client.get("/board/", headers=bearer).status_code == 302
     assert client.post("/api/v1/readings/", [], content_type="application/json").status_code == 401

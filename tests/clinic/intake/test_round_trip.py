@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from clinic import exporting, records
+from clinic.accounts.actors import SYSTEM
 from clinic.intake.files.answers import Answers, Decision
 from clinic.intake.files.examining import examine
 from clinic.models import Patient
@@ -70,7 +71,7 @@ def record(draw, kind, number):
 
 
 def exported(kind):
-    return "".join(exporting.csv_chunks(kind, Patient.objects.all(), None)).encode()
+    return "".join(exporting.csv_chunks(kind, Patient.objects.all(), SYSTEM)).encode()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -86,12 +87,12 @@ def test_an_export_imports_as_it_was(kind, patient, unit, data):
     rows = pl.DataFrame([data.draw(record(kind, number)) for number in range(3)])
 
     def imported(file):
-        found = examine(lambda: file, Answers(kind), None, unit)
+        found = examine(lambda: file, Answers(kind), SYSTEM, unit)
         assert not found.report.obstacles(Decision()), (found.report.questions, found.report.problems, file)
         return found
 
     with transaction.atomic():
-        stored = records.store(records.check(kind, rows, None, unit)).new
+        stored = records.store(records.check(kind, rows, SYSTEM, unit)).new
         file = exported(kind)
         assert imported(file).report.new == 0
         transaction.set_rollback(True)

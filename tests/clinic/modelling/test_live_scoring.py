@@ -7,6 +7,7 @@ from django.utils import timezone
 from polars.testing import assert_frame_equal
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.recordings import latest_sessions
 from clinic.demo.replay import replay
 from clinic.demo.simulation import Size, simulate
@@ -32,7 +33,7 @@ def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit,
     fed = pl.col("measured_at") > now - timedelta(minutes=45)
     for kind in ("patients", "sessions", "readings"):
         records.store(
-            records.check(kind, tables[kind].filter(~fed if kind == "readings" else True), None, unit)
+            records.check(kind, tables[kind].filter(~fed if kind == "readings" else True), SYSTEM, unit)
         )
     approve_model(method)
     device(unit)(tables["readings"].filter(fed).sample(fraction=1, shuffle=True, seed=0).to_dicts())
@@ -114,7 +115,7 @@ def test_training_reads_only_the_latest_record_and_loses_nothing_by_it(unit, mon
     )
     tables = simulate(size, seed=8, now=minutes_ago(0).astimezone(unit.zone)).tables
     for kind in ("patients", "sessions", "readings"):
-        records.store(records.check(kind, tables[kind], None, unit))
+        records.store(records.check(kind, tables[kind], SYSTEM, unit))
     monkeypatch.setattr(idh_live.training, "MAX_WINDOWS", 600)
     monkeypatch.setattr(training, "FEED_CUFF_READINGS", 750)
     read = training._whole_history(TrainingRequest("idh-live"), lambda *_: None)

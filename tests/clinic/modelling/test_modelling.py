@@ -12,6 +12,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.simulation import Size, simulate
 from clinic.jobs import queue, staleness
 from clinic.modelling import approval, predicting
@@ -31,7 +32,7 @@ def child(unit):
     """A child with enough BCM measurements for a personal model, whose jobs have not yet run."""
     simulated = simulate(SMALL, seed=2, now=timezone.localtime(timezone=unit.zone) - timedelta(minutes=5))
     for kind in ("patients", "sessions", "bcm"):
-        records.store(records.check(kind, simulated.tables[kind], None, unit))
+        records.store(records.check(kind, simulated.tables[kind], SYSTEM, unit))
     return Patient.objects.get(identifier=simulated.tables["bcm"]["patient_id"].mode().item())
 
 
@@ -74,16 +75,16 @@ def test_measurements_queue_a_candidate_that_serves_only_once_approved(child, ca
 
 
 def test_a_version_is_replaced_withdrawn_and_brought_back(child, candidate):
-    approval.approve(candidate, None)
-    approval.approve(newer := another(candidate), None)
+    approval.approve(candidate, SYSTEM)
+    approval.approve(newer := another(candidate), SYSTEM)
     assert current(child).version == newer
 
-    approval.withdraw(newer, None)
+    approval.withdraw(newer, SYSTEM)
     assert not child.predictions.filter(version=newer, is_current=True).exists()
     with pytest.raises(Refusal, match="cannot be withdrawn"):
-        approval.withdraw(candidate, None)
+        approval.withdraw(candidate, SYSTEM)
 
-    approval.approve(candidate, None)
+    approval.approve(candidate, SYSTEM)
     assert current(child).version == candidate
     for scope in (child, None):
         with pytest.raises(IntegrityError), transaction.atomic():
@@ -91,7 +92,7 @@ def test_a_version_is_replaced_withdrawn_and_brought_back(child, candidate):
 
 
 def test_an_altered_file_is_refused_by_name_and_gives_no_number(child, candidate, nephrologist, client_of):
-    approval.approve(candidate, None)
+    approval.approve(candidate, SYSTEM)
     predicting.load_model.cache_clear()
     with candidate.file.storage.open(candidate.file.name, "r+b") as file:
         file.seek(-1, 2)
@@ -101,7 +102,7 @@ def test_an_altered_file_is_refused_by_name_and_gives_no_number(child, candidate
     assert candidate.file.name in current(child).refusal
     assert client_of(nephrologist).get(child.get_absolute_url()).status_code == 200
     with pytest.raises(Refusal, match="cut short or altered"):
-        approval.approve(another(candidate), None)
+        approval.approve(another(candidate), SYSTEM)
 
 
 def test_a_failure_on_one_patient_spares_the_others(child, monkeypatch):
@@ -132,7 +133,7 @@ def test_approving_several_takes_only_those_shown_that_beat_their_baseline(
 
 def test_the_report_compares_a_candidate_with_the_model_in_use(candidate, nurse, outsider, client_of):
     report = candidate.report
-    approval.approve(candidate, None)
+    approval.approve(candidate, SYSTEM)
     report.version = newer = another(candidate)
     report.save()
 
@@ -197,7 +198,7 @@ def test_an_old_approved_model_gets_a_new_candidate(candidate):
 
 
 def test_a_model_that_falls_behind_its_baseline_is_flagged(child, candidate, nephrologist, client_of):
-    approval.approve(candidate, None)
+    approval.approve(candidate, SYSTEM)
     measurements = list(child.bcm.usable().order_by("measured_at"))
     trained_at = measurements[10].measured_at
     ModelVersion.objects.update(trained_at=trained_at)

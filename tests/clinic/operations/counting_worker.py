@@ -14,6 +14,7 @@ django.setup()
 from django.core.management import call_command  # noqa: E402
 
 from clinic.accounts import audit  # noqa: E402
+from clinic.accounts.actors import SYSTEM  # noqa: E402
 from clinic.jobs import queue  # noqa: E402
 from clinic.worker import runner  # noqa: E402
 
@@ -26,7 +27,7 @@ def count(attempt):
         os.kill(os.getpid(), signal.SIGSTOP)
 
     def commit():
-        audit.record(None, audit.Action.CHANGE, f"Effect {attempt.job.arguments['number']}")
+        audit.record(SYSTEM, audit.Action.CHANGE, f"Effect {attempt.job.arguments['number']}")
         return {}
 
     return commit

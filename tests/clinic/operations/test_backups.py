@@ -16,6 +16,7 @@ from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from clinic import backups, records
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.backups import archive, tables
 from clinic.demo.simulation import Size, simulate
 from clinic.jobs import staleness
@@ -40,7 +41,7 @@ def model(unit, nephrologist, tmp_path):
     simulated = simulate(SMALL, seed=2, now=timezone.localtime(timezone=unit.zone) - timedelta(minutes=5))
     import_file("patients", simulated.write(tmp_path / "files")["patients"])
     for kind, rows in simulated.tables.items():
-        records.store(records.check(kind, rows, None, unit))
+        records.store(records.check(kind, rows, SYSTEM, unit))
     runner.drain()
     approval.approve(version := ModelVersion.objects.get(), nephrologist)
     runner.drain()
@@ -75,7 +76,7 @@ def rewrite(file, change, *, rehash):
 
 def comes_back_identical(stops, model, file, user):
     TOTPDevice.objects.create(user=user)
-    tokens.issue_for_device(None, model.patient.unit, "Gateway")
+    tokens.issue_for_device(SYSTEM, model.patient.unit, "Gateway")
     DryWeight.objects.create(
         patient=model.patient, set_on=date(2001, 1, 1), dry_weight_kg=0.1 + 20.2, reason=AWKWARD
     )

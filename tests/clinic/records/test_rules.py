@@ -7,6 +7,7 @@ import pytest
 from django.utils import timezone
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.models import Patient
 from clinic.refusal import Refusal
 from tests.clinic.writing import add, at, check, statuses, upload
@@ -71,7 +72,7 @@ def test_a_batch_and_a_single_row_are_refused_alike(patient, kind, column, value
 
 def test_no_rows_are_no_trouble(unit):
     for kind in VALID:
-        assert records.store(records.check(kind, pl.DataFrame(), None, unit)) == records.Counts()
+        assert records.store(records.check(kind, pl.DataFrame(), SYSTEM, unit)) == records.Counts()
 
 
 def test_a_failed_cuff_is_left_out_and_the_machine_values_are_kept(patient):

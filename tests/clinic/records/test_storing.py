@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Correction, ModelVersion, Patient, Reading, Stale, Upload
 from clinic.records import storing
 from clinic.refusal import Refusal
@@ -68,7 +69,7 @@ def test_a_spectrum_is_compared_by_frequency(patient):
     second = upload("bcm", measurement | {"phi_50_khz": 4.9})
     assert patient.bcm.get().spectrum == {"z_5_khz": 600, "phi_50_khz": 4.9}
     assert statuses("bcm", measurement | {"z_5_khz": 601.0}) == ["conflicting"]
-    records.undo(second, None)
+    records.undo(second, SYSTEM)
     assert patient.bcm.get().spectrum == {"z_5_khz": 600}
 
 
@@ -99,8 +100,8 @@ def test_many_patients_fit_the_databases_limits(unit):
         "sessions": names.with_columns(started_at=at()),
     }
     for kind, rows in tables.items():
-        assert records.store(records.check(kind, rows, None, unit)).new == 1200
-        assert records.check(kind, rows, None, unit).counts.unchanged == 1200
+        assert records.store(records.check(kind, rows, SYSTEM, unit)).new == 1200
+        assert records.check(kind, rows, SYSTEM, unit).counts.unchanged == 1200
 
 
 def test_a_change_is_audited_and_marks_predictions_but_a_repeat_does_neither(patient, nurse):
@@ -151,7 +152,7 @@ def test_departure_follows_outcomes_and_returns(patient):
         "outcomes", *({"date": date(2024, 4, 1), "outcome": name} for name in ("death", "withdrawal"))
     )
     assert departure() == (date(2024, 4, 1), "death")
-    records.undo(death, None)
+    records.undo(death, SYSTEM)
     assert departure() == (None, "")
 
 
@@ -161,7 +162,7 @@ def test_undo_removes_what_was_added_and_restores_what_was_overwritten(patient):
     mistake = upload("sessions", CLOSING | {"pre_weight_kg": 80}, {"started_at": at(days=2)}, replace=True)
     Stale.objects.all().delete()
     for _ in range(2):
-        records.undo(mistake, None)
+        records.undo(mistake, SYSTEM)
         assert list(patient.sessions.values()) == before
     assert Stale.objects.filter(patient=patient).exists()
     assert patient.corrections.get(action=Correction.Action.RESTORED).old["pre_weight_kg"] == 80
@@ -172,9 +173,9 @@ def test_an_undo_that_crashed_finishes(unit):
     records.store(check("patients", {"birth_date": date(1950, 1, 1)}), source)
     records.store(check("sessions", OPENING), source)
     with suppress(Crash):
-        records.undo(source, None, crash)
+        records.undo(source, SYSTEM, crash)
     assert Patient.objects.get().sessions.count() == 0
-    records.undo(source, None)
+    records.undo(source, SYSTEM)
     assert not Patient.objects.exists()
     connection.check_constraints()
 
@@ -190,10 +191,10 @@ def test_uploads_that_build_on_each_other_are_undone_last_first(unit):
         steps, ["patients have gained sessions", *["changed afterwards"] * 2], strict=False
     ):
         with pytest.raises(Refusal, match=cause):
-            records.undo(source, None)
+            records.undo(source, SYSTEM)
     assert Patient.objects.get().sessions.get().post_weight_kg == 69
     for source in reversed(steps):
-        records.undo(source, None)
+        records.undo(source, SYSTEM)
     assert not Patient.objects.exists()
 
 

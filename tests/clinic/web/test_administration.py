@@ -5,6 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from clinic.accounts import audit, tokens, users
+from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Token, Unit, User
 from tests.clinic.web.test_signin import is_signed_in, sign_in
 from tests.conftest import PASSWORD, add_user
@@ -93,7 +94,7 @@ def test_a_reset_password_is_temporary_and_ends_sessions_and_tokens(desk, nurse,
 
 
 def test_the_last_admin_cannot_be_removed(desk, admin, unit):
-    users.deactivate(None, add_user("former", "admin", unit))
+    users.deactivate(SYSTEM, add_user("former", "admin", unit))
     demotion = {"roles": ["staff"], "units": [unit.pk]}
     assert "the only admin" in desk.post(f"/users/{admin.pk}/", demotion).text
     assert "the only admin" in press(desk, admin, "deactivate").text

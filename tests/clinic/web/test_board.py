@@ -6,6 +6,7 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
+from clinic.accounts.actors import SYSTEM
 from clinic.modelling import alerts, approval
 from clinic.models import Alert, AuditedPatient, Patient, Prediction, Reading, RiskCurve
 from clinic.worker import runner
@@ -31,7 +32,7 @@ def feed(unit, patient, version):
 
 
 def turn_on(unit, version):
-    alerts.choose(unit, version, "fall20", 0.1, None)
+    alerts.choose(unit, version, "fall20", 0.1, SYSTEM)
 
 
 def test_alerts_stay_off_until_a_nephrologist_picks_a_threshold(
@@ -136,7 +137,7 @@ def test_the_board_says_when_the_units_limit_is_not_the_models(feed, unit, nurse
 
 def test_a_withdrawn_models_risks_leave_the_board(feed, version, nurse, client_of):
     feed(2, sbp=152)
-    approval.withdraw(version, None)
+    approval.withdraw(version, SYSTEM)
     assert "No prediction. No model is approved." in client_of(nurse).get("/board/").text
 
 

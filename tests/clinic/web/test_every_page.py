@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.demo.simulation import TINY
 from clinic.models import Job, ModelVersion, Patient, Unit, Upload, User
 from tests import furnished
@@ -43,8 +44,8 @@ def lengthen_the_other_lists():
         unit = again(Unit, name=uuid4().hex)
         user = again(User, username=uuid4().hex)
         user.units.add(unit)
-        tokens.issue_personal(None, user, "Script", "read")
-        tokens.issue_for_device(None, unit, "Gateway")
+        tokens.issue_personal(SYSTEM, user, "Script", "read")
+        tokens.issue_for_device(SYSTEM, unit, "Gateway")
         again(Job, state="done", author_id=user.pk)
         again(Upload, author_id=user.pk)
         for version in ModelVersion.objects.filter(status="approved"):

@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from clinic import records
+from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, FollowUp
 from clinic.worker import runner
 from tests.mortality_unit import COHORT, store_cohort, store_model, trained
@@ -37,7 +38,7 @@ def test_with_no_records_it_says_what_to_do(client_of, nephrologist):
 
 
 def store(unit, kind, rows):
-    records.store(records.check(kind, pl.DataFrame(rows), None, unit))
+    records.store(records.check(kind, pl.DataFrame(rows), SYSTEM, unit))
     runner.drain(arguments__topic="mortality")
 
 

@@ -10,10 +10,12 @@ from django.test import Client
 from django.urls import get_resolver, path, reverse
 
 from clinic.accounts import tokens
+from clinic.accounts.actors import SYSTEM
 from clinic.api.endpoint import Endpoint
 from clinic.models import AuditedPatient, FollowUp, ModelVersion
 from tests.clinic.api.client import add_model, add_prediction, one_of_everything
 from tests.clinic.web.url_rules import ANYONE, RULES
+from tests.routes import routes
 
 PATIENT_DATA = ("Test-Alder", "ID-40417")
 PROGNOSIS = "Marked as prognosis"
@@ -38,16 +40,6 @@ CALLERS = {
     "staff's write token": Caller("staff", "nurse", "write"),
     "nephrologist's read token": Caller("nephrologist", "nephrologist", "read"),
 }
-
-
-def url_map(patterns=None, namespace=""):
-    for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        if hasattr(pattern, "url_patterns"):
-            yield from url_map(
-                pattern.url_patterns, f"{pattern.namespace}:" if pattern.namespace else namespace
-            )
-        else:
-            yield f"{namespace}{pattern.name or pattern.pattern}", pattern
 
 
 def methods_of(view):
@@ -93,21 +85,21 @@ def client_for(caller, fixture):
     user, client = caller.user and fixture(caller.user), Client(raise_request_exception=False)
     if caller.token == "device":
         client.defaults["HTTP_AUTHORIZATION"] = (
-            f"Bearer {tokens.issue_for_device(None, fixture('unit'), 'Bay')}"
+            f"Bearer {tokens.issue_for_device(SYSTEM, fixture('unit'), 'Bay')}"
         )
     elif caller.token:
         client.defaults["HTTP_AUTHORIZATION"] = (
-            f"Bearer {tokens.issue_personal(None, user, 'Script', caller.token)}"
+            f"Bearer {tokens.issue_personal(SYSTEM, user, 'Script', caller.token)}"
         )
     elif user:
         client.force_login(user)
     return client
 
 
-def visit(client, method, name, pattern, keys):
+def visit(client, method, route, keys):
     """The response, its text, and whether the patient was audited. Nothing that the request did is kept."""
-    keys = keys | {"id": keys.get(name.removeprefix("api:").partition("-")[0])}
-    url = reverse(name, kwargs={parameter: keys[parameter] for parameter in pattern.pattern.converters})
+    keys = keys | {"id": keys.get(route.name.removeprefix("api:").partition("-")[0])}
+    url = reverse(route.name, kwargs={parameter: keys[parameter] for parameter in route.parameters})
     cookies = deepcopy(client.cookies)
     with transaction.atomic():
         response = client.generic(method, url)
@@ -119,8 +111,8 @@ def visit(client, method, name, pattern, keys):
 
 
 def test_every_url_has_a_stated_rule():
-    names = {name for name, _ in url_map()}
-    assert names - RULES.keys() == set(), "Add a line for each to tests/clinic/url_rules.py"
+    names = {route.name for route in routes()}
+    assert names - RULES.keys() == set(), "Add a line for each to tests/clinic/web/url_rules.py"
     assert RULES.keys() - names == set(), "These are no longer in the URL map"
 
 
@@ -128,9 +120,10 @@ def test_every_url_has_a_stated_rule():
 def test_every_url_keeps_to_its_rule(caller, keys, request):
     client, faults = client_for(caller, request.getfixturevalue), []
     sees_patient = caller.user in ("nurse", "nephrologist")
-    for name, pattern in url_map():
-        for method in methods_of(pattern.callback) if name in RULES else ():
-            response, text, audited = visit(client, method, name, pattern, keys)
+    for route in routes():
+        name = route.name
+        for method in methods_of(route.view) if name in RULES else ():
+            response, text, audited = visit(client, method, route, keys)
             wanted, shows_patient = expected(name, method, caller), any(each in text for each in PATIENT_DATA)
             # A page may turn down a method before it looks for what the URL points at.
             found = wanted if response.status_code == 405 and wanted == HIDDEN else outcome(name, response)

@@ -1,0 +1,21 @@
+"""What middleware has added to a request by the time that a view gets it."""
+
+from django.http import HttpRequest
+from django_htmx.middleware import HtmxDetails
+
+from clinic.models import Unit, User
+
+
+class PageRequest(HttpRequest):
+    """Any request for a page."""
+
+    htmx: HtmxDetails
+
+
+class SignedInRequest(PageRequest):
+    """A request that `Guard` has let in."""
+
+    user: User
+    units: list[Unit]
+    # The unit in use. An admin who is no clinician has none, and their pages do not ask.
+    unit: Unit
