@@ -5,9 +5,10 @@ wrong hour, and hands Python the wrong instant. So frames hold every instant in 
 turns one into a local time, or back.
 """
 
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -53,6 +54,30 @@ def wall_clock(instant: pl.Expr, time_zone: str) -> pl.Expr:
 def local_date(instant: pl.Expr, time_zone: str) -> pl.Expr:
     """The ward's day at each instant."""
     return wall_clock(instant, time_zone).dt.date()
+
+
+def csv_text(instant: pl.Expr, time_zone: str) -> pl.Expr:
+    """Each instant as ISO 8601 text, in local time with its offset: 2026-06-01T08:30:00+01:00."""
+    offset = utc_offset(instant, time_zone).dt.total_minutes()
+    sign = pl.when(offset < 0).then(pl.lit("-")).otherwise(pl.lit("+"))
+    hours, minutes = (part.cast(pl.String).str.zfill(2) for part in (offset.abs() // 60, offset.abs() % 60))
+
+    local = wall_clock(instant, time_zone).dt.strftime("%FT%T%.f")
+    return pl.concat_str(local, sign, hours, pl.lit(":"), minutes)
+
+
+def local_rows(frame: pl.DataFrame, time_zone: str) -> Iterator[dict[str, Any]]:
+    """The frame's rows by column name, with every instant, alone or in a list, in local time."""
+    zone = ZoneInfo(time_zone)
+    single = [name for name, dtype in frame.schema.items() if dtype == INSTANT]
+    listed = [name for name, dtype in frame.schema.items() if dtype == pl.List(INSTANT)]
+
+    for row in frame.iter_rows(named=True):
+        for name in single:
+            row[name] = row[name] and row[name].astimezone(zone)
+        for name in listed:
+            row[name] = row[name] and [at.astimezone(zone) for at in row[name]]
+        yield row
 
 
 def to_instant(

@@ -111,7 +111,7 @@ class Family(Protocol):
     OUTCOME: tuple[str, ...]
 
     def features(self, history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-        """The prediction times, in order, with inputs from what was known at each, for training and predicting."""
+        """Each prediction time, in order, with inputs from what was then known: to train and to predict."""
 
     def examples(self, history: History, options: Options) -> pl.DataFrame:
         """Features with their outcomes. Raises CannotTrain where there are too few."""
@@ -128,12 +128,12 @@ class Family(Protocol):
     def assess(self, trial: Trial) -> Assessment: ...
 
     def when_to_predict(self, history: History, now: datetime) -> pl.DataFrame:
-        """When to predict after new data arrive: at most one moment a patient, and `now` or near it at latest."""
+        """When to predict after new data arrive: at most once a patient, and no later than about `now`."""
 
     def estimate(
         self, model: Model | None, history: History, prediction_times: pl.DataFrame
     ) -> list[Estimate]:
-        """One for each moment, in order. The model is None only for a family that works untrained."""
+        """One for each prediction time, in order. The model is None only for a family that works untrained."""
 
     def observed(self, history: History, prediction_times: pl.DataFrame) -> pl.Series:
         """What the headline value turned out to be (0 or 1 for a probability); null where not yet known."""

@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
+from predictors import clock
 from predictors.dialysis.failed_bcm import with_failed
 from predictors.schema.kinds import CLOSING_COLUMNS, KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import Variable
 
 
-def dtype(variable: Variable, time_zone: str) -> pl.DataType:
+def dtype(variable: Variable) -> pl.DataType:
     match variable.type:
         case "number":
             return pl.Float64()
@@ -22,7 +23,7 @@ def dtype(variable: Variable, time_zone: str) -> pl.DataType:
         case "date":
             return pl.Date()
         case "time":
-            return pl.Datetime("us", time_zone)
+            return clock.INSTANT
         case _:
             return pl.String()
 
@@ -32,24 +33,33 @@ def conform(kind: str, frame: pl.DataFrame | None, time_zone: str) -> pl.DataFra
     frame = pl.DataFrame() if frame is None else frame
     columns = []
     for variable in KINDS[kind].variables:
-        wanted, found = dtype(variable, time_zone), frame.schema.get(variable.code)
+        wanted, found = dtype(variable), frame.schema.get(variable.code)
         column = pl.col(variable.code)
         if found is None:
             column = pl.repeat(None, pl.len(), dtype=wanted)
         elif variable.type == "time" and getattr(found, "time_zone", None):
-            column = column.dt.convert_time_zone(time_zone)
+            column = column.dt.convert_time_zone("UTC")
         elif variable.type == "time":
-            column = column.cast(pl.Datetime).dt.replace_time_zone(time_zone, ambiguous="earliest")
+            column = pl.lit(_from_wall_clock(frame[variable.code], time_zone))
         columns.append(column.cast(wanted).alias(variable.code))
     return frame.select(*columns, pl.col(SPECTRUM_COLUMN).cast(pl.Float64)).sort(KINDS[kind].key)
+
+
+def _from_wall_clock(times: pl.Series, time_zone: str) -> pl.Series:
+    """Times with no offset are the ward's. In the hour that the clock repeats, the first is meant."""
+    instants = pl.select(clock.to_instant(pl.lit(times), time_zone)).to_series()
+    skipped = times.filter(instants.is_null()).drop_nulls()
+    if len(skipped):
+        raise ValueError(f"{times.name} holds {skipped[0]}, a time that the clocks skipped in {time_zone}.")
+    return instants
 
 
 @dataclass(frozen=True)
 class History:
     """A frame for each kind of record, in stored units, sorted by patient and then time.
 
-    Times are aware and in `time_zone`, so `.dt.date()` is the ward's day and a difference is real elapsed
-    time. Failed BCM measurements and lab results with no number are left out.
+    Times are instants in UTC; `local_date` and `wall_clock` read them as the ward does, in `time_zone`.
+    Failed BCM measurements and lab results with no number are left out.
     """
 
     patients: pl.DataFrame
@@ -98,17 +108,27 @@ class History:
         known = self.tables
         for kind in KINDS.values():
             if kind.dated_by:
-                limit = moment.dt.date() if known[kind.name].schema[kind.dated_by] == pl.Date else moment
+                is_date = known[kind.name].schema[kind.dated_by] == pl.Date
+                limit = self.local_date(moment) if is_date else moment
                 known[kind.name] = known[kind.name].filter(pl.col(kind.dated_by) <= limit)
         over = (pl.col("ended_at") <= moment).fill_null(True)
         sessions = known["sessions"].with_columns(pl.when(over).then(pl.col(CLOSING_COLUMNS)))
         return replace(self.of(known, self.time_zone), sessions=sessions)
 
     def instant(self, at: datetime) -> pl.Expr:
-        return pl.lit(at).dt.convert_time_zone(self.time_zone).dt.cast_time_unit("us")
+        """The time as the frames hold it. One with no zone is taken as UTC."""
+        return pl.lit(at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC), clock.INSTANT)
+
+    def local_date(self, instant: pl.Expr) -> pl.Expr:
+        """The ward's day at each instant."""
+        return clock.local_date(instant, self.time_zone)
+
+    def wall_clock(self, instant: pl.Expr) -> pl.Expr:
+        """What the ward's clock showed at each instant, as a naive time."""
+        return clock.wall_clock(instant, self.time_zone)
 
     def everyone_at(self, at: datetime) -> pl.DataFrame:
-        """DatetimeColumns (`patient_id`, `at`) that put every patient at one time."""
+        """Prediction times (`patient_id`, `at`) that put every patient at one time."""
         return self.patients.select("patient_id").with_columns(at=self.instant(at))
 
 

@@ -1,10 +1,14 @@
-"""Look-ups as of a moment. `prediction_times` is a frame with `patient_id` and `at`; its rows and order are kept."""
+"""Look-ups as of each prediction time.
+
+`prediction_times` is a frame with `patient_id` and `at`. Its rows and their order are kept.
+"""
 
 from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
+from predictors import clock
 from predictors.history import History
 from predictors.schema.variables import LAB_TESTS, OUTCOMES
 
@@ -15,22 +19,39 @@ ADULT_AGE = 18
 def latest(
     prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, *, before: bool = False
 ) -> pl.DataFrame:
-    """Add the columns of each patient's latest record at the moment, or strictly `before` it.
+    """Add the columns of each patient's latest record at the prediction time, or strictly `before` it."""
+    return _nearest(prediction_times, pl.col("at"), records, time, allow_exact_matches=not before)
 
-    A record that has a date and no time counts from the start of its day.
-    """
-    return _nearest(prediction_times, records, time, allow_exact_matches=not before)
+
+def in_force(
+    prediction_times: pl.DataFrame, records: pl.DataFrame, day_column: str, time_zone: str
+) -> pl.DataFrame:
+    """As `latest`, for records that have only a date. Each counts from the start of its local day."""
+    return _nearest(prediction_times, clock.local_date(pl.col("at"), time_zone), records, day_column)
 
 
 def following(
     prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, within: str | None = None
 ) -> pl.DataFrame:
-    """Add the columns of each patient's first record from the moment on: for outcomes, never for inputs."""
-    return _nearest(prediction_times, records, time, strategy="forward", tolerance=within)
+    """Add the columns of each patient's first record from then on: for outcomes, never for inputs."""
+    return _nearest(prediction_times, pl.col("at"), records, time, strategy="forward", tolerance=within)
 
 
-def _nearest(prediction_times: pl.DataFrame, records: pl.DataFrame, time: str, **search: Any) -> pl.DataFrame:
-    now = pl.col("at").dt.date() if records.schema[time] == pl.Date else pl.col("at")
+def following_by_day(
+    prediction_times: pl.DataFrame,
+    records: pl.DataFrame,
+    day_column: str,
+    time_zone: str,
+    within: str | None = None,
+) -> pl.DataFrame:
+    """As `following`, for records that have only a date. Those of the same local day count."""
+    day = clock.local_date(pl.col("at"), time_zone)
+    return _nearest(prediction_times, day, records, day_column, strategy="forward", tolerance=within)
+
+
+def _nearest(
+    prediction_times: pl.DataFrame, now: pl.Expr, records: pl.DataFrame, time: str, **search: Any
+) -> pl.DataFrame:
     return (
         prediction_times.with_row_index("_row")
         .with_columns(_now=now)
@@ -53,9 +74,9 @@ def with_patient(history: History, prediction_times: pl.DataFrame) -> pl.DataFra
     """Add `age`, `male`, `diabetes` (each 0 or 1), `years_on_dialysis` and `height_cm`."""
 
     def years_since(column: str) -> pl.Expr:
-        return (pl.col("at").dt.date() - pl.col(column)).dt.total_days() / DAYS_PER_YEAR
+        return (pl.col("day") - pl.col(column)).dt.total_days() / DAYS_PER_YEAR
 
-    known = prediction_times.select("patient_id", "at").join(
+    known = prediction_times.select("patient_id", day=history.local_date(pl.col("at"))).join(
         history.patients, on="patient_id", how="left", maintain_order="left"
     )
     return prediction_times.with_columns(
@@ -100,9 +121,10 @@ def with_departure(history: History, prediction_times: pl.DataFrame) -> pl.DataF
     departures = history.outcomes.filter(pl.col("outcome") != "last_contact").select(
         "patient_id", left_on="date", left_because="outcome"
     )
-    found = latest(prediction_times.select("patient_id", "at"), departures, "left_on")
+    found = in_force(prediction_times.select("patient_id", "at"), departures, "left_on", history.time_zone)
     found = latest(found, history.sessions.select("patient_id", "started_at"), "started_at")
-    returned = (pl.col("started_at").dt.date() > pl.col("left_on")) & (pl.col("left_because") != "death")
+    last_session = history.local_date(pl.col("started_at"))
+    returned = (last_session > pl.col("left_on")) & (pl.col("left_because") != "death")
     gone = found.select(pl.when(~returned.fill_null(False)).then(pl.col("left_on", "left_because")))
     sentence = pl.format(
         "{} on {}.", pl.col("left_because").replace(OUTCOMES), pl.col("left_on").dt.strftime("%-d %b %Y")

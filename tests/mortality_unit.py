@@ -31,7 +31,8 @@ def trained():
 
 def store_cohort(*units):
     """Deals the cohort's patients, C0 upwards, among the units in turn, and stores their follow-up."""
-    rows = at_entry(published_history(0, COHORT)).with_columns(entered=pl.col("at").dt.date())
+    history = published_history(0, COHORT)
+    rows = at_entry(history).with_columns(entered=history.local_date(pl.col("at")))
     patients = Patient.objects.bulk_create(
         Patient(identifier=identifier, unit=units[n % len(units)], birth_date="1950-01-01")
         for n, identifier in enumerate(rows["patient_id"])

@@ -17,9 +17,9 @@ class Figure(NamedTuple):
     baseline: str = "–"
 
 
-def auroc_gain_and_slope(rows: pl.DataFrame) -> tuple[str, str, str]:
+def auroc_gain_and_slope(rows: pl.DataFrame, time_zone: str) -> tuple[str, str, str]:
     """Each with its interval, from one definition's held-out predictions."""
-    areas = scoring.areas(rows)
+    areas = scoring.areas(rows, time_zone)
     return (
         with_interval(areas.auroc),
         with_interval(areas.auroc_gain),

@@ -16,10 +16,10 @@ NOW = datetime(2026, 6, 2, 9, tzinfo=UTC)
 SIZE = Size(past_patients=0, minute_days=180)
 
 
-def _figures(family: str, data: str, trained: Trained, definition: str) -> list[Figure]:
+def _figures(family: str, data: str, trained: Trained, definition: str, time_zone: str) -> list[Figure]:
     ours, baseline = trained.report.held_out, trained.report.baseline
     rows, onset = trained.predictions.filter(definition=definition), f"onset_auroc_{definition}"
-    area, gain, slope = auroc_gain_and_slope(rows)
+    area, gain, slope = auroc_gain_and_slope(rows, time_zone)
     measures = {
         f"AUROC ({rows['observed'].sum():,} events)": (area, f"{baseline[f'auroc_{definition}']:.3f}"),
         "paired AUROC gain": (gain, "–"),
@@ -42,5 +42,5 @@ def run(data: Path) -> list[Figure]:
         trained = train(idh_live, history, Options(method=method))
         family = f"idh-live, {'forced' if method else 'proposed'}: {trained.label}"
         for definition in definitions:
-            rows += _figures(family, source, trained, definition)
+            rows += _figures(family, source, trained, definition, history.time_zone)
     return rows

@@ -25,12 +25,13 @@ def run(data: Path) -> list[Figure]:
 
 
 def _real(data: Path) -> list[Figure]:
-    trained = train(idh_pre, History.read(data / "hemobp"))
+    history = History.read(data / "hemobp")
+    trained = train(idh_pre, history)
     ours, baseline = trained.report.held_out, trained.report.baseline
     found = []
     for name, rows in scoring.scorable(trained.predictions):
         later = f"hemobp, {len(rows)} later sessions ({rows['observed'].sum()} events)"
-        area, gain, slope = auroc_gain_and_slope(rows)
+        area, gain, slope = auroc_gain_and_slope(rows, history.time_zone)
         unseen = f"unseen_auroc_{name}"
         found += [
             _figure(

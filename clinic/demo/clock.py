@@ -5,12 +5,14 @@ from datetime import datetime, time
 import numpy as np
 import polars as pl
 
+from predictors.clock import INSTANT, local_date, to_instant
+
 DAY = 24 * 60
 YEAR_DAYS = 365.25
 
 
 class Clock:
-    """Turns those numbers into the unit's own dates and times."""
+    """Turns those numbers into the unit's own dates, and instants in UTC."""
 
     def __init__(self, now: datetime) -> None:
         if now.tzinfo is None:
@@ -24,12 +26,15 @@ class Clock:
 
     def minutes(self, days: np.ndarray, minute_of_day: np.ndarray | int) -> np.ndarray:
         """A daytime hour on the ward's clock. Counted from noon, since clocks change at night."""
-        noon = self.dates(days).dt.combine(time(12)).dt.replace_time_zone(self.zone)
+        noon = pl.select(to_instant(pl.lit(self.dates(days).dt.combine(time(12))), self.zone)).to_series()
         return noon.dt.epoch("s").to_numpy() // 60 + minute_of_day - DAY // 2
 
     def timestamps(self, minutes: np.ndarray) -> pl.Series:
         microseconds = pl.Series(minutes.astype(np.int64) * 60_000_000)
-        return microseconds.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone)
+        return microseconds.cast(INSTANT)
+
+    def local_dates(self, minutes: np.ndarray) -> pl.Series:
+        return pl.select(local_date(pl.lit(self.timestamps(minutes)), self.zone)).to_series()
 
     def is_past(self, column: str) -> pl.Expr:
         return pl.col(column).dt.epoch("s") <= self.now * 60

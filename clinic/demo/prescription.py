@@ -57,7 +57,7 @@ class Prescriber:
         changes = pl.concat(self.changes).filter(pl.col("at") <= clock.now).sort("patient", "at")
         return changes.select(
             cohort.patient_id[changes["patient"]].alias("patient_id"),
-            clock.timestamps(changes["at"].to_numpy()).dt.date().alias("set_on"),
+            clock.local_dates(changes["at"].to_numpy()).alias("set_on"),
             "dry_weight_kg",
             "reason",
         )

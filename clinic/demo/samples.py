@@ -1,4 +1,7 @@
-"""Files to try the upload page with, laid out as a device, a laboratory and a spreadsheet would save them."""
+"""Files to try the upload page with, laid out as a device, a laboratory and a spreadsheet would save them.
+
+The frames given here hold naive times, as the ward's clock showed them.
+"""
 
 from pathlib import Path
 

@@ -17,6 +17,7 @@ from clinic.demo.readings import readings_table
 from clinic.demo.schedule import draw_schedule
 from clinic.demo.size import TINY, Size
 from clinic.demo.treatment import treat
+from predictors.clock import INSTANT, csv_text, wall_clock
 from predictors.schema.kinds import CLOSING_COLUMNS
 
 __all__ = ["TINY", "SimulatedUnit", "Size", "simulate"]
@@ -31,12 +32,14 @@ class SimulatedUnit:
     truth: what no unit could know, for `bcm`, `sessions` and `patients`, row for row with those tables.
     upcoming: whole `sessions` that are running or start within 24 hours, and their `readings` after `now`.
     withheld: the `bcm`, `labs` and `sessions` rows of the sample files, which `tables` lacks.
+    time_zone: the unit's. The frames hold instants in UTC, and the files local times.
     """
 
     tables: dict[str, pl.DataFrame]
     truth: dict[str, pl.DataFrame]
     upcoming: dict[str, pl.DataFrame]
     withheld: dict[str, pl.DataFrame]
+    time_zone: str
 
     def write(self, folder: Path) -> dict[str, Path]:
         """Write a CSV file for each kind, and return their paths by kind."""
@@ -44,18 +47,23 @@ class SimulatedUnit:
         paths = {kind: folder / f"{kind}.csv" for kind in self.tables}
         flags = pl.col(pl.Boolean).replace_strict({True: "yes", False: "no"})
         for kind, path in paths.items():
-            self.tables[kind].with_columns(flags).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+            table = self.tables[kind]
+            times = (csv_text(pl.col(name), self.time_zone) for name in table.select(pl.col(INSTANT)).columns)
+            table.with_columns(flags, *times).write_csv(path)
         return paths
 
     def write_samples(self, folder: Path) -> dict[str, Path]:
         """Write files to upload, and return their paths by kind. A BCM export needs a child to spare."""
         folder.mkdir(parents=True, exist_ok=True)
+        local_times = wall_clock(pl.col(INSTANT), self.time_zone)
+        withheld = {kind: rows.with_columns(local_times) for kind, rows in self.withheld.items()}
+
         paths = {"labs": folder / "labs-si-units.csv", "sessions": folder / "sessions-semicolons.csv"}
-        samples.write_lab_sheet(self.withheld["labs"], paths["labs"])
-        samples.write_session_sheet(self.withheld["sessions"], paths["sessions"])
-        if len(self.withheld["bcm"]):
+        samples.write_lab_sheet(withheld["labs"], paths["labs"])
+        samples.write_session_sheet(withheld["sessions"], paths["sessions"])
+        if len(withheld["bcm"]):
             paths["bcm"] = folder / "bcm-export.csv"
-            samples.write_bcm_export(self.withheld["bcm"], self.tables["patients"], paths["bcm"])
+            samples.write_bcm_export(withheld["bcm"], self.tables["patients"], paths["bcm"])
         return paths
 
 
@@ -113,6 +121,7 @@ def simulate(size: Size = Size(), *, seed: int, now: datetime) -> SimulatedUnit:
             "labs": labs.filter(in_lab_sheet),
             "sessions": treatment.sessions.filter(schedule.away),
         },
+        time_zone=clock.zone,
     )
 
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from predictors import clock
 from predictors.schema.variables import LAB_TESTS
 
 
@@ -17,7 +18,7 @@ def ktv(pre_urea: pl.Expr, post_urea: pl.Expr, hours: pl.Expr, litres: pl.Expr, 
     return pl.when(ratio < 1, remaining > 0).then(-remaining.log() + (4 - 3.5 * ratio) * litres / post_kg)
 
 
-def from_paired_ureas(labs: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+def from_paired_ureas(labs: pl.DataFrame, sessions: pl.DataFrame, time_zone: str) -> pl.DataFrame:
     """Kt/V and URR as lab rows (`patient_id`, `sampled_at`, `test`, `value`), dated when they became known.
 
     A post-dialysis urea pairs with the latest other urea of the 12 hours up to it. Kt/V also needs the
@@ -34,12 +35,12 @@ def from_paired_ureas(labs: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFram
             tolerance="12h",
             check_sortedness=False,
         )
-        .with_columns(day=pl.col("pre_at").dt.date())
+        .with_columns(day=clock.local_date(pl.col("pre_at"), time_zone))
     )
     treatments = sessions.select(
         "patient_id",
         "post_weight_kg",
-        day=pl.col("started_at").dt.date(),
+        day=clock.local_date(pl.col("started_at"), time_zone),
         closed=pl.coalesce("ended_at", "started_at"),
         minutes=pl.coalesce(
             (pl.col("ended_at") - pl.col("started_at")).dt.total_minutes(), "planned_minutes"

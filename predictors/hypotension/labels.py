@@ -1,6 +1,6 @@
 """Readings joined to their sessions, and the definitions applied to both.
 
-Frames have the import files' columns and aware timestamps in one zone. Of `sessions`, these functions read
+Frames have the import files' columns and hold instants in UTC. Of `sessions`, these functions read
 `patient_id, started_at, ended_at, pre_sbp, pre_dbp`; of `readings`, `patient_id, measured_at, sbp, dbp, map`;
 of `patients`, `patient_id, birth_date`. Other columns pass through.
 """
@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from predictors import clock
 from predictors.hypotension.definitions import (
     ADULT_NADIR_LIMIT,
     age_in_years,
@@ -28,6 +29,7 @@ def label_readings(
     sessions: pl.DataFrame,
     readings: pl.DataFrame,
     patients: pl.DataFrame,
+    time_zone: str,
     adult_limit: float = ADULT_NADIR_LIMIT,
 ) -> pl.DataFrame:
     """The readings that a session covers, ends included, in order of patient and time.
@@ -35,7 +37,7 @@ def label_readings(
     Adds `started_at, minutes, pre_sbp, pre_map, nadir_limit` and a column for each definition, and fills a
     missing `map` from the cuff pressures. A row of machine values alone is kept, with null labels.
     """
-    return _covered(_with_references(sessions, patients, adult_limit), readings).with_columns(
+    return _covered(_with_references(sessions, patients, time_zone, adult_limit), readings).with_columns(
         *events(), minutes=(pl.col("measured_at") - pl.col("started_at")).dt.total_seconds() / 60
     )
 
@@ -44,6 +46,7 @@ def label_sessions(
     sessions: pl.DataFrame,
     readings: pl.DataFrame,
     patients: pl.DataFrame,
+    time_zone: str,
     adult_limit: float = ADULT_NADIR_LIMIT,
 ) -> pl.DataFrame:
     """Every session, in order of patient and time. One with no cuff reading has null labels.
@@ -51,7 +54,7 @@ def label_sessions(
     Adds `pre_map, nadir_limit, closed_at, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
     column for each definition. After `closed_at` no reading can join the session.
     """
-    sessions = _with_references(sessions, patients, adult_limit)
+    sessions = _with_references(sessions, patients, time_zone, adult_limit)
     cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map")
     has_pressure = pl.col("sbp").is_not_null() | pl.col("map").is_not_null()
     blocks = pl.concat(
@@ -71,19 +74,22 @@ def label_sessions(
     )
 
 
-def _with_references(sessions: pl.DataFrame, patients: pl.DataFrame, adult_limit: float) -> pl.DataFrame:
+def _with_references(
+    sessions: pl.DataFrame, patients: pl.DataFrame, time_zone: str, adult_limit: float
+) -> pl.DataFrame:
     """Sessions with what their readings are judged against."""
     started = pl.col("started_at")
     ended = pl.col("ended_at").cast(sessions.schema["started_at"]).fill_null(started + LONGEST_OPEN_SESSION)
     born = pl.col("patient_id").replace_strict(
         patients["patient_id"], patients["birth_date"], default=None, return_dtype=pl.Date
     )
+    age = age_in_years(born, clock.local_date(started, time_zone))
     return (
         sessions.sort(SESSION_KEY)
         .cast({"pre_sbp": pl.Float64, "pre_dbp": pl.Float64})
         .with_columns(
             pre_map=mean_pressure(pl.col("pre_sbp"), pl.col("pre_dbp")),
-            nadir_limit=nadir_limit(age_in_years(born, started), adult_limit),
+            nadir_limit=nadir_limit(age, adult_limit),
             closed_at=pl.min_horizontal(ended, started.shift(-1).over("patient_id")),
         )
     )

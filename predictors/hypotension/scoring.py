@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
@@ -60,9 +61,10 @@ def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool
     return found
 
 
-def areas(rows: pl.DataFrame) -> bootstrap.Areas:
+def areas(rows: pl.DataFrame, time_zone: str) -> bootstrap.Areas:
     """For one definition's rows: the model's AUROC and AUPRC, and their paired gains over the baseline."""
-    unit = pl.col("patient_id") if _by_patient(rows) else pl.struct("patient_id", pl.col("at").dt.date())
+    day = clock.local_date(pl.col("at"), time_zone)
+    unit = pl.col("patient_id") if _by_patient(rows) else pl.struct("patient_id", day)
     groups = rows.select(unit.rank("dense")).to_series()
     return bootstrap.areas(rows["observed"], rows["predicted"], rows["baseline"], groups=groups)
 
@@ -71,13 +73,13 @@ def _by_patient(rows: pl.DataFrame) -> bool:
     return rows["patient_id"].n_unique() >= MIN_PATIENTS_TO_RESAMPLE
 
 
-def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, bool]:
+def verdict(table: pl.DataFrame, held_out: str, baseline: str, time_zone: str) -> tuple[str, bool]:
     """A report's summary, for the first definition that can be scored, and whether it beats the baseline.
 
     `held_out` and `baseline` are noun phrases: "later sessions", "the patient's recent rate".
     """
     for definition, rows in scorable(table):
-        gain = areas(rows).auroc_gain
+        gain = areas(rows, time_zone).auroc_gain
         ours, theirs = (metrics.auroc(rows["observed"], rows[name]) for name in ("predicted", "baseline"))
         finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better"
         event = DEFINITIONS[definition]
@@ -89,14 +91,14 @@ def verdict(table: pl.DataFrame, held_out: str, baseline: str) -> tuple[str, boo
     return f"The {held_out} all had the same outcome, so the model could not be scored.", False
 
 
-def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
+def performance(table: pl.DataFrame, title: str, time_zone: str, key: str = "") -> Table:
     """A column for each definition: discrimination beside the baseline, and calibration, with intervals."""
     columns = {}
     for definition, rows in scorable(table):
         observed, predicted, baseline = (
             rows[name].to_numpy() for name in ("observed", "predicted", "baseline")
         )
-        found = areas(rows)
+        found = areas(rows, time_zone)
         columns[DEFINITIONS[definition]] = {
             "Events": f"{observed.sum():,} of {len(rows):,}",
             "AUROC": with_interval(found.auroc),

@@ -6,7 +6,7 @@ RECENT_SESSIONS = 12
 
 
 def recent_sessions(labelled: pl.DataFrame, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """For each moment, in order: `nadir90_rate_12`, and the mean largest systolic fall `fall_12`.
+    """For each prediction time, in order: `nadir90_rate_12`, and the mean largest systolic fall `fall_12`.
 
     `labelled` comes from `label_sessions`. Only sessions with a cuff reading that had closed by then count;
     both are null for a patient with none.
@@ -24,7 +24,7 @@ def as_of(
     prediction_times: pl.DataFrame,
     at: str = "started_at",
 ) -> pl.DataFrame:
-    """`prediction_times`, in its order, with each running expression as of the patient's last closed session."""
+    """The prediction times, in order, with each running expression as of the last session then closed."""
     # A session recorded as ending the moment it began must not become its own history.
     known_at = pl.max_horizontal("closed_at", pl.col("started_at") + pl.duration(microseconds=1))
     states = labelled.select(

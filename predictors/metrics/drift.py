@@ -2,24 +2,23 @@
 
 import polars as pl
 
+from predictors import clock
+
 # With fewer patients than this, each prediction is counted as a trial of its own.
 ENOUGH_PATIENTS = 5
 MIN_PREDICTIONS = 20
 
 
-def by_month(scored: pl.DataFrame) -> pl.DataFrame:
+def by_month(scored: pl.DataFrame, time_zone: str) -> pl.DataFrame:
     """From `version, patient_id, at, observed, predicted, baseline`, each version's errors by month.
 
     For a probability the RMSE is the root of the Brier score. A month is `behind_baseline` when the model's
     extra squared error is more than 1.96 standard errors above zero, so that chance alone seldom flags one.
     """
     error, baseline_error = ((pl.col(name) - pl.col("observed")) ** 2 for name in ("predicted", "baseline"))
+    month = clock.local_date(pl.col("at"), time_zone).dt.month_start()
     months = ["version", "month"]
-    rows = (
-        scored.drop_nulls()
-        .with_row_index()
-        .with_columns(month=pl.col("at").dt.date().dt.month_start(), excess=error - baseline_error)
-    )
+    rows = scored.drop_nulls().with_row_index().with_columns(month=month, excess=error - baseline_error)
     # One patient's errors resemble each other, so the standard error is clustered by patient.
     many = pl.col("patient_id").n_unique().over(months) >= ENOUGH_PATIENTS
     cluster = pl.when(many).then(pl.col("patient_id").rank("dense")).otherwise("index")

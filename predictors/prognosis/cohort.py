@@ -4,11 +4,19 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from predictors import clock
 from predictors.dialysis.adequacy import from_paired_ureas
 from predictors.history import History
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import LABS
-from predictors.timeline import DAYS_PER_YEAR, following, latest, with_departure, with_labs, with_patient
+from predictors.timeline import (
+    DAYS_PER_YEAR,
+    following_by_day,
+    in_force,
+    with_departure,
+    with_labs,
+    with_patient,
+)
 
 # A risk is given for a horizon only if this many patients were followed that long.
 MIN_FOLLOWED = 10
@@ -32,12 +40,14 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     # Labs report adequacy with either sample, so its timing means nothing.
     labs = history.labs.with_columns(pl.when(~pl.col("test").is_in(ADEQUACY)).then("timing"))
     rows = with_labs(labs, with_patient(history, prediction_times), LABS)
-    pairs = from_paired_ureas(history.labs, history.sessions).with_columns(timing=pl.lit("pre"))
+    pairs = from_paired_ureas(history.labs, history.sessions, history.time_zone)
+    pairs = pairs.with_columns(timing=pl.lit("pre"))
     derived = with_labs(pairs, prediction_times.select("patient_id", "at"), ADEQUACY)
     for test in ADEQUACY:
         value, sampled = pl.lit(derived[test]), pl.lit(derived[f"{test}_at"])
         # The lab's own figure for the same session wins, even if that session ran past midnight.
-        newer = (sampled.dt.date() - pl.col(f"{test}_at").dt.date()).dt.total_days().gt(1).fill_null(True)
+        later_by = history.local_date(sampled) - history.local_date(pl.col(f"{test}_at"))
+        newer = later_by.dt.total_days().gt(1).fill_null(True)
         use = newer & sampled.is_not_null()
         rows = rows.with_columns(
             pl.when(use).then(value).otherwise(test).alias(test),
@@ -132,7 +142,8 @@ def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """Death within a year. Deaths wait until their year is up, or they would be the only results in."""
     rows = _follow_up(history, prediction_times.select("patient_id", "at"))
     year = horizon_days(1)
-    due = (pl.lit(_contacts(history)["last_seen"].max(), pl.Date) - pl.col("at").dt.date()).dt.total_days()
+    records_end = pl.lit(_contacts(history)["last_seen"].max(), pl.Date)
+    due = (records_end - history.local_date(pl.col("at"))).dt.total_days()
     died = (pl.col("died") == 1) & (pl.col("days") <= year) & (due >= year)
     return rows.select(observed=pl.when(died).then(1.0).when(pl.col("days") >= year).then(0.0)).to_series()
 
@@ -142,27 +153,28 @@ def with_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
 
     `not_begun` is for a time before both their first dialysis and their first record.
     """
-    rows = latest(with_departure(history, prediction_times), _contacts(history), "last_seen")
-    silence = (pl.col("at").dt.date() - pl.col("last_seen")).dt.total_days()
+    rows = with_departure(history, prediction_times)
+    rows = in_force(rows, _contacts(history), "last_seen", history.time_zone)
+    day = history.local_date(pl.col("at"))
+    silence = (day - pl.col("last_seen")).dt.total_days()
     people = history.patients
     began = pl.col("patient_id").replace_strict(
         people["patient_id"], people["first_dialysis_date"], default=None, return_dtype=pl.Date
     )
     return rows.with_columns(
         lost=(silence > LOST_AFTER_DAYS).fill_null(False),
-        not_begun=(silence.is_null() & (pl.col("at").dt.date() < began)).fill_null(False),
+        not_begun=(silence.is_null() & (day < began)).fill_null(False),
     )
 
 
 def _end_of(day: pl.Expr, history: History) -> pl.Expr:
     """Late enough to see all of that day's samples, and the session that they were drawn at."""
-    return day.dt.combine(pl.time(23, 59)).dt.replace_time_zone(
-        history.time_zone, ambiguous="latest", non_existent="null"
-    )
+    return clock.to_instant(day.dt.combine(pl.time(23, 59)), history.time_zone, "latest")
 
 
 def _first_sessions(history: History) -> pl.DataFrame:
-    return history.sessions.group_by("patient_id").agg(session=pl.col("started_at").min().dt.date())
+    first = history.sessions.group_by("patient_id").agg(pl.col("started_at").min())
+    return first.select("patient_id", session=history.local_date(pl.col("started_at")))
 
 
 def _panel_days(history: History) -> pl.DataFrame:
@@ -171,7 +183,7 @@ def _panel_days(history: History) -> pl.DataFrame:
     arrived = pl.max_horizontal("first_dialysis_date", pl.col("admitted_date") - REFERRAL)
     days = (
         history.labs.filter(pl.col("test").is_in(LABS))
-        .group_by("patient_id", day=pl.col("sampled_at").dt.date())
+        .group_by("patient_id", day=history.local_date(pl.col("sampled_at")))
         .agg(full=pl.col("test").n_unique() >= PANEL)
         .join(history.patients.select("patient_id", arrived=arrived), on="patient_id")
         .join(_first_sessions(history), on="patient_id", how="left")
@@ -182,14 +194,20 @@ def _panel_days(history: History) -> pl.DataFrame:
 
 
 def _under_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """Someone who leaves on a moment's day was still under care that morning."""
-    gone = with_departure(history, prediction_times)["left_on"] < prediction_times["at"].dt.date()
+    """Someone who leaves on the day of a prediction time was still under care that morning."""
+    left_on = with_departure(history, prediction_times)["left_on"]
+    gone = history.local_date(pl.col("at")) > pl.lit(left_on)
     return prediction_times.filter(~gone.fill_null(False))
 
 
 def _contacts(history: History) -> pl.DataFrame:
-    times = ((history.sessions, "started_at"), (history.labs, "sampled_at"), (history.outcomes, "date"))
-    return pl.concat(frame.select("patient_id", last_seen=pl.col(time).dt.date()) for frame, time in times)
+    return pl.concat(
+        [
+            history.sessions.select("patient_id", last_seen=history.local_date(pl.col("started_at"))),
+            history.labs.select("patient_id", last_seen=history.local_date(pl.col("sampled_at"))),
+            history.outcomes.select("patient_id", last_seen="date"),
+        ]
+    )
 
 
 def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
@@ -203,11 +221,11 @@ def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame
         .agg(died=pl.col("outcome").eq("death").any())
     )
     last_seen = _contacts(history).group_by("patient_id").max()
-    rows = following(prediction_times, endings, "date").join(
+    rows = following_by_day(prediction_times, endings, "date", history.time_zone).join(
         last_seen, on="patient_id", how="left", maintain_order="left"
     )
     return rows.select(
         *prediction_times.columns,
-        days=(pl.coalesce("date", "last_seen") - pl.col("at").dt.date()).dt.total_days(),
+        days=(pl.coalesce("date", "last_seen") - history.local_date(pl.col("at"))).dt.total_days(),
         died=pl.col("died").fill_null(False).cast(pl.Int8),
     )

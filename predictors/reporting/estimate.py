@@ -37,6 +37,7 @@ class Estimate:
     """Either `values`, with the headline first, or a `refusal` that says why there are none."""
 
     patient_id: str
+    # In the unit's local time, as are the times in `inputs` and `details`.
     at: datetime
     values: dict[str, Quantity] = field(default_factory=dict)
     refusal: str = ""

@@ -41,6 +41,21 @@ def test_frames_and_single_times_find_the_same_instants(zone):
     assert in_frame("null") == [each[0] if len(each) == 1 else None for each in found]
 
 
+@pytest.mark.parametrize("zone", [*ZONES, "America/St_Johns"])
+def test_csv_text_is_the_local_time_with_its_offset(zone):
+    instants = HALF_HOURS.gather_every(7).dt.replace_time_zone("UTC")
+    expected = [at.astimezone(ZoneInfo(zone)).isoformat() for at in instants]
+
+    assert pl.select(clock.csv_text(pl.lit(instants), zone)).to_series().to_list() == expected
+
+
+def test_csv_text_keeps_the_column_name_fractions_of_a_second_and_gaps():
+    frame = pl.DataFrame({"at": [datetime(2026, 6, 1, 7, 30, 0, 250_000, UTC), None]})
+
+    written = frame.select(clock.csv_text(pl.col("at"), "Europe/London"))
+    assert written["at"].to_list() == ["2026-06-01T08:30:00.250+01:00", None]
+
+
 def test_the_clock_skips_an_hour_in_spring_and_repeats_one_in_autumn():
     assert clock.instants_at(datetime(2026, 3, 29, 1, 30), "Europe/London") == []
     assert clock.instants_at(datetime(2026, 10, 25, 1, 30), "Europe/London") == [

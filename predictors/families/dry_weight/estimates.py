@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.estimators.correction import Correction
 from predictors.families.applicability import first_reason, unfamiliar
 from predictors.families.dry_weight.inputs import LABELS, SESSION_SHELF_LIFE_DAYS, features
@@ -60,7 +61,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     )
     return [
         _estimate(row, dict(zip(preparation.columns, effects[:, number], strict=True)))
-        for number, row in enumerate(rows.iter_rows(named=True))
+        for number, row in enumerate(clock.local_rows(rows, history.time_zone))
     ]
 
 

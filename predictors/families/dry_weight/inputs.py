@@ -51,7 +51,7 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     )
     measured = history.bcm.drop_nulls("weight_kg")
     # Where no session has a weight, the day's first BCM measurement stands in.
-    visits = measured.filter(_first_of_day()).select(
+    visits = measured.filter(_first_of_day(history)).select(
         "patient_id", "sbp", "dbp", weighed_at="measured_at", weight="weight_kg",
         pulse=pl.lit(None, pl.Float64), post=pl.lit(None, pl.Float64),
     )  # fmt: skip
@@ -63,7 +63,7 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     )
 
     heights = history.bcm.drop_nulls("height_cm").select("patient_id", "measured_at", "height_cm")
-    labelled = label_sessions(history.sessions, history.readings, history.patients)
+    labelled = label_sessions(history.sessions, history.readings, history.patients, history.time_zone)
     rows = rows.with_columns(
         *_normohydration(prediction_times, history),
         *recent_sessions(labelled, prediction_times),
@@ -129,7 +129,7 @@ def _normohydration(prediction_times: pl.DataFrame, history: History) -> pl.Data
     days = (
         with_weighing(history)
         .drop_nulls("weight")
-        .filter(_first_of_day())
+        .filter(_first_of_day(history))
         .select("patient_id", normal_at="at", normal_weight=col("weight") - col("oh_l"), bcm_weight="weight")
     )
     fresh = col("at") - col("normal_at") <= pl.duration(days=BCM_SHELF_LIFE_DAYS)
@@ -137,5 +137,5 @@ def _normohydration(prediction_times: pl.DataFrame, history: History) -> pl.Data
     return found.select(pl.when(fresh).then(col("normal_at", "normal_weight", "bcm_weight")))
 
 
-def _first_of_day() -> pl.Expr:
-    return pl.struct("patient_id", col("measured_at").dt.date()).is_first_distinct()
+def _first_of_day(history: History) -> pl.Expr:
+    return pl.struct("patient_id", history.local_date(col("measured_at"))).is_first_distinct()

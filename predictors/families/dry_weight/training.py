@@ -9,7 +9,7 @@ from predictors.history import History
 from predictors.metrics.agreement import rmse
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
-from predictors.timeline import following, latest
+from predictors.timeline import following_by_day, in_force
 
 OUTCOME = ("dry_weight",)
 MIN_PATIENTS = 30
@@ -27,7 +27,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         ]
     )
     last = weighings.group_by("patient_id").agg(pl.col("at").max()).sort("patient_id")
-    prescribed = latest(last, history.dry_weights, "set_on")["dry_weight_kg"]
+    prescribed = in_force(last, history.dry_weights, "set_on", history.time_zone)["dry_weight_kg"]
     # A unit that has just begun often dates every prescription on the day of its upload.
     prescribed = prescribed.fill_null(observed(history, last))
     rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
@@ -48,8 +48,12 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
-    """The first prescription set from the moment's day on, within `REVIEW_DAYS`."""
-    found = following(
-        prediction_times.select("patient_id", "at"), history.dry_weights, "set_on", f"{REVIEW_DAYS}d"
+    """The first prescription set from the day of the prediction on, within `REVIEW_DAYS`."""
+    found = following_by_day(
+        prediction_times.select("patient_id", "at"),
+        history.dry_weights,
+        "set_on",
+        history.time_zone,
+        f"{REVIEW_DAYS}d",
     )
     return found["dry_weight_kg"]

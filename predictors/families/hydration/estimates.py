@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.projection import project
@@ -37,7 +38,10 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     if prediction_times.is_empty():
         return []
     rows = with_departure(history, project(model, history, prediction_times))
-    return [_estimate(row, model.tier if model else "baseline") for row in rows.iter_rows(named=True)]
+    return [
+        _estimate(row, model.tier if model else "baseline")
+        for row in clock.local_rows(rows, history.time_zone)
+    ]
 
 
 def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:

@@ -85,7 +85,7 @@ def _saw_sessions(model: HydrationModel) -> pl.Expr:
 def _modelled(model: HydrationModel, rows: pl.DataFrame) -> Floats:
     """The model's OH, asked only of states like those that it was trained on.
 
-    Nobody is measured at home, and most patients never during a session. For those prediction_times it is asked
+    Nobody is measured at home, and most patients never during a session. At those times it is asked
     about the start of the session, and the difference in weight is counted litre for litre.
     """
     begun = col("hours_in") > 0

@@ -21,7 +21,7 @@ POOLED_ROWS = 800
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
-    measured = measurements(history).with_columns(day=pl.col("measured_at").dt.date())
+    measured = measurements(history).with_columns(day=history.local_date(pl.col("measured_at")))
     count, days = len(measured), measured["day"].n_unique()
     if count < PERSONAL_MEASUREMENTS or days < PERSONAL_DAYS:
         raise CannotTrain(

@@ -35,7 +35,7 @@ def opens_visit(time: str) -> pl.Expr:
 
 
 def with_state(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """The prediction times with `STATE`. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
+    """Add the `STATE` columns. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
     rows = latest(prediction_times.select("patient_id", "at"), _sessions(history), "started_at")
     rows = latest(rows, _bcm_visits(history), "visit_at")
     weighed = history.bcm.select("patient_id", bcm_at="measured_at", bcm_weight="weight_kg").drop_nulls()

@@ -34,10 +34,9 @@ class AlertRate:
 def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[str, list[AlertRate]]:
     """For each definition that the model predicts, a row for each threshold that raises any alert."""
     first_day = held_out["started_at"].min()
+    later = history.readings.filter(pl.col("measured_at") >= first_day)
     readings = (
-        label_readings(
-            history.sessions, history.readings.filter(pl.col("measured_at") >= first_day), history.patients
-        )
+        label_readings(history.sessions, later, history.patients, history.time_zone)
         .join(held_out.select(SESSION_KEY), on=SESSION_KEY, how="semi")
         .sort("started_at", "patient_id", "measured_at")
     )
@@ -47,7 +46,7 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
     clock = (pl.col("session") * 10_080.0 + pl.col("minutes")).alias("clock")
 
     prediction_times = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
-    scored = pl.concat(_scored(model, features(*group)) for group in in_groups(history, prediction_times))
+    scored = pl.concat(_scored(model, *group) for group in in_groups(history, prediction_times))
     rows, cuff = (
         part.join(sessions, on=SESSION_KEY).with_columns(clock).sort("clock")
         for part in (scored, readings.drop_nulls("sbp"))
@@ -66,12 +65,13 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
     return {definition: table for definition, table in rates.items() if table}
 
 
-def _scored(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
+def _scored(model: Model, history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """The rows that would get an estimate, with their risks in place of their windows."""
+    rows = features(history, prediction_times)
     return (
         rows.with_columns(risks=pl.Series(model.predict(rows)))
         .drop("^.*_window$")
-        .filter(refusal().is_null())
+        .filter(refusal(history).is_null())
     )
 
 

@@ -19,7 +19,7 @@ from predictors.reporting.report import Report, Section, Table
 from predictors.reporting.wording import day
 
 LIMITS = [
-    "The model learns from prediction_times ten minutes before a cuff reading, and is used at every minute. Staff take "
+    "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
     "extra readings when they are worried, so risks soon after a reading may run high. The alert "
     "rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
@@ -31,6 +31,7 @@ def assess(trial: Trial) -> Assessment:
     """The model that serves is the very one scored, so that its alert rates are its own."""
     fold, default = trial.folds[-1], trial.options.protocol == "default"
     training, held_out = trial.examples[fold.train], trial.held_out
+    time_zone = trial.history.time_zone
     ages = training["age"].to_numpy()
     model = LiveModel(fold.models[fold.method], fold.models[BASELINE], float(ages.min()), float(ages.max()))  # type: ignore[arg-type]
 
@@ -40,7 +41,7 @@ def assess(trial: Trial) -> Assessment:
     )
     onsets = scoring.held_out_table(not_yet_low, trial.proposed, trial.predicted[BASELINE])
     subject = "later cuff readings" if default else "cuff readings in five folds"
-    summary, beats_baseline = scoring.verdict(table, subject, "the latest reading")
+    summary, beats_baseline = scoring.verdict(table, subject, "the latest reading", time_zone)
     rates = alert_rates(model, trial.history, held_out) if default else {}
 
     sections = [
@@ -48,10 +49,10 @@ def assess(trial: Trial) -> Assessment:
         Section(
             "Performance",
             [
-                scoring.performance(table, "All windows"),
+                scoring.performance(table, "All windows", time_zone),
                 "A reading that is already low usually stays low, which flatters any model. First onsets are "
                 "the windows whose latest reading was not yet low, and only they can raise an alert.",
-                scoring.performance(onsets, "First onsets"),
+                scoring.performance(onsets, "First onsets", time_zone),
                 *scoring.curves(table, subject),
             ],
         ),
@@ -80,7 +81,7 @@ def assess(trial: Trial) -> Assessment:
 
 def _data(trial: Trial, training: pl.DataFrame) -> Section:
     def describe(name: str, rows: pl.DataFrame) -> list[str]:
-        days = rows["at"].dt.date().sort()
+        days = rows.select(trial.history.local_date(pl.col("at")))["at"].sort()
         counts = rows["patient_id"].n_unique(), rows.select(SESSION_KEY).n_unique(), len(rows)
         shares = rows.select(OUTCOME).mean().row(0)
         return [

@@ -63,7 +63,8 @@ def held_out_unit(trial: Trial) -> Blocks:
         trial.candidates[name].fit(training).predict(held_out) for name in (trial.method, BASELINE)
     )
     table = scoring.held_out_table(held_out, predicted, baseline)
-    return [scoring.performance(table, f"{unit}, by a model trained on the other units", key="held-out-unit")]
+    title = f"{unit}, by a model trained on the other units"
+    return [scoring.performance(table, title, trial.history.time_zone, key="held-out-unit")]
 
 
 def _against_first(rows: pl.DataFrame, predicted: dict[str, np.ndarray], heading: str) -> Blocks:

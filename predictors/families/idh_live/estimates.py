@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import LatestReading, Networks, Trees
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
@@ -79,9 +80,10 @@ def already_low(definition: str) -> pl.Expr:
     return next(low for low in events() if low.meta.output_name() == definition).fill_null(False)
 
 
-def refusal(youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
+def refusal(history: History, youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
     """Why a row of features gets no estimate; null where it gets one."""
     age, ready = pl.col("age"), pl.col("started_at") + pl.duration(minutes=WINDOW_MINUTES)
+    ready_at, cuff_at = (history.wall_clock(at).dt.strftime("%H:%M") for at in (ready, pl.col("cuff_at")))
     causes = [
         (pl.col("departure").is_not_null(), pl.col("departure")),
         (pl.col("started_at").is_null(), pl.lit("No session is running at this time.")),
@@ -93,11 +95,11 @@ def refusal(youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
         ((age >= ADULT_AGE) & (oldest < ADULT_AGE), pl.lit("The model was trained only on children.")),
         (
             pl.col("minutes") < WINDOW_MINUTES,
-            pl.format("It needs the first 30 minutes of the session, until {}.", ready.dt.strftime("%H:%M")),
+            pl.format("It needs the first 30 minutes of the session, until {}.", ready_at),
         ),
         (
             pl.col("since_cuff") > SHELF_LIFE_MINUTES,
-            pl.format("No cuff reading since {}.", pl.col("cuff_at").dt.strftime("%H:%M")),
+            pl.format("No cuff reading since {}.", cuff_at),
         ),
     ]
     return pl.coalesce(pl.when(applies).then(cause) for applies, cause in causes)
@@ -105,16 +107,17 @@ def refusal(youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
 
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert isinstance(model, LiveModel)
-    rows = features(history, prediction_times).with_columns(refusal=refusal(model.youngest, model.oldest))
+    cause = refusal(history, model.youngest, model.oldest)
+    rows = features(history, prediction_times).with_columns(refusal=cause)
     answered = rows.filter(pl.col("refusal").is_null())
-    answers = iter(_answers(model, answered) if len(answered) else [])
+    answers = iter(_answers(model, answered, history.time_zone) if len(answered) else [])
     return [
-        Estimate(patient_id, at, refusal=cause) if cause else next(answers)
-        for patient_id, at, cause in rows.select("patient_id", "at", "refusal").iter_rows()
+        Estimate(row["patient_id"], row["at"], refusal=row["refusal"]) if row["refusal"] else next(answers)
+        for row in clock.local_rows(rows.select("patient_id", "at", "refusal"), history.time_zone)
     ]
 
 
-def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
+def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estimate]:
     risks = dict(zip(OUTCOME, model.predict(rows).T, strict=True))
     learned = [name for name, risk in risks.items() if not np.isnan(risk).any()]
     baseline = model.baseline.predict(rows)[:, OUTCOME.index(learned[0])]
@@ -122,7 +125,7 @@ def _answers(model: LiveModel, rows: pl.DataFrame) -> list[Estimate]:
     topics = {name: _by_topic(contributions[name]) for name in learned}
     known = rows.with_columns(map(already_low, OUTCOME)).select(pl.exclude("^.*_window$"))
     estimates = []
-    for number, row in enumerate(known.iter_rows(named=True)):
+    for number, row in enumerate(clock.local_rows(known, time_zone)):
         # A unit that measures MAP may still lack it for one session.
         defined = [name for name in learned if name != "fall20_map10" or row["map_fall"] is not None]
         reasons = {

@@ -29,23 +29,26 @@ PUBLISHED_FOLDS = 5
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
-    """A window for each cuff reading from the 40th minute on, in order of time."""
+    """A window for each cuff reading from the 40th minute on, in order of time, with its session's `day`."""
     readings = (
         cuff_readings(history)
         .filter(pl.col("minutes") >= WINDOW_MINUTES + HORIZON_MINUTES, pl.col("pre_sbp").is_not_null())
         .select("patient_id", "started_at", "measured_at", *OUTCOME)
         .sort("started_at", "patient_id", "measured_at")
         .tail(MAX_WINDOWS)
-        .with_columns(at=pl.col("measured_at") - pl.duration(minutes=HORIZON_MINUTES))
+        .with_columns(
+            at=pl.col("measured_at") - pl.duration(minutes=HORIZON_MINUTES),
+            day=history.local_date(pl.col("started_at")),
+        )
     )
-    days = readings["started_at"].dt.date().n_unique()
+    days = readings["day"].n_unique()
     if len(readings) < MIN_WINDOWS or days < MIN_DAYS:
         raise CannotTrain(
             f"It needs {MIN_WINDOWS} cuff readings, on at least {MIN_DAYS} days, taken 40 minutes or "
             f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
         )
     units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
-    return features(history, readings).with_columns(*readings.select(OUTCOME), units)
+    return features(history, readings).with_columns(*readings.select(*OUTCOME, "day"), units)
 
 
 def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
@@ -54,7 +57,7 @@ def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Spli
         splits = patient_folds(sessions, PUBLISHED_FOLDS, options.seed)
     else:
         # The latest fifth of sessions, moved to the start of a day.
-        days = examples["started_at"].dt.date()
+        days = examples["day"]
         first = examples.select(pl.struct("patient_id", "started_at").is_first_distinct()).to_series()
         [(_, latest)] = latest_share(days.filter(first), of_rows=True)
         held = (days >= days.filter(first)[latest].min()).to_numpy()

@@ -25,7 +25,7 @@ MOMENTS_AT_ONCE = 10_000
 
 
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """The inputs at each moment. Outside a session `started_at` is null, as is everything that needs one."""
+    """The inputs at each prediction time. Outside a session `started_at` is null, as is all that needs one."""
     groups = in_groups(history, prediction_times.select("patient_id", "at").with_row_index("row"))
     rows = pl.concat(
         (_features(theirs, part.drop("row")).with_columns(part["row"]) for theirs, part in groups)
@@ -36,7 +36,7 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_groups(history: History, prediction_times: pl.DataFrame) -> Iterator[tuple[History, pl.DataFrame]]:
-    """A few patients' history and prediction times at a time, since working on them makes several copies."""
+    """History and prediction times in groups of a few patients, since working on them makes several copies."""
     groups = max(len(history.readings) // READINGS_AT_ONCE, len(prediction_times) // MOMENTS_AT_ONCE)
     if groups < 2 or prediction_times["patient_id"].n_unique() < 2:
         yield history, prediction_times
@@ -49,7 +49,9 @@ def in_groups(history: History, prediction_times: pl.DataFrame) -> Iterator[tupl
 
 def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     cuff = cuff_readings(history)
-    sessions = label_sessions(history.sessions, cuff.select(history.readings.columns), history.patients)
+    sessions = label_sessions(
+        history.sessions, cuff.select(history.readings.columns), history.patients, history.time_zone
+    )
     of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit"]
     rows = (
         latest(prediction_times, sessions.select("patient_id", "closed_at", *of_session), "started_at")
@@ -66,7 +68,9 @@ def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
 
 def cuff_readings(history: History) -> pl.DataFrame:
     """The readings that have a systolic, with their sessions and labels."""
-    return label_readings(history.sessions, history.readings.drop_nulls("sbp"), history.patients)
+    return label_readings(
+        history.sessions, history.readings.drop_nulls("sbp"), history.patients, history.time_zone
+    )
 
 
 def _minutes_since(column: str) -> pl.Expr:
@@ -155,7 +159,7 @@ def _timeline(history: History, sessions: pl.DataFrame) -> pl.DataFrame:
             pl.lit(sessions["closed_at"].max(), sessions.schema["started_at"]),
         )
     )
-    readings = label_readings(history.sessions, nearby, history.patients).join(
+    readings = label_readings(history.sessions, nearby, history.patients, history.time_zone).join(
         sessions, on=SESSION_KEY, how="semi", maintain_order="left"
     )
     opening = sessions.select(

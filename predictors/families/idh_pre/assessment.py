@@ -40,23 +40,26 @@ LIMITS = [
 def assess(trial: Trial) -> Assessment:
     published = trial.options.protocol == "published"
     subject = "sessions in random folds" if published else "later sessions"
+    time_zone = trial.history.time_zone
     splits = [(fold.train, fold.test) for fold in trial.folds]
     rates = np.concatenate([_recent_rates(trial, split) for split in splits])
     predictions = scoring.held_out_table(trial.held_out, trial.proposed, rates)
-    summary, beats_baseline = scoring.verdict(predictions, subject, "the patient's rate over 12 sessions")
+    summary, beats_baseline = scoring.verdict(
+        predictions, subject, "the patient's rate over 12 sessions", time_zone
+    )
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
     comparisons = _comparisons(trial, splits)
     selection: list[str | Table | Chart] = [paper_tables.table(comparisons, subject)]
     model = trial.refit()
     assert isinstance(model, RiskModel | RecentRate)
-    sections = [_data(trial, model), _method(trial), _performance(predictions, subject)]
+    sections = [_data(trial, model), _method(trial), _performance(predictions, subject, time_zone)]
     if trial.options.compare:
         sections.append(Section("Every method", [_every_method(trial, rates, subject)]))
     if not published and (folds := _patient_folds(trial)):
         unseen = _predict_unseen(trial, folds)
         held_out |= {f"unseen_{name}": value for name, value in scoring.figures(unseen).items()}
         baseline |= {f"unseen_{name}": value for name, value in scoring.figures(unseen, "baseline").items()}
-        sections.append(_performance(unseen, UNSEEN))
+        sections.append(_performance(unseen, UNSEEN, time_zone))
         selection.append(paper_tables.table(_comparisons(trial, folds), UNSEEN))
     selection += [paper_tables.convergence(comparisons[0]), paper_tables.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
@@ -90,7 +93,7 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
 
 def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
     rows = trial.examples
-    first, last = day(rows["at"][0]), day(rows["at"][-1])
+    first, last = day(rows["day"][0]), day(rows["day"][-1])
     older = f"older than the latest {MAX_SESSIONS:,} or " if len(rows) == MAX_SESSIONS else ""
     overview = (
         f"{len(rows):,} sessions of {rows['patient_id'].n_unique():,} patients, from {first} to {last}. "
@@ -133,7 +136,7 @@ def _method(trial: Trial) -> Section:
             "random folds. A patient's sessions lie on both sides of each split, which flatters the figures."
         )
     else:
-        first = day(trial.held_out["at"][0])
+        first = day(trial.held_out["day"][0])
         protocol = (
             f"Sessions from {first} on, the latest fifth, were held out. The method was "
             "chosen, fitted and calibrated on the earlier ones. For the unseen patients that method was "
@@ -147,9 +150,10 @@ def _method(trial: Trial) -> Section:
     return Section("Method", [method, protocol])
 
 
-def _performance(predictions: pl.DataFrame, subject: str) -> Section:
+def _performance(predictions: pl.DataFrame, subject: str, time_zone: str) -> Section:
     charts = scoring.curves(predictions, subject)
-    blocks: list[str | Table | Chart] = [scoring.performance(predictions, f"Performance, {subject}"), *charts]
+    table = scoring.performance(predictions, f"Performance, {subject}", time_zone)
+    blocks: list[str | Table | Chart] = [table, *charts]
     return Section(subject.capitalize(), blocks if charts else ["They all had the same outcome."])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
@@ -43,7 +44,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         return []
     risks, baseline = model.predict(rows), model.experience.recent_rates(rows)
     estimates = []
-    for number, row in enumerate(rows.iter_rows(named=True)):
+    for number, row in enumerate(clock.local_rows(rows, history.time_zone)):
         if refusal := _refusal(row, model):
             estimates.append(Estimate(row["patient_id"], row["at"], refusal=refusal))
             continue

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from predictors import clock
 from predictors.dialysis.ultrafiltration import LONGEST_INTERVAL, rate
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.history import History
@@ -10,7 +11,7 @@ from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_sessions
 from predictors.hypotension.outlook import HALF_LIVES, SHELF_LIFE, with_outlook
 from predictors.hypotension.summaries import as_of
 from predictors.schema.variables import LAB_TESTS
-from predictors.timeline import latest, with_labs, with_patient
+from predictors.timeline import in_force, latest, with_labs, with_patient
 
 BASELINE_SESSIONS = 12
 # From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
@@ -31,13 +32,13 @@ CONTEXT = [
 
 
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """A moment takes the inputs of its session, as they were at the start."""
+    """A prediction time takes the inputs of its session, as they were at the start."""
     known = session_features(history.only(prediction_times["patient_id"].unique().to_list()))
     return current_session(prediction_times, known.drop("at", *DEFINITIONS))
 
 
 def current_session(prediction_times: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
-    """Each moment with the columns of the session that began in the 12 hours up to it, or nulls."""
+    """Each prediction time with the columns of the session that began in the 12 hours up to it, or nulls."""
     rows = latest(prediction_times.select("patient_id", "at"), sessions, "started_at")
     current = pl.col("at") - pl.col("started_at") <= LONGEST_OPEN_SESSION
     return rows.with_columns(pl.when(current).then(pl.exclude("patient_id", "at")))
@@ -45,19 +46,30 @@ def current_session(prediction_times: pl.DataFrame, sessions: pl.DataFrame) -> p
 
 def session_features(history: History) -> pl.DataFrame:
     """A row for every session: its inputs, their context, and its labels."""
-    labelled = label_sessions(history.sessions, history.readings, history.patients)
+    labelled = label_sessions(history.sessions, history.readings, history.patients, history.time_zone)
     rows = with_outlook(labelled, labelled).with_columns(at="started_at")
     rows = _with_recent_events(with_patient(history, rows))
     # Results and dry weights that bear the session's own date may have been settled after it began.
-    mornings = rows.select("patient_id", at=pl.col("at").dt.truncate("1d"))
-    earlier = with_labs(history.labs, mornings, before=True)
-    earlier = latest(earlier, history.dry_weights.drop("reason"), "set_on", before=True)
+    earlier = with_labs(history.labs, _midnights(history, rows), before=True)
+    day_before = earlier.with_columns(pl.col("at") - pl.duration(microseconds=1))
+    earlier = in_force(day_before, history.dry_weights.drop("reason"), "set_on", history.time_zone)
     rows = _with_plan(rows.hstack(earlier.drop("patient_id", "at")))
     rows = rows.with_columns(
         **_against_the_record(),
         haemodiafiltration=pl.col("modality").str.contains("(?i)hdf|diafiltra").cast(pl.Float64),
     )
     return rows.select("patient_id", "at", "started_at", *FEATURES, *CONTEXT, *DEFINITIONS)
+
+
+def _midnights(history: History, rows: pl.DataFrame) -> pl.DataFrame:
+    """Each row's patient, `at` the start of that local day."""
+    days = rows.select("patient_id", day=history.local_date(pl.col("at")))
+    starts = pl.DataFrame(
+        [(day, clock.start_of_day(day, history.time_zone)) for day in days["day"].unique()],
+        schema={"day": pl.Date, "at": clock.INSTANT},
+        orient="row",
+    )
+    return days.join(starts, on="day", maintain_order="left").drop("day")
 
 
 def with_rate(rows: pl.DataFrame) -> pl.DataFrame:

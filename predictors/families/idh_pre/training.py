@@ -27,7 +27,7 @@ _FINISHED = pl.col("ended_at").is_not_null() | (
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
-    """The latest sessions, in order of time, which calibration relies on."""
+    """The latest sessions with their `day`, in order of time, which calibration relies on."""
     patients = history.sessions["patient_id"].unique(maintain_order=True).to_list()
     rows = _labelled(history.only(patients[:BLOCK_PATIENTS]))
     for start in range(BLOCK_PATIENTS, len(patients), BLOCK_PATIENTS):
@@ -38,7 +38,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             f"at least {MIN_OF_EACH} with a fall of 20 mmHg and {MIN_OF_EACH} without. "
             f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall."
         )
-    return rows
+    return rows.with_columns(day=history.local_date(pl.col("at")))
 
 
 def _labelled(history: History) -> pl.DataFrame:
@@ -54,7 +54,7 @@ def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Spli
     if options.protocol == "published":
         outcomes = examples[HEADLINE].to_numpy()
         return list(StratifiedKFold(5, shuffle=True, random_state=options.seed).split(outcomes, outcomes))
-    [(earlier, later)] = latest_share(examples["at"].dt.date(), 0.3 if inner else 0.2, of_rows=True)
+    [(earlier, later)] = latest_share(examples["day"], 0.3 if inner else 0.2, of_rows=True)
     if not len(later) or rarer_outcome(examples[earlier], HEADLINE) < MIN_EVENTS:
         raise CannotTrain(
             "Training needs sessions spread over more days: the earlier ones, which it learns from, must "
@@ -71,6 +71,6 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """Known once the session has ended, or the patient's next one has begun."""
-    labelled = label_sessions(history.sessions, history.readings, history.patients)
+    labelled = label_sessions(history.sessions, history.readings, history.patients, history.time_zone)
     outcomes = labelled.select(*SESSION_KEY, pl.when(_FINISHED).then(HEADLINE).cast(pl.Float64))
     return current_session(prediction_times, outcomes)[HEADLINE]

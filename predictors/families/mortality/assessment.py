@@ -96,7 +96,7 @@ def assess(trial: Trial) -> Assessment:
     predictions = held_out.select("patient_id", "days", "died").with_columns(
         predicted=predicted[:, SCORE], baseline=baseline[:, SCORE]
     )
-    risk_groups = held_out.select("patient_id", entered=pl.col("at").dt.date()).with_columns(
+    risk_groups = held_out.select("patient_id", entered=trial.history.local_date(pl.col("at"))).with_columns(
         group=predicted[:, GROUP].astype(int)
     )
     return Assessment(model, report, predictions, risk_groups)
@@ -114,7 +114,7 @@ def _summary(c_index: Interval, baseline: float, beats_baseline: bool) -> str:
 def _data(trial: Trial, full: Prognosis, fold_models: Sequence[Prognosis]) -> list[str | Table]:
     rows = trial.examples
     days, died = outcomes(rows)
-    first, last = rows["at"].sort().gather([0, -1])
+    first, last = rows.select(trial.history.local_date(pl.col("at")))["at"].sort().gather([0, -1])
     blocks: list[str | Table] = [
         f"{len(rows):,} patients entered between {first:%B %Y} and {last:%B %Y}, and "
         f"{died.sum():,} died. Median follow-up was {np.median(days) / DAYS_PER_YEAR:.1f} years. A patient "

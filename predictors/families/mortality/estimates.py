@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from predictors import clock
 from predictors.estimators.preparation import matrix
 from predictors.families.mortality.models import GROUP, Prognosis, terms
 from predictors.family import Model
@@ -29,7 +30,7 @@ MAX_REASONS = 4
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     rows = with_care(history, features(history, prediction_times))
     if model is None:
-        return [_day_one(row) for row in rows.iter_rows(named=True)]
+        return [_day_one(row) for row in clock.local_rows(rows, history.time_zone)]
     assert isinstance(model, Prognosis)
     design, trained = model.inputs(rows), model.preparation
     missing = np.isnan(matrix(rows, model.factors))
@@ -41,7 +42,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     outside = _outside(model, rows)
 
     estimates = []
-    for number, row in enumerate(rows.iter_rows(named=True)):
+    for number, row in enumerate(clock.local_rows(rows, history.time_zone)):
         inputs, details = _inputs(row, model.factors), _details(row)
         if refusal := _not_under_care(row) or _unsupported(model, row, outside[number]):
             estimates.append(

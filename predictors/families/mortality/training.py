@@ -24,7 +24,7 @@ MIN_CHILDREN = 50
 
 def examples(history: History, options: Options) -> pl.DataFrame:
     everyone = at_entry(history)
-    rows = everyone.filter(~left_before_records(pl.col("at").dt.date()))
+    rows = everyone.filter(~left_before_records(history.local_date(pl.col("at"))))
     leavers = len(everyone) - len(rows)
     if (rows["age"] < ADULT_AGE).sum() < MIN_CHILDREN:
         rows = rows.filter(pl.col("age") >= ADULT_AGE)

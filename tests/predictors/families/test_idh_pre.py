@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 from clinic.demo.simulation import TINY, simulate
+from predictors import clock
 from predictors.evaluation import train
 from predictors.families import idh_pre
 from predictors.family import CannotTrain, Options
@@ -71,7 +72,7 @@ def test_nothing_recorded_after_the_session_began_changes_its_prediction(model, 
     # A dry weight bears only a date, and a result can be dated by the day its sample was drawn.
     dry_weight = pl.DataFrame({"patient_id": PATIENT, "set_on": [day], "dry_weight_kg": 40.0})
     lab = history.labs.filter(patient_id=PATIENT, test="albumin").head(1)
-    lab = lab.with_columns(sampled_at=since.dt.truncate("1d"), value=1.0)
+    lab = lab.with_columns(sampled_at=clock.start_of_day(day, history.time_zone), value=1.0)
     afterwards = changed(
         history,
         sessions=sessions.with_columns(ended_at=pl.coalesce(cut_short, "ended_at")),

@@ -25,7 +25,7 @@ def frames(sessions, readings, born=date(1960, 1, 1)):
     history = History.of(
         {kind: pl.DataFrame([{"patient_id": "A"} | row for row in rows]) for kind, rows in tables.items()}
     )
-    return history.sessions, history.readings, history.patients
+    return history.sessions, history.readings, history.patients, history.time_zone
 
 
 def course(pressures):

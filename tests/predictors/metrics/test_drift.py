@@ -17,7 +17,7 @@ def month(model_sd, baseline_sd, count=200, seed=0):
         "predicted": rng.normal(0, model_sd, count),
         "baseline": rng.normal(0, baseline_sd, count),
     }
-    return drift.by_month(pl.DataFrame(rows)).row(0, named=True)
+    return drift.by_month(pl.DataFrame(rows), "UTC").row(0, named=True)
 
 
 def test_a_worse_model_is_flagged_and_a_better_one_is_not():

@@ -1,4 +1,4 @@
-"""FamilySpec, censoring and inputs, on a few patients added to a cohort big enough to train."""
+"""Entry, censoring and inputs, on a few patients added to a cohort big enough to train."""
 
 from datetime import UTC, date, datetime
 
