@@ -13,7 +13,6 @@ from predictors.history import History
 from predictors.schema.variables import LAB_TESTS, OUTCOMES
 
 DAYS_PER_YEAR = 365.25
-ADULT_AGE = 18
 
 
 def latest(

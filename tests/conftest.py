@@ -1,12 +1,27 @@
+import re
 from datetime import date
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from django.http import HttpResponse
 from django.test import Client
 
 from clinic.models import Patient, Unit, User
 
 PASSWORD = "a long test password"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def pages_read_as_in_a_browser():
+    """A page's `text` has its white space collapsed, so that no check depends on where a template wraps."""
+
+    def text(response):
+        decoded = response.content.decode(response.charset)
+        return re.sub(r"[ \n]+", " ", decoded) if "html" in response.get("Content-Type", "") else decoded
+
+    with patch.object(HttpResponse, "text", property(text)):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from clinic.frames import frame
 from clinic.models import Alert, Patient, Reading, Session, Unit
 from predictors import clock
-from predictors.hypotension.definitions import age_in_years, nadir_limit
+from predictors.dialysis.age import age_in_years
+from predictors.hypotension.definitions import nadir_limit
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.hypotension.live_rules import HORIZON_MINUTES
 

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from clinic.models import BcmMeasurement, DryWeight, FluidReview, Patient, Prediction, Session, Summary, Unit
 from clinic.models.units import MIN_SESSIONS_FOR_A_SHARE
+from predictors.dialysis.age import ADULT_AGE
 from predictors.schema.variables import VARIABLES
-from predictors.timeline import ADULT_AGE
 
 FAMILIES = ("hydration", "dry-weight")
 OH = VARIABLES["oh_l"]

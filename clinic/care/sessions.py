@@ -9,10 +9,10 @@ from django.utils import timezone
 
 from clinic.frames import frame
 from clinic.models import DryWeight, Patient, Session, SessionEvent
-from clinic.web.common.record_forms import PRESCRIPTION
 from predictors import clock
 from predictors.dialysis import ultrafiltration
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
+from predictors.schema.kinds import PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
 # A session that ends this much before its planned time is marked as shortened.

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from clinic.frames import frame
 from clinic.jobs import queue
-from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, User
+from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, Unit, User
 from clinic.refusal import Refusal
 from predictors import clock
 from predictors.catalogue import FAMILIES, PERSONAL_DAYS, PERSONAL_MEASUREMENTS
@@ -35,6 +35,11 @@ class TrainingRequest:
     @classmethod
     def of(cls, job: Job) -> "TrainingRequest":
         return cls(**job.arguments, patient=job.patient, author=job.author)
+
+    @property
+    def time_zone(self) -> str:
+        """Whose days the model learns by: the patient's unit's, or for a pooled model the first unit's."""
+        return (self.patient.unit if self.patient else Unit.first()).time_zone
 
     def queue(self) -> Job:
         title = f"Train {'a personal model: ' if self.patient else ''}{FAMILIES[self.family].title.lower()}"

@@ -10,7 +10,7 @@ from clinic.care import histories
 from clinic.jobs import queue
 from clinic.modelling import files, survival
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import Job, ModelReport, ModelVersion, Patient, Reading, Session, Unit
+from clinic.models import Job, ModelReport, ModelVersion, Patient, Reading, Session
 from clinic.refusal import Refusal
 from predictors import evaluation, storage
 from predictors.catalogue import FAMILIES
@@ -86,12 +86,11 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
     """Read again if an upload was being stored meanwhile, so that no model learns from half a file."""
     entry, patient = FAMILIES[request.family], request.patient
     patients = Patient.objects.filter(pk=patient.pk) if patient else Patient.objects.all()
-    time_zone = (patient.unit if patient else Unit.first()).time_zone
     while True:
         progress(0, "Reading the records")
         began = timezone.now()
         only = _latest_of_feed() if entry.machine_feed else None
-        history = histories.load(patients, entry.kinds, time_zone, only=only)
+        history = histories.load(patients, entry.kinds, request.time_zone, only=only)
         storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=queue.STORE)
         if not storing.exists():
             return history

@@ -6,9 +6,9 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.dialysis.ultrafiltration import Limits
 from predictors.schema.lab_units import LabDisplay, lab_display
-from predictors.timeline import ADULT_AGE
 
 MIN_SESSIONS_FOR_A_SHARE = 4
 

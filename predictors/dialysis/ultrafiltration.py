@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
-from predictors.timeline import ADULT_AGE
+from predictors.dialysis.age import ADULT_AGE
 
 # After a longer gap the patient was probably dialysed elsewhere, so the last weight says nothing of the gain.
 LONGEST_INTERVAL = timedelta(days=4, hours=12)

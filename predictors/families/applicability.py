@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.correction import Correction
-from predictors.timeline import ADULT_AGE
 
 # A condition on a row, and what to say where it holds.
 Check = tuple[pl.Expr, str]

@@ -12,15 +12,6 @@ SYSTOLIC_FALL = 20
 MAP_FALL = 10
 
 
-def age_in_years(birth_date: pl.Expr, day: pl.Expr) -> pl.Expr:
-    """Completed years on a local date, so that a child's limit changes on the birthday."""
-
-    def as_digits(date: pl.Expr) -> pl.Expr:
-        return date.dt.year() * 10_000 + date.dt.month().cast(pl.Int32) * 100 + date.dt.day()
-
-    return (as_digits(day) - as_digits(birth_date)) // 10_000
-
-
 def nadir_limit(age: pl.Expr, adult_limit: float = ADULT_NADIR_LIMIT) -> pl.Expr:
     """The systolic under which a patient is hypotensive: 70 + 2 × age up to ten, the adult limit after."""
     child_limit = pl.min_horizontal(70 + 2 * age.clip(lower_bound=0), adult_limit)

@@ -10,13 +10,8 @@ from datetime import timedelta
 import polars as pl
 
 from predictors import clock
-from predictors.hypotension.definitions import (
-    ADULT_NADIR_LIMIT,
-    age_in_years,
-    events,
-    mean_pressure,
-    nadir_limit,
-)
+from predictors.dialysis.age import age_in_years
+from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, events, mean_pressure, nadir_limit
 
 SESSION_KEY = ["patient_id", "started_at"]
 # How long a session with no recorded end goes on collecting readings; nocturnal dialysis fits.

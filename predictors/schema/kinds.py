@@ -95,5 +95,9 @@ KINDS = {
 # A BCM spectrum is a column for each frequency: impedance (Ω) as z_50_khz, phase (°) as phi_50_khz.
 SPECTRUM_COLUMN = r"^(z|phi)_\d+(\.\d+)?_khz$"
 
-# What a session's row holds only once it has ended.
+# The parts of a session's row: what is measured before it, what is planned, and how it is run.
+BEFORE = ("started_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "pre_pulse", "body_temp_c")
+PLAN = ("uf_goal_ml", "planned_minutes")
+PRESCRIPTION = ("modality", "dialyser", "blood_flow", "dialysate_flow", "dialysate_temp", "dialysate_sodium")
+# What it holds only once it has ended.
 CLOSING_COLUMNS = ("ended_at", "post_weight_kg", "post_sbp", "post_dbp", "post_pulse", "uf_removed_ml")

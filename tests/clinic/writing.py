@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from clinic import records
+from clinic.accounts import access
 from clinic.accounts.actors import SYSTEM
 from clinic.models import Unit, Upload
 
@@ -17,7 +18,7 @@ def at(minutes=0, days=0):
 
 def check(kind, *rows, actor=SYSTEM):
     frame = pl.DataFrame([{"patient_id": "P1", **row} for row in rows], infer_schema_length=None)
-    return records.check(kind, frame, actor, actor.units.get() if actor else Unit.first())
+    return records.check(kind, frame, actor, access.units(actor).first())
 
 
 def upload(kind, *rows, actor=SYSTEM, **options):

@@ -7,8 +7,8 @@ import polars as pl
 
 from clinic.models import Unit
 from predictors.dialysis import ultrafiltration
+from predictors.dialysis.age import age_in_years
 from predictors.history import History
-from predictors.hypotension.definitions import age_in_years
 from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.summaries import RECENT_SESSIONS
 from predictors.reporting.json_values import as_json

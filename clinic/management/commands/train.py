@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from django.db import transaction
 from rich.console import Console
 from rich.progress import Progress
@@ -15,6 +16,7 @@ from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, Patient
 from clinic.refusal import Refusal
 from clinic.worker import runner
+from predictors import clock
 from predictors.catalogue import FAMILIES
 from predictors.evaluation import Trained
 
@@ -53,7 +55,7 @@ class Command(EuvolemCommand):
         with transaction.atomic():
             version = training.save(request, trained, data)
         if predictions:
-            _write_predictions(trained, predictions)
+            _write_predictions(trained, predictions, request.time_zone)
         if approve:
             approval.approve(version, SYSTEM)
             runner.drain(kind=staleness.REFRESH, arguments__topic=family)
@@ -84,8 +86,10 @@ class Command(EuvolemCommand):
             self.stdout.write(f"{name:32}" + "".join(f"{cell:>10}" for cell in cells))
 
 
-def _write_predictions(trained: Trained, path: Path) -> None:
-    trained.predictions.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%:z")
+def _write_predictions(trained: Trained, path: Path, time_zone: str) -> None:
+    to_the_second = pl.col(clock.INSTANT).dt.truncate("1s")
+    trained.predictions.with_columns(clock.csv_text(to_the_second, time_zone).name.keep()).write_csv(path)
+
     written = set(trained.predictions["patient_id"])
     keys = [
         key for identifier, key in Patient.objects.values_list("identifier", "pk") if identifier in written

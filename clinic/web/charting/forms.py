@@ -14,18 +14,10 @@ from clinic.models import Patient
 from clinic.models.charting import ACTIONS, SYMPTOMS
 from clinic.records.rules import CLOCK_ERROR
 from clinic.refusal import Refusal
-from clinic.web.common.record_forms import (
-    BEFORE,
-    PLAN,
-    PRESCRIPTION,
-    RecordForm,
-    field_for,
-    show_refusal,
-    this_minute,
-)
+from clinic.web.common.record_forms import RecordForm, field_for, show_refusal, this_minute
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
-from predictors.schema.kinds import CLOSING_COLUMNS
+from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from clinic.care.sessions import Treatment
 from clinic.models import Correction, ModelVersion, Prediction, Stale
-from clinic.web.common.record_forms import PLAN
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE
-from predictors.schema.kinds import CLOSING_COLUMNS
+from predictors.schema.kinds import CLOSING_COLUMNS, PLAN
 from predictors.schema.variables import VARIABLES
 
 USUAL_WEIGHT_KG = 70

@@ -25,9 +25,10 @@ from clinic.web.charting.outlook import outlook_of, slider_ranges
 from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
-from clinic.web.common.record_forms import PLAN, PRESCRIPTION, field_for, this_minute
+from clinic.web.common.record_forms import field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.schema.kinds import PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
 SESSIONS_A_PAGE = 26

@@ -19,11 +19,6 @@ from predictors.dialysis.ultrafiltration import MIN_MILLILITRES
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES, Variable
 
-# The parts of a session, beside its closing columns.
-BEFORE = ("started_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "pre_pulse", "body_temp_c")
-PLAN = ("uf_goal_ml", "planned_minutes")
-PRESCRIPTION = ("modality", "dialyser", "blood_flow", "dialysate_flow", "dialysate_temp", "dialysate_sodium")
-
 
 def typed_number(text: str) -> float:
     """A number with either decimal mark."""

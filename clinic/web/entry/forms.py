@@ -8,9 +8,9 @@ from clinic import records
 from clinic.accounts import access
 from clinic.models import Patient, Precision
 from clinic.records.columns import IMPRECISE_DATES
-from clinic.web.common.record_forms import BEFORE, PLAN, PRESCRIPTION, RecordForm
+from clinic.web.common.record_forms import RecordForm
 from clinic.web.common.requests import SignedInRequest
-from predictors.schema.kinds import CLOSING_COLUMNS, KINDS
+from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, KINDS, PLAN, PRESCRIPTION
 
 
 class PatientForm(RecordForm):

@@ -13,7 +13,8 @@ from clinic.care.checks import Checks
 from clinic.care.roster import Place
 from clinic.care.sessions import Treatment
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
-from predictors.hypotension.definitions import age_in_years, nadir_limit
+from predictors.dialysis.age import age_in_years
+from predictors.hypotension.definitions import nadir_limit
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A new dry weight stays marked until every shift's staff have met it.

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.correction import Correction
 from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, POOLED, SAME_MEASUREMENT, UNWEIGHED
@@ -12,7 +13,6 @@ from predictors.metrics import agreement
 from predictors.numerics.arrays import thinned
 from predictors.reporting.report import Axis, Chart, Section, Series, Table
 from predictors.reporting.wording import day, number, span
-from predictors.timeline import ADULT_AGE
 
 # With fewer patients than this, days are the only repeats there are to learn uncertainty from.
 MIN_PATIENT_GROUPS = 5

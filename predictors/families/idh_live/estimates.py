@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from predictors import clock
+from predictors.dialysis.age import ADULT_AGE
 from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import LatestReading, Networks, Trees
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
@@ -18,7 +19,6 @@ from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.schema.variables import VARIABLES
 from predictors.storage import storable
-from predictors.timeline import ADULT_AGE
 
 # An estimate is stored every minute, so it keeps the main inputs. The rest are in the readings.
 KEPT_INPUTS = ("sbp", "dbp", "pulse", "pre_sbp", "minutes", "uf_rate", "uf_volume")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from predictors import clock
+from predictors.dialysis.age import ADULT_AGE
 from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
@@ -20,7 +21,7 @@ from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.reporting.estimate import Estimate, Input, Quantity
-from predictors.timeline import ADULT_AGE, with_departure
+from predictors.timeline import with_departure
 
 # How far past the training sessions a child's age (years) or a systolic (mmHg) may lie.
 AGE_MARGIN = 2

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from predictors import clock
+from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.preparation import matrix
 from predictors.families.mortality.models import GROUP, Prognosis, terms
 from predictors.family import Model
@@ -16,7 +17,6 @@ from predictors.prognosis.cohort import features, horizon_days, with_care
 from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.reporting.wording import day
-from predictors.timeline import ADULT_AGE
 
 Row = dict[str, Any]
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.cox import Cox, Design
 from predictors.estimators.preparation import Preparation
 from predictors.family import BASELINE, Candidate, Options
@@ -17,7 +18,6 @@ from predictors.prognosis.factors import FACTORS
 from predictors.selection.survival import forest_importance, stepwise
 from predictors.selection.swarm import search
 from predictors.storage import storable
-from predictors.timeline import ADULT_AGE
 
 SELECTIONS = {
     "full": "Full",

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.cox import Cox, Design, proportional_hazards
 from predictors.families.mortality.models import FIRST_RISK, SCORE, Prognosis, outcomes
 from predictors.metrics.concordance import Concordance
@@ -15,7 +16,6 @@ from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS
 from predictors.prognosis.factors import FACTORS
 from predictors.reporting.report import Axis, Chart, Series, Table
 from predictors.reporting.wording import p_value, percent_with_interval, with_interval
-from predictors.timeline import ADULT_AGE
 
 MIN_SUBGROUP_DEATHS = 5
 SUBGROUPS = {

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from predictors.dialysis.age import ADULT_AGE
 from predictors.families.mortality.models import SCORE, outcomes
 from predictors.family import CannotTrain, Options
 from predictors.history import History
@@ -11,7 +12,6 @@ from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
 from predictors.prognosis.cohort import MIN_FOLLOWED, at_entry, horizons, left_before_records
 from predictors.prognosis.factors import FACTORS
-from predictors.timeline import ADULT_AGE
 
 OUTCOME: tuple[str, ...] = ("days", "died")
 FOLDS, INNER_FOLDS = 5, 3

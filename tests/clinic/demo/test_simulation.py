@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -88,9 +88,10 @@ def test_weight_lost_is_the_fluid_that_the_machine_removed(unit):
     unexplained = sessions["pre_weight_kg"] - sessions["post_weight_kg"] - sessions["uf_removed_ml"] / 1000
     assert abs(unexplained.mean()) < 0.01
     assert unexplained.abs().max() < 0.5
+    since = NOW.astimezone(UTC) - timedelta(days=40)
     logged = (
         with_sessions(unit.tables["readings"], sessions)
-        .filter(pl.col("measured_at") <= pl.col("ended_at"), pl.col("ended_at") > NOW - timedelta(days=40))
+        .filter(pl.col("measured_at") <= pl.col("ended_at"), pl.col("ended_at") > since)
         .group_by(SESSION)
         .agg(pl.col("uf_removed_ml").first(), pl.col("uf_volume").last(), pl.col("uf_rate").sum() / 60)
     )

@@ -30,7 +30,7 @@ def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit,
         current_patients=6, children=0, past_patients=0, session_days=140, minute_days=1, dense_children=0
     )
     tables = simulate(size, seed=8, now=now).tables
-    fed = pl.col("measured_at") > now - timedelta(minutes=45)
+    fed = pl.col("measured_at") > minutes_ago(45)
     for kind in ("patients", "sessions", "readings"):
         records.store(
             records.check(kind, tables[kind].filter(~fed if kind == "readings" else True), SYSTEM, unit)

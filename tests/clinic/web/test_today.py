@@ -3,7 +3,7 @@ from datetime import date, datetime
 import pytest
 
 from clinic.models import AuditedPatient, BcmMeasurement, DryWeight, MissedSession, Patient, Prediction, Stale
-from clinic.web.today import SHEET_ROWS
+from clinic.web.today.views import SHEET_ROWS
 from tests.clinic.ward_records import (
     NOW,
     at,
