@@ -1,1 +1,1 @@
-"""Estimators that follow scikit-learn's conventions."""
+"""Regressors, classifiers and Cox regression. Each works in scikit-learn's pipelines and searches."""

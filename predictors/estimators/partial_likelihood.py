@@ -8,6 +8,12 @@ from numpy.typing import ArrayLike
 from predictors.metrics.kaplan_meier import follow_up
 from predictors.numerics.arrays import Floats, Mask
 
+MAX_ITERATIONS = 60
+MAX_HALVINGS = 30
+# Both are log hazard ratios for one standard deviation.
+MAX_STEP = 5
+MAX_COEFFICIENT = 50
+
 
 class RiskSets:
     """Who is at risk at each death. Every array that the methods take has its rows in `order`.
@@ -17,97 +23,124 @@ class RiskSets:
     """
 
     def __init__(self, times: ArrayLike, died: ArrayLike) -> None:
-        t, dead = follow_up(times, died)
-        self.order = np.lexsort((dead, -t))
-        self.times, self.died = t[self.order], dead[self.order]
+        times, died = follow_up(times, died)
+        self.order = np.lexsort((died, -times))
+        self.times = times[self.order]
+        self.died = died[self.order]
         self.deaths = np.flatnonzero(self.died)
-        death_times = -self.times[self.deaths]
-        first, after = (np.searchsorted(death_times, death_times, side) for side in ("left", "right"))
-        self.tie_start, self.tie_stop = self.deaths[first], self.deaths[after - 1] + 1
-        # Efron: the k-th of d tied deaths sees the tied patients with k/d of their weight gone.
-        self.gone = (np.arange(len(first)) - first) / (after - first)
 
-    def sums(self, values: Floats) -> Floats:
+        ascending = -self.times[self.deaths]
+        first_tied = np.searchsorted(ascending, ascending, side="left")
+        after_tied = np.searchsorted(ascending, ascending, side="right")
+        self.tie_start = self.deaths[first_tied]
+        self.tie_stop = self.deaths[after_tied - 1] + 1
+
+        # Efron: the k-th of d tied deaths sees the tied patients with k/d of their weight gone.
+        self.share_gone = (np.arange(len(self.deaths)) - first_tied) / (after_tied - first_tied)
+
+    def sum_by_death(self, values: Floats) -> Floats:
         """The sum of `values`, (patients,) or (patients, columns), over each death's risk set."""
         running = np.zeros((len(values) + 1, *values.shape[1:]))
         values.cumsum(axis=0, out=running[1:])
-        whole = running[self.tie_stop]
-        return whole - (self.gone * (whole - running[self.tie_start]).T).T
 
-    def spread(self, per_death: Floats) -> Floats:
-        """The transpose of `sums`: for each patient, the total of `per_death` over their risk sets."""
-        size, gone = len(self.order) + 1, self.gone * per_death
+        whole = running[self.tie_stop]
+        tied = whole - running[self.tie_start]
+        return whole - (self.share_gone * tied.T).T
+
+    def sum_by_patient(self, per_death: Floats) -> Floats:
+        """For each patient, the total of `per_death` over their risk sets: the transpose of `sum_by_death`."""
+        size = len(self.order) + 1
+        gone = self.share_gone * per_death
+
         ending = np.bincount(self.tie_stop, per_death - gone, size) + np.bincount(self.tie_start, gone, size)
         return ending[:0:-1].cumsum()[::-1]
 
 
-class Point:
-    """The partial likelihood at one linear predictor."""
+class PartialLikelihood:
+    """The partial likelihood and its derivatives at one linear predictor."""
 
-    def __init__(self, sets: RiskSets, predictor: Floats) -> None:
-        self.sets = sets
+    def __init__(self, risk_sets: RiskSets, predictor: Floats) -> None:
+        self.risk_sets = risk_sets
+
+        # The likelihood is the same under any shift, and this one keeps the weights from overflowing.
         self.shift = predictor.max()
         self.predictor = predictor - self.shift
         self.weight = np.exp(self.predictor)
+
         # The floor keeps a wild trial step finite; such a step is then rejected.
-        self.at_risk = np.maximum(sets.sums(self.weight), 1e-290)
+        self.at_risk = np.maximum(risk_sets.sum_by_death(self.weight), 1e-290)
 
     def log_likelihood(self) -> float:
-        return float((self.predictor[self.sets.deaths] - np.log(self.at_risk)).sum())
+        return float((self.predictor[self.risk_sets.deaths] - np.log(self.at_risk)).sum())
 
     def gradient(self, x: Floats) -> Floats:
-        return (self.sets.died - self.weight * self.sets.spread(1 / self.at_risk)) @ x
+        expected_deaths = self.weight * self.risk_sets.sum_by_patient(1 / self.at_risk)
+        return (self.risk_sets.died - expected_deaths) @ x
 
     def means(self, x: Floats) -> Floats:
-        """The weighted mean of `x` over each death's risk set: (deaths, columns)."""
-        return self.sets.sums(x * self.weight[:, None]) / self.at_risk[:, None]
+        """The weighted mean of `x` over each death's risk set, of shape (deaths, columns)."""
+        return self.risk_sets.sum_by_death(x * self.weight[:, None]) / self.at_risk[:, None]
 
     def information(self, x: Floats, per_death: Floats | float = 1.0) -> Floats:
         """The sum over deaths of `per_death` × the covariance of `x` in the risk set."""
         means = self.means(x)
-        exposure = self.weight * self.sets.spread(per_death / self.at_risk)
+        exposure = self.weight * self.risk_sets.sum_by_patient(per_death / self.at_risk)
         return (x.T * exposure) @ x - (means.T * per_death) @ means
 
 
 @dataclass(frozen=True)
 class Maximum:
+    """Where Newton's method stopped."""
+
     coef: Floats
     information: Floats
-    point: Point
+    likelihood: PartialLikelihood
     # Coefficients still moving when the likelihood had stopped: their maximum is at infinity.
     diverging: Mask
 
 
-def maximise(sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = None) -> Maximum:
-    """Newton's method with step halving on log L − ½·Σ penalty·β². The columns of `x` are standardised."""
+def maximise(risk_sets: RiskSets, x: Floats, penalty: Floats, start: Floats | None = None) -> Maximum:
+    """Maximise log L − ½·Σ penalty·β² by Newton's method with step halving. `x` is standardised."""
+
+    def evaluate(coef: Floats) -> tuple[PartialLikelihood, float]:
+        likelihood = PartialLikelihood(risk_sets, x @ coef)
+        return likelihood, float(likelihood.log_likelihood() - penalty @ coef**2 / 2)
+
     coef = np.zeros(x.shape[1]) if start is None else start
-    point = Point(sets, x @ coef)
-    height = point.log_likelihood() - penalty @ coef**2 / 2
-    for _ in range(60):
-        gradient = point.gradient(x) - penalty * coef
-        information = point.information(x) + np.diag(penalty + 1e-11)
+    likelihood, objective = evaluate(coef)
+
+    for _ in range(MAX_ITERATIONS):
+        gradient = likelihood.gradient(x) - penalty * coef
+        information = likelihood.information(x) + np.diag(penalty + 1e-11)
         step = np.linalg.solve(information, gradient)
-        if gradient @ step < 1e-13 * max(1.0, -float(height)) or np.abs(coef).max(initial=0) > 50:
+
+        converged = gradient @ step < 1e-13 * max(1.0, -objective)
+        if converged or np.abs(coef).max(initial=0) > MAX_COEFFICIENT:
             break
-        longest = 5 / np.abs(step).max(initial=5)
-        for halvings in range(30):
-            trial = coef + step * longest / 2**halvings
-            trial_point = Point(sets, x @ trial)
-            trial_height = trial_point.log_likelihood() - penalty @ trial**2 / 2
-            if trial_height >= height:
-                coef, point, height = trial, trial_point, trial_height
+
+        allowed_share = MAX_STEP / np.abs(step).max(initial=MAX_STEP)
+        for halvings in range(MAX_HALVINGS):
+            trial = coef + step * allowed_share / 2**halvings
+            trial_likelihood, trial_objective = evaluate(trial)
+            if trial_objective >= objective:
+                coef, likelihood, objective = trial, trial_likelihood, trial_objective
                 break
         else:
             break
-    return Maximum(coef, information, point, diverging=(np.abs(step) > 1e-3) | (np.abs(coef) > 50))
+
+    diverging = (np.abs(step) > 1e-3) | (np.abs(coef) > MAX_COEFFICIENT)
+    return Maximum(coef, information, likelihood, diverging)
 
 
 def estimable(information: Floats) -> Mask:
-    """Columns that vary within the risk sets, beyond what the columns before them explain."""
-    left = information.copy()
-    keep = np.zeros(len(left), dtype=bool)
-    for column in range(len(left)):
-        keep[column] = left[column, column] > 1e-8 * max(information[column, column], 1)
+    """Which columns vary within the risk sets, beyond what the columns before them explain."""
+    unexplained = information.copy()
+    keep = np.zeros(len(information), dtype=bool)
+
+    for column in range(len(information)):
+        variance = unexplained[column, column]
+        keep[column] = variance > 1e-8 * max(information[column, column], 1)
         if keep[column]:
-            left -= np.outer(left[column], left[column]) / left[column, column]
+            unexplained -= np.outer(unexplained[column], unexplained[column]) / variance
+
     return keep

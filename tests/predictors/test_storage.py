@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from predictors import storage
+from predictors.storage import upgrades
 
 ROWS = pl.DataFrame({"patient_id": ["secret-1", "secret-2"], "x": [1.0, 2.0]})
 
@@ -56,3 +57,20 @@ def test_a_file_from_a_later_version_is_refused(monkeypatch):
 def test_a_cut_file_is_refused():
     with pytest.raises(storage.DamagedModel, match="cannot be read"):
         storage.loads(storage.dumps(Line(np.ones(1)), ROWS)[:-9])
+
+
+def test_an_older_file_takes_every_later_step_in_order(monkeypatch):
+    old = Line(np.ones(1), extras=Line(np.full(1, 2.0)))
+    data = storage.dumps(old, ROWS)
+
+    current = storage.FORMAT
+    monkeypatch.setitem(upgrades.UPGRADES, current, {"test-line": [upgrades.rename("slope", "never")]})
+    doubled = upgrades.add("doubled", lambda state: 2 * state["slope"][0])
+    monkeypatch.setitem(upgrades.UPGRADES, current + 1, {"test-line": [doubled]})
+    monkeypatch.setitem(upgrades.UPGRADES, current + 2, {"test-line": [upgrades.rename("doubled", "twice")]})
+    monkeypatch.setattr(upgrades, "FORMAT", current + 2)
+
+    loaded = storage.loads(data)
+
+    assert (loaded.twice, loaded.extras.twice) == (2, 4)
+    assert not hasattr(loaded, "doubled")

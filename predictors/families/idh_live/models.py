@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.model_selection import KFold
 
-from predictors.estimators.calibrated_booster import CalibratedBooster, platt
+from predictors.estimators.calibrated_booster import CalibratedBooster
+from predictors.estimators.calibration import platt
 from predictors.estimators.cnn import WindowCNN, Windows
 from predictors.estimators.preparation import Preparation, matrix
 from predictors.families.idh_live.inputs import CHANNELS, CONSTANTS, OUTCOME, WINDOW_MINUTES, window

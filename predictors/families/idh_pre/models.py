@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
-from predictors.estimators.calibrated_booster import CalibratedClassifier, platt
+from predictors.estimators.calibration import CalibratedClassifier, platt
 from predictors.estimators.preparation import Preparation, ranges
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.storage import storable

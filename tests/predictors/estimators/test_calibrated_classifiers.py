@@ -3,7 +3,8 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from predictors.estimators.calibrated_booster import CalibratedBooster, platt, undersample
+from predictors.estimators.calibrated_booster import CalibratedBooster, undersample
+from predictors.estimators.calibration import platt
 from predictors.estimators.signed_logistic import SignedLogistic
 from predictors.metrics.classification import calibration_slope
 

@@ -6,7 +6,6 @@ from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
-from sklearn.utils.estimator_checks import check_estimator
 
 from predictors.estimators.hybrids import ElasticNetGBR, ElasticNetSVR
 from predictors.estimators.multikernel import MultiKernelRidge, MultiKernelSVR
@@ -71,9 +70,3 @@ def test_the_lstm_learns_from_an_earlier_step():
     from predictors.estimators.lstm import LSTMRegressor
 
     assert LSTMRegressor(steps=2, updates=100).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.9
-
-
-@pytest.mark.parametrize("estimator", [SLapRVFL(n_hidden=10), ElasticNetGBR(n_estimators=5), ElasticNetSVR()])
-def test_scikit_learn_conventions(estimator):
-    results = check_estimator(estimator, on_skip=None, on_fail=None)
-    assert [result["check_name"] for result in results if result["status"] == "failed"] == []

@@ -1,7 +1,7 @@
 """Model files: arrays in safetensors, trees in XGBoost's own UBJ, the rest in JSON. Nothing is pickled.
 
 A file carries a few rows and the model's answers to them. They are checked at load, because a library
-upgrade can change a model's answers without raising anything.
+upgrade can change a model's answers without raising anything. `upgrades` brings older files up to date.
 """
 
 import io
@@ -15,8 +15,8 @@ import polars as pl
 import safetensors.numpy
 
 from predictors.family import Model
+from predictors.storage.upgrades import FORMAT, upgrade
 
-FORMAT = 1
 REFERENCE_ROWS = 5
 
 T = TypeVar("T", bound=type)
@@ -25,13 +25,14 @@ _NAMES: dict[type, str] = {}
 
 
 class DamagedModel(Exception):
-    pass
+    """A model file cannot be used. The message completes the sentence "…because"."""
 
 
 def storable(name: str) -> Callable[[T], T]:
     """Let a class's instances be stored, attribute by attribute. Files hold the name, so it must not change.
 
     Attributes may be JSON values, tuples, numeric arrays, XGBoost Boosters and other storable objects.
+    A change to their names needs a step in `upgrades`.
     """
 
     def register(cls: T) -> T:
@@ -42,26 +43,30 @@ def storable(name: str) -> Callable[[T], T]:
 
 
 def dumps(model: Model, features: pl.DataFrame) -> bytes:
+    """The model as a file, with its answers to the last few rows of `features`, which name no patient."""
     rows = features.tail(REFERENCE_ROWS).with_columns(patient_id=pl.lit(""))
     arrays = {
         "rows": _as_array(rows.write_ipc(None).getvalue()),
         "answers": np.array(model.predict(rows), order="C"),
     }
+
     contents = {"format": FORMAT, "model": _pack(model, arrays)}
     return safetensors.numpy.save({**arrays, "contents": _as_array(json.dumps(contents).encode())})
 
 
 def loads(data: bytes) -> Model:
-    """The model's family must have been imported, so that its classes are known."""
+    """The model in a file. Its family must have been imported, so that its classes are known."""
     try:
         arrays = safetensors.numpy.load(data)
         contents = json.loads(arrays["contents"].tobytes())
-        if contents["format"] != FORMAT:
+        if contents["format"] > FORMAT:
             raise DamagedModel("it was written by a later version of Euvolem")
-        model = _unpack(contents["model"], arrays)
+
+        model = _unpack(contents["model"], arrays, contents["format"])
         answers = model.predict(pl.read_ipc(io.BytesIO(arrays["rows"].tobytes())))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise DamagedModel("it cannot be read") from error
+
     if not np.allclose(answers, arrays["answers"], rtol=1e-4, atol=1e-5, equal_nan=True):
         raise DamagedModel("it no longer gives the answers that it gave when it was trained")
     return model
@@ -95,19 +100,20 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be stored in a model file.")
 
 
-def _unpack(packed: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _unpack(packed: Any, arrays: dict[str, np.ndarray], file_format: int) -> Any:
     match packed:
         case list():
-            return [_unpack(item, arrays) for item in packed]
+            return [_unpack(item, arrays, file_format) for item in packed]
         case {"tuple": items}:
-            return tuple(_unpack(items, arrays))
+            return tuple(_unpack(items, arrays, file_format))
         case {"dict": pairs}:
-            return dict(_unpack(pairs, arrays))
+            return dict(_unpack(pairs, arrays, file_format))
         case {"array": key}:
             return arrays[key]
         case {"object": name, "state": state}:
+            attributes = _unpack(state, arrays, file_format)
             instance: object = object.__new__(_CLASSES[name])
-            vars(instance).update(_unpack(state, arrays))
+            vars(instance).update(upgrade(name, attributes, file_format))
             return instance
         case {"booster": key}:
             import xgboost

@@ -1,0 +1,67 @@
+"""How the objects in an older model file become today's.
+
+A file holds each object's attributes by name. After renaming, adding or dropping a stored attribute, list a
+step here under the class's `storable` name. It goes under a new format number, unless the latest format has
+not been released yet. Steps hold literal values, because they describe the past and must not follow the code.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+# One object's attributes. The objects inside it have been upgraded already.
+State = dict[str, Any]
+Step = Callable[[State], None]
+
+
+def rename(old: str, new: str) -> Step:
+    def step(state: State) -> None:
+        state[new] = state.pop(old)
+
+    return step
+
+
+def add(name: str, value_of: Callable[[State], object]) -> Step:
+    def step(state: State) -> None:
+        state[name] = value_of(state)
+
+    return step
+
+
+# For each format, the steps that lead to it from the one before.
+UPGRADES: dict[int, dict[str, list[Step]]] = {
+    2: {
+        "calibrated_booster": [
+            add("classes_", lambda _: np.array([False, True])),
+            add("n_features_in_", lambda state: state["booster_"].num_features()),
+        ],
+        "signed_logistic": [
+            add("classes_", lambda _: np.array([False, True])),
+            add("n_features_in_", lambda state: len(state["coefficients_"]) - 1),
+        ],
+        "window-cnn": [
+            add("n_channels", lambda _: 1),
+            add("n_constants", lambda _: 0),
+            add("classes_", lambda _: np.array([0, 1])),
+            # Every window in format 1 was 30 minutes long.
+            add("n_features_in_", lambda state: 30 * state["shape_"][0] + state["shape_"][1]),
+        ],
+        "cox": [
+            rename("hazard_", "cumulative_hazard_"),
+            rename("hazard_drift_", "hazard_sensitivity_"),
+            add("n_features_in_", lambda state: len(state["coef_"])),
+        ],
+    },
+}
+
+FORMAT = max(UPGRADES)
+
+
+def upgrade(name: str, state: State, file_format: int) -> State:
+    """Today's attributes for the object stored under `name` in a file of that format."""
+    upgraded = dict(state)
+    for later_format in range(file_format + 1, FORMAT + 1):
+        for step in UPGRADES[later_format].get(name, []):
+            step(upgraded)
+    return upgraded
