@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -27,21 +27,25 @@ class Spread:
 
     preparation: Preparation
     coef: Floats
-    typical: float
+    typical_half_width: float
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, columns: Sequence[str], errors: Floats) -> Self:
-        """`errors` must come from models that never saw these rows."""
+        """Learn how `columns` bear on the size of `errors`, which come from models that never saw these rows."""
         preparation = Preparation.fit(rows, columns)
-        sizes = preparation.standardised(rows)
-        coef = np.zeros(sizes.shape[1])
+        inputs = preparation.standardised(rows)
+
+        coef = np.zeros(inputs.shape[1])
         if len(coef):
             # The penalty weighs as much as twenty rows, so few errors give one width for all.
-            coef = GammaRegressor(alpha=20 / len(rows)).fit(sizes, np.abs(errors) + 1e-3).coef_
-        return cls(preparation, coef, conformal_half_width(errors / _relative_width(sizes, coef), COVERAGE))
+            coef = GammaRegressor(alpha=20 / len(rows)).fit(inputs, np.abs(errors) + 1e-3).coef_
+
+        scaled_errors = errors / _relative_width(inputs, coef)
+        return cls(preparation, coef, conformal_half_width(scaled_errors, COVERAGE))
 
     def half_width(self, rows: pl.DataFrame) -> Floats:
-        return self.typical * _relative_width(self.preparation.standardised(rows), self.coef)
+        """Half the width of each row's interval, in the unit of the target."""
+        return self.typical_half_width * _relative_width(self.preparation.standardised(rows), self.coef)
 
 
 @storable("correction")
@@ -51,7 +55,7 @@ class Correction:
 
     preparation: Preparation
     # None leaves the anchor as it is.
-    estimator: Any
+    estimator: BaseEstimator | None
     anchor: str | None
     setting: Setting
     spread: Spread
@@ -59,8 +63,10 @@ class Correction:
     ranges: dict[str, tuple[float, float]]
 
     def predict(self, rows: pl.DataFrame) -> Floats:
+        """The anchor plus its correction, in the unit of the target."""
+        anchor = _anchor(rows, self.anchor)
         correction = 0 if self.estimator is None else self.estimator.predict(_inputs(self.preparation, rows))
-        return _anchor(rows, self.anchor) + correction
+        return anchor + correction
 
 
 @dataclass(frozen=True)
@@ -68,20 +74,19 @@ class Problem:
     """Which columns of a family's examples play which part."""
 
     target: str
+    # The simple calculation to be corrected. With None, the target is learned whole.
     anchor: str | None
     inputs: Sequence[str]
     # What the size of an error may depend on.
     spread_by: Sequence[str] = ()
+    # The columns whose training ranges decide whether the model applies to a patient.
     ranges: Sequence[str] = ()
 
     def arrays(self, rows: pl.DataFrame) -> tuple[Preparation, Floats, Floats]:
         """The inputs' preparation, the inputs, and the correction to be learned."""
         preparation = Preparation.fit(rows, self.inputs, MIN_PRESENT)
-        return (
-            preparation,
-            _inputs(preparation, rows),
-            rows[self.target].to_numpy() - _anchor(rows, self.anchor),
-        )
+        correction = rows[self.target].to_numpy() - _anchor(rows, self.anchor)
+        return preparation, _inputs(preparation, rows), correction
 
 
 @dataclass(frozen=True)
@@ -90,34 +95,46 @@ class Search:
 
     estimator: BaseEstimator | None
     grid: Grid = field(default_factory=dict)
+    # The share of settings that go on from one fold to the next.
     keep: float = 0.5
 
     def fit(self, problem: Problem, rows: pl.DataFrame, folds: list[Split]) -> Correction:
         """Tune on the folds, calibrate intervals on their held-out errors, then fit on all the rows."""
         preparation, X, y = problem.arrays(rows)
+
         setting: Setting = {}
-        fitted, scored, errors = None, rows, y
-        if self.estimator is not None:
+        if self.estimator is None:
+            fitted = None
+            spread = Spread.fit(rows, problem.spread_by, y)
+        else:
             if self.grid:
                 setting = tune(self.estimator, self.grid, X, y, folds, keep=self.keep).best
             chosen = clone(self.estimator).set_params(**setting)
-            errors = np.concatenate(
-                [clone(chosen).fit(X[train], y[train]).predict(X[test]) - y[test] for train, test in folds]
-            )
-            scored = rows[np.concatenate([test for _, test in folds])]
+
+            held_out = rows[np.concatenate([test for _, test in folds])]
+            spread = Spread.fit(held_out, problem.spread_by, _held_out_errors(chosen, X, y, folds))
             fitted = chosen.fit(X, y)
-        spread = Spread.fit(scored, problem.spread_by, errors)
+
         return Correction(preparation, fitted, problem.anchor, setting, spread, ranges(rows, problem.ranges))
 
 
-def _relative_width(sizes: Floats, coef: Floats) -> Floats:
+def _held_out_errors(estimator: BaseEstimator, X: Floats, y: Floats, folds: list[Split]) -> Floats:
+    errors = []
+    for train, test in folds:
+        fitted = clone(estimator).fit(X[train], y[train])
+        errors.append(fitted.predict(X[test]) - y[test])
+    return np.concatenate(errors)
+
+
+def _relative_width(inputs: Floats, coef: Floats) -> Floats:
     # An unusual patient, such as a unit's one small child, must not get a needle of an interval by chance.
-    return np.exp(sizes @ coef).clip(0.5, 4)
+    return np.exp(inputs @ coef).clip(0.5, 4)
 
 
 def _inputs(preparation: Preparation, rows: pl.DataFrame) -> Floats:
     if not preparation.columns:
         return np.zeros((len(rows), 1))
+
     # Far beyond what it was trained on, the correction stops growing and the anchor carries on alone.
     margin = (preparation.highest - preparation.lowest) / 2
     return np.clip(preparation.imputed(rows), preparation.lowest - margin, preparation.highest + margin)

@@ -3,6 +3,7 @@
 From "Hybrid Regression Models for Predicting Hydration: A Case Study in Pediatric Hemodialysis".
 """
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Self
@@ -27,33 +28,66 @@ KEEP = 1 / 4
 # The support vector machine's kernel is quadratic in its rows; the net still learns from them all.
 MAX_KERNEL_ROWS = 500
 
+# One thread: these trees are too small to share out, and the result then repeats on any machine.
+TREE_OPTIONS = {"tree_method": "hist", "max_bin": 16, "nthread": 1}
+
 
 class _Hybrid(ScaledRegressor):
+    """An elastic net, whose residuals a subclass goes on to learn."""
+
     alpha: float
     l1_ratio: float
     coef_: Floats
 
     @staticmethod
-    def _nets(variants: Sequence["_Hybrid"], X: Floats, y: Floats) -> list[Floats]:
+    def _net_coefficients(variants: Sequence["_Hybrid"], X: Floats, y: Floats) -> list[Floats]:
         """Each variant's net coefficients, from one Gram matrix and one warm-started path per L1 ratio."""
-        gram, moment = X.T @ X, X.T @ y
-        found = {}
+        gram = X.T @ X
+        moment = X.T @ y
+
+        by_penalty = {}
         for ratio in {variant.l1_ratio for variant in variants}:
-            alphas = sorted({v.alpha for v in variants if v.l1_ratio == ratio}, reverse=True)
+            alphas = sorted(
+                {variant.alpha for variant in variants if variant.l1_ratio == ratio}, reverse=True
+            )
             with warnings.catch_warnings():
                 # Neighbouring spectrum frequencies are nearly collinear: coefficients drift long after
                 # the predictions have settled, and validation judges the predictions.
                 warnings.simplefilter("ignore", ConvergenceWarning)
-                path = enet_path(
+                _, path, _ = enet_path(
                     X, y, l1_ratio=ratio, alphas=alphas, precompute=gram, Xy=moment, check_input=False
-                )[1]
-            found.update({(alpha, ratio): coef.copy() for alpha, coef in zip(alphas, path.T, strict=True)})
-        return [found[variant.alpha, variant.l1_ratio] for variant in variants]
+                )
+
+            for alpha, coef in zip(alphas, path.T, strict=True):
+                by_penalty[alpha, ratio] = coef.copy()
+
+        return [by_penalty[variant.alpha, variant.l1_ratio] for variant in variants]
 
 
 @storable("en-gbr")
 class ElasticNetGBR(_Hybrid):
-    """An elastic net (`alpha`, `l1_ratio`) plus binned boosted trees (the paper's ν is `learning_rate`)."""
+    """EN-GBR: an elastic net, plus boosted trees on its residuals.
+
+    From "Hybrid Regression Models for Predicting Hydration: A Case Study in Pediatric Hemodialysis".
+
+    Parameters
+    ----------
+    alpha : float, default=0.02
+        The strength of the net's penalty, on standardised inputs.
+    l1_ratio : float, default=0.5
+        The share of that penalty that is L1.
+    learning_rate : float, default=0.05
+        The paper's ν.
+    n_estimators : int, default=100
+        The number of trees.
+    max_depth : int, default=3
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The net's change in the target for one standard deviation of each input.
+    booster_ : xgboost.Booster
+    """
 
     def __init__(
         self,
@@ -70,7 +104,7 @@ class ElasticNetGBR(_Hybrid):
         self.max_depth = max_depth
 
     def _fit(self, X: Floats, y: Floats) -> None:
-        [self.coef_] = self._nets([self], X, y)
+        [self.coef_] = self._net_coefficients([self], X, y)
         self.booster_ = self._boost(_binned(X), y - X @ self.coef_)
 
     def _predict(self, X: Floats) -> Floats:
@@ -78,15 +112,19 @@ class ElasticNetGBR(_Hybrid):
 
     def _predict_variants(self, variants: list[Self], X: Floats, y: Floats, X_new: Floats) -> list[Floats]:
         binned = _binned(X)
-        return [
-            X_new @ coef + variant._boost(binned, y - X @ coef).inplace_predict(X_new)
-            for variant, coef in zip(variants, self._nets(variants, X, y), strict=True)
-        ]
+        nets = self._net_coefficients(variants, X, y)
+
+        predictions: list[Floats] = []
+        for variant, coef in zip(variants, nets, strict=True):
+            booster = variant._boost(binned, y - X @ coef)
+            predictions.append(X_new @ coef + booster.inplace_predict(X_new))
+        return predictions
 
     def _boost(self, binned: xgboost.QuantileDMatrix, residuals: Floats) -> xgboost.Booster:
         binned.set_label(residuals)
-        options = {"eta": self.learning_rate, "max_depth": self.max_depth, "base_score": 0.0, **_TREES}
+        options = {"eta": self.learning_rate, "max_depth": self.max_depth, "base_score": 0.0, **TREE_OPTIONS}
         booster = xgboost.Booster(options, [binned])
+
         # `xgboost.train` spends as long on its callbacks as on trees this small.
         for number in range(self.n_estimators):
             booster.update(binned, number)
@@ -95,7 +133,28 @@ class ElasticNetGBR(_Hybrid):
 
 @storable("en-svr")
 class ElasticNetSVR(_Hybrid):
-    """An elastic net (`alpha`, `l1_ratio`) plus an RBF support vector machine (`epsilon`, `C`)."""
+    """EN-SVR: an elastic net, plus an RBF support vector machine on its residuals, from the same paper.
+
+    Parameters
+    ----------
+    alpha : float, default=0.02
+        The strength of the net's penalty, on standardised inputs.
+    l1_ratio : float, default=0.5
+        The share of that penalty that is L1.
+    epsilon : float, default=0.2
+        The machine ignores residuals smaller than this, in the unit of the target.
+    C : float, default=1.0
+        The cost of a larger residual.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The net's change in the target for one standard deviation of each input.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+        Standardised training rows.
+    dual_coef_ : ndarray of shape (n_support,)
+    bias_ : float
+    """
 
     def __init__(
         self, alpha: float = 0.02, l1_ratio: float = 0.5, epsilon: float = 0.2, C: float = 1.0
@@ -106,39 +165,40 @@ class ElasticNetSVR(_Hybrid):
         self.C = C
 
     def _fit(self, X: Floats, y: Floats) -> None:
-        [self.coef_] = self._nets([self], X, y)
+        [self.coef_] = self._net_coefficients([self], X, y)
+
         rows = at_most(MAX_KERNEL_ROWS, len(X))
         X, y = X[rows], y[rows]
-        support, self.dual_coef_, self.bias_ = self._machine(_kernel(X, X), y - X @ self.coef_)
+        support, self.dual_coef_, self.bias_ = self._fit_machine(_kernel(X, X), y - X @ self.coef_)
         self.support_vectors_ = X[support]
 
     def _predict(self, X: Floats) -> Floats:
-        blocks = np.array_split(X, -(-len(X) // MAX_KERNEL_ROWS))
-        curved = [_kernel(block, self.support_vectors_) @ self.dual_coef_ for block in blocks]
-        return X @ self.coef_ + np.concatenate(curved) + self.bias_
+        blocks = np.array_split(X, math.ceil(len(X) / MAX_KERNEL_ROWS))
+        residuals = [_kernel(block, self.support_vectors_) @ self.dual_coef_ for block in blocks]
+        return X @ self.coef_ + np.concatenate(residuals) + self.bias_
 
     def _predict_variants(self, variants: list[Self], X: Floats, y: Floats, X_new: Floats) -> list[Floats]:
-        nets = self._nets(variants, X, y)
+        nets = self._net_coefficients(variants, X, y)
+
         rows = at_most(MAX_KERNEL_ROWS, len(X))
         X, y = X[rows], y[rows]
-        kernel, kernel_new = _kernel(X, X), _kernel(X_new, X)
+        kernel = _kernel(X, X)
+        kernel_new = _kernel(X_new, X)
+
         predictions: list[Floats] = []
         for variant, coef in zip(variants, nets, strict=True):
-            support, dual, bias = variant._machine(kernel, y - X @ coef)
+            support, dual, bias = variant._fit_machine(kernel, y - X @ coef)
             predictions.append(X_new @ coef + kernel_new[:, support] @ dual + bias)
         return predictions
 
-    def _machine(self, kernel: Floats, residuals: Floats) -> tuple[np.ndarray, Floats, float]:
+    def _fit_machine(self, kernel: Floats, residuals: Floats) -> tuple[np.ndarray, Floats, float]:
+        """The row numbers of the support vectors, their dual coefficients, and the bias."""
         machine = SVR(kernel="precomputed", epsilon=self.epsilon, C=self.C).fit(kernel, residuals)
         return machine.support_, machine.dual_coef_[0], float(machine.intercept_[0])
 
 
-# One thread: these trees are too small to share out, and the result then repeats on any machine.
-_TREES = {"tree_method": "hist", "max_bin": 16, "nthread": 1}
-
-
 def _binned(X: Floats) -> xgboost.QuantileDMatrix:
-    return xgboost.QuantileDMatrix(X, max_bin=_TREES["max_bin"], nthread=1)
+    return xgboost.QuantileDMatrix(X, max_bin=TREE_OPTIONS["max_bin"], nthread=1)
 
 
 def _kernel(rows: Floats, columns: Floats) -> Floats:

@@ -11,7 +11,7 @@ from predictors.storage import storable
 
 
 def matrix(rows: pl.DataFrame, columns: Sequence[str]) -> np.ndarray:
-    """Floats, with NaN for what is missing."""
+    """The columns as floats of shape (rows, columns), with NaN for what is missing."""
     if not columns:
         return np.empty((len(rows), 0))
     return rows.select(pl.col(columns).cast(pl.Float64)).to_numpy()
@@ -38,26 +38,42 @@ class Preparation:
     highest: np.ndarray
 
     @classmethod
-    def fit(cls, rows: pl.DataFrame, columns: Sequence[str], least_present: float = 0.5) -> Self:
-        offered, left_out, medians = matrix(rows, columns), {}, {}
+    def fit(cls, rows: pl.DataFrame, columns: Sequence[str], min_present: float = 0.5) -> Self:
+        """Keep the columns that vary and are recorded in at least the share `min_present` of the rows."""
+        offered = matrix(rows, columns)
+
+        left_out = {}
+        medians = {}
         for name, values in zip(columns, offered.T, strict=True):
             present = values[~np.isnan(values)]
             if not len(present):
                 left_out[name] = "not recorded"
-            elif len(present) < least_present * len(values):
+            elif len(present) < min_present * len(values):
                 left_out[name] = "too seldom recorded"
             elif np.ptp(present) < 1e-9:
                 left_out[name] = "constant"
             else:
                 medians[name] = np.median(present)
-        kept, median = list(medians), np.array(list(medians.values()))
-        values = offered[:, [name in medians for name in columns]]
-        filled = np.where(np.isnan(values), median, values)
-        return cls(kept, left_out, median, filled.mean(0), filled.std(0), filled.min(0), filled.max(0))
+
+        median = np.array(list(medians.values()))
+        kept = offered[:, [name in medians for name in columns]]
+        filled = np.where(np.isnan(kept), median, kept)
+
+        return cls(
+            columns=list(medians),
+            left_out=left_out,
+            median=median,
+            mean=filled.mean(axis=0),
+            scale=filled.std(axis=0),
+            lowest=filled.min(axis=0),
+            highest=filled.max(axis=0),
+        )
 
     def imputed(self, rows: pl.DataFrame) -> np.ndarray:
+        """The kept columns, with the training median in each gap."""
         values = matrix(rows, self.columns)
         return np.where(np.isnan(values), self.median, values)
 
     def standardised(self, rows: pl.DataFrame) -> np.ndarray:
+        """The imputed columns, in training standard deviations from the training mean."""
         return (self.imputed(rows) - self.mean) / self.scale

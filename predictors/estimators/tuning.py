@@ -17,6 +17,8 @@ Grid = Mapping[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Tuning:
+    """The settings that a grid search tried, and how each did."""
+
     settings: list[Setting]
     # Pooled over every fold; NaN for a setting that was dropped on the way.
     rmse: Floats
@@ -35,25 +37,35 @@ def tune(
     computes what they have in common only once. Any other is refitted for each.
     """
     settings = list(ParameterGrid(dict(grid)))
-    alive = np.arange(len(settings))
-    squares, rows = np.zeros(len(settings)), 0
+    running = np.arange(len(settings))
+    squared_errors = np.zeros(len(settings))
+    rows_scored = 0
+
     # The fold with most to learn from decides first: it is the most like the final fit.
     for train, test in sorted(folds, key=lambda fold: -len(fold[0])):
-        if rows:
-            survivors = max(2, math.ceil(keep * len(alive)))
-            alive = np.sort(alive[np.argsort(squares[alive], kind="stable")[:survivors]])
-        chosen = [settings[number] for number in alive]
-        if hasattr(estimator, "predict_settings"):
-            predicted = estimator.predict_settings(chosen, X[train], y[train], X[test])
-        else:
-            predicted = [
-                clone(estimator).set_params(**setting).fit(X[train], y[train]).predict(X[test])
-                for setting in chosen
-            ]
-        squares[alive] += np.sum((np.asarray(predicted) - y[test]) ** 2, axis=1)
-        rows += len(test)
-    if not rows:
+        if rows_scored:
+            survivors = max(2, math.ceil(keep * len(running)))
+            best_first = np.argsort(squared_errors[running], kind="stable")
+            running = np.sort(running[best_first[:survivors]])
+
+        chosen = [settings[number] for number in running]
+        predicted = _predict_settings(estimator, chosen, X[train], y[train], X[test])
+        squared_errors[running] += np.sum((predicted - y[test]) ** 2, axis=1)
+        rows_scored += len(test)
+
+    if not rows_scored:
         raise ValueError("Tuning needs at least one fold with rows to score.")
+
     rmse = np.full(len(settings), np.nan)
-    rmse[alive] = np.sqrt(squares[alive] / rows)
+    rmse[running] = np.sqrt(squared_errors[running] / rows_scored)
     return Tuning(settings, rmse)
+
+
+def _predict_settings(
+    estimator: BaseEstimator, settings: list[Setting], X: Floats, y: Floats, X_new: Floats
+) -> Floats:
+    if hasattr(estimator, "predict_settings"):
+        return estimator.predict_settings(settings, X, y, X_new)
+
+    variants = (clone(estimator).set_params(**setting) for setting in settings)
+    return np.asarray([variant.fit(X, y).predict(X_new) for variant in variants])

@@ -8,39 +8,51 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from predictors.numerics.arrays import Floats
+from predictors.numerics.arrays import Floats, dense_ranks
 
 LIMIT_Z = 1.96
 
 
 def differences(observed: ArrayLike, predicted: ArrayLike, *, percent: bool = False) -> Floats:
     """Predicted minus observed, in their own unit or as a percentage of the observed value."""
-    truth, guess = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
-    if truth.shape != guess.shape or truth.size == 0:
+    measured = np.asarray(observed, dtype=float)
+    estimated = np.asarray(predicted, dtype=float)
+    if measured.shape != estimated.shape or measured.size == 0:
         raise ValueError("Agreement needs one prediction for each observation, and at least one of each.")
-    return 100 * (guess - truth) / truth if percent else guess - truth
+
+    errors = estimated - measured
+    return 100 * errors / measured if percent else errors
 
 
 def rmse(observed: ArrayLike, predicted: ArrayLike) -> float:
+    """The root mean squared error, in the unit of the values."""
     return float(np.sqrt(np.mean(differences(observed, predicted) ** 2)))
 
 
 def error_summary(observed: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
     """`rmse`, `mae`, `mape` (per cent), `r` and `r2`. A figure undefined on these rows is left out."""
-    truth, guess = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
-    errors = differences(truth, guess)
-    summary = {"rmse": rmse(truth, guess), "mae": float(np.mean(np.abs(errors)))}
-    if (nonzero := truth != 0).any():
-        summary["mape"] = float(100 * np.mean(np.abs(errors[nonzero] / truth[nonzero])))
-    if np.ptp(truth) > 0:
-        summary["r2"] = float(1 - np.mean(errors**2) / np.var(truth))
-        if np.ptp(guess) > 0:
-            summary["r"] = float(np.corrcoef(truth, guess)[0, 1])
+    measured = np.asarray(observed, dtype=float)
+    estimated = np.asarray(predicted, dtype=float)
+    errors = differences(measured, estimated)
+
+    summary = {"rmse": rmse(measured, estimated), "mae": float(np.mean(np.abs(errors)))}
+
+    nonzero = measured != 0
+    if nonzero.any():
+        summary["mape"] = float(100 * np.mean(np.abs(errors[nonzero] / measured[nonzero])))
+
+    if np.ptp(measured) > 0:
+        summary["r2"] = float(1 - np.mean(errors**2) / np.var(measured))
+        if np.ptp(estimated) > 0:
+            summary["r"] = float(np.corrcoef(measured, estimated)[0, 1])
+
     return summary
 
 
 @dataclass(frozen=True)
 class BlandAltman:
+    """Agreement in the unit of the errors. `outside` of the `count` errors lie beyond the limits."""
+
     bias: float
     sd: float
     bias_interval: tuple[float, float]
@@ -60,20 +72,25 @@ def bland_altman(errors: ArrayLike, groups: ArrayLike | None = None) -> BlandAlt
     count = len(error)
     if count < 2:
         raise ValueError("Limits of agreement need at least two measurements.")
-    member = _group_numbers(groups, count)
-    sizes = np.bincount(member)
+
+    group = _group_numbers(groups, count)
+    sizes = np.bincount(group)
     bias = float(error.mean())
-    means = np.bincount(member, error) / sizes
-    within = float(np.sum((error - means[member]) ** 2)) / max(count - len(sizes), 1)
-    between_square = float(sizes @ (means - bias) ** 2) / (len(sizes) - 1)
+
+    means = np.bincount(group, error) / sizes
+    within = float(np.sum((error - means[group]) ** 2)) / max(count - len(sizes), 1)
+
+    between_mean_square = float(sizes @ (means - bias) ** 2) / (len(sizes) - 1)
     typical_size = (count**2 - sizes @ sizes) / ((len(sizes) - 1) * count)
-    between = float((between_square - within) / typical_size)
+    between = float((between_mean_square - within) / typical_size)
     if between < 0:
         # The groups are no more alike than chance, so every row informs the variance, not just the repeats.
         between, within = 0.0, float(error.var(ddof=1))
+
     sd = math.sqrt(between + within)
     bias_variance = between * (sizes @ sizes) / count**2 + within / count
     margin = _t_quantile(len(sizes)) * math.sqrt(bias_variance)
+
     return BlandAltman(
         bias=bias,
         sd=sd,
@@ -100,19 +117,26 @@ def rmse_interval(
     personal model holds out, where a bootstrap does not. None where there is only one group.
     """
     count = np.size(errors)
-    member = np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-    sizes = np.bincount(member)
+    group = np.arange(count) if groups is None else dense_ranks(groups)
+    sizes = np.bincount(group)
     if len(sizes) < 2:
         return None
 
-    def whole_and_without_each(values: ArrayLike) -> Floats:
-        squares = np.bincount(member, np.asarray(values, dtype=float) ** 2)
+    def rmse_then_jackknife(values: ArrayLike) -> Floats:
+        """The RMSE of all the rows, then with each group left out."""
+        squares = np.bincount(group, np.asarray(values, dtype=float) ** 2)
         return np.sqrt((squares.sum() - np.append(0, squares)) / (count - np.append(0, sizes)))
 
-    figures = whole_and_without_each(errors) - (0 if minus is None else whole_and_without_each(minus))
-    margin = _t_quantile(len(sizes)) * math.sqrt((len(sizes) - 1) * figures[1:].var())
-    low, high = float(figures[0] - margin), float(figures[0] + margin)
-    return (max(low, 0.0) if minus is None else low), high
+    figures = rmse_then_jackknife(errors)
+    if minus is not None:
+        figures = figures - rmse_then_jackknife(minus)
+
+    estimate, jackknife = figures[0], figures[1:]
+    margin = _t_quantile(len(sizes)) * math.sqrt((len(sizes) - 1) * jackknife.var())
+    low, high = float(estimate - margin), float(estimate + margin)
+
+    # A difference may be negative, but an RMSE may not.
+    return (max(low, 0.0), high) if minus is None else (low, high)
 
 
 def conformal_half_width(errors: ArrayLike, coverage: float = 0.9) -> float:
@@ -121,8 +145,10 @@ def conformal_half_width(errors: ArrayLike, coverage: float = 0.9) -> float:
     rank = (len(sizes) + 1) * coverage
     if rank <= len(sizes):
         return float(np.interp(rank, np.arange(1, len(sizes) + 1), sizes))
+
     # Too few errors to reach that rank: never narrower than the largest seen, nor than a normal tail.
-    return float(max(sizes[-1], NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(np.mean(sizes**2))))
+    normal_tail = NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(np.mean(sizes**2))
+    return float(max(sizes[-1], normal_tail))
 
 
 def _t_quantile(groups: int) -> float:
@@ -132,7 +158,7 @@ def _t_quantile(groups: int) -> float:
 def _group_numbers(groups: ArrayLike | None, count: int) -> NDArray[np.intp]:
     """Each row's group, from 0. With no groups, or only one, every row stands alone."""
     if groups is not None:
-        member = np.unique(np.asarray(groups), return_inverse=True)[1]
-        if member.max() > 0:
-            return member
+        group = dense_ranks(groups)
+        if group.max() > 0:
+            return group
     return np.arange(count)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from predictors.metrics.classification import Ranking, area_under_roc, average_precision
-from predictors.numerics.arrays import Floats
+from predictors.numerics.arrays import Floats, dense_ranks
 from predictors.numerics.interval import Interval
 
 RESAMPLES = 500
@@ -16,6 +16,8 @@ RESAMPLES = 500
 
 @dataclass(frozen=True)
 class Areas:
+    """A score's two areas, and how much each gains over another score's on the same rows."""
+
     auroc: Interval
     auprc: Interval
     auroc_gain: Interval
@@ -30,34 +32,45 @@ def areas(
     groups: ArrayLike | None = None,
     seed: int = 0,
 ) -> Areas:
-    """All four from the same resamples. With `groups` (patients, or days), a group's rows are drawn together."""
-    group = np.arange(np.size(observed)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    count, random = int(group.max(initial=-1)) + 1, np.random.default_rng(seed)
-    ours, theirs = (_scorer(Ranking(observed, values), group, count) for values in (score, against))
+    """Bootstrap the areas of `score` and its gains over `against`, all four from the same resamples.
 
-    def figures(times_drawn: np.ndarray) -> Floats:
-        own = ours(times_drawn)
-        return np.concatenate([own, own - theirs(times_drawn)])
+    With `groups` (patients, or days), a group's rows are drawn together, since they are not independent.
+    """
+    group = np.arange(np.size(observed)) if groups is None else dense_ranks(groups)
+    n_groups = int(group.max(initial=-1)) + 1
+    our_areas = _scorer(Ranking(observed, score), group, n_groups)
+    their_areas = _scorer(Ranking(observed, against), group, n_groups)
+
+    def areas_and_gains(times_drawn: np.ndarray) -> Floats:
+        ours = our_areas(times_drawn)
+        return np.concatenate([ours, ours - their_areas(times_drawn)])
 
     # One group alone has nothing to resample.
-    resampled = [
-        figures(np.bincount(random.integers(count, size=count), minlength=count))
-        for _ in range(RESAMPLES if count > 1 else 0)
-    ]
-    auroc, auprc, *gains = map(_percentiles, figures(np.ones(count)), np.reshape(resampled, (-1, 4)).T)
-    return Areas(replace(auroc, p=None), replace(auprc, p=None), *gains)
+    resampled = np.empty((RESAMPLES if n_groups > 1 else 0, 4))
+    random = np.random.default_rng(seed)
+    for row in resampled:
+        drawn = random.integers(n_groups, size=n_groups)
+        row[:] = areas_and_gains(np.bincount(drawn, minlength=n_groups))
+
+    estimates = areas_and_gains(np.ones(n_groups))
+    auroc, auprc, auroc_gain, auprc_gain = map(_percentile_interval, estimates, resampled.T)
+    return Areas(replace(auroc, p=None), replace(auprc, p=None), auroc_gain, auprc_gain)
 
 
-def _scorer(ranking: Ranking, group: np.ndarray, count: int) -> Callable[[np.ndarray], Floats]:
-    """Both areas, from how often each group is drawn. A resample only reweights rows that are sorted once."""
+def _scorer(ranking: Ranking, group: np.ndarray, n_groups: int) -> Callable[[np.ndarray], Floats]:
+    """A function from how often each group is drawn to both areas. It reweights rows that are sorted once."""
     # Between two scores that have events, the order of the non-events changes neither area.
-    has_event = ranking.counts()[0] > 0
+    event_counts, _ = ranking.counts()
+    has_event = event_counts > 0
     begins_step = has_event | np.r_[True, has_event[:-1]]
     step = (begins_step.cumsum() - 1)[ranking.level]
-    events, others = (
-        csr_array((np.ones(rows.sum()), (step[rows], group[rows])), shape=(begins_step.sum(), count))
-        for rows in (ranking.event, ~ranking.event)
-    )
+
+    def counts_by_step_and_group(rows: np.ndarray) -> csr_array:
+        cells = (step[rows], group[rows])
+        return csr_array((np.ones(rows.sum()), cells), shape=(begins_step.sum(), n_groups))
+
+    events = counts_by_step_and_group(ranking.event)
+    others = counts_by_step_and_group(~ranking.event)
 
     def score(times_drawn: np.ndarray) -> Floats:
         counts = events @ times_drawn, others @ times_drawn
@@ -66,11 +79,13 @@ def _scorer(ranking: Ranking, group: np.ndarray, count: int) -> Callable[[np.nda
     return score
 
 
-def _percentiles(value: float, draws: Floats) -> Interval:
-    """With the two-sided p-value of a difference from zero."""
+def _percentile_interval(value: float, draws: Floats) -> Interval:
+    """The middle 95% of the draws, with the two-sided p-value of a difference from zero."""
     draws = draws[~np.isnan(draws)]
     if not len(draws):
         return Interval(float(value), np.nan, np.nan, np.nan)
+
     low, high = np.quantile(draws, [0.025, 0.975])
-    tail = (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1)
+    beyond_zero = min((draws <= 0).sum(), (draws >= 0).sum())
+    tail = (beyond_zero + 1) / (len(draws) + 1)
     return Interval(float(value), float(low), float(high), float(min(1, 2 * tail)))

@@ -34,31 +34,35 @@ class Ranking:
 
 
 def area_under_roc(events: Floats, others: Floats) -> float:
-    """From the counts at each score, highest first."""
+    """AUROC from the counts of events and non-events at each score, highest first."""
     pairs = events.sum() * others.sum()
     return float(others @ (events.cumsum() - events / 2) / pairs) if pairs else np.nan
 
 
 def average_precision(events: Floats, others: Floats) -> float:
-    """From the counts at each score, highest first: the step-wise area, without interpolation."""
+    """AUPRC from the counts at each score, highest first: the step-wise area, without interpolation."""
     caught = events.cumsum()
     precision = caught / np.maximum(caught + others.cumsum(), 1e-12)
     return float(events @ precision / caught[-1]) if events.any() else np.nan
 
 
 def auroc(observed: ArrayLike, score: ArrayLike) -> float:
+    """The chance that an event scores above a non-event, ties counting a half. NaN with only one class."""
     return area_under_roc(*Ranking(observed, score).counts())
 
 
 def auprc(observed: ArrayLike, score: ArrayLike) -> float:
+    """The area under the precision-recall curve, as average precision. NaN with no events."""
     return average_precision(*Ranking(observed, score).counts())
 
 
 def brier(observed: ArrayLike, probability: ArrayLike) -> float:
+    """The mean squared error of the probabilities; lower is better."""
     return float(np.mean((np.asarray(probability) - np.asarray(observed, dtype=float)) ** 2))
 
 
 def log_odds(probability: ArrayLike) -> Floats:
+    """The logit, kept finite at 0 and 1."""
     return logit(np.clip(np.asarray(probability, dtype=float), 1e-6, 1 - 1e-6))
 
 
@@ -70,23 +74,31 @@ def logistic_line(observed: ArrayLike, margin: ArrayLike, slope_prior: float = 0
     outcome = np.asarray(observed, dtype=float)
     design = np.column_stack([np.ones(len(outcome)), np.asarray(margin, dtype=float)])
     prior = np.diag([1e-9, slope_prior + 1e-9])
+
     # From a flat line Newton's steps approach the optimum from inside, and do not overshoot.
     line = np.zeros(2)
     for _ in range(50):
         fitted = expit(design @ line)
         covariance = np.linalg.inv((design.T * (fitted * (1 - fitted))) @ design + prior)
-        step = covariance @ (design.T @ (outcome - fitted) - prior @ (line - [0, 1]))
+        gradient = design.T @ (outcome - fitted) - prior @ (line - [0, 1])
+
+        step = covariance @ gradient
         line += step
         if np.abs(step).max() < 1e-8:
             break
+
     return line, covariance
 
 
 def calibration_slope(observed: ArrayLike, probability: ArrayLike) -> Interval:
-    """1 is ideal; under 1, the probabilities are too extreme. Wald interval."""
+    """The slope of the outcome on the predicted log-odds, with a Wald interval.
+
+    1 is ideal; under 1, the probabilities are too extreme.
+    """
     margin = log_odds(probability)
     if len(np.unique(np.asarray(observed))) < 2 or np.ptp(margin) == 0:
         return Interval(np.nan, np.nan, np.nan)
+
     line, covariance = logistic_line(observed, margin)
     return Interval.wald(line[1], np.sqrt(covariance[1, 1]))
 
@@ -100,16 +112,20 @@ def delong(observed: ArrayLike, score: ArrayLike, against: ArrayLike | None = No
     if min(ranking.event.sum(), (~ranking.event).sum()) < 2:
         value = auroc(observed, score) - (0 if against is None else auroc(observed, against))
         return Interval(value, np.nan, np.nan, None if against is None else np.nan)
+
     events, others = ranking.placements()
     if against is not None:
         their_events, their_others = Ranking(observed, against).placements()
         events, others = events - their_events, others - their_others
+
     value = float(events.mean())
     error = float(np.sqrt(events.var(ddof=1) / len(events) + others.var(ddof=1) / len(others)))
     figure = Interval.wald(value, error)
     if against is None:
         return figure.within(0.0, 1.0)
-    return replace(figure, p=float(2 * ndtr(-abs(value) / error)) if error else float(value == 0))
+
+    p = 2 * ndtr(-abs(value) / error) if error else value == 0
+    return replace(figure, p=float(p))
 
 
 def roc_curve(observed: ArrayLike, score: ArrayLike) -> tuple[Floats, Floats]:
@@ -128,12 +144,19 @@ def calibration_curve(observed: ArrayLike, probability: ArrayLike, bins: int = 1
     """Mean predicted and observed risk, in groups of about equal size."""
     predicted = np.asarray(probability, dtype=float)
     group = quantile_groups(predicted, bins)
-    sizes, events = np.bincount(group), np.bincount(group, np.asarray(observed, dtype=float))
+
+    sizes = np.bincount(group)
+    events = np.bincount(group, np.asarray(observed, dtype=float))
     return np.bincount(group, predicted) / sizes, events / sizes
 
 
 def recall_f1_precision(observed: ArrayLike, flagged: ArrayLike) -> tuple[float, float, float]:
-    """For the class marked true; 0 where there is nothing to divide by."""
-    event, flag = np.asarray(observed, dtype=bool), np.asarray(flagged, dtype=bool)
-    hits, events, flags = (int(np.count_nonzero(rows)) for rows in (event & flag, event, flag))
+    """Recall, F1 and precision for the class marked true; 0 where there is nothing to divide by."""
+    event = np.asarray(observed, dtype=bool)
+    flag = np.asarray(flagged, dtype=bool)
+
+    hits = int(np.count_nonzero(event & flag))
+    events = int(np.count_nonzero(event))
+    flags = int(np.count_nonzero(flag))
+
     return hits / max(events, 1), 2 * hits / max(events + flags, 1), hits / max(flags, 1)

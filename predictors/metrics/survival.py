@@ -14,17 +14,23 @@ def brier_and_auc(times: Floats, died: Mask, risk: Floats, horizon: float) -> tu
 
     # What happens after the horizon is beside the point, and a last death would have no censoring weight.
     dead = died & (times <= horizon)
-    outcomes = Surv.from_arrays(dead, np.where(~dead & (times >= horizon), horizon + 1, times))
-    brier = brier_score(outcomes, outcomes, 1 - risk, horizon)[1][0]
-    return float(brier), float(cumulative_dynamic_auc(outcomes, outcomes, risk, horizon)[0][0])
+    survived = ~dead & (times >= horizon)
+    outcomes = Surv.from_arrays(dead, np.where(survived, horizon + 1, times))
+
+    _, [brier] = brier_score(outcomes, outcomes, 1 - risk, horizon)
+    [auc], _ = cumulative_dynamic_auc(outcomes, outcomes, risk, horizon)
+    return float(brier), float(auc)
 
 
 def calibration(times: Floats, died: Mask, risk: Floats, horizon: float, bins: int) -> Floats:
     """Mean predicted risk, Kaplan-Meier risk and its 95% interval, for each group followed that long."""
     group = quantile_groups(risk, bins)
+
     points = []
-    for rows in (group == number for number in np.unique(group)):
+    for number in np.unique(group):
+        rows = group == number
         if alive := kaplan_meier(times[rows], died[rows]).at(horizon):
             dead = alive.complement()
             points.append([risk[rows].mean(), dead.value, dead.low, dead.high])
+
     return np.reshape(points, (-1, 4))

@@ -9,7 +9,7 @@ Z_95 = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Interval:
-    """A difference may also have a two-sided p-value. NaN where undefined."""
+    """A figure and the ends of its 95% interval, NaN where undefined. A difference may have a two-sided p."""
 
     value: float
     low: float
@@ -18,11 +18,12 @@ class Interval:
 
     @classmethod
     def wald(cls, value: float, standard_error: float) -> Self:
+        """The normal interval: 1.96 standard errors on each side."""
         margin = Z_95 * float(standard_error)
         return cls(float(value), float(value) - margin, float(value) + margin)
 
     def within(self, lowest: float, highest: float) -> Self:
-        """Cut short where the figure itself can go no further."""
+        """The interval, cut short where the figure itself can go no further."""
         return type(self)(self.value, max(self.low, lowest), min(self.high, highest), self.p)
 
     def complement(self) -> Self:

@@ -16,7 +16,7 @@ Fitness = Callable[[Mask], float]
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchResult:
     """What a search found. Of subsets with equal fitness, the smaller ranks first."""
 
     subsets: Mask  # (distinct subsets, features), best first
@@ -33,6 +33,8 @@ class Search:
 
 
 class Swarm(Protocol):
+    """Agents that propose subsets, and move by how those scored."""
+
     def __init__(self, agents: int, features: int, rng: np.random.Generator) -> None: ...
 
     def subsets(self) -> Mask:
@@ -46,7 +48,8 @@ class Chance:
     """Fresh random subsets at every iteration: the reference that a swarm has to beat."""
 
     def __init__(self, agents: int, features: int, rng: np.random.Generator) -> None:
-        self.shape, self.rng = (agents, features), rng
+        self.shape = (agents, features)
+        self.rng = rng
 
     def subsets(self) -> Mask:
         return self.rng.random(self.shape) < 0.5
@@ -61,7 +64,8 @@ class Whales:
     def __init__(self, agents: int, features: int, rng: np.random.Generator) -> None:
         self.rng = rng
         self.position = rng.uniform(-1, 1, (agents, features))
-        self.prey, self.prey_score = self.position[0], -np.inf
+        self.prey = self.position[0]
+        self.prey_score = -np.inf
 
     def subsets(self) -> Mask:
         return self.position >= 0
@@ -69,15 +73,21 @@ class Whales:
     def move(self, subsets: Mask, scores: Floats, elapsed: float) -> None:
         x, rng = self.position, self.rng
         if scores.max() > self.prey_score:
-            self.prey, self.prey_score = x[scores.argmax()], scores.max()
-        a = 2 * (1 - elapsed)
-        # A, C and l are vectors. One draw for a whole whale could only add features, or only drop them.
-        reach, pull = a * rng.uniform(-1, 1, x.shape), rng.uniform(0, 2, x.shape)
+            self.prey = x[scores.argmax()]
+            self.prey_score = scores.max()
+
+        # The paper's A, C and l, as vectors: one draw for a whole whale could only add features, or only drop them.
+        reach = 2 * (1 - elapsed) * rng.uniform(-1, 1, x.shape)
+        pull = rng.uniform(0, 2, x.shape)
         turn = rng.uniform(-1, 1, x.shape)
-        target = np.where(np.abs(reach) < 1, self.prey, x[rng.integers(len(x), size=len(x))])
+
+        random_whales = x[rng.integers(len(x), size=len(x))]
+        target = np.where(np.abs(reach) < 1, self.prey, random_whales)
         encircling = target - reach * np.abs(pull * target - x)
         spiralling = np.abs(self.prey - x) * np.exp(turn) * np.cos(2 * np.pi * turn) + self.prey
-        self.position = np.clip(np.where(rng.random((len(x), 1)) < 0.5, encircling, spiralling), -1, 1)
+
+        encircles = rng.random((len(x), 1)) < 0.5
+        self.position = np.clip(np.where(encircles, encircling, spiralling), -1, 1)
 
 
 class _Sampled:
@@ -103,14 +113,20 @@ class Particles(_Sampled):
     def __init__(self, agents: int, features: int, rng: np.random.Generator) -> None:
         super().__init__(agents, features, rng)
         self.velocity = np.zeros((agents, features))
-        self.own_best, self.own_score = self.position.copy(), np.full(agents, -np.inf)
+        self.own_best = self.position.copy()
+        self.own_score = np.full(agents, -np.inf)
 
     def move(self, subsets: Mask, scores: Floats, elapsed: float) -> None:
         better = scores > self.own_score
-        self.own_best[better], self.own_score[better] = self.corners(subsets[better]), scores[better]
-        x, best = self.position, self.own_best[self.own_score.argmax()]
-        own, social = self.rng.uniform(0, 2, (2, *x.shape))
-        velocity = (0.9 - 0.5 * elapsed) * self.velocity + own * (self.own_best - x) + social * (best - x)
+        self.own_best[better] = self.corners(subsets[better])
+        self.own_score[better] = scores[better]
+        swarm_best = self.own_best[self.own_score.argmax()]
+
+        x = self.position
+        inertia = 0.9 - 0.5 * elapsed
+        cognitive, social = self.rng.uniform(0, 2, (2, *x.shape))
+        velocity = inertia * self.velocity + cognitive * (self.own_best - x) + social * (swarm_best - x)
+
         self.velocity = np.clip(velocity, -self.bound, self.bound)
         self.position = np.clip(x + self.velocity, -self.bound, self.bound)
 
@@ -124,13 +140,21 @@ class Wolves(_Sampled):
         self.leader_scores: Floats = np.empty(0)
 
     def move(self, subsets: Mask, scores: Floats, elapsed: float) -> None:
-        pack, first = np.unique(np.vstack([self.leaders, self.corners(subsets)]), axis=0, return_index=True)
-        pack_scores = np.concatenate([self.leader_scores, scores])[first]
+        candidates = np.vstack([self.leaders, self.corners(subsets)])
+        pack, first_seen = np.unique(candidates, axis=0, return_index=True)
+        pack_scores = np.concatenate([self.leader_scores, scores])[first_seen]
+
         top = np.argsort(-pack_scores, kind="stable")[:3]
-        self.leaders, self.leader_scores = pack[top], pack_scores[top]
-        leaders, shape = self.leaders[:, None], (len(top), *self.position.shape)
+        self.leaders = pack[top]
+        self.leader_scores = pack_scores[top]
+
+        # Each wolf takes the mean of a step towards each leader, with the paper's A and C.
+        leaders = self.leaders[:, None]
+        shape = (len(top), *self.position.shape)
         reach = 2 * (1 - elapsed) * self.rng.uniform(-1, 1, shape)
-        steps = leaders - reach * np.abs(self.rng.uniform(0, 2, shape) * leaders - self.position)
+        pull = self.rng.uniform(0, 2, shape)
+
+        steps = leaders - reach * np.abs(pull * leaders - self.position)
         self.position = np.clip(steps.mean(axis=0), -self.bound, self.bound)
 
 
@@ -145,7 +169,7 @@ def search(
     agents: int,
     iterations: int = 100,
     seed: int = 0,
-) -> Search:
+) -> SearchResult:
     """The subset of `features` columns with the highest fitness, within `agents` × `iterations` proposals.
 
     `fitness` takes a boolean mask. It is called once for each distinct subset and never for the empty one,
@@ -155,6 +179,7 @@ def search(
         raise ValueError(f"Unknown search {method!r}. Choose from {', '.join(SWARMS)}.")
     if min(features, agents, iterations) < 1:
         raise ValueError("A search needs at least one feature, one agent and one iteration.")
+
     rng = np.random.default_rng(seed)
     swarm = SWARMS[method](agents, features, rng)
     known: dict[bytes, float] = {}
@@ -166,16 +191,17 @@ def search(
             known[key] = -np.inf if np.isnan(value) else value
         return known[key]
 
-    bests = np.empty(iterations)
+    best_by_iteration = np.empty(iterations)
     for iteration in range(iterations):
         subsets = swarm.subsets()
         empty = np.flatnonzero(~subsets.any(axis=1))
         subsets[empty, rng.integers(features, size=len(empty))] = True
+
         scores = np.array([score(subset) for subset in subsets])
-        bests[iteration] = scores.max()
+        best_by_iteration[iteration] = scores.max()
         swarm.move(subsets, scores, iteration / iterations)
 
     visited = np.frombuffer(b"".join(known), dtype=bool).reshape(-1, features)
     values = np.fromiter(known.values(), float)
     ranked = np.lexsort((visited.sum(axis=1), -values))
-    return Search(visited[ranked], values[ranked], np.maximum.accumulate(bests))
+    return SearchResult(visited[ranked], values[ranked], np.maximum.accumulate(best_by_iteration))

@@ -52,6 +52,7 @@ UPGRADES: dict[int, dict[str, list[Step]]] = {
             rename("hazard_drift_", "hazard_sensitivity_"),
             add("n_features_in_", lambda state: len(state["coef_"])),
         ],
+        "spread": [rename("typical", "typical_half_width")],
     },
 }
 

@@ -36,7 +36,7 @@ def offered(definition: str, options: Options) -> list[str]:
 
 def prepare(rows: pl.DataFrame, columns: Sequence[str]) -> Preparation:
     # A unit that began charting something lately should still gain from it.
-    return Preparation.fit(rows, columns, least_present=0.2)
+    return Preparation.fit(rows, columns, min_present=0.2)
 
 
 def booster(columns: Sequence[str], options: Options) -> CalibratedBooster:
