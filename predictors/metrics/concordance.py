@@ -68,7 +68,7 @@ class Concordance:
             concordant = _count_below(ranks, self.outlived_by, ranks[self.deaths]).sum()
             return float(concordant / self.pairs)
 
-        # Short integers compare several times as fast.
+        # Short integers are quicker to compare.
         everyone = ranks.astype(np.int16)
         dead = everyone[self.deaths, None]
         concordant = np.count_nonzero((dead > everyone) & self._comparable)
