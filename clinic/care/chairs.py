@@ -49,7 +49,7 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
             last_sbp=Subquery(heard.filter(sbp__isnull=False).values("sbp")[:1]),
             alert=Subquery(waiting.values("pk")[:1]),
         )
-        .order_by("patient__family_name", "patient__given_name", "patient__identifier")
+        .order_by("patient__sort_name", "patient")
     )
     time = clock.INSTANT
     columns = {

@@ -6,6 +6,7 @@ from django.db.models.functions import Coalesce
 from clinic.care.fluid import FAMILIES, recent_reviews, standings
 from clinic.jobs import staleness
 from clinic.models import FluidRank, Patient, Unit
+from clinic.models.patients import BY_NAME
 
 # What a reason for review can rest on.
 TOPICS = (staleness.SUMMARIES, *FAMILIES)
@@ -29,4 +30,4 @@ def in_order(patients: QuerySet[Patient]) -> QuerySet[Patient]:
         urgent=Coalesce("fluid_rank__urgent", 0),
         reasons=Coalesce("fluid_rank__reasons", 0),
         reviewed=Exists(recent_reviews().filter(patient=OuterRef("pk"))),
-    ).order_by("-urgent", "-reasons", "family_name", "given_name", "identifier")
+    ).order_by("-urgent", "-reasons", *BY_NAME)

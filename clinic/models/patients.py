@@ -3,7 +3,11 @@ from datetime import date
 from django.db import models
 from django.urls import reverse
 
+from clinic.models.names import SortNameField
 from clinic.models.units import Unit
+
+# The order of every list of patients.
+BY_NAME = ("sort_name", "id")
 
 
 class Precision(models.TextChoices):
@@ -22,6 +26,7 @@ class Patient(models.Model):
     birth_date_precision = models.CharField(max_length=5, choices=Precision, default=Precision.DAY)
     family_name = models.CharField(max_length=200, blank=True)
     given_name = models.CharField(max_length=200, blank=True)
+    sort_name = SortNameField(default="", editable=False)
     sex = models.CharField(max_length=1, blank=True)
     diabetes = models.BooleanField(null=True)
     first_dialysis_date = models.DateField(null=True)
@@ -37,7 +42,9 @@ class Patient(models.Model):
     upload = models.ForeignKey("Upload", models.PROTECT, null=True, related_name="+")
 
     class Meta:
-        indexes = [models.Index(fields=["unit", "left_on", "family_name", "given_name", "identifier"])]
+        indexes = [
+            models.Index(fields=["unit", *BY_NAME], condition=models.Q(left_on=None), name="patients_by_name")
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("patient", args=[self.pk])

@@ -11,6 +11,7 @@ from django.db.models import Field
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import Unit, Upload
 from clinic.models.clinical import TABLES
+from clinic.models.names import sort_name
 from clinic.records import columns
 from predictors import clock
 
@@ -27,6 +28,7 @@ def insert(kind: str, rows: pl.DataFrame, actor: Actor, unit: Unit, upload: Uplo
         units = dict(Unit.objects.values_list("name", "pk"))
         given |= {
             "identifier": pl.col("patient_id"),
+            "sort_name": pl.lit(_sort_names(rows)),
             "unit": pl.col("unit").replace_strict(units, default=unit.pk),
         }
     else:
@@ -66,6 +68,11 @@ def _value(field: Field, given: dict[str, pl.Expr]) -> pl.Expr:
     if field.name not in given:
         return pl.lit(field.get_db_prep_save(field.get_default(), connection))
     return given[field.name].fill_null("") if field.get_default() == "" else given[field.name]
+
+
+def _sort_names(patients: pl.DataFrame) -> pl.Series:
+    names = patients.select("family_name", "given_name", "patient_id").fill_null("")
+    return pl.Series([sort_name(*parts) for parts in names.iter_rows()], dtype=pl.String)
 
 
 def _spectra(frequencies: pl.DataFrame) -> pl.Series:

@@ -1,14 +1,14 @@
 """The searchable list of patients."""
 
-from functools import reduce
-from operator import or_
-
 from django import forms
-from django.db.models import F, Q
+from django.db.models import F, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
+from clinic.models import Patient
+from clinic.models.names import fold
+from clinic.models.patients import BY_NAME
 from clinic.models.schedules import WEEK_IN_FORCE
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
@@ -18,50 +18,47 @@ from clinic.web.patients.schedule import in_words
 GROUPS = {"current": "Under care", "past": "Past patients"}
 
 
-class Search(forms.Form):
+class SearchForm(forms.Form):
     q = forms.CharField(required=False, max_length=100)
 
 
 @allow(access.CLINICIANS)
 def patient_list(request: SignedInRequest) -> HttpResponse:
-    search = Search(request.GET)
-    words = search.cleaned_data["q"].replace(",", " ").split() if search.is_valid() else []
+    search = SearchForm(request.GET)
+    typed = search.cleaned_data["q"] if search.is_valid() else ""
+    is_searching = bool(typed or search.errors)
     group = "past" if request.GET.get("group") == "past" else "current"
+
     patients = access.patients(request.user)
-    if search.errors:
-        patients = patients.none()
-    elif words:
+    if is_searching:
         # Someone searched for by name is wanted wherever they are, even if they have left.
-        patients = patients.filter(*map(_matches, words))
+        listed = _matching(patients, typed).order_by(F("left_on").desc(nulls_first=True), *BY_NAME)
     else:
-        patients = patients.filter(unit=request.unit, left_on__isnull=group == "current")
-    order = [F("left_on").desc(nulls_first=True)] if words else []
-    page = page_of(
-        request, patients.order_by(*order, "family_name", "given_name", "identifier").values_list("pk")
-    )
-    keys = [key for (key,) in page]
-    found = (
+        listed = patients.filter(unit=request.unit, left_on__isnull=group == "current").order_by(*BY_NAME)
+
+    page = page_of(request, listed.values_list("pk", flat=True))
+    ids = list(page)
+    shown = (
         patients.select_related("unit")
-        .annotate(
-            week=WEEK_IN_FORCE,
-            last_session_on=F("summary__last_session_on"),
-        )
-        .in_bulk(keys)
+        .annotate(week=WEEK_IN_FORCE, last_session_on=F("summary__last_session_on"))
+        .in_bulk(ids)
     )
-    audit.record(request.user, audit.Action.VIEW, "Patient list", keys)
+    audit.record(request.user, audit.Action.VIEW, "Patient list", ids)
+
     context = {
         "search": search,
-        "searching": bool(words or search.errors),
+        "searching": is_searching,
         "groups": GROUPS,
         "group": group,
         "page": page,
-        "rows": [(found[key], in_words(found[key].week)) for key in keys if key in found],
+        "rows": [(shown[pk], in_words(shown[pk].week)) for pk in ids if pk in shown],
     }
     return render(request, "patients/list.html", context)
 
 
-def _matches(word: str) -> Q:
-    # SQLite folds the case of ASCII letters only, so "özil" is also tried as "Özil" and "ÖZIL".
-    spellings = {word} if word.isascii() else {word, word.lower(), word.title(), word.upper()}
-    fields = ("family_name", "given_name", "identifier")
-    return reduce(or_, (Q(**{f"{field}__icontains": each}) for field in fields for each in spellings))
+def _matching(patients: QuerySet[Patient], typed: str) -> QuerySet[Patient]:
+    """Those with every typed word in their name or ID, whatever its case, accents and punctuation."""
+    words = [word for word in map(fold, typed.replace(",", " ").split()) if word]
+    for word in words:
+        patients = patients.filter(sort_name__contains=word)
+    return patients if words else patients.none()

@@ -14,6 +14,7 @@ from clinic.accounts import access, audit
 from clinic.care.labs import Test
 from clinic.jobs import staleness
 from clinic.models import Patient, Stale, Summary, Unit
+from clinic.models.patients import BY_NAME
 from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
@@ -21,7 +22,6 @@ from clinic.web.common.requests import SignedInRequest
 from clinic.web.templatetags.figures import fixed
 from predictors.hypotension.summaries import RECENT_SESSIONS
 
-BY_NAME = ("family_name", "given_name", "identifier")
 SHORT_NAMES = {"hemoglobin": "Hb", "pth": "PTH"}
 # For these the worry is a low value, so they sort from the lowest first.
 LOW_FIRST = ("name", "ktv", "hemoglobin", "albumin")

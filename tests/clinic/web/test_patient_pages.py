@@ -43,7 +43,9 @@ def test_search_finds_past_patients_too_but_only_in_the_users_units(
     for name in ("Özil", "Aldous", "Alder"):
         person(unit, name)
     person(other_unit, "Aldridge")
-    Patient.objects.filter(family_name="Alder").update(given_name="Ann")
+    alder = Patient.objects.get(family_name="Alder")
+    alder.given_name = "Ann"
+    alder.save()
     Patient.objects.filter(family_name="Aldous").update(left_on=date(2025, 1, 1), left_because="transplant")
     assert list(rows(client_of(nurse).get("/patients/", {"q": typed}))) == found
 
