@@ -1,6 +1,7 @@
 from functools import cached_property
-from typing import Any, Self
+from typing import Self, TypeVar
 
+import msgspec
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
@@ -9,6 +10,17 @@ from django.utils import timezone
 
 from clinic.models.patients import Patient
 from predictors.catalogue import FAMILIES, FamilySpec
+from predictors.reporting.details import (
+    AlertRate,
+    HydrationDetails,
+    IdhLiveDetails,
+    IdhLiveReportDetails,
+    IdhPreDetails,
+    MortalityDetails,
+)
+from predictors.reporting.stored import StoredChart, StoredInput, StoredQuantity, StoredSection, StoredTable
+
+Details = TypeVar("Details")
 
 
 class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
@@ -73,10 +85,16 @@ class ModelReport(models.Model):
     sections = models.JSONField()
     details = models.JSONField()
 
-    def block(self, key: str) -> dict[str, Any] | None:
+    def block(self, key: str) -> StoredTable | StoredChart | None:
         """The chart or table with that key."""
-        blocks = (block for section in self.sections for block in section["blocks"])
-        return next((block for block in blocks if isinstance(block, dict) and block["key"] == key), None)
+        sections: list[StoredSection] = self.sections
+        blocks = (block for section in sections for block in section["blocks"])
+        return next((block for block in blocks if not isinstance(block, str) and block["key"] == key), None)
+
+    @property
+    def alert_rates(self) -> dict[str, list[AlertRate]]:
+        """For a live hypotension model: by definition, what each threshold meant in held-out sessions."""
+        return msgspec.convert(self.details, IdhLiveReportDetails)["alert_rates"]
 
 
 class PredictionQuerySet(models.QuerySet["Prediction"]):
@@ -117,12 +135,39 @@ class Prediction(models.Model):
         ]
 
     @cached_property
-    def values(self) -> dict[str, dict[str, Any]]:
+    def values(self) -> dict[str, StoredQuantity]:
+        """The quantities by name, with the headline first."""
         return {quantity["name"]: quantity for quantity in self.quantities}
 
     @property
-    def headline(self) -> dict[str, Any] | None:
+    def headline(self) -> StoredQuantity | None:
         return self.quantities[0] if self.quantities else None
+
+    @cached_property
+    def inputs_by_code(self) -> dict[str, StoredInput]:
+        return {stored["code"]: stored for stored in self.inputs}
+
+    # Read `details` only through these. Each is None where the family gave none, as with most refusals.
+
+    @cached_property
+    def hydration_details(self) -> HydrationDetails | None:
+        return self._details_as(HydrationDetails)
+
+    @cached_property
+    def mortality_details(self) -> MortalityDetails | None:
+        return self._details_as(MortalityDetails)
+
+    @cached_property
+    def idh_pre_details(self) -> IdhPreDetails | None:
+        return self._details_as(IdhPreDetails)
+
+    @cached_property
+    def idh_live_details(self) -> IdhLiveDetails | None:
+        return self._details_as(IdhLiveDetails)
+
+    def _details_as(self, declared: type[Details]) -> Details | None:
+        """Check the stored details against their declaration, so that a missing key raises."""
+        return msgspec.convert(self.details, declared) if self.details else None
 
 
 class MonthlyScore(models.Model):

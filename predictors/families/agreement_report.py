@@ -10,6 +10,7 @@ from predictors.estimators.correction import Correction
 from predictors.family import BASELINE, Trial
 from predictors.metrics import agreement
 from predictors.numerics.arrays import Floats, thinned
+from predictors.reporting.details import AgreementReportDetails
 from predictors.reporting.report import Axis, Chart, Report, Rule, Section, Series, Table
 from predictors.reporting.wording import number, span
 
@@ -91,7 +92,9 @@ class Scores:
             held_out={**ours, "bias": limits.bias, "coverage": self.coverage()},
             baseline=theirs,
             sections=sections,
-            details={"rmse_difference_interval": interval, "limits_of_agreement": limits.limits},
+            details=AgreementReportDetails(
+                rmse_difference_interval=interval, limits_of_agreement=limits.limits
+            ),
         )
 
     def predictions(self, at: str = "at") -> pl.DataFrame:

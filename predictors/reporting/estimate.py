@@ -1,9 +1,11 @@
-"""What a model says about one patient at one moment."""
+"""What a model says about one patient at one time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, Self
+from typing import Self
+
+from predictors.reporting.details import EstimateDetails, NoDetails
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,16 @@ class Quantity:
 
     @classmethod
     def around(cls, label: str, value: float, unit: str, half_width: float | None) -> Self:
-        return cls(
-            label, value, unit, *(() if half_width is None else (value - half_width, value + half_width))
-        )
+        """A value in the middle of its interval, or alone where the width is unknown."""
+        if half_width is None:
+            return cls(label, value, unit)
+        return cls(label, value, unit, value - half_width, value + half_width)
 
 
 @dataclass(frozen=True)
 class Input:
+    """A value that the estimate was made from, in its stored unit."""
+
     code: str
     label: str
     value: float | None
@@ -44,7 +49,7 @@ class Estimate:
     # What the baseline says of the headline value, on the same scale.
     baseline: float | None = None
     inputs: Sequence[Input] = ()
-    # The main reasons in plain words, worded as association.
+    # The main reasons in the ward's words, worded as association.
     reasons: Sequence[str] = ()
     # What is particular to the family: a tier, a risk group, what-if curves.
-    details: dict[str, Any] = field(default_factory=dict)
+    details: EstimateDetails = field(default_factory=NoDetails)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from predictors.reporting.details import NoDetails, ReportDetails
+
 Mark = Literal["points", "line", "line+points", "steps", "bars", "ticks"]
 # Where a value comes from decides how it is drawn. A series with no role takes the next group's style.
 Role = Literal["measured", "calculated", "predicted", "prescribed", "baseline", "alert", ""]
@@ -90,7 +92,9 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    # How good the model is beside its baseline, in one plain sentence.
+    """How a trained model did on rows that it never saw. It names no patient."""
+
+    # How good the model is beside its baseline, in one sentence.
     summary: str
     # True only where the held-out interval shows it.
     beats_baseline: bool
@@ -98,5 +102,5 @@ class Report:
     baseline: dict[str, float]
     # In TRIPOD+AI's order: data, method, performance, limits.
     sections: Sequence[Section]
-    # Figures that pages compute from, such as out-of-fold risk groups or alert rates by threshold.
-    details: dict[str, Any] = field(default_factory=dict)
+    # Figures that pages compute from, such as alert rates by threshold.
+    details: ReportDetails = field(default_factory=NoDetails)

@@ -12,7 +12,9 @@ from clinic.models import Patient, Prediction
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
+from predictors.reporting.details import Driver
 from predictors.reporting.report import Axis, Chart, Series
+from predictors.reporting.stored import StoredQuantity
 
 Line = dict[str, Any]
 
@@ -29,55 +31,70 @@ def prognosis(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "outcomes": patient.outcomes.order_by("-date")[:10],
         "high_risk_from": PUBLISHED_HIGH_RISK,
     }
+
     if prediction:
+        context["days_old"] = (patient.unit.today() - timezone.localdate(prediction.at)).days
+        context["trend"] = _trend(prediction) if prediction.version else None
+
+    if prediction and (details := prediction.mortality_details):
         factors = {code: factor.shown_by(patient.unit.lab) for code, factor in FACTORS.items()}
-        inputs = _inputs(prediction, factors)
-        found = prediction.details.get("published", {}).get("factors", {})
-        context |= {
-            "days_old": (patient.unit.today() - timezone.localdate(prediction.at)).days,
-            "drivers": [
-                inputs[driver["code"]] | _effect(driver, factors)
-                for driver in prediction.details.get("drivers", [])
-            ],
-            "published": [
-                inputs[code] | {"rule": factors[code].level(above), "present": found[code]}
+        inputs = _input_lines(prediction, details["derived"], factors)
+        if "drivers" in details:
+            context["drivers"] = [
+                inputs[driver["code"]] | _effect(driver, factors) for driver in details["drivers"]
+            ]
+        if "published" in details:
+            present = details["published"]["factors"]
+            context["published"] = [
+                inputs[code] | {"rule": factors[code].level(above), "present": present[code]}
                 for code, above in PUBLISHED_RISKS.items()
-                if found
-            ],
-            "trend": _trend(prediction) if prediction.version else None,
-        }
+            ]
+
     return render(request, "prognosis/patient.html", context)
 
 
-def _inputs(prediction: Prediction, factors: dict[str, Factor]) -> dict[str, Line]:
+def _input_lines(prediction: Prediction, derived: list[str], factors: dict[str, Factor]) -> dict[str, Line]:
     """Each input as shown, with its age in days on the day of the estimate."""
-    day, lines = timezone.localdate(prediction.at), {}
-    for stored in prediction.inputs:
-        code, measured = stored["code"], stored["measured"]
-        lines[code] = stored | {
+    day = timezone.localdate(prediction.at)
+    lines = {}
+    for code, stored in prediction.inputs_by_code.items():
+        value, measured = stored["value"], stored["measured"]
+        lines[code] = {
             "label": factors[code].label,
-            "shown": None if stored["value"] is None else factors[code].show(stored["value"]),
+            "shown": None if value is None else factors[code].show(value),
+            "measured": measured,
             "days_old": (day - date.fromisoformat(measured)).days if measured else None,
-            "derived": code in prediction.details["derived"],
+            "derived": code in derived,
         }
     return lines
 
 
-def _effect(driver: Line, factors: dict[str, Factor]) -> Line:
+def _effect(driver: Driver, factors: dict[str, Factor]) -> Line:
     ratio = driver["ratio"] and round(driver["ratio"], 2)
     return {"typical": factors[driver["code"]].show(driver["typical"]), "ratio": ratio}
 
 
 def _trend(current: Prediction) -> Chart | None:
-    """One version's estimates only, so that a change of model never looks like a change in the patient."""
+    """Chart the headline risk of each day so far.
+
+    It keeps to one version, so that a change of model never looks like a change in the patient.
+    """
     earlier = current.patient.predictions.filter(
         family="mortality", version=current.version, at__lte=current.at
     )
     latest = earlier.exclude(value=None).order_by("-at", "-pk").values_list("at", "quantities")
-    by_day = {timezone.localdate(at): quantities[0] for at, quantities in reversed(latest[:TREND_POINTS])}
+    by_day: dict[date, StoredQuantity] = {
+        timezone.localdate(at): quantities[0] for at, quantities in reversed(latest[:TREND_POINTS])
+    }
     if len(by_day) < 2:
         return None
-    risk, low, high = ([point[part] for point in by_day.values()] for part in ("value", "low", "high"))
-    label = next(iter(by_day.values()))["label"]
-    series = Series(label, list(by_day), risk, "line+points", "predicted", low, high)
-    return Chart("Earlier estimates", Axis(""), Axis(label, (0, 1.1 * max(high)), percent=True), [series])
+
+    headlines = list(by_day.values())
+    label = headlines[0]["label"]
+    risks = [headline["value"] for headline in headlines]
+    lows = [headline["low"] for headline in headlines]
+    highs = [headline["high"] for headline in headlines]
+    top = max(headline["high"] or headline["value"] for headline in headlines)
+
+    series = Series(label, list(by_day), risks, "line+points", "predicted", lows, highs)
+    return Chart("Earlier estimates", Axis(""), Axis(label, (0, 1.1 * top), percent=True), [series])

@@ -14,6 +14,7 @@ from predictors.families.hydration.weighing import with_state
 from predictors.family import Model
 from predictors.history import History
 from predictors.numerics.arrays import Floats
+from predictors.reporting.details import EndOfSession, HydrationDetails, PreDialysisTrail
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.reporting.wording import day, number
 from predictors.timeline import latest, with_departure
@@ -64,19 +65,19 @@ def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
         baseline=row["simple"],
         inputs=_inputs(row),
         reasons=_reasons(row, tier),
-        details={
-            "tier": tier,
-            "end_of_session": {
-                "basis": "predicted" if row["end_predicted"] else "calculated",
-                "running": row["running"],
-                "start_weight_kg": row["plan_weight"],
-                "planned_goal_l": goal,
-                "goal_l": row["goals"],
-                "oh_l": ends.round(2).tolist(),
-                "half_width_l": end_width,
-            },
-            "pre_dialysis": {"at": row["trail_at"] or [], "oh_l": row["trail"] or []},
-        },
+        details=HydrationDetails(
+            tier=tier,
+            end_of_session=EndOfSession(
+                basis="predicted" if row["end_predicted"] else "calculated",
+                running=row["running"],
+                start_weight_kg=row["plan_weight"],
+                planned_goal_l=goal,
+                goal_l=row["goals"],
+                oh_l=ends.round(2).tolist(),
+                half_width_l=end_width,
+            ),
+            pre_dialysis=PreDialysisTrail(at=row["trail_at"] or [], oh_l=row["trail"] or []),
+        ),
     )
 
 

@@ -1,7 +1,5 @@
 """What each threshold would have meant on the ward, from held-out sessions replayed reading by reading."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -12,23 +10,11 @@ from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.labels import SESSION_KEY, label_readings
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, is_due
+from predictors.reporting.details import AlertRate
 
 THRESHOLDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The latest held-out sessions are replayed, up to about this many readings.
 MAX_READINGS = 60_000
-
-
-@dataclass(frozen=True)
-class AlertRate:
-    threshold: float
-    sessions: int
-    alerts: int
-    alerts_per_session: float
-    # NaN where there is no alert, or no true one, to count from.
-    true_share: float
-    lead_minutes: float
-    onsets: int
-    onsets_warned: float
 
 
 def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[str, list[AlertRate]]:
@@ -100,7 +86,7 @@ def _rate(
         alerts=len(alerts),
         alerts_per_session=len(alerts) / sessions,
         true_share=float(true.mean()),
-        lead_minutes=float(np.median(until_low[true])) if true.any() else np.nan,
+        lead_minutes=float(np.median(until_low[true])) if true.any() else None,
         onsets=len(onsets),
-        onsets_warned=float(np.mean(since_alert <= FOLLOW_UP_MINUTES)) if len(onsets) else np.nan,
+        onsets_warned=float(np.mean(since_alert <= FOLLOW_UP_MINUTES)) if len(onsets) else None,
     )

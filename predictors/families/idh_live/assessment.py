@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from predictors.families.idh_live import comparisons
-from predictors.families.idh_live.alert_rates import AlertRate, alert_rates
+from predictors.families.idh_live.alert_rates import alert_rates
 from predictors.families.idh_live.estimates import LiveModel, already_low
 from predictors.families.idh_live.explanation import explanation
 from predictors.families.idh_live.inputs import OUTCOME, TERMS
@@ -15,6 +15,7 @@ from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
+from predictors.reporting.details import AlertRate, IdhLiveReportDetails
 from predictors.reporting.report import Report, Section, Table
 from predictors.reporting.wording import day
 
@@ -74,7 +75,7 @@ def assess(trial: Trial) -> Assessment:
         figures("predicted"),
         figures("baseline"),
         [section for section in sections if section.blocks],
-        details={"alert_rates": rates},
+        details=IdhLiveReportDetails(alert_rates=rates),
     )
     return Assessment(model, report, table)
 
@@ -122,11 +123,11 @@ def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
         ["Threshold", "Alerts per session", "True", "Median lead time (min)", "Onsets warned of"],
         [
             [
-                f"{rate.threshold:.0%}",
-                f"{rate.alerts_per_session:.2f}",
-                show(rate.true_share, ".0%"),
-                show(rate.lead_minutes, ".0f"),
-                show(rate.onsets_warned, ".0%"),
+                f"{rate['threshold']:.0%}",
+                f"{rate['alerts_per_session']:.2f}",
+                show(rate["true_share"], ".0%"),
+                show(rate["lead_minutes"], ".0f"),
+                show(rate["onsets_warned"], ".0%"),
             ]
             for rate in rates
         ],

@@ -16,6 +16,7 @@ from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS, events
 from predictors.hypotension.live_rules import HORIZON_MINUTES
+from predictors.reporting.details import IdhLiveDetails
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.schema.variables import VARIABLES
 from predictors.storage import storable
@@ -154,7 +155,7 @@ def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estim
                     if code in contributions[learned[0]] and row[code] is not None
                 ],
                 reasons=next(iter(reasons.values()), []),
-                details={"already_low": [name for name in defined if row[name]], "reasons": reasons},
+                details=IdhLiveDetails(already_low=[name for name in defined if row[name]], reasons=reasons),
             )
         )
     return estimates

@@ -20,6 +20,7 @@ from predictors.families.idh_pre.what_if import what_if
 from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
+from predictors.reporting.details import IdhPreDetails
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.timeline import with_departure
 
@@ -54,15 +55,13 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             for (name, label), risk in zip(DEFINITIONS.items(), risks[number], strict=True)
             if not np.isnan(risk)
         }
-        details = {
-            "started_at": row["started_at"],
-            "recent": {
-                "sessions": row[f"{HEADLINE}_sessions"] or 0,
-                **{name: row[f"{name}_events"] for name in DEFINITIONS},
-            },
-            "unit_rate": model.experience.event_rates,
-            "what_if": what_if(model, rows[number]),
-        }
+        recent_events = {name: row[f"{name}_events"] for name in DEFINITIONS}
+        details = IdhPreDetails(
+            started_at=row["started_at"],
+            recent={"sessions": row[f"{HEADLINE}_sessions"] or 0, **recent_events},
+            unit_rate=dict(model.experience.event_rates),
+            what_if=what_if(model, rows[number]),
+        )
         estimates.append(
             Estimate(
                 row["patient_id"],

@@ -15,6 +15,7 @@ from predictors.numerics.interval import Interval
 from predictors.prognosis.cohort import WITHDRAWAL_DAYS
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
+from predictors.reporting.details import MortalityReportDetails
 from predictors.reporting.report import Report, Section, Table
 from predictors.reporting.wording import with_interval
 from predictors.timeline import DAYS_PER_YEAR
@@ -50,8 +51,12 @@ def assess(trial: Trial) -> Assessment:
         ["In-sample C", f"{in_sample[trial.method]:.3f}", f"{in_sample[BASELINE]:.3f}"],
         ["Gain in held-out C", with_interval(gain), ""],
         *(
-            [f"{label}, {years}-year", f"{ours[f'{key}_{years}y']:.3f}", f"{theirs[f'{key}_{years}y']:.3f}"]
-            for key, label in (("brier", "Held-out Brier score"), ("auc", "Held-out AUC"))
+            [
+                f"{label}, {years}-year",
+                f"{ours[f'{metric}_{years}y']:.3f}",
+                f"{theirs[f'{metric}_{years}y']:.3f}",
+            ]
+            for metric, label in (("brier", "Held-out Brier score"), ("auc", "Held-out AUC"))
             for years in model.horizons
         ),
     ]
@@ -89,7 +94,7 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", [*_few_deaths(rows, models["full"]), *LIMITS]),
     ]
     beats_baseline = trial.method != BASELINE and c_index.low > 0.5 and gain.low > 0
-    details = {"in_sample_c": in_sample[trial.method]}
+    details = MortalityReportDetails(in_sample_c=in_sample[trial.method])
     report = Report(
         _summary(c_index, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
     )

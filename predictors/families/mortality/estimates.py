@@ -15,6 +15,7 @@ from predictors.history import History
 from predictors.numerics.arrays import Floats
 from predictors.prognosis.cohort import features, horizon_days, with_care
 from predictors.prognosis.factors import FACTORS, LABS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, RISK_GROUPS
+from predictors.reporting.details import Driver, MortalityDetails, PublishedCount
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.reporting.wording import day
 
@@ -56,11 +57,10 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             for years, risk in risks.items()
         }
         drivers = _drivers(model, row, effects[number])
-        details |= {
-            "risk_group": RISK_GROUPS[groups[number]],
-            "drivers": drivers,
-            "assumed": [code for code in model.factors if row[code] is None],
-        }
+        details["risk_group"] = RISK_GROUPS[groups[number]]
+        details["drivers"] = drivers
+        details["assumed"] = [code for code in model.factors if row[code] is None]
+
         reasons = _reasons(row, drivers)
         estimates.append(
             Estimate(
@@ -88,18 +88,24 @@ def _day_one(row: Row) -> Estimate:
     return Estimate(row["patient_id"], row["at"], values, inputs=inputs, reasons=reasons, details=details)
 
 
-def _details(row: Row) -> dict[str, Any]:
-    details: dict[str, Any] = {"derived": [code for code in LABS if row.get(f"{code}_derived")]}
-    if row["age"] < ADULT_AGE or _not_under_care(row):
-        return details
-    found = {
+def _details(row: Row) -> MortalityDetails:
+    details = MortalityDetails(derived=[code for code in LABS if row.get(f"{code}_derived")])
+    if row["age"] >= ADULT_AGE and not _not_under_care(row):
+        details["published"] = _published_count(row)
+    return details
+
+
+def _published_count(row: Row) -> PublishedCount:
+    present = {
         code: None if row[code] is None else (row[code] >= FACTORS[code].cut) == above
         for code, above in PUBLISHED_RISKS.items()
     }
-    count, missing = list(found.values()).count(True), list(found.values()).count(None)
-    # None where the missing factors could tip it either way.
-    high = True if count >= PUBLISHED_HIGH_RISK else None if count + missing >= PUBLISHED_HIGH_RISK else False
-    return details | {"published": {"factors": found, "count": count, "missing": missing, "high_risk": high}}
+    answers = list(present.values())
+    count, missing = answers.count(True), answers.count(None)
+
+    could_tip = count < PUBLISHED_HIGH_RISK <= count + missing
+    high_risk = None if could_tip else count >= PUBLISHED_HIGH_RISK
+    return PublishedCount(factors=present, count=count, missing=missing, high_risk=high_risk)
 
 
 def _inputs(row: Row, codes: list[str]) -> list[Input]:
@@ -151,22 +157,23 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
     return ""
 
 
-def _drivers(model: Prognosis, row: Row, effects: Floats) -> list[dict[str, Any]]:
+def _drivers(model: Prognosis, row: Row, effects: Floats) -> list[Driver]:
     """Each factor's hazard ratio against the cohort's median patient, largest effect first."""
     drivers = []
     for column in np.argsort(-np.abs(effects), kind="stable"):
         factor, median = FACTORS[model.factors[column]], float(model.preparation.median[column])
         typical = 2**median if factor.skewed else median * factor.step
         ratio = None if row[factor.code] is None else float(np.exp(effects[column]))
-        drivers.append({"code": factor.code, "typical": typical, "ratio": ratio})
+        drivers.append(Driver(code=factor.code, typical=typical, ratio=ratio))
     return drivers
 
 
-def _reasons(row: Row, drivers: list[dict[str, Any]]) -> list[str]:
+def _reasons(row: Row, drivers: list[Driver]) -> list[str]:
     reasons = []
     for driver in drivers[:MAX_REASONS]:
-        if abs(np.log(driver["ratio"] or 1)) >= NOTABLE:
-            factor, direction = FACTORS[driver["code"]], "higher" if driver["ratio"] > 1 else "lower"
+        ratio = driver["ratio"] or 1
+        if abs(np.log(ratio)) >= NOTABLE:
+            factor, direction = FACTORS[driver["code"]], "higher" if ratio > 1 else "lower"
             value, typical = factor.show(row[factor.code]), factor.show(driver["typical"])
             subject = value if factor.names else f"{factor.label} {value}"
             against = typical.lower() if factor.names else f"the typical {typical}"

@@ -6,6 +6,7 @@ from functools import cache
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -18,11 +19,20 @@ from predictors import evaluation, storage
 from predictors.catalogue import FAMILIES
 from predictors.family import CannotTrain, Options
 from predictors.history import History
+from predictors.reporting import details
 from predictors.reporting.json_values import as_json
+from predictors.reporting.stored import StoredChart, StoredInput, StoredQuantity, StoredTable
 
 NOW = datetime(2026, 6, 10, 10, 30, tzinfo=ZoneInfo("Europe/London"))
 # Each paper's own model, so that the contract never holds merely because the baseline won.
 PAPERS_METHOD = {name: entry.methods[0] for name, entry in FAMILIES.items()}
+DECLARED_DETAILS = {
+    "hydration": (details.HydrationDetails, details.AgreementReportDetails),
+    "dry-weight": (details.NoDetails, details.AgreementReportDetails),
+    "mortality": (details.MortalityDetails, details.MortalityReportDetails),
+    "idh-pre": (details.IdhPreDetails, details.NoDetails),
+    "idh-live": (details.IdhLiveDetails, details.IdhLiveReportDetails),
+}
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)
 
@@ -115,6 +125,27 @@ def test_the_report_stands_beside_a_baseline_and_can_be_drawn(name):
     assert report["held_out"].keys() & report["baseline"].keys()
     assert figures
     assert all(figure.data for figure in figures)
+
+
+def test_stored_estimates_and_reports_have_the_declared_shapes(name):
+    declared, declared_of_report = DECLARED_DETAILS[name]
+    answers = as_json([answer for answer in estimates(name, trained(name).model) if answer.values])
+    report = as_json(trained(name).report)
+
+    def holds_exactly(stored, shape):
+        # Conversion drops a key that is not declared.
+        return as_json(msgspec.convert(stored, shape)) == stored
+
+    assert answers
+    for answer in answers:
+        quantities = [{"name": code, **quantity} for code, quantity in answer["values"].items()]
+        assert holds_exactly(quantities, list[StoredQuantity])
+        assert holds_exactly(answer["inputs"], list[StoredInput])
+        assert holds_exactly(answer["details"], declared)
+    assert holds_exactly(report["details"], declared_of_report)
+    for block in (block for section in report["sections"] for block in section["blocks"]):
+        if not isinstance(block, str):
+            assert holds_exactly(block, StoredChart if block["kind"] == "chart" else StoredTable)
 
 
 def test_the_catalogue_lists_the_methods_that_can_serve(name):

@@ -100,14 +100,15 @@ def test_risk_never_falls_as_the_rate_rises_and_the_grid_holds_todays_plan(model
     rises = []
     for found in estimates:
         grid = found.details["what_if"]
-        rates = grid["goals_ml"][:, None] / grid["minutes"]
+        rates = np.array(grid["goals_ml"])[:, None] / grid["minutes"]
         today = (
             list(grid["goals_ml"]).index(grid["goal_ml"]),
             list(grid["minutes"]).index(grid["planned_minutes"]),
         )
         assert list(grid["risk"]) == list(found.values) == ["fall20", "nadir90", "fall20_map10"]
         assert found.values["fall20_map10"].value >= found.values["fall20"].value
-        for name, risks in grid["risk"].items():
+        for name, by_plan in grid["risk"].items():
+            risks = np.array(by_plan, dtype=float)
             assert risks[today] == pytest.approx(found.values[name].value, abs=1e-4)
             by_rate = risks.ravel()[np.argsort(rates, axis=None)]
             steps = np.diff(by_rate[~np.isnan(by_rate)])
@@ -122,7 +123,7 @@ def test_a_cell_of_the_grid_is_the_estimate_for_that_plan(model, history, start)
         history, start, uf_goal_ml=grid["goals_ml"][3], planned_minutes=grid["minutes"][1]
     )
     risk = estimate(model, replanned, start).values["fall20"].value
-    assert grid["risk"]["fall20"][3, 1] == pytest.approx(risk, abs=1e-4)
+    assert grid["risk"]["fall20"][3][1] == pytest.approx(risk, abs=1e-4)
 
 
 def test_a_weight_and_a_systolic_are_enough(model, history, start):

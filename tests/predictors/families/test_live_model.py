@@ -128,8 +128,8 @@ def test_alert_rates_count_alerts_true_ones_and_lead_time():
     assert list(rates) == ["fall20"]
     rate = rates["fall20"][-1]
     # Alerts at 50 and 80, none while the reading is low, then 120, 150 and 180. The fall came at 90.
-    assert (rate.threshold, rate.alerts_per_session, rate.true_share) == (0.4, 5, 0.4)
-    assert (rate.lead_minutes, rate.onsets, rate.onsets_warned) == (25, 1, 1)
+    assert (rate["threshold"], rate["alerts_per_session"], rate["true_share"]) == (0.4, 5, 0.4)
+    assert (rate["lead_minutes"], rate["onsets"], rate["onsets_warned"]) == (25, 1, 1)
 
 
 def test_compare_adds_the_papers_tables_and_holds_a_unit_out(monkeypatch):

@@ -1,0 +1,133 @@
+"""What is particular to each family, in `Estimate.details` and `Report.details`.
+
+A family builds these and the application reads them back from stored JSON, so mypy holds both to the same
+keys. The keys are released in the API and old rows keep them: add a new one as `NotRequired`, and rename none.
+"""
+
+from datetime import datetime
+from typing import Literal, NotRequired, TypedDict
+
+# A value for each ultrafiltration goal, then each duration. None lies beyond the rates seen in training.
+PlanGrid = list[list[float | None]]
+
+
+class NoDetails(TypedDict):
+    """The details of most refusals, and of a family with nothing to add."""
+
+
+class EndOfSession(TypedDict):
+    """Overhydration at the end of the running or next session, for each ultrafiltration goal."""
+
+    basis: Literal["predicted", "calculated"]
+    running: bool
+    start_weight_kg: float | None
+    planned_goal_l: float | None
+    goal_l: list[float]
+    oh_l: list[float]
+    half_width_l: float | None
+
+
+class PreDialysisTrail(TypedDict):
+    """Estimated overhydration at the start of each recent session, oldest first."""
+
+    at: list[datetime]
+    oh_l: list[float]
+
+
+class HydrationDetails(TypedDict):
+    # "personal", "pooled" or "baseline".
+    tier: str
+    end_of_session: EndOfSession
+    pre_dialysis: PreDialysisTrail
+
+
+class Driver(TypedDict):
+    """A factor's hazard ratio against the cohort's typical value. It has none where it was not recorded."""
+
+    code: str
+    typical: float
+    ratio: float | None
+
+
+class PublishedCount(TypedDict):
+    """The eight risk factors of Yang et al. (2022). A factor that was not recorded is None."""
+
+    factors: dict[str, bool | None]
+    count: int
+    missing: int
+    # None where the missing factors could tip it either way.
+    high_risk: bool | None
+
+
+class MortalityDetails(TypedDict):
+    # The tests that were calculated from paired ureas.
+    derived: list[str]
+    # Only for an adult under care.
+    published: NotRequired[PublishedCount]
+    # Only where a model gave a risk. `assumed` names the missing factors that were taken as typical.
+    risk_group: NotRequired[str]
+    drivers: NotRequired[list[Driver]]
+    assumed: NotRequired[list[str]]
+
+
+class WhatIf(TypedDict):
+    """A session's risks under other plans, beside the plan that it had."""
+
+    goals_ml: list[float]
+    minutes: list[float]
+    goal_ml: float
+    planned_minutes: float
+    weight_kg: float
+    rate: PlanGrid
+    # By definition of hypotension.
+    risk: dict[str, PlanGrid]
+    note: str
+
+
+class IdhPreDetails(TypedDict):
+    started_at: datetime
+    # The number of recent `sessions`, and of those with an event by each definition.
+    recent: dict[str, float | None]
+    # The share of training sessions with an event, by definition.
+    unit_rate: dict[str, float | None]
+    what_if: WhatIf | None
+
+
+class IdhLiveDetails(TypedDict):
+    # The definitions that the latest reading already meets.
+    already_low: list[str]
+    # By definition.
+    reasons: dict[str, list[str]]
+
+
+EstimateDetails = NoDetails | HydrationDetails | MortalityDetails | IdhPreDetails | IdhLiveDetails
+
+
+class AlertRate(TypedDict):
+    """What one threshold would have meant in held-out sessions. A figure with nothing to count is None."""
+
+    threshold: float
+    sessions: int
+    alerts: int
+    alerts_per_session: float
+    true_share: float | None
+    lead_minutes: float | None
+    onsets: int
+    onsets_warned: float | None
+
+
+class IdhLiveReportDetails(TypedDict):
+    # By definition, a row for each threshold that raised any alert.
+    alert_rates: dict[str, list[AlertRate]]
+
+
+class MortalityReportDetails(TypedDict):
+    in_sample_c: float
+
+
+class AgreementReportDetails(TypedDict):
+    rmse_difference_interval: tuple[float | None, float | None]
+    limits_of_agreement: tuple[float | None, float | None]
+
+
+ReportDetails = NoDetails | IdhLiveReportDetails | MortalityReportDetails | AgreementReportDetails
