@@ -4,14 +4,13 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from clinic.frames import frame
 from clinic.models import Alert, Patient, Reading, Session, Unit
 from predictors import clock
 from predictors.dialysis.age import age_in_years
 from predictors.hypotension.definitions import nadir_limit
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.hypotension.live_rules import HORIZON_MINUTES
 
 # An estimate speaks of the next ten minutes, so after that it says nothing.
@@ -35,13 +34,12 @@ class Chair(NamedTuple):
 
 def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair]:
     """Those that need someone come first. The rest stay in order of name, so that a tile keeps its place."""
-    begun = Session.objects.filter(started_at__range=(now - LONGEST_OPEN_SESSION, now))
     theirs, start = Q(patient=OuterRef("patient")), OuterRef("started_at")
     heard = Reading.objects.filter(theirs, measured_at__range=(start, now)).order_by("-measured_at")
     waiting = Alert.objects.filter(theirs, at__gte=start, acknowledged_at=None)
     running = (
-        begun.filter(Q(ended_at=None) | Q(ended_at__gt=now), patient__in=patients, patient__unit=unit)
-        .exclude(Exists(begun.filter(theirs, started_at__gt=start)))
+        Session.objects.running(now)
+        .filter(patient__in=patients, patient__unit=unit)
         .annotate(
             last_heard=Subquery(heard.values("measured_at")[:1]),
             third_last_heard=Subquery(heard.values("measured_at")[2:3]),

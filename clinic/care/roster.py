@@ -23,7 +23,6 @@ from django.db.models.functions import Cast, Coalesce, Round, Substr
 
 from clinic.models import MissedSession, Patient, Session, Shift, Unit
 from clinic.models.schedules import WEEK_IN_FORCE
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A predicted risk of a low systolic from which a patient is marked for closer watch.
 WATCH_RISK = 0.2
@@ -59,8 +58,7 @@ class Roster:
         listed = of_the_day
         if day == now.date():
             # Last night's patients stay on the morning's list for as long as they are on the machine.
-            last_night = Q(started_at__gte=now - LONGEST_OPEN_SESSION, started_at__lt=begins)
-            listed |= last_night & (Q(ended_at=None) | Q(ended_at__gt=now))
+            listed |= Q(pk__in=Session.objects.running(now).filter(started_at__lt=begins).values("pk"))
         # Asked this way round, the database looks up the day's rows, and not every patient's.
         self.charted = Session.objects.filter(
             listed, Exists(patients.filter(pk=OuterRef("patient")))

@@ -11,7 +11,7 @@ from clinic.frames import frame
 from clinic.models import DryWeight, Patient, Session, SessionEvent
 from predictors import clock
 from predictors.dialysis import ultrafiltration
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
+from predictors.hypotension.labels import label_readings
 from predictors.schema.kinds import PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
@@ -44,11 +44,11 @@ class Treatment:
     @property
     def until(self) -> datetime:
         """The last moment that belongs to the session."""
-        return _until(self.session)
+        return self.session.span.covered_until
 
     @property
     def is_running(self) -> bool:
-        return self.session.ended_at is None and timezone.now() <= self.until
+        return self.session.state_at(timezone.now()) in (Session.State.UPCOMING, Session.State.RUNNING)
 
     @property
     def minutes(self) -> float | None:
@@ -122,7 +122,7 @@ def treatments(patient: Patient, sessions: list[Session]) -> list[Treatment]:
     before = patient.sessions.filter(started_at__lt=first.started_at).order_by("-started_at").first()
     # The next session takes over the readings of one that was never closed.
     after = patient.sessions.filter(started_at__gt=last.started_at).order_by("started_at")[:1]
-    cuffs = _cuffs(patient, [*after, *sessions], first.started_at, _until(last))
+    cuffs = _cuffs(patient, [*after, *sessions], first.started_at, last.span.covered_until)
     events = list(
         SessionEvent.objects.filter(session__in=sessions).select_related("author").order_by("at", "pk")
     )
@@ -144,10 +144,6 @@ def treatments(patient: Patient, sessions: list[Session]) -> list[Treatment]:
         )
         for session, previous in zip(sessions, [*sessions[1:], before], strict=True)
     ]
-
-
-def _until(session: Session) -> datetime:
-    return session.ended_at or session.started_at + LONGEST_OPEN_SESSION
 
 
 def _cuffs(

@@ -9,7 +9,7 @@ from django.utils import timezone
 from clinic.care import histories
 from clinic.models import Patient, Reading, Session, Unit
 from clinic.refusal import Refusal
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION, SESSION_KEY
+from predictors.hypotension.labels import SESSION_KEY
 
 
 def latest_sessions(
@@ -18,9 +18,7 @@ def latest_sessions(
     """Copies of patients' latest finished sessions and their readings, as if begun `minutes_in` ago."""
     start = timezone.now().replace(second=0, microsecond=0) - timedelta(minutes=minutes_in)
     theirs = Session.objects.filter(patient__in=patients, patient__unit=unit, patient__left_on=None)
-    busy = theirs.filter(ended_at__gte=start) | theirs.filter(
-        ended_at=None, started_at__gte=start - LONGEST_OPEN_SESSION
-    )
+    busy = theirs.unfinished(start) | theirs.filter(ended_at=start)
     readings = Reading.objects.filter(
         patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), OuterRef("ended_at"))
     )

@@ -5,14 +5,14 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Max
 from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit, User
 from clinic.refusal import Refusal
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.live_rules import is_due
 
 FAMILY = "idh-live"
@@ -58,13 +58,9 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
     if not scored or not choices:
         return
     now = timezone.now()
-    recent = Alert.objects.filter(patient__in=scored, at__gte=now - LONGEST_OPEN_SESSION)
+    recent = Alert.objects.filter(patient__in=scored, at__gte=now - LONGEST_SESSION)
     last_alerts = {alert.patient_id: alert for alert in recent.order_by("at")}
-    running = Session.objects.filter(
-        Q(ended_at=None) | Q(ended_at__gt=now),
-        patient__in=scored,
-        started_at__range=(now - LONGEST_OPEN_SESSION, now),
-    )
+    running = Session.objects.running(now).filter(patient__in=scored)
     sessions = {
         session.patient_id: session for session in running.select_related("patient").order_by("started_at")
     }

@@ -1,12 +1,16 @@
 """Clinical rows. Labels, units and ranges are in `predictors.schema.variables`; `clinic.records` is the only writer."""
 
-from datetime import date
-from typing import Self
+from collections.abc import Mapping
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Exists, OuterRef, Q, Subquery
 
 from clinic.models.patients import Patient
+from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION, Span
 
 
 def measurement() -> models.FloatField:
@@ -25,7 +29,42 @@ class Record(models.Model):
         abstract = True
 
 
+class SessionQuerySet(models.QuerySet["Session"]):
+    def running(self, at: datetime) -> Self:
+        """Those on the machine at that time: at most one a patient, and none of one who has died or left."""
+        return self.unfinished(at).filter(started_at__lte=at)
+
+    def unfinished(self, at: datetime) -> Self:
+        """Those that are running, or were opened ahead of their start. The rule is that of `Span`."""
+        still_open = Q(ended_at=None, started_at__gt=at - LONGEST_OPEN_SESSION)
+        successors = Session.objects.filter(
+            patient=OuterRef("patient"), started_at__gt=OuterRef("started_at"), started_at__lte=at
+        )
+        # The bound on the start lets the database use its index.
+        recent = self.filter(started_at__gt=at - LONGEST_SESSION, patient__left_on=None)
+        return recent.filter(still_open | Q(ended_at__gt=at), ~Exists(successors))
+
+    def with_neighbours(self) -> Self:
+        """Read what each needs of the patient's sessions before and after it, which saves queries for each."""
+        theirs = Session.objects.filter(patient=OuterRef("patient"))
+        earlier = theirs.filter(started_at__lt=OuterRef("started_at")).order_by("-started_at")
+        later = theirs.filter(started_at__gt=OuterRef("started_at")).order_by("started_at")
+        return self.annotate(
+            last_started_at=Subquery(earlier.values("started_at")[:1]),
+            last_post_weight_kg=Subquery(earlier.values("post_weight_kg")[:1]),
+            next_started_at=Subquery(later.values("started_at")[:1]),
+        )
+
+
 class Session(Record):
+    class State(StrEnum):
+        # Opened ahead of its start.
+        UPCOMING = "upcoming"
+        RUNNING = "running"
+        ENDED = "ended"
+        # Over, though nobody recorded its end.
+        NOT_CLOSED = "not closed"
+
     started_at = models.DateTimeField(db_index=True)
     ended_at = models.DateTimeField(null=True)
     planned_minutes = measurement()
@@ -47,9 +86,35 @@ class Session(Record):
     dialysate_temp = measurement()
     dialysate_sodium = measurement()
 
+    objects = SessionQuerySet.as_manager()
+
     class Meta:
         default_related_name = "sessions"
         constraints = [models.UniqueConstraint(fields=["patient", "started_at"], name="one_session_a_time")]
+
+    @property
+    def span(self) -> Span:
+        return Span(self.started_at, self.ended_at, self._neighbours["next_started_at"])
+
+    @property
+    def last_session(self) -> tuple[datetime | None, float | None]:
+        """When the patient's session before this one started, and their weight after it."""
+        return self._neighbours["last_started_at"], self._neighbours["last_post_weight_kg"]
+
+    def state_at(self, at: datetime) -> State:
+        if self.patient.left_on is None:
+            if at < self.started_at:
+                return self.State.UPCOMING
+            if self.span.is_running(at):
+                return self.State.RUNNING
+        return self.State.ENDED if self.ended_at else self.State.NOT_CLOSED
+
+    @property
+    def _neighbours(self) -> Mapping[str, Any]:
+        """What `with_neighbours` read, or else the same from the database as it is now."""
+        if "next_started_at" in vars(self):
+            return vars(self)
+        return Session.objects.with_neighbours().values().get(pk=self.pk)
 
 
 class Reading(Record):

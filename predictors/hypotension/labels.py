@@ -5,17 +5,15 @@ Frames have the import files' columns and hold instants in UTC. Of `sessions`, t
 of `patients`, `patient_id, birth_date`. Other columns pass through.
 """
 
-from datetime import timedelta
-
 import polars as pl
 
 from predictors import clock
 from predictors.dialysis.age import age_in_years
+from predictors.dialysis.session_span import LONGEST_OPEN_SESSION as LONGEST_OPEN_SESSION
+from predictors.dialysis.session_span import with_spans
 from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, events, mean_pressure, nadir_limit
 
 SESSION_KEY = ["patient_id", "started_at"]
-# How long a session with no recorded end goes on collecting readings; nocturnal dialysis fits.
-LONGEST_OPEN_SESSION = timedelta(hours=12)
 # Readings are summarised this many at a time, so that years of them are never copied whole.
 BLOCK_ROWS = 250_000
 
@@ -27,14 +25,14 @@ def label_readings(
     time_zone: str,
     adult_limit: float = ADULT_NADIR_LIMIT,
 ) -> pl.DataFrame:
-    """The readings that a session covers, ends included, in order of patient and time.
+    """The readings that a session covers, in order of patient and time.
 
     Adds `started_at, minutes, pre_sbp, pre_map, nadir_limit` and a column for each definition, and fills a
     missing `map` from the cuff pressures. A row of machine values alone is kept, with null labels.
     """
-    return _covered(_with_references(sessions, patients, time_zone, adult_limit), readings).with_columns(
-        *events(), minutes=(pl.col("measured_at") - pl.col("started_at")).dt.total_seconds() / 60
-    )
+    sessions = _with_references(sessions, patients, time_zone, adult_limit)
+    minutes = (pl.col("measured_at") - pl.col("started_at")).dt.total_seconds() / 60
+    return _covered(sessions, readings).with_columns(*events(), minutes=minutes)
 
 
 def label_sessions(
@@ -47,11 +45,12 @@ def label_sessions(
     """Every session, in order of patient and time. One with no cuff reading has null labels.
 
     Adds `pre_map, nadir_limit, closed_at, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
-    column for each definition. After `closed_at` no reading can join the session.
+    column for each definition. `closed_at` is when the session stops running.
     """
     sessions = _with_references(sessions, patients, time_zone, adult_limit)
     cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map")
     has_pressure = pl.col("sbp").is_not_null() | pl.col("map").is_not_null()
+
     blocks = pl.concat(
         _covered(sessions, block.filter(has_pressure))
         .group_by(SESSION_KEY)
@@ -63,7 +62,11 @@ def label_sessions(
         nadir_map=pl.col("map").min(),
         mean_sbp=(pl.col("total").sum() / pl.col("count").sum()).fill_nan(None),
     )
-    return sessions.join(lowest, on=SESSION_KEY, how="left", maintain_order="left").with_columns(
+
+    summarised = sessions.drop("covered_until").join(
+        lowest, on=SESSION_KEY, how="left", maintain_order="left"
+    )
+    return summarised.with_columns(
         *events("nadir_sbp", "nadir_map"),
         largest_fall=pl.col("pre_sbp") - pl.col("nadir_sbp"),
     )
@@ -73,35 +76,34 @@ def _with_references(
     sessions: pl.DataFrame, patients: pl.DataFrame, time_zone: str, adult_limit: float
 ) -> pl.DataFrame:
     """Sessions with what their readings are judged against."""
-    started = pl.col("started_at")
-    ended = pl.col("ended_at").cast(sessions.schema["started_at"]).fill_null(started + LONGEST_OPEN_SESSION)
     born = pl.col("patient_id").replace_strict(
         patients["patient_id"], patients["birth_date"], default=None, return_dtype=pl.Date
     )
-    age = age_in_years(born, clock.local_date(started, time_zone))
+    age = age_in_years(born, clock.local_date(pl.col("started_at"), time_zone))
+
     return (
-        sessions.sort(SESSION_KEY)
+        with_spans(sessions)
         .cast({"pre_sbp": pl.Float64, "pre_dbp": pl.Float64})
         .with_columns(
             pre_map=mean_pressure(pl.col("pre_sbp"), pl.col("pre_dbp")),
             nadir_limit=nadir_limit(age, adult_limit),
-            closed_at=pl.min_horizontal(ended, started.shift(-1).over("patient_id")),
         )
     )
 
 
 def _covered(sessions: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
+    """The readings that lie in a session, each beside that session's references."""
     return (
         readings.cast({"sbp": pl.Float64, "dbp": pl.Float64, "map": pl.Float64})
         .sort("patient_id", "measured_at")
         .join_asof(
-            sessions.select(*SESSION_KEY, "closed_at", "pre_sbp", "pre_map", "nadir_limit"),
+            sessions.select(*SESSION_KEY, "covered_until", "pre_sbp", "pre_map", "nadir_limit"),
             left_on="measured_at",
             right_on="started_at",
             by="patient_id",
             check_sortedness=False,
         )
-        .filter(pl.col("measured_at") <= pl.col("closed_at"))
-        .drop("closed_at")
+        .filter(pl.col("measured_at") <= pl.col("covered_until"))
+        .drop("covered_until")
         .with_columns(pl.col("map").fill_null(mean_pressure(pl.col("sbp"), pl.col("dbp"))))
     )

@@ -9,7 +9,7 @@ from clinic.frames import frame
 from clinic.intake.files.headings import SESSION_VALUES
 from clinic.models import Patient, Session
 from clinic.records.columns import CUFF
-from clinic.records.rules import LONGEST_SESSION
+from predictors.dialysis.session_span import LONGEST_SESSION, with_spans
 from predictors.schema.kinds import KINDS
 
 # A longer silence lies between two sessions.
@@ -63,9 +63,7 @@ def missing_sessions(readings: pl.DataFrame, patients: QuerySet[Patient]) -> tup
     first, last = readings.select(_TIME.min() - LONGEST_SESSION, last=_TIME.max()).row(0)
     span = {name: (name, readings.schema["measured_at"]) for name in ("started_at", "ended_at")}
     stored = Session.objects.filter(patient__in=patients, started_at__range=(first, last))
-    sessions = frame(stored, {"patient_id": ("patient__identifier", pl.String()), **span}).sort(
-        "patient_id", "started_at"
-    )
+    sessions = with_spans(frame(stored, {"patient_id": ("patient__identifier", pl.String()), **span}))
     values = [name for name in SESSION_VALUES if name in readings]
     placed = (
         readings.select("row", "patient_id", "measured_at", *values)
@@ -74,11 +72,7 @@ def missing_sessions(readings: pl.DataFrame, patients: QuerySet[Patient]) -> tup
         .join_asof(
             sessions, left_on="measured_at", right_on="started_at", by="patient_id", check_sortedness=False
         )
-        .with_columns(
-            covered=(pl.coalesce("ended_at", pl.col("started_at") + LONGEST_SESSION) >= _TIME).fill_null(
-                False
-            )
-        )
+        .with_columns(covered=(pl.col("covered_until") >= _TIME).fill_null(False))
     )
     runs = placed.group_by("run", maintain_order=True).agg(
         pl.col("row", "patient_id").first(),

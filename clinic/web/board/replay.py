@@ -22,12 +22,12 @@ Point = dict[str, Any]
 @patient_view(access.CLINICIANS, "Session replay")
 def replay(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     found = get_object_or_404(patient.sessions, pk=session)
-    span = (found.started_at, curve_requests.closed_at(found))
+    span = found.span.covered
     cuffs = cuff_readings([found], patient.unit, span).get(patient.identifier, [])
     raised = list(
         patient.alerts.filter(at__range=span).select_related("threshold", "acknowledged_by").order_by("at")
     )
-    version, running = alerts.serving(), span[1] > timezone.now()
+    version, running = alerts.serving(), found.state_at(timezone.now()) == Session.State.RUNNING
 
     job, points = None, []
     if running:

@@ -11,8 +11,9 @@ from clinic.care.chairs import FRESH, Chair
 from clinic.modelling.alerts import FAMILY
 from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Reading, Session, Unit
 from clinic.web.board.trace import Trace
+from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_readings
+from predictors.hypotension.labels import label_readings
 
 SHORT_NAMES = {"fall20": "Fall of 20", "nadir90": "Low systolic", "fall20_map10": "Fall of 20, or MAP of 10"}
 
@@ -105,7 +106,7 @@ def tiles(
     now: datetime,
 ) -> list[Tile]:
     sessions = Session.objects.select_related("patient").in_bulk([chair.session_key for chair in chairs])
-    cuffs = cuff_readings(list(sessions.values()), unit, (now - LONGEST_OPEN_SESSION, now))
+    cuffs = cuff_readings(list(sessions.values()), unit, (now - LONGEST_SESSION, now))
     current = Prediction.objects.filter(
         patient__in=[chair.patient_key for chair in chairs], family=FAMILY, is_current=True, version=version
     )

@@ -27,7 +27,6 @@ from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
 from clinic.web.common.record_forms import field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 from predictors.schema.kinds import PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
@@ -36,7 +35,7 @@ SESSIONS_A_PAGE = 26
 
 @patient_view(access.CLINICIANS, "Sessions")
 def sessions(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    page = page_of(request, patient.sessions.order_by("-started_at"), SESSIONS_A_PAGE)
+    page = page_of(request, patient.sessions.with_neighbours().order_by("-started_at"), SESSIONS_A_PAGE)
     rows: list[dict[str, Any]] = [
         {"day": timezone.localdate(treatment.session.started_at), "treatment": treatment}
         for treatment in treatments(patient, list(page))
@@ -61,9 +60,7 @@ def _days_of(page: Page) -> tuple[date, date]:
 
 
 def _running(patient: Patient) -> Session | None:
-    recent = patient.sessions.filter(started_at__gte=timezone.now() - LONGEST_OPEN_SESSION)
-    latest = recent.order_by("-started_at").first()
-    return latest if latest and latest.ended_at is None else None
+    return patient.sessions.unfinished(timezone.now()).order_by("started_at").last()
 
 
 @patient_view(access.CLINICIANS, "Opening a session")
@@ -177,4 +174,4 @@ def missed_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
 
 
 def _treatment(patient: Patient, session: int) -> Treatment:
-    return treatments(patient, [get_object_or_404(patient.sessions, pk=session)])[0]
+    return treatments(patient, [get_object_or_404(patient.sessions.with_neighbours(), pk=session)])[0]

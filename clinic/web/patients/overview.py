@@ -15,7 +15,6 @@ from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.patients import labs
 from clinic.web.patients.schedule import in_words
-from clinic.web.today.lines import state_of
 
 DRY_WEIGHTS = 8
 SUMMARY_LAB_DAYS = 6
@@ -39,8 +38,8 @@ COUNTS = (
 @patient_view(access.CLINICIANS, "Overview")
 def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
     context = _standing(patient)
-    session = patient.sessions.order_by("-started_at").first()
-    state = session and state_of(session, timezone.now())
+    session = patient.sessions.with_neighbours().order_by("-started_at").first()
+    state = session and session.state_at(timezone.now())
     risk = context["predictions"].get("idh-pre")
     context |= {
         "session": session,

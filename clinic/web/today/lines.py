@@ -15,12 +15,19 @@ from clinic.care.sessions import Treatment
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
 from predictors.dialysis.age import age_in_years
 from predictors.hypotension.definitions import nadir_limit
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 # A new dry weight stays marked until every shift's staff have met it.
 JUST_CHANGED = timedelta(days=7)
 
-PARTICULARS = ("identifier", "family_name", "given_name", "birth_date", "birth_date_precision", "unit")
+PARTICULARS = (
+    "identifier",
+    "family_name",
+    "given_name",
+    "birth_date",
+    "birth_date_precision",
+    "unit",
+    "left_on",
+)
 PLAN = ("started_at", "ended_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "uf_goal_ml", "planned_minutes")
 HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions")
 
@@ -51,7 +58,11 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
     keys = [place.patient for place in places]
     patients = _with_dry_weight(Patient.objects.filter(pk__in=keys).only(*PARTICULARS), day).in_bulk()
     summaries = Summary.objects.only(*HISTORY, "last_bcm_on", "last_labs_on").in_bulk(keys)
-    sessions = _with_last_session().in_bulk([place.session for place in places if place.session])
+    sessions = (
+        Session.objects.only("patient", *PLAN)
+        .with_neighbours()
+        .in_bulk([place.session for place in places if place.session])
+    )
     predictions = _predictions(keys, [session.started_at for session in sessions.values()], day < now.date())
     risks = {(row.patient_id, row.at): row for row in predictions if row.family == "idh-pre"}
     hydration = {row.patient_id: row for row in predictions if row.family == "hydration"}
@@ -73,7 +84,8 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
             line.due = checks.due(line.summary, day)
         if session:
             line.risk = risks.get((patient.pk, session.started_at))
-            line.state = state_of(session, now)
+            session.patient = patient
+            line.state = session.state_at(now)
             line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
             line.risk_is_behind = line.state == "running" and patient.pk in behind
             _add_plan(line, session)
@@ -84,12 +96,6 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
             line.hydration = estimate if estimate.at >= since else None
         found.append(line)
     return found
-
-
-def state_of(session: Session, now: datetime) -> str:
-    if session.ended_at:
-        return "ended"
-    return "running" if now - session.started_at <= LONGEST_OPEN_SESSION else "not closed"
 
 
 def _predictions(keys: list[int], starts: list[datetime], is_past: bool) -> QuerySet[Prediction]:
@@ -127,13 +133,4 @@ def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient
         dry_weight_kg=in_force(day, "dry_weight_kg"),
         dry_weight_on=in_force(day, "set_on"),
         dry_weight_before=in_force(day - JUST_CHANGED, "dry_weight_kg"),
-    )
-
-
-def _with_last_session() -> QuerySet[Session]:
-    earlier = Session.objects.filter(patient=OuterRef("patient"), started_at__lt=OuterRef("started_at"))
-    last = earlier.order_by("-started_at")
-    return Session.objects.only(*PLAN).annotate(
-        last_started_at=Subquery(last.values("started_at")[:1]),
-        last_post_weight_kg=Subquery(last.values("post_weight_kg")[:1]),
     )

@@ -3,11 +3,12 @@
 import polars as pl
 
 from predictors import clock
+from predictors.dialysis.session_span import LONGEST_OPEN_SESSION
 from predictors.dialysis.ultrafiltration import LONGEST_INTERVAL, rate
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION, label_sessions
+from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.outlook import HALF_LIVES, SHELF_LIFE, with_outlook
 from predictors.hypotension.summaries import as_of
 from predictors.schema.variables import LAB_TESTS
