@@ -126,8 +126,8 @@ class MortalityReportDetails(TypedDict):
 
 
 class AgreementReportDetails(TypedDict):
-    rmse_difference_interval: tuple[float | None, float | None]
-    limits_of_agreement: tuple[float | None, float | None]
+    rmse_difference_interval: tuple[float, float] | None
+    limits_of_agreement: tuple[float, float]
 
 
 ReportDetails = NoDetails | IdhLiveReportDetails | MortalityReportDetails | AgreementReportDetails

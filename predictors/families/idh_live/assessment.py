@@ -1,6 +1,5 @@
 """The report: all windows and first onsets, alert rates, and the paper's comparisons."""
 
-import numpy as np
 import polars as pl
 
 from predictors.families.idh_live import comparisons
@@ -115,8 +114,8 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
 
 
 def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
-    def show(value: float, form: str) -> str:
-        return "none" if np.isnan(value) else format(value, form)
+    def show(value: float | None, form: str) -> str:
+        return "none" if value is None else format(value, form)
 
     return Table(
         DEFINITIONS[definition],
@@ -131,6 +130,6 @@ def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
             ]
             for rate in rates
         ],
-        f"From {rates[0].sessions:,} held-out sessions with {rates[0].onsets:,} onsets. An alert is true "
+        f"From {rates[0]['sessions']:,} held-out sessions with {rates[0]['onsets']:,} onsets. An alert is true "
         f"if a low reading follows within {FOLLOW_UP_MINUTES} minutes, and the next waits {QUIET_MINUTES}.",
     )
