@@ -101,8 +101,9 @@ class Standing:
         summary = self.summary
         oh, share, day, how = summary.oh_l, summary.oh_percent, summary.oh_on, "measured"
         # Sessions since the measurement may have dealt with what it found, or let fluid build up.
-        trail = self.hydration.details.get("pre_dialysis", {}) if self.hydration else {}
-        if trail.get("at") and (last := datetime.fromisoformat(trail["at"][-1]).date()) - day > REVIEW_LASTS:
+        details = self.hydration.hydration_details if self.hydration else None
+        trail = details["pre_dialysis"] if details else None
+        if trail and trail["at"] and (last := trail["at"][-1].date()) - day > REVIEW_LASTS:
             oh, share, day, how = trail["oh_l"][-1], None, last, "estimated"
         if share is None:
             overloaded, relative = self.overload_l is not None and oh > self.overload_l, ""
@@ -147,7 +148,9 @@ class Standing:
         if fresh and self.normal_weight and (gap := beyond(self.normal_weight - target, BCM_GAP)):
             yield Reason("BCM differs", f"{gap} the prescription")
         model = self.suggestion.headline if self.suggestion else None
-        if model and not round(model["low"], 1) <= target <= round(model["high"], 1):
+        if model is None or model["low"] is None or model["high"] is None:
+            return
+        if not round(model["low"], 1) <= target <= round(model["high"], 1):
             side = "above" if target > model["value"] else "below"
             yield Reason("Model differs", f"the prescription is {side} its interval")
 

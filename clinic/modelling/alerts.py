@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
@@ -14,6 +13,7 @@ from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Sessi
 from clinic.refusal import Refusal
 from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.live_rules import is_due
+from predictors.reporting.details import AlertRate
 
 FAMILY = "idh-live"
 
@@ -31,9 +31,9 @@ def in_force(choice: AlertThreshold | None, version_key: int | None) -> AlertThr
     return choice if choice and choice.definition and choice.version_id == version_key else None
 
 
-def rates(version: ModelVersion) -> dict[str, list[dict[str, Any]]]:
+def rates(version: ModelVersion) -> dict[str, list[AlertRate]]:
     """By definition, what each threshold on offer meant in held-out sessions."""
-    return version.report.details["alert_rates"]
+    return version.report.alert_rates
 
 
 @transaction.atomic
@@ -83,7 +83,7 @@ def raise_due(predictions: Iterable[Prediction]) -> None:
         if is_due(
             risk,
             threshold.risk,
-            already_low=threshold.definition in prediction.details["already_low"],
+            already_low=threshold.definition in prediction.idh_live_details["already_low"],
             # From the acknowledgement, or one answered late would be followed at once by the next.
             minutes_since_alert=(prediction.at - last.acknowledged_at) / timedelta(minutes=1)
             if last

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from clinic.jobs import queue
@@ -11,6 +12,8 @@ from clinic.modelling.curve_requests import fingerprint_of
 from clinic.models import ModelVersion, Patient, RiskCurve, Session
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
+from predictors.reporting.details import IdhLiveDetails
+from predictors.reporting.estimate import Estimate
 from predictors.reporting.json_values import as_json
 
 
@@ -33,7 +36,7 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
         {
             "at": estimate.at,
             "risks": {name: quantity.value for name, quantity in estimate.values.items()},
-            "reasons": estimate.details.get("reasons", {}),
+            "reasons": _reasons(estimate),
             "refusal": estimate.refusal,
         }
         for estimate in estimates
@@ -48,3 +51,7 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
         return {}
 
     return commit
+
+
+def _reasons(estimate: Estimate) -> dict[str, list[str]]:
+    return {} if estimate.refusal else msgspec.convert(estimate.details, IdhLiveDetails)["reasons"]

@@ -59,7 +59,7 @@ class Alert(models.Model):
 
     @property
     def reasons(self) -> list[str]:
-        return self.prediction.details["reasons"][self.threshold.definition]
+        return self.prediction.idh_live_details["reasons"][self.threshold.definition]
 
 
 class RiskCurve(models.Model):

@@ -147,7 +147,7 @@ class Prediction(models.Model):
     def inputs_by_code(self) -> dict[str, StoredInput]:
         return {stored["code"]: stored for stored in self.inputs}
 
-    # Read `details` only through these. Each is None where the family gave none, as with most refusals.
+    # Read `details` only through these. They are None or empty where the family gave none, as in a refusal.
 
     @cached_property
     def hydration_details(self) -> HydrationDetails | None:
@@ -162,8 +162,8 @@ class Prediction(models.Model):
         return self._details_as(IdhPreDetails)
 
     @cached_property
-    def idh_live_details(self) -> IdhLiveDetails | None:
-        return self._details_as(IdhLiveDetails)
+    def idh_live_details(self) -> IdhLiveDetails:
+        return self._details_as(IdhLiveDetails) or IdhLiveDetails(already_low=[], reasons={})
 
     def _details_as(self, declared: type[Details]) -> Details | None:
         """Check the stored details against their declaration, so that a missing key raises."""

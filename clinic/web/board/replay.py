@@ -63,7 +63,7 @@ def _as_shown(patient: Patient, span: tuple[datetime, datetime]) -> list[Point]:
         {
             "at": prediction.at,
             "risks": {name: quantity["value"] for name, quantity in prediction.values.items()},
-            "reasons": prediction.details.get("reasons", {}),
+            "reasons": prediction.idh_live_details["reasons"],
             "refusal": prediction.refusal,
         }
         for prediction in {prediction.at: prediction for prediction in made}.values()

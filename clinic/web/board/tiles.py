@@ -78,7 +78,7 @@ class Tile:
                 "is_raised": bool(
                     self.threshold and name == self.watched and quantity["value"] >= self.threshold.risk
                 ),
-                "already": name in self.prediction.details["already_low"],
+                "already": name in self.prediction.idh_live_details["already_low"],
             }
             for name, quantity in self.prediction.values.items()
             if name in ("fall20", "nadir90", self.watched)
@@ -90,7 +90,11 @@ class Tile:
         assert self.prediction
         main = max(self.risks, key=itemgetter("is_raised", "already", "value"), default=None)
         # A reading that is low now needs no explaining.
-        return self.prediction.details["reasons"][main["definition"]] if main and not main["already"] else []
+        return (
+            self.prediction.idh_live_details["reasons"][main["definition"]]
+            if main and not main["already"]
+            else []
+        )
 
     @property
     def trace(self) -> Trace:

@@ -90,7 +90,8 @@ def _add_risks(
     outlook: Outlook, prediction: Prediction, goal_ml: float | None, minutes: float | None
 ) -> None:
     outlook.prediction, outlook.risks = prediction, prediction.quantities
-    curves = prediction.details.get("what_if")
+    details = prediction.idh_pre_details
+    curves = details["what_if"] if details else None
     if not curves or goal_ml is None or minutes is None:
         return
 
@@ -105,7 +106,8 @@ def _add_risks(
 
 
 def _end_oh(hydration: Prediction, goal_ml: float) -> dict[str, Any] | None:
-    curve = hydration.details.get("end_of_session")
+    details = hydration.hydration_details
+    curve = details["end_of_session"] if details else None
     if not curve or not curve["running"]:
         return None
     value, width = _between(goal_ml / 1000, curve["goal_l"], curve["oh_l"]), curve["half_width_l"]

@@ -103,8 +103,10 @@ def _prescribed(dry_weights: pl.DataFrame, start: datetime, end: datetime) -> li
 
 
 def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
-    trail = hydration.details.get("pre_dialysis", {}) if hydration else {}
-    points = zip(map(datetime.fromisoformat, trail.get("at", [])), trail.get("oh_l", []), strict=True)
+    details = hydration.hydration_details if hydration else None
+    if not details:
+        return []
+    points = zip(details["pre_dialysis"]["at"], details["pre_dialysis"]["oh_l"], strict=True)
     shown = {at.astimezone(start.tzinfo).replace(tzinfo=None): oh for at, oh in points if at >= start}
     if not shown:
         return []
@@ -148,9 +150,10 @@ def lean_and_fat(records: Course) -> Chart | None:
 
 
 def end_of_session(hydration: Prediction | None) -> Chart | None:
-    curve = hydration.details.get("end_of_session") if hydration else None
-    if not curve:
+    details = hydration.hydration_details if hydration else None
+    if not details:
         return None
+    curve = details["end_of_session"]
     basis, ends, width, goal = curve["basis"], curve["oh_l"], curve["half_width_l"], curve["planned_goal_l"]
     low, high = ([oh + side * width for oh in ends] if width else None for side in (-1, 1))
     note = (

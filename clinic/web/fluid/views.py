@@ -113,7 +113,7 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "patient": patient,
         "standing": standing,
         "form": form,
-        "tier": TIERS.get(standing.hydration.details.get("tier")) if standing.hydration else None,
+        "tier": _tier(standing.hydration),
         "spans": WEEKS.items(),
         "weeks": weeks,
         "time_axis": charts.time_axis(records, standing, start, end),
@@ -148,6 +148,11 @@ def _last_day(patient: Patient) -> datetime:
     last = max((timezone.localdate(at) for at in latest if at), default=today)
     day = today if today - last < timedelta(days=30) else last
     return datetime.combine(day + timedelta(days=1), time(), patient.unit.zone)
+
+
+def _tier(hydration: Prediction | None) -> str | None:
+    details = hydration.hydration_details if hydration else None
+    return TIERS[details["tier"]] if details else None
 
 
 def _agreement(hydration: Prediction | None) -> dict[str, Any] | None:

@@ -52,7 +52,9 @@ def one_of_everything(patient, author):
     """Give the patient a row of each kind. Returns the keys, by API endpoint and by the pages' parameters."""
     at, day, unit = datetime(2026, 3, 2, 8, tzinfo=UTC), date(2026, 3, 2), patient.unit
     version = add_model("hydration", patient)
-    prediction = add_prediction(patient, "idh-live", is_current=False, details={"reasons": {"nadir90": []}})
+    prediction = add_prediction(
+        patient, "idh-live", is_current=False, details={"already_low": [], "reasons": {"nadir90": []}}
+    )
     threshold = AlertThreshold.objects.create(unit=unit, version=version, definition="nadir90", risk=0.3)
     report = asdict(Report(kind="labs", new=1, patients=[patient.pk], units=[unit.pk]))
     sheet = {name: ContentFile(b"patient_id\n", name="labs.csv") for name in ("source", "rejected_rows")}

@@ -41,7 +41,7 @@ def predict(session):
     version = ModelVersion.objects.create(
         family="idh-pre", status="approved", beats_baseline=True, held_out={}, baseline={}, seconds=0
     )
-    curves = {"goal_ml": 2000, "planned_minutes": 240}
+    curves = {"goal_ml": 2000, "planned_minutes": 240, "weight_kg": 70, "rate": [], "note": ""}
     curves |= {"goals_ml": [2000, 4000], "minutes": [180, 240], "risk": {"fall20": [[0.3, 0.2], [None, 0.6]]}}
     Prediction.objects.create(
         patient=session.patient,
@@ -49,7 +49,12 @@ def predict(session):
         version=version,
         at=session.started_at,
         quantities=[{"name": "fall20", "label": "Fall", "value": 0.2, "unit": "%", "low": None}],
-        details={"what_if": curves},
+        details={
+            "started_at": session.started_at.isoformat(),
+            "recent": {},
+            "unit_rate": {},
+            "what_if": curves,
+        },
     )
     end = {
         "basis": "calculated",
@@ -57,10 +62,11 @@ def predict(session):
         "goal_l": [0, 4],
         "oh_l": [3.5, -0.5],
         "half_width_l": None,
+        "start_weight_kg": None,
+        "planned_goal_l": None,
     }
-    Prediction.objects.create(
-        patient=session.patient, family="hydration", at=timezone.now(), details={"end_of_session": end}
-    )
+    details = {"tier": "baseline", "end_of_session": end, "pre_dialysis": {"at": [], "oh_l": []}}
+    Prediction.objects.create(patient=session.patient, family="hydration", at=timezone.now(), details=details)
     Stale.objects.all().delete()
 
 
