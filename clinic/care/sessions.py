@@ -1,16 +1,17 @@
-"""Sessions as staff read them: each with its gain, rate, lowest pressure and what was charted."""
+"""Sessions as staff read them: each with its figures, its pressures and what else was charted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import UTC, date, datetime
+from typing import TypedDict, cast
 
 import polars as pl
 from django.utils import timezone
 
+from clinic.care.session_figures import Rate, SessionFigures, figures_of
 from clinic.frames import frame
-from clinic.models import DryWeight, Patient, Session, SessionEvent
+from clinic.models import DryWeight, Patient, Reading, Session, SessionEvent, Unit
 from predictors import clock
-from predictors.dialysis import ultrafiltration
 from predictors.hypotension.labels import label_readings
 from predictors.schema.kinds import PRESCRIPTION
 from predictors.schema.variables import VARIABLES
@@ -18,47 +19,72 @@ from predictors.schema.variables import VARIABLES
 # A session that ends this much before its planned time is marked as shortened.
 SHORTENED_BY_MINUTES = 15
 
-TIME = clock.INSTANT
-SPAN = {
-    **dict.fromkeys(["pk", "patient_id"], pl.Int64()),
-    **dict.fromkeys(["started_at", "ended_at"], TIME),
-    **dict.fromkeys(["pre_sbp", "pre_dbp"], pl.Float64()),
+_SESSION_COLUMNS = {
+    "session_id": pl.Int64(),
+    "patient_id": pl.Int64(),
+    "started_at": clock.INSTANT,
+    "ended_at": clock.INSTANT,
+    "covered_until": clock.INSTANT,
+    "pre_sbp": pl.Float64(),
+    "pre_dbp": pl.Float64(),
 }
-CUFF = {name: (name, pl.Float64()) for name in ("sbp", "dbp", "map", "pulse")} | {
+_READING_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "pk": ("pk", pl.Int64()),
     "patient_id": ("patient", pl.Int64()),
-    "measured_at": ("measured_at", TIME),
+    "measured_at": ("measured_at", clock.INSTANT),
+    **{name: (name, pl.Float64()) for name in ("sbp", "dbp", "map", "pulse")},
 }
+
+
+class Cuff(TypedDict):
+    """A cuff reading, with the labels that `label_readings` gives it."""
+
+    pk: int
+    measured_at: datetime
+    # Since the session started.
+    minutes: float
+    sbp: float
+    dbp: float | None
+    pulse: float | None
+    nadir_limit: float
+    nadir90: bool
+    fall20: bool | None
 
 
 @dataclass(frozen=True)
 class Treatment:
+    """A session with everything that its page shows."""
+
     session: Session
-    patient: Patient
-    previous: Session | None
     dry_weight: DryWeight | None
-    # Rows of `label_readings`.
-    cuffs: list[dict[str, Any]]
+    figures: SessionFigures
+    cuffs: list[Cuff]
     events: list[SessionEvent]
 
     @property
-    def until(self) -> datetime:
-        """The last moment that belongs to the session."""
-        return self.session.span.covered_until
+    def patient(self) -> Patient:
+        return self.session.patient
+
+    @property
+    def state(self) -> Session.State:
+        return self.session.state_at(timezone.now())
 
     @property
     def is_running(self) -> bool:
-        return self.session.state_at(timezone.now()) in (Session.State.UPCOMING, Session.State.RUNNING)
+        return self.session.is_unfinished_at(timezone.now())
 
     @property
     def minutes(self) -> float | None:
-        session = self.session
-        return session.ended_at and (session.ended_at - session.started_at) / timedelta(minutes=1)
+        """How long it lasted, where its end is recorded."""
+        return self.figures.treated_minutes if self.session.ended_at else None
 
     @property
     def minutes_short(self) -> int | None:
-        short = self.minutes and self.session.planned_minutes and self.session.planned_minutes - self.minutes
-        return round(short) if short and short >= SHORTENED_BY_MINUTES else None
+        """By how much it fell short of its plan, where that is enough to mark."""
+        if self.minutes is None or self.session.planned_minutes is None:
+            return None
+        shortfall = self.session.planned_minutes - self.minutes
+        return round(shortfall) if shortfall >= SHORTENED_BY_MINUTES else None
 
     @property
     def is_overnight(self) -> bool:
@@ -66,92 +92,105 @@ class Treatment:
         return end is not None and timezone.localdate(end) > timezone.localdate(start)
 
     @property
-    def gain_kg(self) -> float | None:
-        if self.previous is None:
-            return None
-        interval = self.session.started_at - self.previous.started_at
-        return ultrafiltration.gain(self.session.pre_weight_kg, self.previous.post_weight_kg, interval)
-
-    @property
-    def over_dry_weight_kg(self) -> float | None:
-        weight = self.session.pre_weight_kg
-        return weight and self.dry_weight and weight - self.dry_weight.dry_weight_kg
-
-    @property
-    def reference_kg(self) -> float | None:
-        """The weight that a rate is divided by."""
-        if self.dry_weight:
-            return self.dry_weight.dry_weight_kg
-        if self.previous and self.gain_kg is not None:
-            return self.previous.post_weight_kg
-        return self.session.pre_weight_kg
-
-    def rate(self, millilitres: float | None, minutes: float | None) -> dict[str, Any] | None:
-        """In mL/kg/h, with the unit's flag."""
-        if millilitres is None or not minutes or self.reference_kg is None:
-            return None
-        value = ultrafiltration.rate(millilitres, minutes, self.reference_kg)
-        age = self.patient.age_on(timezone.localdate(self.session.started_at))
-        return {"value": value, "flag": self.patient.unit.uf_limits.flag(value, minutes, age)}
-
-    @property
-    def achieved_rate(self) -> dict[str, Any] | None:
-        return self.rate(self.session.uf_removed_ml, self.minutes)
-
-    @property
-    def nadir(self) -> dict[str, Any] | None:
+    def nadir(self) -> Cuff | None:
         return min(self.cuffs, key=lambda cuff: cuff["sbp"], default=None)
 
     @property
     def other_values(self) -> list[tuple[str, str]]:
-        found = ((VARIABLES[code], getattr(self.session, code)) for code in ("body_temp_c", *PRESCRIPTION))
-        return [
-            (one.label, one.show(value) if one.type == "number" else value) for one, value in found if value
-        ]
+        """The temperature and the prescription, as labels and text."""
+        shown = []
+        for code in ("body_temp_c", *PRESCRIPTION):
+            variable, value = VARIABLES[code], getattr(self.session, code)
+            if value:
+                shown.append((variable.label, variable.show(value) if variable.type == "number" else value))
+        return shown
 
     @property
     def symptoms(self) -> list[str]:
+        """Each symptom once, in the order that they began."""
         return list(dict.fromkeys(event.get_event_display() for event in self.events if event.is_symptom))
 
+    # FLAT
+    @property
+    def until(self) -> datetime:
+        return self.session.span.covered_until
 
-def treatments(patient: Patient, sessions: list[Session]) -> list[Treatment]:
-    """For consecutive sessions, newest first, in the same few queries however many they are."""
+    @property
+    def gain_kg(self) -> float | None:
+        return self.figures.gain_kg
+
+    @property
+    def over_dry_weight_kg(self) -> float | None:
+        return self.figures.over_dry_weight_kg
+
+    @property
+    def achieved_rate(self) -> Rate | None:
+        return self.figures.achieved_rate
+
+
+def treatments(patient: Patient, sessions: Sequence[Session]) -> list[Treatment]:
+    """Each of a patient's sessions with its chart. For sessions read `with_neighbours`, it takes a few queries."""
     if not sessions:
         return []
-    first, last = sessions[-1], sessions[0]
-    before = patient.sessions.filter(started_at__lt=first.started_at).order_by("-started_at").first()
-    # The next session takes over the readings of one that was never closed.
-    after = patient.sessions.filter(started_at__gt=last.started_at).order_by("started_at")[:1]
-    cuffs = _cuffs(patient, [*after, *sessions], first.started_at, last.span.covered_until)
-    events = list(
-        SessionEvent.objects.filter(session__in=sessions).select_related("author").order_by("at", "pk")
-    )
 
-    first_day, last_day = timezone.localdate(first.started_at), timezone.localdate(last.started_at)
-    newest_first = patient.dry_weights.order_by("-set_on")
-    dry_weights = [
-        *newest_first.filter(set_on__gt=first_day, set_on__lte=last_day),
-        *newest_first.filter(set_on__lte=first_day)[:1],
-    ]
+    days = {session.pk: session.started_at.astimezone(patient.unit.zone).date() for session in sessions}
+    dry_weights = _dry_weights_by_session(patient, days)
+    figures = figures_of(sessions, {pk: row.dry_weight_kg for pk, row in dry_weights.items()})
+    cuffs = cuffs_of(sessions, patient.unit)
+    events = SessionEvent.objects.filter(session__in=sessions).select_related("author").order_by("at", "pk")
+
     return [
         Treatment(
             session,
-            patient,
-            previous,
-            next((row for row in dry_weights if row.set_on <= timezone.localdate(session.started_at)), None),
-            [cuff for cuff in cuffs if cuff["session"] == session.pk],
-            [event for event in events if event.session_id == session.pk],
+            dry_weight=dry_weights.get(session.pk),
+            figures=figures[session.pk],
+            cuffs=cuffs[session.pk],
+            events=[event for event in events if event.session_id == session.pk],
         )
-        for session, previous in zip(sessions, [*sessions[1:], before], strict=True)
+        for session in sessions
     ]
 
 
-def _cuffs(
-    patient: Patient, sessions: list[Session], since: datetime, until: datetime
-) -> list[dict[str, Any]]:
-    readings = frame(patient.readings.filter(sbp__isnull=False, measured_at__range=(since, until)), CUFF)
-    spans = pl.DataFrame([{name: getattr(session, name) for name in SPAN} for session in sessions], SPAN)
-    born = pl.DataFrame({"patient_id": [patient.pk], "birth_date": [patient.birth_date]})
-    labelled = label_readings(spans, readings, born, patient.unit.time_zone, patient.unit.nadir_limit)
-    keys = spans.select("started_at", session="pk")
-    return labelled.join(keys, on="started_at", maintain_order="left").to_dicts()
+def cuffs_of(sessions: Sequence[Session], unit: Unit) -> dict[int, list[Cuff]]:
+    """The cuff readings that each session covers, in order of time, by the session's id."""
+    if not sessions:
+        return {}
+
+    session_rows = []
+    for session in sessions:
+        instants = (session.started_at, session.ended_at, session.span.covered_until)
+        times = [at and at.astimezone(UTC) for at in instants]
+        session_rows.append([session.pk, session.patient_id, *times, session.pre_sbp, session.pre_dbp])
+    spans = pl.DataFrame(session_rows, _SESSION_COLUMNS, orient="row")
+
+    born = {session.patient_id: session.patient.birth_date for session in sessions}
+    patients = pl.DataFrame({"patient_id": list(born), "birth_date": list(born.values())})
+
+    period = spans.select(pl.col("started_at").min(), pl.col("covered_until").max()).row(0)
+    stored = Reading.objects.filter(patient__in=born, sbp__isnull=False, measured_at__range=period)
+    readings = frame(stored, _READING_COLUMNS)
+
+    # A session that is not among these may have cut one of them short, so each keeps to its own span.
+    labelled = (
+        label_readings(spans, readings, patients, unit.time_zone, unit.nadir_limit)
+        .join(spans.drop("pre_sbp"), on=["patient_id", "started_at"], maintain_order="left")
+        .filter(pl.col("measured_at") <= pl.col("covered_until"))
+        .select("session_id", *Cuff.__annotations__)
+    )
+    by_session = labelled.rows_by_key("session_id", named=True)
+    return {session.pk: cast("list[Cuff]", by_session.get(session.pk, [])) for session in sessions}
+
+
+def _dry_weights_by_session(patient: Patient, days: dict[int, date]) -> dict[int, DryWeight]:
+    """The dry weight in force on each session's day, where there is one."""
+    first_day, last_day = min(days.values()), max(days.values())
+    newest_first = [
+        *patient.dry_weights.in_force(last_day).filter(set_on__gt=first_day),
+        *patient.dry_weights.in_force(first_day)[:1],
+    ]
+
+    found = {}
+    for session_id, day in days.items():
+        if in_force := next((row for row in newest_first if row.set_on <= day), None):
+            found[session_id] = in_force
+    return found

@@ -109,6 +109,9 @@ class Session(Record):
                 return self.State.RUNNING
         return self.State.ENDED if self.ended_at else self.State.NOT_CLOSED
 
+    def is_unfinished_at(self, at: datetime) -> bool:
+        return self.state_at(at) in (self.State.UPCOMING, self.State.RUNNING)
+
     @property
     def _neighbours(self) -> Mapping[str, Any]:
         """What `with_neighbours` read, or else the same from the database as it is now."""

@@ -27,46 +27,37 @@ COUNTS = {
 }
 MEANS = ("pre_sbp", "nadir_sbp", "post_sbp", "gain_kg", "gain_percent", "uf_rate", "over_dry_weight_kg")
 
-# A rate over a shorter time is a slip in the record, not a treatment.
-SHORTEST_MINUTES = 10
-
 
 def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
     """A row for each finished session, in order of patient and time."""
-    rows = label_sessions(
+    labelled = label_sessions(
         history.sessions, history.readings, history.patients, unit.time_zone, unit.nadir_limit
     )
-    rows = rows.with_columns(at="started_at", day=history.local_date(col("started_at")))
-    rows = in_force(rows, history.dry_weights.drop("reason"), "set_on", unit.time_zone)
-    rows = rows.join(
-        history.patients.select("patient_id", "birth_date"), on="patient_id", maintain_order="left"
+    rows = labelled.with_columns(
+        at="started_at",
+        day=history.local_date(col("started_at")),
+        last_started_at=col("started_at").shift().over("patient_id"),
+        last_post_weight_kg=col("post_weight_kg").shift().over("patient_id"),
     )
+    rows = in_force(rows, history.dry_weights.drop("reason"), "set_on", unit.time_zone)
+    born = history.patients.select("patient_id", "birth_date")
+    rows = ultrafiltration.with_figures(rows.join(born, on="patient_id", maintain_order="left"))
 
-    def before(name: str) -> pl.Expr:
-        return col(name).shift().over("patient_id")
-
-    pre, post = col("pre_weight_kg"), col("post_weight_kg")
-    unbroken = col("started_at") - before("started_at") <= ultrafiltration.LONGEST_INTERVAL
-    gain = pl.when(unbroken).then(pre - before("post_weight_kg"))
-    weight = pl.coalesce("dry_weight_kg", post, pre)
-    lasted = (col("ended_at") - col("started_at")).dt.total_minutes()
-    minutes = pl.coalesce(lasted, "planned_minutes")
-    removed = pl.coalesce("uf_removed_ml", (1000 * (pre - post)).clip(lower_bound=0), "uf_goal_ml")
-    rate = pl.when(minutes >= SHORTEST_MINUTES).then(ultrafiltration.rate(removed, minutes, weight))
-    return rows.with_columns(
-        gain_kg=gain,
-        gain_percent=100 * gain / weight,
-        uf_rate=rate,
-        too_fast=unit.uf_limits.too_fast(rate, minutes, age_in_years(col("birth_date"), col("day"))),
-        over_dry_weight_kg=post - col("dry_weight_kg"),
-    ).filter((col("closed_at") <= history.instant(now)) | post.is_not_null())
+    age = age_in_years(col("birth_date"), col("day"))
+    # A file may give the weight after dialysis without the end time.
+    is_finished = (col("closed_at") <= history.instant(now)) | col("post_weight_kg").is_not_null()
+    return rows.filter(is_finished).with_columns(
+        too_fast=unit.uf_limits.too_fast(col("uf_rate"), col("treated_minutes"), age),
+        over_dry_weight_kg=col("post_weight_kg") - col("dry_weight_kg"),
+    )
 
 
 def recent(finished: pl.DataFrame) -> list[dict[str, Any]]:
-    """The session fields of each patient's `Summary`."""
-    from_last = (pl.len() - 1 - pl.int_range(pl.len())).over("patient_id")
-    rows = finished.with_columns(span=from_last // RECENT_SESSIONS).filter(col("span") <= 1)
-    spans = rows.group_by("patient_id", "span").agg(
+    """The session fields of each patient's `Summary`: their recent sessions, and as many before those."""
+    sessions_after = (pl.len() - 1 - pl.int_range(pl.len())).over("patient_id")
+    # Period 0 holds the recent sessions, and period 1 the earlier ones.
+    rows = finished.with_columns(period=sessions_after // RECENT_SESSIONS).filter(col("period") <= 1)
+    periods = rows.group_by("patient_id", "period").agg(
         col(MEANS).mean(),
         **COUNTS,
         nadir_share=col("nadir90").mean(),
@@ -74,15 +65,17 @@ def recent(finished: pl.DataFrame) -> list[dict[str, Any]]:
         first_session_on=col("day").min(),
         last_session_on=col("day").max(),
     )
-    earlier = _by_patient(spans.filter(span=1).drop("span"))
+
+    earlier = _by_patient(periods.filter(period=1).drop("period"))
     trails = _by_patient(rows.group_by("patient_id").agg(col(MEANS).round(2)))
     return [
         row | {"earlier": as_json(earlier.get(row["patient_id"])), "trail": trails[row["patient_id"]]}
-        for row in spans.filter(span=0).drop("span").to_dicts()
+        for row in periods.filter(period=0).drop("period").to_dicts()
     ]
 
 
 def by_month(finished: pl.DataFrame) -> pl.DataFrame:
+    """The counts of each patient's sessions in each calendar month."""
     return finished.group_by("patient_id", month=col("day").dt.month_start()).agg(**COUNTS)
 
 

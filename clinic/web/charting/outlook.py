@@ -4,11 +4,16 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from typing import NamedTuple
 
+from django.utils import timezone
+
+from clinic.care.session_figures import Rate
+from clinic.care.session_risk import FAMILY, risks_of
 from clinic.care.sessions import Treatment
-from clinic.models import Correction, ModelVersion, Prediction, Stale
-from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE
+from clinic.models import ModelVersion, Prediction, Stale
+from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
+from predictors.reporting.details import PlanGrid, WhatIf
 from predictors.schema.kinds import CLOSING_COLUMNS, PLAN
 from predictors.schema.variables import VARIABLES
 
@@ -16,114 +21,150 @@ USUAL_WEIGHT_KG = 70
 SMALL_CHILD_KG = 25
 
 
+class EndOverhydration(NamedTuple):
+    """Overhydration at the end of the session, in litres."""
+
+    value: float
+    # "predicted" or "calculated".
+    basis: str
+    interval: tuple[float, float] | None
+
+
+class SliderRange(NamedTuple):
+    min: float
+    max: float
+    step: float
+
+
 @dataclass
 class Outlook:
-    rate: dict[str, Any] | None
+    rate: Rate | None
     end_weight_kg: float | None = None
-    # A `Quantity`, with `basis`: whether it is predicted or calculated.
-    end_oh: dict[str, Any] | None = None
+    end_oh: EndOverhydration | None = None
+
     prediction: Prediction | None = None
     # The prediction's quantities under this plan. A value is None beyond the stored curves.
-    risks: list[dict[str, Any]] = field(default_factory=list)
+    risks: list[dict[str, object]] = field(default_factory=list)
     follows_plan: bool = False
+    # The labels of the values that have been amended since the prediction was made.
+    amended: list[str] = field(default_factory=list)
     # Why there is no prediction.
     absent: str = ""
+    # Whether a new prediction is on its way.
     is_waiting: bool = False
 
 
 def outlook_of(treatment: Treatment, goal_ml: float | None, minutes: float | None) -> Outlook:
-    session, patient = treatment.session, treatment.patient
-    stale = set(Stale.objects.filter(patient=patient).values_list("topic", flat=True).distinct())
-    outlook = Outlook(treatment.rate(goal_ml, minutes))
-    outlook.is_waiting = treatment.is_running and not stale.isdisjoint(["idh-pre", "hydration"])
-    # A prediction made before the pre-dialysis values were corrected is about values that were never true.
-    corrections = patient.corrections.filter(kind="sessions", record_id=session.pk)
+    """The rate, the risks and the state at the end under a plan. A finished session has only its stored risk."""
+    session = treatment.session
+    stale = set(Stale.objects.filter(patient=session.patient).values_list("topic", flat=True).distinct())
+    outlook = Outlook(treatment.figures.planned_rate(goal_ml, minutes))
+    outlook.is_waiting = treatment.is_running and not stale.isdisjoint([FAMILY, "hydration"])
 
-    def trusted(prediction: Prediction | None) -> bool:
-        return prediction is not None and not (
-            prediction.family in stale and _outdates(corrections, prediction)
-        )
-
-    predictions = patient.predictions.order_by("-pk")
-    if treatment.is_running:
-        predictions = predictions.filter(is_current=True)
-    risk = predictions.filter(family="idh-pre", at=session.started_at).first()
-    if risk and trusted(risk):
-        _add_risks(outlook, risk, goal_ml if treatment.is_running else None, minutes)
+    risk = risks_of([session], timezone.now()).get(session.pk)
+    # While it could still guide care, a risk made from values that were never true is not shown at all.
+    if risk is None or (treatment.is_running and not risk.holds_but_for_plan):
+        outlook.absent = _why_absent(treatment, is_stale=FAMILY in stale)
     else:
-        outlook.absent = _why_absent(treatment, "idh-pre" in stale)
+        outlook.prediction = risk.prediction
+        outlook.risks = risk.prediction.quantities
+        if treatment.is_running:
+            _follow_plan(outlook, risk.prediction, goal_ml, minutes)
+        if not outlook.follows_plan:
+            outlook.amended = sorted(VARIABLES[code].label.lower() for code in risk.changed)
 
     if treatment.is_running and goal_ml is not None:
-        outlook.end_weight_kg = session.pre_weight_kg and session.pre_weight_kg - goal_ml / 1000
-        hydration = predictions.filter(family="hydration", at__gte=session.started_at).first()
-        if hydration and trusted(hydration):
-            outlook.end_oh = _end_oh(hydration, goal_ml)
+        if session.pre_weight_kg is not None:
+            outlook.end_weight_kg = session.pre_weight_kg - goal_ml / 1000
+        if hydration := _hydration(treatment, is_stale="hydration" in stale):
+            outlook.end_oh = _end_overhydration(hydration, goal_ml)
+
     return outlook
 
 
-def slider_ranges(treatment: Treatment) -> dict[str, dict[str, float]]:
-    session, weight = treatment.session, treatment.reference_kg or USUAL_WEIGHT_KG
+def slider_ranges(treatment: Treatment) -> dict[str, SliderRange]:
+    """The range of each of the plan's sliders, around this patient's weight and saved plan."""
+    session = treatment.session
+    weight = treatment.figures.reference_kg or USUAL_WEIGHT_KG
+
     step = 10 if weight < SMALL_CHILD_KG else 50
-    largest = max(1000 * LARGEST_GOAL_SHARE * weight, 1.2 * (session.uf_goal_ml or 0))
-    possible = (VARIABLES["uf_goal_ml"].possible or (0, largest))[1]
-    middle = 30 * round((session.planned_minutes or 240) / 30)
+    wanted = max(1000 * LARGEST_GOAL_SHARE * weight, 1.2 * (session.uf_goal_ml or 0))
+    largest_goal: float = step * ceil(wanted / step)
+    if possible := VARIABLES["uf_goal_ml"].possible:
+        largest_goal = min(largest_goal, possible[1])
+
+    middle = 30 * round((session.planned_minutes or USUAL_MINUTES) / 30)
     return {
-        "uf_goal_ml": {"min": 0, "max": min(possible, step * ceil(largest / step)), "step": step},
-        "planned_minutes": {"min": max(60, middle - 60), "max": middle + 60, "step": 15},
+        "uf_goal_ml": SliderRange(0, largest_goal, step),
+        "planned_minutes": SliderRange(max(60, middle - 60), middle + 60, 15),
     }
 
 
-def _outdates(corrections: Sequence[Correction], prediction: Prediction) -> bool:
-    later = (correction for correction in corrections if correction.at > prediction.made_at)
-    return any(set(correction.new) - {*PLAN, *CLOSING_COLUMNS} for correction in later)
-
-
-def _why_absent(treatment: Treatment, is_stale: bool) -> str:
-    if not ModelVersion.objects.filter(family="idh-pre", status=ModelVersion.Status.APPROVED).exists():
+def _why_absent(treatment: Treatment, *, is_stale: bool) -> str:
+    if not ModelVersion.objects.approved().filter(family=FAMILY).exists():
         return "No model for hypotension before a session has been approved."
     if treatment.is_running and is_stale:
-        return "The risk is waiting for a worker. You can go on charting."
+        return "The risk is being worked out. You can go on charting."
     return "None was made for this session."
 
 
-def _add_risks(
+def _follow_plan(
     outlook: Outlook, prediction: Prediction, goal_ml: float | None, minutes: float | None
 ) -> None:
-    outlook.prediction, outlook.risks = prediction, prediction.quantities
+    """Put the risks under this plan in place of the stored ones, where the prediction has curves."""
     details = prediction.idh_pre_details
     curves = details["what_if"] if details else None
     if not curves or goal_ml is None or minutes is None:
         return
 
-    def under_plan(by_goal: list[list[float | None]]) -> float | None:
-        at_duration = [_between(minutes, curves["minutes"], by_duration) for by_duration in by_goal]
-        return _between(goal_ml, curves["goals_ml"], at_duration)
-
     outlook.follows_plan = True
     outlook.risks = [
-        risk | {"value": under_plan(curves["risk"][risk["name"]])} for risk in prediction.quantities
+        quantity | {"value": _under_plan(curves, curves["risk"][quantity["name"]], goal_ml, minutes)}
+        for quantity in prediction.quantities
     ]
 
 
-def _end_oh(hydration: Prediction, goal_ml: float) -> dict[str, Any] | None:
+def _under_plan(curves: WhatIf, grid: PlanGrid, goal_ml: float, minutes: float) -> float | None:
+    by_goal = [_interpolate(minutes, curves["minutes"], by_duration) for by_duration in grid]
+    return _interpolate(goal_ml, curves["goals_ml"], by_goal)
+
+
+def _hydration(treatment: Treatment, *, is_stale: bool) -> Prediction | None:
+    """The estimate made in this session, unless the values before dialysis have since been amended."""
+    session, patient = treatment.session, treatment.patient
+    prediction = patient.predictions.current("hydration").filter(at__gte=session.started_at).first()
+    if prediction is None or not is_stale:
+        return prediction
+
+    later = patient.corrections.filter(kind="sessions", record_id=session.pk, at__gt=prediction.made_at)
+    amended = {code for correction in later for code in correction.new}
+    return prediction if amended <= {*PLAN, *CLOSING_COLUMNS} else None
+
+
+def _end_overhydration(hydration: Prediction, goal_ml: float) -> EndOverhydration | None:
     details = hydration.hydration_details
     curve = details["end_of_session"] if details else None
     if not curve or not curve["running"]:
         return None
-    value, width = _between(goal_ml / 1000, curve["goal_l"], curve["oh_l"]), curve["half_width_l"]
+
+    value = _interpolate(goal_ml / 1000, curve["goal_l"], curve["oh_l"])
     if value is None:
         return None
-    interval = {"low": value - width, "high": value + width} if width else {}
-    return {"value": value, "basis": curve["basis"], **interval}
+
+    half_width = curve["half_width_l"]
+    interval = (value - half_width, value + half_width) if half_width else None
+    return EndOverhydration(value, curve["basis"], interval)
 
 
-def _between(x: float, xs: Sequence[float], ys: Sequence[float | None]) -> float | None:
+def _interpolate(x: float, xs: Sequence[float], ys: Sequence[float | None]) -> float | None:
     """Linear interpolation that never reaches past the curve, or across a gap in it."""
     if not xs[0] <= x <= xs[-1]:
         return None
+
     right = bisect_left(xs, x)
     if xs[right] == x:
         return ys[right]
+
     low, high = ys[right - 1], ys[right]
     if low is None or high is None:
         return None

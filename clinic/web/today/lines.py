@@ -3,15 +3,14 @@ are right even while the worker is down."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from types import SimpleNamespace
-from typing import Any
 
 import polars as pl
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from clinic.care.checks import Checks
 from clinic.care.roster import Place
-from clinic.care.sessions import Treatment
+from clinic.care.session_figures import MEASUREMENTS, Rate, figures_of
+from clinic.care.session_risk import risks_of
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
 from predictors.dialysis.age import age_in_years
 from predictors.hypotension.definitions import nadir_limit
@@ -28,7 +27,7 @@ PARTICULARS = (
     "unit",
     "left_on",
 )
-PLAN = ("started_at", "ended_at", "pre_weight_kg", "pre_sbp", "pre_dbp", "uf_goal_ml", "planned_minutes")
+PLAN = ("started_at", "ended_at", "pre_sbp", "pre_dbp", "uf_goal_ml", *MEASUREMENTS)
 HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions")
 
 
@@ -43,12 +42,13 @@ class Line:
     risk: Prediction | None = None
     # The records have changed since the risk was worked out.
     risk_is_behind: bool = False
+    # The session's own values have been amended since.
+    risk_is_outdated: bool = False
     hydration: Prediction | None = None
     gain_kg: float | None = None
     gain_percent: float | None = None
     dry_weight_step_kg: float | None = None
-    goal_ml: float | None = None
-    rate: dict[str, Any] | None = None
+    rate: Rate | None = None
     due: tuple[tuple[str, date | None], ...] = ()
 
 
@@ -63,9 +63,13 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
         .with_neighbours()
         .in_bulk([place.session for place in places if place.session])
     )
-    predictions = _predictions(keys, [session.started_at for session in sessions.values()], day < now.date())
-    risks = {(row.patient_id, row.at): row for row in predictions if row.family == "idh-pre"}
-    hydration = {row.patient_id: row for row in predictions if row.family == "hydration"}
+    for own_session in sessions.values():
+        own_session.patient = patients[own_session.patient_id]
+    dry_weights = {pk: patients[row.patient_id].dry_weight_kg for pk, row in sessions.items()}
+    figures = figures_of(list(sessions.values()), dry_weights)
+    risks = risks_of(list(sessions.values()), now, brief=True)
+    estimates = Prediction.objects.current("hydration").filter(patient__in=keys if day == now.date() else [])
+    hydration = {row.patient_id: row for row in estimates.defer("inputs", "reasons", "details")}
     behind = set(
         Stale.objects.filter(patient__in=keys, topic="idh-pre").values_list("patient", flat=True).distinct()
     )
@@ -83,12 +87,13 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
         if checks:
             line.due = checks.due(line.summary, day)
         if session:
-            line.risk = risks.get((patient.pk, session.started_at))
-            session.patient = patient
+            if risk := risks.get(session.pk):
+                line.risk, line.risk_is_outdated = risk.prediction, not risk.holds
             line.state = session.state_at(now)
             line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
             line.risk_is_behind = line.state == "running" and patient.pk in behind
-            _add_plan(line, session)
+            own = figures[session.pk]
+            line.gain_kg, line.gain_percent, line.rate = own.gain_kg, own.gain_percent, own.rate_at(now)
         # Yesterday's estimate, or one from before this session's weighing, is not today's.
         estimate = hydration.get(patient.pk)
         if estimate and day == now.date():
@@ -96,32 +101,6 @@ def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
             line.hydration = estimate if estimate.at >= since else None
         found.append(line)
     return found
-
-
-def _predictions(keys: list[int], starts: list[datetime], is_past: bool) -> QuerySet[Prediction]:
-    """For a past day, every risk given for its sessions, the last word last."""
-    theirs = Prediction.objects.filter(patient__in=keys).only(
-        "patient", "family", "at", "value", "refusal", "quantities"
-    )
-    if is_past:
-        return theirs.filter(family="idh-pre", at__in=starts).order_by("pk")
-    return theirs.filter(family__in=["idh-pre", "hydration"], is_current=True)
-
-
-def _add_plan(line: Line, session: Session) -> None:
-    pre, dry = session.pre_weight_kg, line.patient.dry_weight_kg
-    # Stand-ins with the few values needed, since a model instance for each is slow.
-    previous: Any = SimpleNamespace(
-        started_at=session.last_started_at, post_weight_kg=session.last_post_weight_kg
-    )
-    prescribed: Any = dry and SimpleNamespace(dry_weight_kg=dry)
-    treatment = Treatment(session, line.patient, previous.started_at and previous, prescribed, [], [])
-    if (gain := treatment.gain_kg) is not None and (weight := treatment.reference_kg):
-        line.gain_kg, line.gain_percent = gain, 100 * gain / weight
-    line.goal_ml = session.uf_goal_ml
-    if line.goal_ml is None and pre and dry:
-        line.goal_ml = max(0, round(1000 * (pre - dry)))
-    line.rate = treatment.rate(line.goal_ml, session.planned_minutes)
 
 
 def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient]:

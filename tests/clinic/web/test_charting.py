@@ -93,7 +93,7 @@ def test_a_risk_is_hidden_once_its_inputs_are_corrected_but_not_for_a_new_plan(c
     assert ">40%<" in client.get(url("session", running)).text
     records.correct(running, {"pre_sbp": 90}, nurse, "Misread")
     page = client.get(url("session", running)).text
-    assert "waiting for a worker" in page
+    assert "being worked out" in page
     assert ">40%<" not in page
 
 
@@ -180,7 +180,7 @@ def test_gain_is_blank_after_a_gap_and_the_rate_uses_the_dry_weight_then_in_forc
         row["treatment"] for row in client.get(reverse("patient-sessions", args=[patient.pk])).context["rows"]
     ]
     assert [row.gain_kg for row in rows] == [None, 2.5, None]
-    assert [round(row.achieved_rate["value"], 1) for row in rows] == [15, 15, 10.7]
+    assert [round(row.figures.achieved_rate.value, 1) for row in rows] == [15, 15, 10.7]
 
 
 def test_query_counts_do_not_grow_with_the_record(client, patient, nurse):

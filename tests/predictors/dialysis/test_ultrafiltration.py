@@ -1,11 +1,11 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from predictors.dialysis.ultrafiltration import Limits, gain, rate
+from predictors.dialysis.ultrafiltration import Limits, rate, with_figures
 
 LIMITS = Limits(note=10, warning=13, child_hourly=1.5, child_session=5)
 
@@ -38,7 +38,43 @@ def test_a_column_is_judged_as_a_single_session_is(value, minutes, age):
     assert counted == (flag is not None and flag.level == "danger")
 
 
+START = datetime(2024, 3, 4, 8)
+SESSION = {
+    "started_at": START,
+    "ended_at": START + timedelta(hours=4),
+    "last_started_at": START - timedelta(days=3),
+    "last_post_weight_kg": 70.0,
+    "dry_weight_kg": 69.0,
+    "pre_weight_kg": 72.5,
+    "post_weight_kg": 70.5,
+    "uf_removed_ml": 2760.0,
+    "planned_minutes": 180.0,
+}
+
+
+def figures(**changes):
+    schema = pl.DataFrame([SESSION]).schema
+    return with_figures(pl.DataFrame([SESSION | changes], schema)).row(0, named=True)
+
+
 def test_gain_is_blank_after_a_gap_in_the_record():
-    assert gain(72.5, 70, timedelta(days=3)) == 2.5
-    assert gain(72.5, 70, timedelta(days=5)) is None
-    assert gain(72.5, None, timedelta(days=2)) is None
+    assert figures()["gain_kg"] == 2.5
+    assert figures(last_started_at=START - timedelta(days=5))["gain_kg"] is None
+    assert figures(last_post_weight_kg=None)["gain_kg"] is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, 2760 / 4 / 69),
+        ({"uf_removed_ml": None}, 2000 / 4 / 69),
+        ({"uf_removed_ml": None, "post_weight_kg": None}, None),
+        ({"ended_at": None}, 2760 / 3 / 69),
+        ({"ended_at": START + timedelta(minutes=5)}, None),
+        ({"dry_weight_kg": None}, 2760 / 4 / 70.5),
+        ({"dry_weight_kg": None, "post_weight_kg": None}, 2760 / 4 / 70),
+        ({"dry_weight_kg": None, "post_weight_kg": None, "last_started_at": None}, 2760 / 4 / 72.5),
+    ],
+)
+def test_what_stands_in_for_a_missing_value(changes, expected):
+    assert figures(**changes)["uf_rate"] == pytest.approx(expected)
