@@ -19,7 +19,7 @@ from clinic.accounts import access
 from clinic.api.endpoint import Endpoint
 from clinic.api.fields import Strict, field_for
 from clinic.models import Patient, Reading, Unit
-from clinic.records.columns import CUFF
+from clinic.records.kinds.readings import CUFF
 from clinic.refusal import Refusal
 from predictors.history import dtype
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION

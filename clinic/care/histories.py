@@ -1,17 +1,15 @@
 """From the tables to the frames of a `predictors.history.History`."""
 
-import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import polars as pl
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from clinic.frames import frame
 from clinic.models import Patient
-from clinic.models.clinical import TABLES
-from predictors.history import History, dtype
-from predictors.schema.kinds import KINDS
+from clinic.records import kind_named
+from predictors.history import History
 
 
 def load(
@@ -26,40 +24,13 @@ def load(
 
     `only` gives the exact rows to take for a kind.
     """
-    identifiers = frame(patients, {"key": ("pk", pl.Int64()), "patient_id": ("identifier", pl.String())})
-    wanted_readings = Q(sbp__isnull=False) | (Q(measured_at__gte=machine_since) if machine_since else Q())
+    identifiers = frame(patients, {"patient": ("pk", pl.Int64()), "patient_id": ("identifier", pl.String())})
+    only = only or {}
+
     tables = {}
-    for kind in {"patients", *kinds}:
-        columns = {
-            variable.code: (variable.code, dtype(variable))
-            for variable in KINDS[kind].variables
-            if variable.code not in ("patient_id", "unit")
-        }
-        if kind == "patients":
-            rows = patients
-            columns |= {"key": ("pk", pl.Int64()), "unit": ("unit__name", pl.String())}
-        else:
-            rows = TABLES[kind].objects.filter(patient__in=patients)
-            columns["key"] = ("patient", pl.Int64())
-        if kind == "readings":
-            rows = rows.filter(wanted_readings)
-            if not machine_since and kind not in (only or {}):
-                # With no feed asked for, only the pressures are used; the rest would double the memory.
-                columns = {name: columns[name] for name in ("key", "measured_at", "sbp", "dbp", "map")}
-        elif kind == "labs":
-            rows = rows.exclude(value=None)
-        elif kind == "bcm":
-            rows = rows.usable()
-            columns["spectrum"] = ("spectrum", pl.String())
-        tables[kind] = frame((only or {}).get(kind, rows), columns).join(identifiers, on="key")
-    if "bcm" in tables:
-        tables["bcm"] = _with_spectrum(tables["bcm"])
+    for name in {"patients", *kinds}:
+        kind = kind_named(name)
+        records = only[name] if name in only else kind.for_models(patients, machine_since)
+        rows = kind.model_rows(records, in_full=name in only or machine_since is not None)
+        tables[name] = rows.join(identifiers, on="patient")
     return History.of(tables, time_zone)
-
-
-def _with_spectrum(bcm: pl.DataFrame) -> pl.DataFrame:
-    spectra = [json.loads(text or "null") or {} for text in bcm["spectrum"]]
-    names = sorted(set().union(*spectra))
-    if not names:
-        return bcm
-    return bcm.hstack(pl.DataFrame(spectra, schema=dict.fromkeys(names, pl.Float64), strict=False))

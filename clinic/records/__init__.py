@@ -1,11 +1,13 @@
 """The only writer of clinical rows. Forms, the API, the feed and imports all call it, and share its rules.
 
 A batch is `check`ed whole and then `store`d in chunks. One record is `add`ed, `correct`ed or `remove`d.
+What is particular to a kind of record is in its module of `kinds`.
 """
 
 from clinic.records.batches import Checked, Counts, check
 from clinic.records.charting import note_event, note_missed_session, open_session
 from clinic.records.corrections import fingerprint, values_of
+from clinic.records.registry import kind_named, kind_of
 from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove, review_bcm
 from clinic.records.storing import feed, store
 from clinic.records.undoing import check_undo, undo, uploads_repeated
@@ -23,6 +25,8 @@ __all__ = [
     "correct",
     "feed",
     "fingerprint",
+    "kind_named",
+    "kind_of",
     "note_event",
     "note_missed_session",
     "open_session",

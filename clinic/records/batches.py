@@ -1,15 +1,18 @@
 """Checks a batch whole, before any of it is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from clinic.accounts import access
-from clinic.accounts.actors import Actor, Device
+from clinic.accounts.actors import Actor
 from clinic.models import Unit
-from clinic.records import clashes, columns, identity, rules
-from clinic.records.comparing import CONFLICTS, REPEATED, blocks, compare
-from clinic.refusal import Refusal
+from clinic.records import identity
+from clinic.records.comparing import CONFLICTS, REPEATED, compare
+from clinic.records.duplicates import merge_duplicates
+from clinic.records.kind import RecordKind
+from clinic.records.lookups import blocks
+from clinic.records.registry import kind_named
+from clinic.records.rules import remarks
 
 STATUS = pl.Enum(["new", "filled", "unchanged", "conflicting", "rejected", "skipped"])
 
@@ -28,7 +31,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Checked:
-    kind: str
+    kind: RecordKind
     actor: Actor
     unit: Unit
     # The rows that would write something, in key order, each with its `status`.
@@ -37,11 +40,19 @@ class Checked:
     statuses: pl.DataFrame
     # `row`, `column` and `message`.
     problems: pl.DataFrame
-    warnings: pl.DataFrame
+    cautions: pl.DataFrame
+    questions: pl.DataFrame
     # `row`, `column`, `stored` and `incoming`.
     conflicts: pl.DataFrame
     # `pk` and `upload` of the stored records that rows only repeat.
     repeated: pl.DataFrame
+    # How many rows lost a value that a machine only said again.
+    machine_repeats: int
+
+    @property
+    def warnings(self) -> pl.DataFrame:
+        """The cautions and the questions, for a way in that has nobody to ask."""
+        return pl.concat([self.cautions, self.questions]).sort("row", maintain_order=True)
 
     @property
     def counts(self) -> Counts:
@@ -49,92 +60,112 @@ class Checked:
         return Counts(**found | {"new": found.get("new", 0) + found.get("filled", 0)})
 
 
-def authorise(kind: str, actor: Actor, unit: Unit) -> None:
-    if not access.units(actor).filter(pk=unit.pk).exists():
-        raise Refusal("You cannot change this unit's records.")
-    if isinstance(actor, Device) and kind != "readings":
-        raise Refusal("A device can only send readings.")
-    if kind == "dry_weights" and not access.has_role(actor, access.NEPHROLOGISTS):
-        raise Refusal("Only a nephrologist can change a dry weight.")
+@dataclass
+class _Verdicts:
+    """What the blocks of a batch came to, beside the stored records."""
+
+    statuses: list[pl.DataFrame] = field(default_factory=list)
+    problems: list[pl.DataFrame] = field(default_factory=list)
+    conflicts: list[pl.DataFrame] = field(default_factory=lambda: [CONFLICTS.to_frame()])
+    repeated: list[pl.DataFrame] = field(default_factory=lambda: [REPEATED.to_frame()])
 
 
-def check(kind: str, rows: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
+def check(kind_name: str, rows: pl.DataFrame, actor: Actor, unit: Unit, *, typed: bool = False) -> Checked:
     """Judge rows in the kind's columns and stored units. New patients join `unit` unless they name another.
 
-    Each row has a number of its own in `row`, or else is numbered from 1.
+    Each row has a number of its own in `row`, or else is numbered from 1. What a person has `typed` is never
+    taken for a machine's repeat.
     """
-    authorise(kind, actor, unit)
-    rows, cuff_warnings = rules.without_failed_cuffs(columns.shaped(kind, rows, unit.time_zone))
+    kind = kind_named(kind_name)
+    kind.authorise(actor, unit)
+
+    rows, cautions = kind.clean(kind.shaped(rows, unit.time_zone))
     rows = identity.with_patients(rows, actor)
     numbers = rows.select("row")
-    on_each = [*rules.on_cells(kind, rows.columns, unit), *identity.on_identity(kind, rows, actor)]
-    problems = [rules.findings(rows, [*on_each, *rules.on_records(kind, unit)])]
-    empty = rows.filter(is_empty(kind)).select("row")
-    rows = _without(rows, problems[0], empty)
-    warnings = pl.concat([cuff_warnings, rules.findings(rows, rules.cautions(kind, unit))])
-    given = rows.height
-    rows, disputes = clashes.merge_repeats(kind, rows)
-    if rows.height < given:
-        # Two rows that are each possible may not be so together.
-        problems += [disputes, rules.findings(rows, rules.on_records(kind, unit))]
-        rows = _without(rows, *problems)
-    rows = rows.sort(columns.key(kind))
+    empty = rows.filter(kind.is_empty()).select("row")
 
-    # Only what the later rules need is kept from each block, so memory stays near the size of the batch.
-    statuses, conflicts, wholes = [_status(empty, "skipped")], [CONFLICTS.to_frame()], []
-    repeated = [REPEATED.to_frame()]
-    for block in blocks(rows):
-        comparison = compare(kind, block)
-        repeated.append(comparison.repeated)
-        statuses.append(_status(comparison.new, "new"))
-        wholes.append(comparison.new.select(_clash_columns(kind)))
-        if comparison.changing.height:
-            merged = comparison.merged()
-            problems.append(rules.findings(merged, rules.on_records(kind, unit)))
-            statuses.append(_status(merged.filter("conflicting"), "conflicting"))
-            statuses.append(_status(merged.filter(conflicting=False), "filled"))
-            conflicts.append(comparison.conflicts(unit.time_zone))
-            wholes.append(merged.select(_clash_columns(kind)))
-    if wholes:
-        problems.append(clashes.with_other_records(kind, _without(pl.concat(wholes), *problems), unit))
+    rows, problems = _sound_rows(kind, rows, empty, actor, unit)
+    rows, machine_repeats = (rows, 0) if typed else kind.without_repeats(rows)
+    verdicts = _beside_stored(kind, rows, unit)
 
-    rejections = pl.concat(problems).sort("row", maintain_order=True)
-    rejected = _status(rejections.unique("row"), "rejected")
-    status = numbers.join(
-        pl.concat([rejected, _without(pl.concat(statuses), rejected)]),
-        on="row",
-        how="left",
-        maintain_order="left",
-    ).with_columns(pl.col("status").fill_null("unchanged"))
-    rows = rows.hstack(rows.select("row").join(status, on="row", maintain_order="left").drop("row"))
+    problems = pl.concat([problems, *verdicts.problems]).sort("row", maintain_order=True)
+    rejected = _status(problems.unique("row"), "rejected")
+    accepted = _without(pl.concat([_status(empty, "skipped"), *verdicts.statuses]), rejected)
+    statuses = numbers.join(pl.concat([rejected, accepted]), on="row", how="left", maintain_order="left")
+    statuses = statuses.with_columns(pl.col("status").fill_null("unchanged"))
+
+    rows = rows.hstack(rows.select("row").join(statuses, on="row", maintain_order="left").drop("row"))
+    pending = rows.filter(pl.col("status").is_in(["new", "filled", "conflicting"]))
+    questions = kind.questions(pending, unit) if pending.height else cautions.clear()
     return Checked(
         kind,
         actor,
         unit,
-        pending=rows.filter(pl.col("status").is_in(["new", "filled", "conflicting"])),
-        statuses=status,
-        problems=rejections,
-        warnings=_without(warnings, rejected).sort("row", maintain_order=True),
-        conflicts=_without(pl.concat(conflicts), rejected).sort("row", maintain_order=True),
-        repeated=pl.concat(repeated),
+        pending=pending.drop("pk"),
+        statuses=statuses.drop("pk"),
+        problems=problems,
+        cautions=_without(cautions, rejected).sort("row", maintain_order=True),
+        questions=questions.sort("row", maintain_order=True),
+        conflicts=_without(pl.concat(verdicts.conflicts), rejected).sort("row", maintain_order=True),
+        repeated=pl.concat(verdicts.repeated),
+        machine_repeats=machine_repeats,
     )
 
 
-def is_empty(kind: str) -> pl.Expr:
-    """Other kinds say something by their key alone."""
-    return (
-        pl.all_horizontal(pl.col(*columns.cells(kind, ())).is_null()) if kind == "readings" else pl.lit(False)
-    )
+def _sound_rows(
+    kind: RecordKind, rows: pl.DataFrame, empty: pl.DataFrame, actor: Actor, unit: Unit
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows that are possible in themselves, once each and in key order, and the others' problems."""
+    rules = [
+        *kind.cell_rules(rows.columns, unit),
+        *kind.owner_rules(rows, actor),
+        *identity.birth_date_rules(rows),
+        *kind.record_rules(unit),
+    ]
+    problems = [remarks(rows, rules)]
+    rows = _without(rows, problems[0], empty)
+
+    given = rows.height
+    rows, disputes = merge_duplicates(kind, rows)
+    if rows.height < given:
+        # Two rows that are each possible may not be so together.
+        problems += [disputes, remarks(rows, kind.record_rules(unit))]
+        rows = _without(rows, *problems)
+    return rows.sort(kind.schema.key), pl.concat(problems)
 
 
-def _clash_columns(kind: str) -> list[str]:
-    return ["row", "pk", "patient", *columns.key(kind), *(["ended_at"] if kind == "sessions" else [])]
+def _beside_stored(kind: RecordKind, rows: pl.DataFrame, unit: Unit) -> _Verdicts:
+    # Only what `clashes` needs is kept from each block, so memory stays near the size of the batch.
+    kept = ["row", "pk", "patient", *kind.schema.key, *(kind.clash_columns or ())]
+    verdicts, records = _Verdicts(), []
+
+    for block in blocks(rows):
+        comparison = compare(kind, block)
+        verdicts.repeated.append(comparison.repeated)
+        verdicts.statuses.append(_status(comparison.new, "new"))
+        records.append(comparison.new.select(kept))
+
+        if comparison.changing.height:
+            merged = comparison.merged()
+            verdicts.problems.append(remarks(merged, kind.record_rules(unit)))
+            verdicts.statuses.append(_status(merged.filter("conflicting"), "conflicting"))
+            verdicts.statuses.append(_status(merged.filter(conflicting=False), "filled"))
+            verdicts.conflicts.append(comparison.conflicts(unit))
+            records.append(merged.select(kept))
+
+    if kind.clash_columns is not None and records:
+        sound = _without(pl.concat(records), *verdicts.problems)
+        if sound.height:
+            verdicts.problems.append(kind.clashes(sound, unit))
+    return verdicts
 
 
 def _status(rows: pl.DataFrame, status: str) -> pl.DataFrame:
-    return rows.select("row").with_columns(status=pl.lit(status, STATUS))
+    """`row`, `status`, and the `pk` of the stored record that each row changes."""
+    pk = pl.col("pk") if "pk" in rows else pl.lit(None, pl.Int64)
+    return rows.with_columns(pk=pk, status=pl.lit(status, STATUS)).select("row", "status", "pk")
 
 
 def _without(rows: pl.DataFrame, *others: pl.DataFrame) -> pl.DataFrame:
-    numbers = pl.concat(other["row"] for other in others)
+    numbers = pl.concat([rows["row"].clear(), *(other["row"] for other in others)])
     return rows.filter(~pl.col("row").is_in(numbers.implode())) if len(numbers) else rows

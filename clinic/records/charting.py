@@ -9,9 +9,12 @@ from django.utils import timezone
 
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import MissedSession, Patient, Session, SessionEvent
-from clinic.records.rules import CLOCK_ERROR, LONGEST_SESSION
-from clinic.records.single import Conflict, Invalid, Saved, add, changed, locked
+from clinic.records.corrections import finish_write
+from clinic.records.registry import kind_of
+from clinic.records.rules import CLOCK_ERROR
+from clinic.records.single import Conflict, Invalid, Saved, add, locked
 from predictors import clock
+from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.labels import LONGEST_OPEN_SESSION
 
 
@@ -43,7 +46,7 @@ def note_event(session: Session, at: datetime, event: str, note: str, actor: Act
         at=at, event=event, defaults={"patient": patient, "note": note, "author": author_of(actor)}
     )
     if created:
-        changed("events", [patient.pk], actor, "added")
+        finish_write(kind_of(entry), [patient.pk], actor, "added")
     elif note and note != entry.note:
         raise Conflict(entry, ("at", "This is already charted for that minute, with another note."))
     return entry
@@ -60,7 +63,7 @@ def note_missed_session(patient: Patient, day: date, reason: str, actor: Actor) 
         date=day, defaults={"reason": reason, "author": author_of(actor)}
     )
     if created:
-        changed("missed_sessions", [patient.pk], actor, "added")
+        finish_write(kind_of(missed), [patient.pk], actor, "added")
     elif reason != missed.reason:
         raise Conflict(missed, ("date", "This day is already marked as missed."))
     return missed

@@ -1,103 +1,111 @@
-"""Changes a stored record, and keeps what it held before."""
+"""Changes or removes a stored record, and keeps what it held before. The caller holds the patient's lock."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import copy
 from datetime import UTC, date, datetime
-from typing import Any
 
-from django.db.models import Model, TextChoices
+from django.db.models import Model, ProtectedError, TextChoices
 
+from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
-from clinic.models import Correction, MissedSession, Patient, SessionEvent, Unit, Upload
+from clinic.jobs import staleness
+from clinic.models import Correction, MissedSession, SessionEvent, Upload
 from clinic.models.clinical import TABLES
-from clinic.records import columns
+from clinic.records.kind import Change, R, RecordKind, Value
+from clinic.records.registry import kind_of
 from clinic.refusal import Refusal
 
-# What is charted but never imported: each table's kind, then its key columns and its one other column.
-NOTES = {
-    SessionEvent: ("events", ("at", "event", "note")),
-    MissedSession: ("missed_sessions", ("date", "reason")),
-}
-KIND_OF = {table: kind for kind, table in TABLES.items()} | {
-    table: kind for table, (kind, _) in NOTES.items()
+KIND_OF = {table: name for name, table in TABLES.items()} | {
+    SessionEvent: "events",
+    MissedSession: "missed_sessions",
 }
 
 
-def patient_key(record: Model) -> int:
-    return record.pk if isinstance(record, Patient) else record.patient_id
-
-
-def values_of(record: Model) -> dict[str, Any]:
+def values_of(record: Model) -> dict[str, Value]:
     """A record's values by column, with None for empty text. Only a patient's own include `patient_id`."""
-    table = type(record)
-    names = NOTES[table][1] if table in NOTES else columns.fields(KIND_OF[table])
-    values = {name: getattr(record, name) for name in names}
-    if isinstance(record, Patient):
-        values |= {"patient_id": record.identifier, "unit": record.unit.name}
-    values |= getattr(record, "spectrum", None) or {}
+    values = kind_of(record).values_of(record)
     return {name: None if value == "" else value for name, value in values.items()}
 
 
 def fingerprint(record: Model) -> str:
-    """Changes whenever the record does. An edit carries the fingerprint of what its author saw."""
-    return hashlib.sha256(json.dumps(json_values(values_of(record)), sort_keys=True).encode()).hexdigest()[
-        :16
-    ]
+    """A short text that changes whenever the record does. An edit carries that of what its author saw."""
+    content = json.dumps(json_values(values_of(record)), sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
-def json_values(values: Mapping[str, Any]) -> dict[str, Any]:
+def json_values(values: Mapping[str, Value]) -> dict[str, Value]:
     """The values as JSON holds them, so that they can be kept and compared."""
+    return {name: _json_value(value) for name, value in values.items()}
 
-    def as_json(value: Any) -> Any:
-        if isinstance(value, datetime):
-            value = value.astimezone(UTC)
-        if type(value) is int:
-            return float(value)
-        return value.isoformat() if isinstance(value, date) else value
 
-    return {
-        name: as_json(value.value if isinstance(value, TextChoices) else value)
-        for name, value in values.items()
-    }
+def _json_value(value: Value) -> Value:
+    if isinstance(value, TextChoices):
+        return str(value)
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat()
+    if isinstance(value, date):
+        return value.isoformat()
+    return float(value) if type(value) is int else value
 
 
 def amend(
-    record: Model,
-    values: Mapping[str, Any],
+    record: R,
+    values: Mapping[str, Value],
     action: str,
     actor: Actor,
     reason: str = "",
     upload: Upload | None = None,
-) -> bool:
-    """Set the values that differ from the record's, and return whether any did. The caller holds the lock."""
-    before = json_values(values_of(record))
-    new = {name: value for name, value in json_values(values).items() if value != before.get(name)}
+) -> Change[R] | None:
+    """Set the values that differ from the record's. None if none does."""
+    held = json_values(values_of(record))
+    new = {name: value for name, value in json_values(values).items() if value != held.get(name)}
     if not new:
-        return False
+        return None
+
+    kind = kind_of(record)
+    change = Change(copy(record), record, actor, reason, upload)
     for name, value in new.items():
-        _assign(record, name, value)
+        kind.assign(record, name, value)
     record.save()
-    keep(record, action, {name: before.get(name) for name in new}, new, actor, reason, upload)
-    return True
+
+    keep(record, action, {name: held.get(name) for name in new}, new, actor, reason, upload)
+    kind.after_change(change)
+    return change
+
+
+def delete(record: Model, actor: Actor, reason: str) -> None:
+    """Take a record out of its table. The patient's history keeps its values."""
+    kind = kind_of(record)
+    change = Change(copy(record), None, actor, reason)
+    kind.before_removal(change)
+
+    held = {name: value for name, value in json_values(values_of(record)).items() if value is not None}
+    keep(record, Correction.Action.REMOVED, held, {}, actor, reason)
+    try:
+        record.delete()
+    except ProtectedError:
+        raise Refusal("Other entries belong to this record. Remove them first.") from None
+    kind.after_change(change)
 
 
 def keep(
     record: Model,
     action: str,
-    old: dict[str, Any],
-    new: dict[str, Any],
+    old: Mapping[str, Value],
+    new: Mapping[str, Value],
     actor: Actor,
     reason: str = "",
     upload: Upload | None = None,
 ) -> None:
-    table, values = type(record), json_values(values_of(record))
-    key = NOTES[table][1][:-1] if table in NOTES else columns.key(KIND_OF[table])[1:]
+    """Add a change to the patient's history."""
+    kind, values = kind_of(record), json_values(values_of(record))
     Correction.objects.create(
-        patient_id=patient_key(record),
-        kind=KIND_OF[table],
+        patient_id=kind.patient_pk(record),
+        kind=kind.name,
         record_id=record.pk,
-        record_key={name: values[name] for name in key},
+        record_key={name: values[name] for name in kind.key_fields},
         action=action,
         old=old,
         new=new,
@@ -107,15 +115,8 @@ def keep(
     )
 
 
-def _assign(record: Model, name: str, value: Any) -> None:
-    if columns.spectrum([name]):
-        spectrum = (record.spectrum or {}) | {name: value}
-        record.spectrum = {key: number for key, number in spectrum.items() if number is not None} or None
-    elif name == "unit":
-        try:
-            record.unit = Unit.objects.get(name=value)
-        except Unit.DoesNotExist:
-            raise Refusal(f"There is no longer a unit called “{value}”.") from None
-    else:
-        field = record._meta.get_field("identifier" if name == "patient_id" else name)
-        setattr(record, field.name, "" if value is None and not field.null else field.to_python(value))
+def finish_write(kind: RecordKind, patient_pks: Collection[int], actor: Actor, how: str) -> None:
+    """End a write, in its transaction: update what is derived, outdate predictions, and audit it."""
+    kind.after_write(patient_pks, actor)
+    staleness.records_changed(kind.name, patient_pks)
+    audit.record(actor, audit.Action.CHANGE, f"{kind.label}: {how}", patient_pks)

@@ -3,27 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Generic
 
 import polars as pl
 from django.db import IntegrityError, transaction
-from django.db.models import Model, ProtectedError
+from django.db.models import Model, QuerySet
 
-from clinic.accounts import access, audit
+from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.models import BcmMeasurement, Correction, Patient, Unit
-from clinic.models.clinical import TABLES
-from clinic.records import clashes, columns, identity, rules
-from clinic.records.batches import authorise, check, is_empty
-from clinic.records.corrections import KIND_OF, amend, fingerprint, json_values, keep, patient_key, values_of
-from clinic.records.following import follow, lock
+from clinic.records import identity
+from clinic.records.batches import check
+from clinic.records.corrections import amend, delete, fingerprint, finish_write, json_values, keep, values_of
+from clinic.records.kind import Change, R, RecordKind, Value
+from clinic.records.locking import lock
+from clinic.records.registry import kind_named, kind_of
+from clinic.records.rules import remarks
 from clinic.records.storing import write
 from clinic.refusal import Refusal
-from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES
 
-NO_VALUES = "There is no value to store. A pressure of 0/0 is a failed reading."
-LONGEST_REASON = VARIABLES["reason"].max_length
+MAX_REASON_LENGTH = VARIABLES["reason"].max_length
 
 
 class Invalid(Refusal):
@@ -46,8 +46,8 @@ class StaleEdit(Refusal):
 
 
 @dataclass(frozen=True)
-class Saved:
-    record: Any
+class Saved(Generic[R]):
+    record: R
     warnings: list[str]
     # "new", "filled", "corrected" or "unchanged".
     status: str
@@ -56,83 +56,83 @@ class Saved:
 
 
 @transaction.atomic
-def add(kind: str, values: Mapping[str, Any], actor: Actor, unit: Unit, **extra: Any) -> Saved:
+def add(kind_name: str, values: Mapping[str, Value], actor: Actor, unit: Unit, **extra: object) -> Saved:
     """Store a record, or fill its empty cells. `extra` sets a new record's fields that no file has."""
-    row = columns.shaped(kind, _row(values), unit.time_zone)
+    kind = kind_named(kind_name)
+    row = kind.shaped(_row(values), unit.time_zone)
     lock(identity.with_patients(row, actor)["patient"].drop_nulls().to_list())
-    checked = check(kind, row, actor, unit)
+
+    checked = check(kind_name, row, actor, unit, typed=True)
     _refuse(checked.problems)
     status = checked.statuses["status"].item()
     if status == "skipped":
-        raise Invalid(("sbp", NO_VALUES))
-    if status in ("new", "filled"):
-        patients, _ = write(checked, checked.pending)
-        changed(kind, patients, actor, "added")
+        raise Invalid((kind.cells()[0].name, kind.empty_message))
+
     stored = _same_key(kind, row.row(0, named=True))
     if status == "conflicting":
-        problems = checked.conflicts.select(
-            "column", pl.format("This is already on record, as {}.", "stored")
-        )
-        raise Conflict(stored.get(), *problems.iter_rows())
-    if extra and status == "new":
-        stored.update(**extra)
-    return Saved(stored.get(), checked.warnings["message"].to_list(), status)
+        message = pl.format("This is already on record, as {}.", "stored")
+        raise Conflict(stored.get(), *checked.conflicts.select("column", message).iter_rows())
+
+    cautions, questions = _messages(checked.cautions), _messages(checked.questions)
+    if status != "unchanged":
+        patients, _ = write(checked, checked.pending)
+        if status == "new":
+            stored.update(**extra)
+            kind.after_change(Change(None, stored.get(), actor, cautions=cautions, questions=questions))
+        finish_write(kind, patients, actor, "added")
+    return Saved(stored.get(), cautions, status, questions)
 
 
 @transaction.atomic
 def correct(
-    record: Model, changes: Mapping[str, Any], actor: Actor, reason: str = "", seen: str | None = None
-) -> Saved:
+    record: R, changes: Mapping[str, Value], actor: Actor, reason: str = "", seen: str | None = None
+) -> Saved[R]:
     """Set any of a record's values; None empties one. Overwriting a value needs a reason."""
-    kind = KIND_OF[type(record)]
+    kind = kind_of(record)
     record, patient = locked(record, actor, seen)
-    before = values_of(record)
-    values = before | _whole_cells(kind, changes)
-    # The patient is found by the ID that they have now, which a correction of the patient may change.
-    row = columns.shaped(kind, _row(values | {"patient_id": patient.identifier}), patient.unit.time_zone)
-    row, cuff_warnings = rules.without_failed_cuffs(identity.with_patients(row, actor))
-    row = row.with_columns(pk=pl.lit(record.pk, pl.Int64))
-    on_row = [*rules.on_cells(kind, row.columns, patient.unit), *rules.on_records(kind, patient.unit)]
-    if kind == "patients":
-        row = row.with_columns(columns.shaped(kind, _row(values), patient.unit.time_zone)["patient_id"])
-        on_row += [identity.on_unit(actor), rules.Rule("unit", pl.col("unit").is_null(), "Unit is required.")]
-    _refuse(rules.findings(row, [*on_row, rules.Rule("sbp", is_empty(kind), NO_VALUES)]))
-    _refuse(clashes.with_other_records(kind, row, patient.unit))
+    unit, before = patient.unit, values_of(record)
 
-    after = {name: row[name].item() for name in [*before, *columns.spectrum(row.columns)]}
-    overwrites = any(
-        value not in (None, json_values(after)[name]) for name, value in json_values(before).items()
-    )
+    row, cautions = _as_row(record, before | _whole_cells(kind, changes), patient, actor)
+    rules = [
+        *kind.cell_rules(row.columns, unit),
+        *kind.record_rules(unit),
+        *kind.correction_rules(row, actor),
+    ]
+    _refuse(remarks(row, rules))
+    _refuse(kind.clashes(row, unit))
+
+    questions = _messages(kind.questions(row, unit))
+    if questions:
+        # What the stored values already gave rise to was settled when they were entered.
+        stored_row, _ = _as_row(record, before, patient, actor)
+        settled = _messages(kind.questions(stored_row, unit))
+        questions = [question for question in questions if question not in settled]
+
+    after = {name: row[name].item() for name in [*before, *kind.extra_columns(row.columns)]}
+    old, new = json_values(before), json_values(after)
+    overwrites = any(value not in (None, new[name]) for name, value in old.items())
     action = Correction.Action.CORRECTED if overwrites else Correction.Action.COMPLETED
     try:
         with transaction.atomic():
-            differed = amend(record, after, action, actor, _reason(reason, needed=overwrites))
+            change = amend(record, after, action, actor, _reason(reason, needed=overwrites))
     except IntegrityError:
-        taken = (
-            identity.TAKEN if kind == "patients" else "Another record of this patient has this date or time."
-        )
-        raise Invalid((KINDS[kind].dated_by or "patient_id", taken)) from None
-    if differed:
-        changed(kind, [patient.pk], actor, action)
-        record.refresh_from_db()
-    warnings = pl.concat([cuff_warnings, rules.findings(row, rules.cautions(kind, patient.unit))])
-    status = "corrected" if overwrites else "filled" if differed else "unchanged"
-    return Saved(record, warnings["message"].to_list(), status)
+        taken = "Another record of this patient has this date or time."
+        raise Invalid((kind.schema.dated_by or "patient_id", taken)) from None
+    if change is None:
+        return Saved(record, _messages(cautions), "unchanged")
+
+    finish_write(kind, [patient.pk], actor, action)
+    record.refresh_from_db()
+    status = "corrected" if overwrites else "filled"
+    return Saved(record, _messages(cautions) + change.cautions, status, questions + change.questions)
 
 
 @transaction.atomic
 def remove(record: Model, actor: Actor, reason: str, seen: str | None = None) -> None:
     """Take out a record that was entered in error. The patient's history keeps its values."""
-    if isinstance(record, Patient):
-        raise Refusal("A patient cannot be removed. Record an outcome instead.")
     record, patient = locked(record, actor, seen)
-    held = {name: value for name, value in json_values(values_of(record)).items() if value is not None}
-    keep(record, Correction.Action.REMOVED, held, {}, actor, _reason(reason, needed=True))
-    try:
-        record.delete()
-    except ProtectedError:
-        raise Refusal("Other entries belong to this record. Remove them first.") from None
-    changed(KIND_OF[type(record)], [patient.pk], actor, "removed")
+    delete(record, actor, _reason(reason, needed=True))
+    finish_write(kind_of(record), [patient.pk], actor, "removed")
 
 
 @transaction.atomic
@@ -140,35 +140,52 @@ def review_bcm(measurement: BcmMeasurement, accept: bool, actor: Actor, reason: 
     """Let a measurement into models and trends, or keep it out, whatever the rule for failures says."""
     measurement, patient = locked(measurement, actor)
     decision = BcmMeasurement.Review.ACCEPTED if accept else BcmMeasurement.Review.REJECTED
-    if measurement.review != decision:
-        old, new = {"review": measurement.review}, {"review": decision.value}
-        keep(measurement, Correction.Action.REVIEWED, old, new, actor, _reason(reason, needed=False))
-        BcmMeasurement.objects.filter(pk=measurement.pk).update(review=decision)
-        changed("bcm", [patient.pk], actor, "reviewed")
+    if measurement.review == decision:
+        return
+
+    old, new = {"review": measurement.review}, {"review": decision.value}
+    keep(measurement, Correction.Action.REVIEWED, old, new, actor, _reason(reason, needed=False))
+    BcmMeasurement.objects.filter(pk=measurement.pk).update(review=decision)
+    finish_write(kind_of(measurement), [patient.pk], actor, "reviewed")
 
 
-def locked(record: Model, actor: Actor, seen: str | None = None) -> tuple[Any, Patient]:
+def locked(record: R, actor: Actor, seen: str | None = None) -> tuple[R, Patient]:
     """The record as it is now, and its patient. Nobody else can change either until the transaction ends."""
-    lock([patient_key(record)])
-    patient = access.patients(actor).select_related("unit").filter(pk=patient_key(record)).first()
-    current = type(record).objects.filter(pk=record.pk).first()
+    kind = kind_of(record)
+    patient_pk = kind.patient_pk(record)
+    lock([patient_pk])
+
+    patient = access.patients(actor).select_related("unit").filter(pk=patient_pk).first()
+    current = kind.records.filter(pk=record.pk).first()
     if patient is None or current is None:
         raise StaleEdit("This record is no longer there. Nothing was saved.")
-    authorise(KIND_OF[type(record)], actor, patient.unit)
+
+    kind.authorise(actor, patient.unit)
     if seen is not None and seen != fingerprint(current):
         raise StaleEdit("Someone else changed this record while you had it open. Nothing of yours was saved.")
     return current, patient
 
 
-def changed(kind: str, patients: list[int], actor: Actor, how: str) -> None:
-    follow(kind, patients)
-    label = KINDS[kind].label if kind in KINDS else kind.replace("_", " ").capitalize()
-    audit.record(actor, audit.Action.CHANGE, f"{label}: {how}", patients)
+def _as_row(
+    record: Model, values: Mapping[str, Value], patient: Patient, actor: Actor
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A stored record with these values, as a cleaned row with its `pk` and its patient; and any cautions."""
+    kind = kind_of(record)
+    row = kind.shaped(_row({"patient_id": patient.identifier, **values}), patient.unit.time_zone)
+    row, cautions = kind.clean(row)
+
+    # The patient is found by the ID that they have now, which a correction of the patient may change.
+    facts = identity.with_patients(pl.DataFrame({"patient_id": [patient.identifier]}), actor)
+    return row.hstack(facts.drop("patient_id")).with_columns(pk=pl.lit(record.pk, pl.Int64)), cautions
 
 
-def _row(values: Mapping[str, Any]) -> pl.DataFrame:
+def _messages(found: pl.DataFrame) -> list[str]:
+    return found["message"].unique(maintain_order=True).to_list()
+
+
+def _row(values: Mapping[str, Value]) -> pl.DataFrame:
     cells = {name: [_in_utc(value)] for name, value in values.items()}
-    return pl.DataFrame({"patient_id": [None]} | cells)
+    return pl.DataFrame({"patient_id": [None], **cells})
 
 
 def _in_utc(value: object) -> object:
@@ -176,16 +193,15 @@ def _in_utc(value: object) -> object:
     return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
 
 
-def _whole_cells(kind: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _whole_cells(kind: RecordKind, changes: Mapping[str, Value]) -> dict[str, Value]:
     """A new value does not inherit the old one's precision, qualifier or original text."""
-    cells = columns.cells(kind, ())
-    return {column: None for name in changes for column in cells.get(name, ())} | dict(changes)
+    emptied = [column for cell in kind.cells() if cell.name in changes for column in cell.columns]
+    return {**dict.fromkeys(emptied), **changes}
 
 
-def _same_key(kind: str, row: Mapping[str, Any]) -> Any:
-    whose = "identifier" if kind == "patients" else "patient__identifier"
-    key = {name: "" if row[name] is None else row[name] for name in columns.key(kind)[1:]}
-    return TABLES[kind].objects.filter(**{whose: row["patient_id"]}, **key)
+def _same_key(kind: RecordKind[R], row: Mapping[str, Value]) -> QuerySet[R]:
+    key = {name: "" if row[name] is None else row[name] for name in kind.key_fields}
+    return kind.of_patients(Patient.objects.filter(identifier=row["patient_id"])).filter(**key)
 
 
 def _refuse(problems: pl.DataFrame) -> None:
@@ -196,6 +212,6 @@ def _refuse(problems: pl.DataFrame) -> None:
 def _reason(reason: str, *, needed: bool) -> str:
     if needed and not reason.strip():
         raise Invalid(("why", "Give a reason for the change."))
-    if len(reason) > LONGEST_REASON:
-        raise Invalid(("why", f"The reason is over {LONGEST_REASON} characters long."))
+    if len(reason) > MAX_REASON_LENGTH:
+        raise Invalid(("why", f"The reason is over {MAX_REASON_LENGTH} characters long."))
     return reason.strip()

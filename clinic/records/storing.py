@@ -1,25 +1,23 @@
 """Writes a checked batch in short transactions. After a crash, checking and storing it again finishes it."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
-from dataclasses import replace as changed
 from datetime import timedelta
 
 import polars as pl
 from django.db import transaction
 from django.utils import timezone
 
-from clinic.accounts import access, audit
+from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
 from clinic.models import AuditedPatient, Correction, Patient, Unit, Upload
-from clinic.models.clinical import TABLES
-from clinic.records import columns
 from clinic.records.batches import Checked, Counts, check
-from clinic.records.comparing import blocks, compare
-from clinic.records.corrections import amend
-from clinic.records.following import follow, lock, one_of_many_transactions
+from clinic.records.comparing import compare
+from clinic.records.corrections import amend, finish_write
 from clinic.records.inserting import insert
-from predictors.schema.kinds import KINDS
+from clinic.records.locking import lock, one_of_many_transactions
+from clinic.records.lookups import blocks
 
 # Each takes about a tenth of a second. A change is slower than an insert, since it keeps the old values.
 CHUNK_VALUES = 500_000
@@ -43,15 +41,18 @@ def store(
     for chunk in _chunks(pending):
         with one_of_many_transactions():
             patients, conflicts = write(checked, chunk, upload, replace=replace, reason=reason)
-            subject = f"{KINDS[checked.kind].label}: {f'upload {upload.pk}' if upload else 'entered'}"
             if patients:
-                follow(checked.kind, patients)
-                audit.record(checked.actor, audit.Action.CHANGE, subject, patients)
+                how = f"upload {upload.pk}" if upload else "entered"
+                finish_write(checked.kind, patients, checked.actor, how)
+
         done, late_conflicts = done + chunk.height, late_conflicts + conflicts
         if progress:
             progress(done / pending.height)
+
     counts = checked.counts
-    return changed(counts, new=counts.new - late_conflicts, conflicting=counts.conflicting + late_conflicts)
+    return dataclasses.replace(
+        counts, new=counts.new - late_conflicts, conflicting=counts.conflicting + late_conflicts
+    )
 
 
 def _chunks(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -67,34 +68,27 @@ def write(
     replace: bool = False,
     reason: str = "",
 ) -> tuple[list[int], int]:
-    """Returns the patients whose records changed, and how many rows were left because they conflict.
+    """Write a chunk. Returns the patients whose records changed, and how many rows were left because they conflict.
 
     The rows are compared again under the lock, since others may have written after they were checked.
     """
     kind, actor = checked.kind, checked.actor
-    if kind == "patients":
-        # A patient who is not there yet has no row to lock.
-        list(Unit.objects.select_for_update(no_key=True))
-        known = access.patients(actor).filter(identifier__in=chunk["patient_id"].to_list())
-        keys = dict(known.values_list("identifier", "pk"))
-        chunk = chunk.with_columns(
-            patient=pl.col("patient_id").replace_strict(keys, default=None, return_dtype=pl.Int64)
-        )
+    chunk = kind.prepare_write(chunk, actor)
     lock(chunk["patient"].drop_nulls().unique().to_list())
     comparison = compare(kind, chunk)
+
     patients = set(comparison.new["patient"].drop_nulls().unique())
     if comparison.new.height:
         insert(kind, comparison.new, actor, checked.unit, upload)
-        if kind == "patients":
-            added = Patient.objects.filter(identifier__in=comparison.new["patient_id"].to_list())
-            patients.update(added.values_list("pk", flat=True))
+    if newcomers := comparison.new.filter(pl.col("patient").is_null())["patient_id"].to_list():
+        patients.update(Patient.objects.filter(identifier__in=newcomers).values_list("pk", flat=True))
     if comparison.changing.is_empty():
         return sorted(patients), 0
 
     merged = comparison.merged()
     allowed = merged.filter((pl.col("status") == "conflicting") & replace | ~pl.col("conflicting"))
-    records = TABLES[kind].objects.in_bulk(allowed["pk"].to_list())
-    names = [*columns.fields(kind), *columns.spectrum(chunk.columns)]
+    records = kind.records.in_bulk(allowed["pk"].to_list())
+    names = [*kind.fields, *kind.extra_columns(chunk.columns)]
     for row in allowed.iter_rows(named=True):
         action = Correction.Action.CORRECTED if row["conflicting"] else Correction.Action.COMPLETED
         why = (reason or "Replaced on request") if row["conflicting"] else ""

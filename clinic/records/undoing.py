@@ -12,15 +12,14 @@ from clinic.accounts import access, audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.frames import frame
 from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
-from clinic.models.clinical import TABLES
-from clinic.records.batches import Checked, authorise
-from clinic.records.corrections import amend, json_values, values_of
-from clinic.records.following import follow, lock, one_of_many_transactions
-from clinic.records.identity import KEYS_A_QUERY
+from clinic.records.batches import Checked
+from clinic.records.corrections import amend, finish_write, json_values, values_of
+from clinic.records.locking import lock, one_of_many_transactions
+from clinic.records.lookups import BLOCK_PATIENTS, KEYS_A_QUERY
+from clinic.records.registry import file_kinds, kind_named
 from clinic.records.storing import CHUNK_CHANGES
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
-from predictors.schema.kinds import KINDS
 
 Action = Correction.Action
 
@@ -31,7 +30,7 @@ def uploads_repeated(checked: Checked) -> list[int]:
         return []
     keys = checked.repeated["pk"]
     changes = frame(
-        _standing(checked.kind).filter(record_id__range=(keys.min(), keys.max())),
+        _standing(checked.kind.name).filter(record_id__range=(keys.min(), keys.max())),
         {"pk": ("record_id", pl.Int64()), "upload": ("upload", pl.Int64())},
     )
     both = pl.concat([checked.repeated, changes.join(checked.repeated, on="pk", how="semi")])
@@ -41,22 +40,22 @@ def uploads_repeated(checked: Checked) -> list[int]:
 def check_undo(upload: Upload, actor: Actor) -> None:
     """Refuse if undoing the upload would lose anything that came after it."""
     mine = access.patients(actor)
-    for kind, table in TABLES.items():
-        added, changes = table.objects.filter(upload=upload), _changes(upload, kind)
+    for kind in file_kinds():
+        added, changes = kind.records.filter(upload=upload), _changes(upload, kind.name)
         if not (added.exists() or changes.exists()):
             continue
-        authorise(kind, actor, upload.unit)
-        whose = "pk__in" if kind == "patients" else "patient__in"
+        kind.authorise(actor, upload.unit)
+        whose = f"{kind.patient_field}__in"
         if added.exclude(**{whose: mine}).exists() or changes.exclude(patient__in=mine).exists():
             raise Refusal(
                 "This upload cannot be undone here, because some of its patients are in another unit."
             )
-        label = KINDS[kind].label.lower().replace("bcm", "BCM")
-        later = _standing(kind).exclude(upload=upload)
+        label = kind.label.lower().replace("bcm", "BCM")
+        later = _standing(kind.name).exclude(upload=upload)
         # Only a change made after the upload's own can depend on it.
         after_change = later.filter(record_id=OuterRef("record_id"), pk__gt=OuterRef("pk"))
         edited = later.filter(Exists(added.filter(pk=OuterRef("record_id")))).values("record_id").distinct()
-        kept = Exists(table.objects.filter(pk=OuterRef("record_id")))
+        kept = Exists(kind.records.filter(pk=OuterRef("record_id")))
         if count := edited.count() + changes.filter(Exists(after_change), kept).count():
             raise Refusal(
                 f"This upload cannot be undone, because {count:,} of its {label} changed afterwards. "
@@ -85,13 +84,13 @@ def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None 
     # Patients go last, once their records have gone.
     work = [
         (kind, step, rows, size)
-        for kind in reversed(TABLES)
+        for kind in reversed(file_kinds())
         for step, rows, size in (
-            (_restore, _changes(upload, kind).order_by("-pk"), CHUNK_CHANGES),
+            (_restore, _changes(upload, kind.name).order_by("-pk"), CHUNK_CHANGES),
             (
                 _delete,
-                TABLES[kind].objects.filter(upload=upload),
-                250 if kind == "patients" else KEYS_A_QUERY,
+                kind.records.filter(upload=upload),
+                BLOCK_PATIENTS if kind.table is Patient else KEYS_A_QUERY,
             ),
         )
     ]
@@ -103,11 +102,12 @@ def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None 
                 lock(patients)
                 step(rows.filter(pk__in=[key for key, _ in found]), actor)
                 if rows.model is not Patient:
-                    _withdraw_personal_models(upload, kind, patients, actor)
-                    follow(kind, patients)
-                audit.record(
-                    actor, audit.Action.CHANGE, f"{KINDS[kind].label}: upload {upload.pk} undone", patients
-                )
+                    _withdraw_personal_models(upload, kind.name, patients, actor)
+                    finish_write(kind, patients, actor, f"upload {upload.pk} undone")
+                else:
+                    audit.record(
+                        actor, audit.Action.CHANGE, f"{kind.label}: upload {upload.pk} undone", patients
+                    )
             done += len(found)
             if progress:
                 progress(done / total)
@@ -143,12 +143,13 @@ def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
     for relation in added.model._meta.get_fields(include_hidden=True):
         if getattr(relation, "on_delete", None) is models.PROTECT:
             rows = relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": added})
-            yield rows.exclude(upload=upload) if relation.related_model in TABLES.values() else rows
+            imported = any(kind.table is relation.related_model for kind in file_kinds())
+            yield rows.exclude(upload=upload) if imported else rows
 
 
 def _restore(changes: QuerySet[Correction], actor: Actor) -> None:
     for change in changes:
-        record = TABLES[change.kind].objects.filter(pk=change.record_id).first()
+        record = kind_named(change.kind).records.filter(pk=change.record_id).first()
         if record is not None:
             held = json_values(values_of(record))
             if any(held.get(name) != value for name, value in change.new.items()):

@@ -15,10 +15,13 @@ class Kind:
     key: tuple[str, ...]
     # The column that says when the record came to be known.
     dated_by: str | None
+    # Any of its columns that no other kind or model has, and so are not in `VARIABLES`.
+    own_variables: tuple[Variable, ...] = ()
 
     @property
     def variables(self) -> list[Variable]:
-        return [VARIABLES[code] for code in self.columns]
+        own = {variable.code: variable for variable in self.own_variables}
+        return [own.get(code) or VARIABLES[code] for code in self.columns]
 
 
 def _kind(name: str, label: str, *, required: str, optional: str, key: str, dated_by: str | None) -> Kind:

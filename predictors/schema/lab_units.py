@@ -6,10 +6,13 @@ from math import floor, log10
 
 from predictors.schema.variables import LAB_TESTS, Variable
 
+# Significant digits. A laboratory states no limit more finely, and a converted one should not seem to.
+LIMIT_DIGITS = 3
+
 
 @dataclass(frozen=True)
 class LabDisplay:
-    """`variable` has the label, unit and decimals on show. The methods take values in the stored unit."""
+    """`variable` has the label, unit, decimals and possible range on show. Methods take stored values."""
 
     variable: Variable
     factor: float = 1
@@ -22,6 +25,18 @@ class LabDisplay:
 
     def show(self, stored: float | None) -> str:
         return self.variable.show(None if stored is None else self.convert(stored))
+
+    def result(self, stored: float, qualifier: str | None = None) -> str:
+        """A result without its unit. A limit keeps its sign and its digits: <0.04 is not <0.0."""
+        if not qualifier:
+            return self.number(stored)
+
+        limit = self.convert(stored)
+        decimals = self.variable.decimals
+        if limit > 0:
+            decimals = max(decimals, LIMIT_DIGITS - 1 - floor(log10(limit)))
+        digits = f"{limit:,.{decimals}f}"
+        return qualifier + (digits.rstrip("0").removesuffix(".") if decimals else digits)
 
 
 @cache
@@ -36,5 +51,6 @@ def lab_display(test: str, si: bool) -> LabDisplay:
         label="Urea" if test == "bun" else stored.label,
         unit=stored.si_unit,
         decimals=max(0, stored.decimals - floor(log10(factor))),
+        possible=stored.possible and (stored.possible[0] * factor, stored.possible[1] * factor),
     )
     return LabDisplay(shown, factor)

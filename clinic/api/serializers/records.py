@@ -11,8 +11,8 @@ from clinic.api.fields import Spectrum, Strict, field_for
 from clinic.intake.files.headings import find_unit, scale, units_of
 from clinic.models import BcmMeasurement, Patient
 from clinic.records.columns import IMPRECISE_DATES
-from clinic.records.rules import QUALIFIERS
-from clinic.records.single import LONGEST_REASON
+from clinic.records.kinds.labs import QUALIFIERS
+from clinic.records.single import MAX_REASON_LENGTH
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import LAB_TESTS, VARIABLES
 
@@ -159,7 +159,7 @@ class Why(serializers.Serializer):
         max_length=64, help_text="Required. That of the record as you last read it."
     )
     why = serializers.CharField(
-        max_length=LONGEST_REASON, default="", help_text="Needed to overwrite or remove a value."
+        max_length=MAX_REASON_LENGTH, default="", help_text="Needed to overwrite or remove a value."
     )
 
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from clinic.frames import frame
 from clinic.intake.files.headings import SESSION_VALUES
 from clinic.models import Patient, Session
-from clinic.records.columns import CUFF
+from clinic.records.kinds.readings import CUFF
 from predictors.dialysis.session_span import LONGEST_SESSION, with_spans
 from predictors.schema.kinds import KINDS
 

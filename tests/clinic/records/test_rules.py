@@ -38,7 +38,7 @@ SPOILT = [
     ("sessions", "patient_id", "P01", "No patient"),
     ("readings", "sbp", float("nan"), "between 20 and 300"),
     ("readings", "sbp", float("inf"), "between 20 and 300"),
-    ("readings", "dbp", 0, "between 20 and 300"),
+    ("readings", "dbp", 5, "between 20 and 300"),
     ("readings", "measured_at", at(days=-30_000), "before the patient was born"),
     ("readings", "measured_at", timezone.now() + timedelta(days=1), "future"),
     ("labs", "value", 68, "Potassium must be between 1 and 10 mmol/L"),

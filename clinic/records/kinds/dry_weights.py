@@ -1,0 +1,84 @@
+"""Prescribed dry weights: one a day at most, set by a nephrologist."""
+
+import polars as pl
+
+from clinic.accounts import access
+from clinic.models import Correction, DryWeight, Unit
+from clinic.records.kind import RecordKind
+from clinic.records.lookups import of_patients
+from clinic.records.rules import REMARKS
+from clinic.records.weights import unusual_weights
+from predictors import clock
+from predictors.schema.kinds import KINDS
+
+DAYS_A_YEAR = 365.25
+
+
+class DryWeights(RecordKind[DryWeight]):
+    schema = KINDS["dry_weights"]
+    table = DryWeight
+    singular = "Dry weight"
+    writers = access.NEPHROLOGISTS
+    writers_message = "Only a nephrologist can change a dry weight."
+
+    def questions(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+        steps = _large_steps(rows, unit)
+        unusual = unusual_weights(self, rows).join(steps, on="row", how="anti")
+        return pl.concat([super().questions(rows, unit), steps, unusual])
+
+
+def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+    """A question for each dry weight that is further than the unit's limit from the one that it replaces.
+
+    A day's steps count together: each is also measured from the dry weight that the day began with.
+    """
+    columns = {
+        "pk": ("pk", pl.Int64()),
+        "set_on": ("set_on", pl.Date()),
+        "kg": ("dry_weight_kg", pl.Float64()),
+    }
+    stored = of_patients(DryWeight.objects.all(), rows, columns)
+    arriving = rows.select("row", "pk", "patient", "set_on", "born", kg="dry_weight_kg")
+    steps = (
+        pl.concat([arriving, stored.join(arriving, on="pk", how="anti")], how="diagonal")
+        .sort("patient", "set_on")
+        .with_columns(earlier=pl.col("kg").shift().over("patient"))
+        .drop_nulls("row")
+        .join(stored.select("pk", replaced="kg"), on="pk", how="left")
+        .with_columns(age=(pl.col("set_on") - pl.col("born")).dt.total_days() / DAYS_A_YEAR)
+        .select("row", "pk", "kg", "earlier", "replaced", "age")
+    )
+    first_today = _first_values_today(unit) if arriving["pk"].is_not_null().any() else {}
+
+    questions = []
+    for row, pk, kg, earlier, replaced, age in steps.select(
+        "row", "pk", "kg", "earlier", "replaced", "age"
+    ).iter_rows():
+        day_began_with = earlier or first_today.get(pk)
+        if replaced in (None, day_began_with):
+            starts = [(day_began_with, "the present {:g} kg")]
+        else:
+            starts = [
+                (day_began_with, "the {:g} kg that the day began with"),
+                (replaced, "the present {:g} kg"),
+            ]
+
+        for start, words in starts:
+            if start and abs(step := round(kg - start, 3)) > unit.largest_dry_weight_step(start, age):
+                direction = "lower" if step < 0 else "higher"
+                message = f"{kg:g} kg is {abs(step):g} kg {direction} than {words.format(start)}."
+                questions.append((row, "dry_weight_kg", message))
+                break
+    return pl.DataFrame(questions, schema=REMARKS, orient="row")
+
+
+def _first_values_today(unit: Unit) -> dict[int, float]:
+    """What each dry weight that was corrected today held before, by its primary key."""
+    corrections = Correction.objects.filter(
+        kind=KIND.name, patient__unit=unit, at__gte=clock.start_of_day(unit.today(), unit.time_zone)
+    )
+    newest_first = corrections.order_by("-pk").values_list("record_id", "old")
+    return {pk: old["dry_weight_kg"] for pk, old in newest_first if "dry_weight_kg" in old}
+
+
+KIND = DryWeights()
