@@ -19,6 +19,8 @@ Progress = Callable[[float, str], None]
 
 @dataclass(frozen=True)
 class Trained:
+    """A fitted model with its report, and the rows behind both."""
+
     method: str
     label: str
     model: Model
@@ -32,18 +34,25 @@ class Trained:
 def train(
     family: Family, history: History, options: Options | None = None, progress: Progress = lambda *_: None
 ) -> Trained:
+    """Train a family's model on a history, and score it beside its baseline on rows that it never saw.
+
+    Raises CannotTrain where the data or the options do not allow a model.
+    """
     started = time.perf_counter()
     options = options or Options()
     candidates = family.candidates(options)
     contenders = _contenders(candidates, options)
+
     progress(0.0, "Gathering examples")
     examples = family.examples(history, options)
     trial = run_trial(family, history, examples, options, progress)
+
     progress(0.85, "Writing the report")
     assessment = family.assess(trial)
     report = assessment.report
     if len(contenders) > 1:
         report = replace(report, sections=[*report.sections, _choice_section(trial)])
+
     return Trained(
         method=trial.method,
         label=candidates[trial.method].label,
@@ -68,6 +77,7 @@ def run_trial(
     contenders = _contenders(candidates, options)
     scored = list(candidates) if options.compare else [BASELINE]
     splits = family.split(examples, options, inner=False)
+
     folds = []
     for number, (train_rows, test_rows) in enumerate(splits):
 
@@ -79,8 +89,10 @@ def run_trial(
             family, {name: candidates[name] for name in contenders}, training, options, tell
         )
         method = min(validation, key=validation.__getitem__) if validation else contenders[0]
+
+        names = list(dict.fromkeys([method, *scored]))
         models = {}
-        for position, name in enumerate(names := list(dict.fromkeys([method, *scored]))):
+        for position, name in enumerate(names):
             tell(0.5 + 0.5 * position / len(names), f"Fitting {candidates[name].label}")
             models[name] = candidates[name].fit(training)
         folds.append(Fold(train_rows, test_rows, method, validation, models))
@@ -107,8 +119,10 @@ def run_trial(
 
 
 def _contenders(candidates: dict[str, Candidate], options: Options) -> list[str]:
+    """The methods that compete: the one asked for, or else the family's contenders."""
     if options.method is None:
         return [name for name, candidate in candidates.items() if candidate.role == "contender"]
+
     allowed = [name for name, candidate in candidates.items() if candidate.role != "comparator"]
     if options.method in allowed:
         return [options.method]
@@ -123,10 +137,12 @@ def _validate(
     """Each contender's mean loss on inner splits; nothing where there is no choice to make."""
     if len(contenders) == 1:
         return {}
+
     parts = [
         (take(training, fit), take(training, test))
         for fit, test in family.split(training, options, inner=True)
     ]
+
     validation = {}
     for position, (name, candidate) in enumerate(contenders.items()):
         tell(0.5 * position / len(contenders), f"Trying {candidate.label}")
@@ -139,6 +155,7 @@ def _validate(
 
 
 def _choice_section(trial: Trial) -> Section:
+    """The report's account of how the method was chosen."""
     chosen = Counter(fold.method for fold in trial.folds)
     rows = [
         [

@@ -22,8 +22,13 @@ class CannotTrain(Exception):
 
 @dataclass(frozen=True)
 class Options:
+    """How to train. The defaults give the model that the application proposes."""
+
+    # One of the family's methods, or None to let its contenders compete.
     method: str | None = None
+    # Also score the alternatives and the paper's comparators.
     compare: bool = False
+    # "published" follows the paper's own evaluation, and is only for comparison.
     protocol: Literal["default", "published"] = "default"
     # The history holds one patient, who is to have a model of their own.
     personal: bool = False
@@ -39,6 +44,8 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Candidate:
+    """One method of a family, not yet fitted."""
+
     label: str
     # Imputing, scaling, selection, tuning and calibration all happen in here, on the rows given.
     fit: Callable[[pl.DataFrame], Model]
@@ -49,6 +56,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Fold:
+    """One split of the examples, as row numbers, with the models fitted on its training part."""
+
     train: np.ndarray
     test: np.ndarray
     # The method chosen inside this fold's training part, with each contender's loss there.
@@ -79,6 +88,7 @@ class Trial:
     method: str
 
     def refit(self) -> Model:
+        """Fit the method that will serve on all the examples."""
         return self.candidates[self.method].fit(self.examples)
 
     def fold_models(self, name: str) -> list[Model]:
@@ -95,6 +105,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Assessment:
+    """What a family makes of a trial."""
+
     # The model that will serve: refitted on all the examples or the very one scored, as suits the family.
     model: Model
     report: Report
@@ -125,7 +137,8 @@ class Family(Protocol):
     def loss(self, rows: pl.DataFrame, predicted: np.ndarray) -> float:
         """How bad these predictions are; lower is better."""
 
-    def assess(self, trial: Trial) -> Assessment: ...
+    def assess(self, trial: Trial) -> Assessment:
+        """Write the report, and give the model that will serve."""
 
     def when_to_predict(self, history: History, now: datetime) -> pl.DataFrame:
         """When to predict after new data arrive: at most once a patient, and no later than about `now`."""

@@ -15,6 +15,7 @@ from predictors.schema.variables import Variable
 
 
 def dtype(variable: Variable) -> pl.DataType:
+    """The type of the variable's column in a frame."""
     match variable.type:
         case "number":
             return pl.Float64()
@@ -46,7 +47,7 @@ def conform(kind: str, frame: pl.DataFrame | None, time_zone: str) -> pl.DataFra
 
 
 def _from_wall_clock(times: pl.Series, time_zone: str) -> pl.Series:
-    """Times with no offset are the ward's. In the hour that the clock repeats, the first is meant."""
+    """Read times with no offset as the ward's. In the hour that the clock repeats, the first is meant."""
     instants = pl.select(clock.to_instant(pl.lit(times), time_zone)).to_series()
     skipped = times.filter(instants.is_null()).drop_nulls()
     if len(skipped):
@@ -73,6 +74,7 @@ class History:
 
     @classmethod
     def of(cls, tables: Mapping[str, pl.DataFrame], time_zone: str = "UTC") -> Self:
+        """Build a history from frames by kind. A time with no zone is the ward's, and an absent kind is empty."""
         return cls(
             **{kind: conform(kind, tables.get(kind), time_zone) for kind in KINDS}, time_zone=time_zone
         )
@@ -89,6 +91,7 @@ class History:
                     for variable in kind.variables
                     if variable.code in text
                 )
+
         if "labs" in tables:
             tables["labs"] = tables["labs"].drop_nulls("value")
         bcm = with_failed(conform("bcm", tables.get("bcm"), time_zone))
@@ -99,19 +102,22 @@ class History:
         return {kind: getattr(self, kind) for kind in KINDS}
 
     def only(self, patient_ids: Collection[str]) -> Self:
+        """The history of these patients alone."""
         wanted = pl.col("patient_id").is_in(list(patient_ids))
         return self.of({kind: frame.filter(wanted) for kind, frame in self.tables.items()}, self.time_zone)
 
     def until(self, at: datetime) -> Self:
-        """What was known at that time. A session then running has no closing values yet."""
-        moment = self.instant(at)
+        """The history as it was known at that time. A session then running has no closing values yet."""
+        cutoff = self.instant(at)
+
         known = self.tables
         for kind in KINDS.values():
             if kind.dated_by:
                 is_date = known[kind.name].schema[kind.dated_by] == pl.Date
-                limit = self.local_date(moment) if is_date else moment
+                limit = self.local_date(cutoff) if is_date else cutoff
                 known[kind.name] = known[kind.name].filter(pl.col(kind.dated_by) <= limit)
-        over = (pl.col("ended_at") <= moment).fill_null(True)
+
+        over = (pl.col("ended_at") <= cutoff).fill_null(True)
         sessions = known["sessions"].with_columns(pl.when(over).then(pl.col(CLOSING_COLUMNS)))
         return replace(self.of(known, self.time_zone), sessions=sessions)
 

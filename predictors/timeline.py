@@ -51,6 +51,7 @@ def following_by_day(
 def _nearest(
     prediction_times: pl.DataFrame, now: pl.Expr, records: pl.DataFrame, time: str, **search: Any
 ) -> pl.DataFrame:
+    """Join each row to the patient's record nearest to `now`. The join needs sorted rows, so order is restored."""
     return (
         prediction_times.with_row_index("_row")
         .with_columns(_now=now)

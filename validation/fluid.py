@@ -36,6 +36,7 @@ def hemobp_rmse(data: Path) -> dict[str, float]:
         pre_dbp="dbp",
     )
     history = History.of(dict.fromkeys(("patients", "sessions", "dry_weights"), table))
+
     examples, figures = dry_weight.examples(history, Options()), {}
     for name in ("slaprvfl", "linear"):
         trial = run_trial(FAMILIES["dry-weight"].load(), history, examples, Options(method=name))
@@ -76,6 +77,7 @@ def _rows(family: str, rows: pl.DataFrame, unit: str) -> list[Figure]:
     errors, baseline = (rows[column] - rows["observed"] for column in ("predicted", "baseline"))
     ours, theirs = (rmse(rows["observed"], rows[column]) for column in ("predicted", "baseline"))
     paired = f"{number(ours - theirs, 3)} ({span(rmse_interval(errors, rows['patient'], minus=baseline), 3)})"
+
     figures = [
         [f"Held-out RMSE ({unit})", number(ours, 3), number(theirs, 3)],
         [f"RMSE minus the baseline's, with 95% interval ({unit})", paired, "–"],
@@ -102,6 +104,7 @@ def run(data: Path) -> list[Figure]:
         )
         for name, label in (("slaprvfl", "SLapRVFL"), ("linear", "linear regression"))
     ]
+
     rows += _rows("hydration, personal", held_out["personal"], "L")
     rows += _rows("hydration, pooled", held_out["pooled"], "L")
     rows += _rows("dry-weight", held_out["dry-weight"], "kg")

@@ -28,6 +28,7 @@ def _real(data: Path) -> list[Figure]:
     history = History.read(data / "hemobp")
     trained = train(idh_pre, history)
     ours, baseline = trained.report.held_out, trained.report.baseline
+
     found = []
     for name, rows in scoring.scorable(trained.predictions):
         later = f"hemobp, {len(rows)} later sessions ({rows['observed'].sum()} events)"

@@ -71,6 +71,7 @@ def _noise(cohorts: int = 200) -> list[Figure]:
         found.append(
             (c_index.value, in_sample, c_index.low > 0.5, (groups.p or 0) < 0.05, groups.test.p < 0.05)
         )
+
     held_out, in_sample, called, differ, uncorrected = pl.DataFrame(found, orient="row").mean().row(0)
     data = f"simulated noise, {cohorts} × 250"
     return [
@@ -92,6 +93,7 @@ def _searches(cohorts: int = 20) -> list[Figure]:
             found = search(design.concordance, 12, method=method, agents=30, seed=seed)
             gaps[method].append(best - found.fitness)
             fits[method].append(len(found.scores))
+
     whales, chance = (
         f"mean {np.mean(gaps[m]):.5f}, worst {max(gaps[m]):.5f}, in {np.mean(fits[m]):.0f} fits" for m in gaps
     )

@@ -69,8 +69,10 @@ class Scores:
         baseline = self.trial.predicted[BASELINE]
         ours = agreement.error_summary(self.observed, self.trial.proposed)
         theirs = agreement.error_summary(self.observed, baseline)
+
         interval = self.against_baseline(self.trial.proposed)
         better = interval is not None and interval[1] < 0
+
         difference = f"difference {number(ours['rmse'] - theirs['rmse'])}, 95% interval {span(interval)}"
         if self.trial.method == BASELINE:
             verdict = "no model did better than the baseline in validation, so the baseline is proposed"
@@ -85,6 +87,7 @@ class Scores:
             verdict = f"that is {word} the baseline's {number(theirs['rmse'])} ({difference})"
         if better and ours.get("r2", 0) <= 0:
             verdict += ". It only averages out noise: one constant value would have done as well"
+
         limits = agreement.bland_altman(self.errors, self.groups)
         return Report(
             summary=f"On {held_out_on} the RMSE was {number(ours['rmse'])} {self.unit}; {verdict}.",
@@ -126,6 +129,7 @@ class Scores:
         observed, predicted = self.observed[known], predicted[known]
         errors = agreement.differences(observed, predicted, percent=percent)
         result = agreement.bland_altman(errors, self.groups[known])
+
         unit, (lower, upper) = "%" if percent else self.unit, result.limits
         # Room for each limit's label, which a limit at the very edge would lose.
         reach = (min(lower, errors.min()) - result.sd / 2, max(upper, errors.max()) + result.sd / 2)

@@ -8,7 +8,7 @@ LONGEST_WAIT = "2h"
 
 
 def with_weighing(history: History) -> pl.DataFrame:
-    """The measurements with their `weight`, and the moment `at` which both it and the OH were known."""
+    """The measurements with their `weight`, and the time `at` which both it and the OH were known."""
     starts = history.sessions.drop_nulls("pre_weight_kg").select("patient_id", "started_at", "pre_weight_kg")
     found = history.bcm.join_asof(
         starts,

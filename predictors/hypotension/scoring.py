@@ -113,6 +113,7 @@ def performance(table: pl.DataFrame, title: str, time_zone: str, key: str = "") 
             "Observed rate": f"{observed.mean():.1%}",
             "Brier score": f"{metrics.brier(observed, predicted):.3f}",
         }
+
     measures = next(iter(columns.values()), {})
     note = (
         "Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment "
@@ -128,6 +129,7 @@ def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
     roc: list[Series] = []
     precision: list[Series] = []
     calibration: list[Series] = []
+
     for number, (definition, rows) in enumerate(scorable(table)):
         name, observed = DEFINITIONS[definition], rows["observed"].to_numpy()
         for chart, curve in ((roc, metrics.roc_curve), (precision, metrics.precision_recall_curve)):
@@ -139,8 +141,10 @@ def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
         calibration.append(
             Series(name, *metrics.calibration_curve(observed, rows["predicted"], bins), "line+points")
         )
+
     if not roc:
         return []
+
     ideal = Series("Ideal", [0, 1], [0, 1], "line", "baseline")
     return [
         Chart(f"ROC, {subject}", _share("False alarm rate"), _share("Events caught"), roc),

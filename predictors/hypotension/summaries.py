@@ -25,7 +25,7 @@ def as_of(
     at: str = "started_at",
 ) -> pl.DataFrame:
     """The prediction times, in order, with each running expression as of the last session then closed."""
-    # A session recorded as ending the moment it began must not become its own history.
+    # A session recorded as ending the instant it began must not become its own history.
     known_at = pl.max_horizontal("closed_at", pl.col("started_at") + pl.duration(microseconds=1))
     states = labelled.select(
         "patient_id",

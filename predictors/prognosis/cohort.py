@@ -40,6 +40,7 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     # Labs report adequacy with either sample, so its timing means nothing.
     labs = history.labs.with_columns(pl.when(~pl.col("test").is_in(ADEQUACY)).then("timing"))
     rows = with_labs(labs, with_patient(history, prediction_times), LABS)
+
     pairs = from_paired_ureas(history.labs, history.sessions, history.time_zone)
     pairs = pairs.with_columns(timing=pl.lit("pre"))
     derived = with_labs(pairs, prediction_times.select("patient_id", "at"), ADEQUACY)
@@ -54,6 +55,7 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
             pl.when(use).then(sampled).otherwise(f"{test}_at").alias(f"{test}_at"),
             use.alias(f"{test}_derived"),
         )
+
     return rows.with_columns(female=1 - pl.col("male")).drop("male", "height_cm")
 
 
@@ -95,6 +97,7 @@ def at_entry(history: History) -> pl.DataFrame:
         .drop_nulls()
         .sort("patient_id")
     )
+
     entries = _follow_up(history, entries).filter((pl.col("days") > 0) | (pl.col("died") == 1))
     return features(history, _under_care(history, entries))
 
@@ -220,10 +223,12 @@ def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame
         .group_by("patient_id", "date")
         .agg(died=pl.col("outcome").eq("death").any())
     )
+
     last_seen = _contacts(history).group_by("patient_id").max()
     rows = following_by_day(prediction_times, endings, "date", history.time_zone).join(
         last_seen, on="patient_id", how="left", maintain_order="left"
     )
+
     return rows.select(
         *prediction_times.columns,
         days=(pl.coalesce("date", "last_seen") - history.local_date(pl.col("at"))).dt.total_days(),

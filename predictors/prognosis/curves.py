@@ -21,6 +21,8 @@ MAX_POINTS = 300
 
 @dataclass(frozen=True)
 class Comparison:
+    """Each group's survival curve, with the log-rank test between them."""
+
     curves: dict[str, Curve]
     test: ChiSquare | None
     out_of_fold: bool
@@ -101,7 +103,10 @@ class Comparison:
 def compare(
     days: Floats, died: np.ndarray, level: np.ndarray, names: Sequence[str], *, out_of_fold: bool = False
 ) -> Comparison:
-    """`level` is each patient's place in `names`. Anyone with another level, such as NaN, is left out."""
+    """Compare the survival of named groups.
+
+    `level` is each patient's place in `names`. Anyone with another level, such as NaN, is left out.
+    """
     members = {name: level == place for place, name in enumerate(names)}
     known = np.any(list(members.values()), axis=0)
     curves = {name: kaplan_meier(days[rows], died[rows]) for name, rows in members.items() if rows.any()}

@@ -13,6 +13,8 @@ PUBLISHED_HIGH_RISK = 7
 
 @dataclass(frozen=True)
 class Factor:
+    """A variable as the mortality model reads it, with the paper's cut between low and high."""
+
     variable: Variable
     cut: float
     # The rise that a hazard ratio is quoted for. A skewed test is modelled, and quoted, per doubling.

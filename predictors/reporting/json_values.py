@@ -9,7 +9,10 @@ SIGNIFICANT_DIGITS = 10
 
 
 def as_json(value: Any) -> Any:
-    """Dataclasses become dicts, arrays lists, dates ISO text, and NaN or infinity None."""
+    """Turn a value into what JSON can hold.
+
+    Dataclasses become dicts, arrays lists, dates ISO text, and NaN or infinity None.
+    """
     if isinstance(value, float):
         return float(f"{value:.{SIGNIFICANT_DIGITS}g}") if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):

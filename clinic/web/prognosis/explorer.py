@@ -10,7 +10,7 @@ import numpy as np
 from django import forms
 from django.db.models import Case, Count, Expression, F, OuterRef, Subquery, Value, When
 from django.db.models.lookups import GreaterThanOrEqual, LessThan
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
@@ -26,23 +26,30 @@ TABLES = {"curves": Comparison.steps, "at-risk": Comparison.at_risk, "summary": 
 
 
 class Filters(forms.Form):
-    by = forms.ChoiceField(label="Group by", required=False)
-    unit = forms.ModelChoiceField(None, required=False, empty_label="All my units")
+    """Which patients to follow, and what to group them by."""
+
     start = forms.DateField(label="Entered from", required=False, widget=forms.DateInput({"type": "date"}))
     end = forms.DateField(label="Entered until", required=False, widget=forms.DateInput({"type": "date"}))
 
     def __init__(self, request: SignedInRequest) -> None:
         super().__init__(request.GET)
-        self.request, self.version = request, _grouping_version(request.user)
-        self.fields["by"].choices = [
+        self.request = request
+        self.version = _grouping_version(request.user)
+
+        self.groupings = [
             *([(RISK_GROUP, "Risk group")] if self.version else []),
             (EVERYONE, "All patients"),
             *((code, factor.shown_by(request.unit.lab).label) for code, factor in FACTORS.items()),
         ]
-        self.fields["unit"].queryset = access.units(request.user)
+        self.fields["by"] = forms.ChoiceField(label="Group by", choices=self.groupings, required=False)
+        self.fields["unit"] = forms.ModelChoiceField(
+            access.units(request.user), required=False, empty_label="All my units"
+        )
+        self.order_fields(["by", "unit"])
 
     def clean_by(self) -> str:
-        return self.cleaned_data["by"] or self.fields["by"].choices[0][0]
+        first, _ = self.groupings[0]
+        return self.cleaned_data["by"] or first
 
     def clean(self) -> dict[str, Any]:
         start, end = self.cleaned_data.get("start"), self.cleaned_data.get("end")
@@ -76,10 +83,11 @@ def explorer(request: SignedInRequest) -> HttpResponse:
 
 
 @allow(access.NEPHROLOGISTS)
-def download(request: SignedInRequest, table: str) -> HttpResponse:
+def download(request: SignedInRequest, table: str) -> StreamingHttpResponse:
     filters = Filters(request)
     if table not in TABLES or not filters.is_valid() or not (found := _explore(filters)):
         raise Http404
+
     sheet = TABLES[table](found.groups)
     text = io.StringIO()
     csv.writer(text).writerows([sheet.columns, *sheet.rows])
@@ -94,33 +102,38 @@ def _grouping_version(user: User) -> ModelVersion | None:
     return versions.filter(status=status.APPROVED).first() or versions.filter(status=status.CANDIDATE).first()
 
 
-def _grouping(filters: Filters) -> tuple[str, Sequence[str], Expression]:
+def _grouping(filters: Filters) -> tuple[str, Sequence[str], Expression | Subquery]:
     """A title, the groups' names, and each patient's place among them: null for one in no group."""
     by = filters.cleaned_data["by"]
     if by == EVERYONE:
         return "Survival of all patients", ["All patients"], Value(0)
+
     if by == RISK_GROUP:
         # Older records, imported since training, move an entry to before the values that set the group.
         groups = RiskGroup.objects.filter(
             version=filters.version, patient=OuterRef("patient"), entered__lte=OuterRef("entered")
         )
         return "Survival by out-of-fold risk group", RISK_GROUPS, Subquery(groups.values("group"))
+
     factor = FACTORS[by].shown_by(filters.request.unit.lab)
     level = Case(When(LessThan(F(by), factor.cut), 0), When(GreaterThanOrEqual(F(by), factor.cut), 1))
     return f"Survival by {factor.label} at entry", factor.levels, level
 
 
 def _explore(filters: Filters) -> Exploration | None:
+    """The curves of the patients within the filters, or None where no group has anyone."""
     lookups = {"unit": "patient__unit", "start": "entered__gte", "end": "entered__lte"}
     chosen = {lookup: value for name, lookup in lookups.items() if (value := filters.cleaned_data[name])}
     rows = FollowUp.objects.filter(patient__in=access.patients(filters.request.user), **chosen)
     title, names, level = _grouping(filters)
+
     # The database counts, so the rows read are bounded by the days of follow-up and not by the patients.
     counts = rows.annotate(level=level).values_list("left_before_records", "level", "days", "died")
     table = np.array(list(counts.annotate(Count("pk"))), dtype=float).reshape(-1, 5)
     patients = np.repeat(table[:, :4], table[:, 4].astype(int), axis=0)
     left_early = patients[:, 0] == 1
     _, levels, days, died = patients[~left_early].T
+
     groups = compare(days, died == 1, levels, names, out_of_fold=names is RISK_GROUPS)
     if not groups.curves:
         return None

@@ -25,6 +25,7 @@ def assess(trial: Trial) -> Assessment:
     unscored = [name for name in ALWAYS_SCORED if name not in trial.predicted]
     added = {name: trial.out_of_fold(trial.fold_models(name)) for name in unscored}
     trial = replace(trial, predicted={**added, **trial.predicted})
+
     patients = len(trial.held_out)
     scores = Scores(trial, "dry_weight", "dry weight", "kg", "prescribed", np.arange(patients))
     shown = {
@@ -32,8 +33,10 @@ def assess(trial: Trial) -> Assessment:
         for label, values in scores.methods.items()
         if np.isfinite(values).sum() >= MIN_FOR_A_ROW
     }
+
     model = trial.refit()
     assert isinstance(model, Correction)
+
     proposed = next(iter(shown))
     sections = [
         Section("Data", [_data(trial), inputs_table(model, LABELS)]),
@@ -58,6 +61,7 @@ def assess(trial: Trial) -> Assessment:
         Section("Tuning SLapRVFL", tuning_curves(trial.examples, trial.options)),
         Section("Limits", _LIMITS),
     ]
+
     report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", sections)
     if _rests_on_bcm(trial) and not report.beats_baseline:
         report = replace(report, summary=f"{report.summary} {_BCM_COST}")
@@ -133,6 +137,7 @@ def _errors_table(observed: Floats, shown: dict[str, Floats]) -> Table:
                 *(number(value) for value in (errors.max(), errors.min(), float(np.median(errors)))),
             ]
         )
+
     columns = ["Method", "Patients", "R", "R²", "RMSE (kg)", "95% interval", "Highest", "Lowest", "Median"]
     note = "The last three are predicted − prescribed, in kg. R and R² mostly reflect body size."
     return Table("Held-out errors (the paper's Table 2)", columns, rows, note, key="errors")
@@ -145,6 +150,7 @@ def _agreement_table(observed: Floats, shown: dict[str, Floats]) -> Table:
         outside = f"{result.outside}/{result.count} ({result.outside / result.count:.1%})"
         figures = [number(result.bias), number(result.sd), span(result.bias_interval)]
         rows.append([label, *figures, *map(number, result.limits), outside])
+
     columns = [
         "Method",
         "Mean (%)",
@@ -162,11 +168,13 @@ def _post_weights(scores: Scores) -> Table | str:
     trial = scores.trial
     if trial.examples["post_gap"].count() < MIN_FOR_A_ROW:
         return "Too few post-dialysis weights are recorded to show what they would add."
+
     searches = models.searches(trial.options)
     informed = [
         models.fit(trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True)
         for fold in trial.folds
     ]
+
     return _variants(
         scores,
         "post-dialysis weights",

@@ -32,6 +32,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     assert isinstance(model, Correction)
     if prediction_times.is_empty():
         return []
+
     rows = with_departure(history, features(history, prediction_times))
     checks = [
         (col("weight").is_null(), f"No pre-dialysis weight in the last {SESSION_SHELF_LIFE_DAYS} days."),
@@ -46,6 +47,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         ),
         *unfamiliar(model, weight="reference_weight"),
     ]
+
     value, preparation = model.predict(rows), model.preparation
     # How far each input moves the answer from that for a patient who is typical in it.
     effects = np.array(
@@ -54,6 +56,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             for name, median in zip(preparation.columns, preparation.median, strict=True)
         ]
     )
+
     rows = rows.with_columns(
         refusal=pl.coalesce("departure", first_reason(checks)),
         value=value,
@@ -68,12 +71,14 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
 def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
     if row["refusal"]:
         return Estimate(row["patient_id"], row["at"], refusal=row["refusal"])
+
     value, width, reasons = row["value"], row["width"], _starting_point(row)
     effects = {name: size for name, size in effects.items() if name not in ("reference_weight", "has_bcm")}
     for name in sorted(effects, key=lambda name: -abs(effects[name]))[:MAX_REASONS]:
         if abs(effect := effects[name]) >= MIN_EFFECT_KG:
             direction = "lower" if effect < 0 else "higher"
             reasons.append(f"{LABELS[name]}: goes with a dry weight {abs(effect):.1f} kg {direction}.")
+
     weighed, measured = (row[time] and row[time].date() for time in ("usual_until", "normal_at"))
     return Estimate(
         row["patient_id"],

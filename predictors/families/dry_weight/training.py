@@ -27,9 +27,11 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         ]
     )
     last = weighings.group_by("patient_id").agg(pl.col("at").max()).sort("patient_id")
+
     prescribed = in_force(last, history.dry_weights, "set_on", history.time_zone)["dry_weight_kg"]
     # A unit that has just begun often dates every prescription on the day of its upload.
     prescribed = prescribed.fill_null(observed(history, last))
+
     rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
     if len(rows) < MIN_PATIENTS:
         raise CannotTrain(

@@ -20,14 +20,17 @@ def tuning_curves(examples: pl.DataFrame, options: Options) -> list[Chart]:
     rows = lessons(examples[at_most(MAX_ROWS, len(examples))], options)
     _, X, y = problem(rows, options).arrays(rows)
     folds = patient_folds(rows["patient_id"], TUNING_FOLDS, options.seed)
+
     grid = PAPER_GRID if options.protocol == "published" else WIDE_GRID
     network = SLapRVFL(random_state=options.seed)
     penalties = tune(network, grid, X, y, folds)
     network.set_params(**penalties.best)
+
     everyone = np.arange(len(rows))
     # Rounded, lest a plot stretch rounding error over its whole height.
     by_nodes = tune(network, {"n_hidden": NODES}, X, y, folds).rmse.round(4)
     by_iterations = tune(network, {"max_iter": ITERATIONS}, X, y, [(everyone, everyone)]).rmse.round(4)
+
     validated = Axis("Cross-validated RMSE (kg)")
     return [
         Chart(

@@ -24,12 +24,15 @@ def assess(trial: Trial) -> Assessment:
     by_patient = held_out["patient_id"].n_unique() >= MIN_PATIENT_GROUPS
     groups = held_out["patient_id" if by_patient else "day"].rank("dense").to_numpy()
     scores = Scores(trial, "oh", "OH", "L", "measured", groups)
+
     model = trial.refit()
     assert isinstance(model, Correction)
+
     days = held_out["day"].n_unique()
     part = "a random fifth of the measurements"
     if trial.options.protocol == "default":
         part = "the latest measurement day" if days == 1 else f"the latest {days} measurement days"
+
     sections = [
         Section("Data", [_data(trial, part), inputs_table(model, POOLED | UNWEIGHED | SAME_MEASUREMENT)]),
         Section("Method", [_method(trial), setting_sentence(model, SYMBOLS)]),
@@ -94,6 +97,7 @@ def _comparison(scores: Scores, groups: str) -> Table:
                 number(summary.get("r2"), 4),
             ]
         )
+
     columns = ["Method", "RMSE (L)", "95% interval", "RMSE minus baseline's", "MAE (L)", "MAPE (%)", "R²"]
     note = f"Intervals allow for repeats within {groups}. MAPE is unstable as OH crosses zero; prefer MAE."
     return Table("Held-out errors", columns, rows, note, key="errors")
@@ -125,6 +129,7 @@ def _subgroups(scores: Scores) -> Table:
         "Children": age < ADULT_AGE,
         "Adults": age >= ADULT_AGE,
     }
+
     rows = []
     for label, condition in parts.items():
         chosen = trial.held_out.select(condition.fill_null(False)).to_series().to_numpy()

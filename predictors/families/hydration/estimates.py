@@ -27,7 +27,7 @@ def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     rows = with_state(history, history.everyone_at(now))
     rows = latest(rows, history.sessions.select("patient_id", "started_at"), "started_at")
     rows = latest(rows, history.bcm.select("patient_id", "measured_at"), "measured_at", before=True)
-    # Just after the measurement, since an estimate never reads one taken at its own moment.
+    # Just after the measurement, since an estimate never reads one taken at its own time.
     newest = pl.max_horizontal("started_at", pl.col("measured_at") + pl.duration(seconds=1))
     return rows.select(
         "patient_id", at=pl.when("running").then(pl.min_horizontal(newest, "at")).otherwise("at")
@@ -48,9 +48,11 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
 def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
     if refusal := _refusal(row):
         return Estimate(row["patient_id"], row["at"], refusal=refusal)
+
     tier = "baseline" if row["obstacle"] else model_tier
     ends: Floats = np.array(row["ends"])
     end_width = _width(row, "plan_sd")
+
     values = {"oh_now": Quantity.around("OH now", row["oh"], "L", _width(row, "weight_sd"))}
     if (goal := row["plan_goal"]) is not None:
         session = "this session" if row["running"] else "the next session"
@@ -58,6 +60,7 @@ def _estimate(row: dict[str, Any], model_tier: str) -> Estimate:
         label = f"OH after {session}, with the {which} {goal:.1f} L removed"
         label += "" if row["end_predicted"] else " (calculated)"
         values["oh_end"] = Quantity.around(label, float(np.interp(goal, row["goals"], ends)), "L", end_width)
+
     return Estimate(
         row["patient_id"],
         row["at"],

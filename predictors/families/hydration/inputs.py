@@ -74,7 +74,7 @@ def derived(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def measurements(history: History) -> pl.DataFrame:
-    """Each BCM measurement as `oh`, with the moment `at` which its weight was known."""
+    """Each BCM measurement as `oh`, with the time `at` which its weight was known."""
     return with_weighing(history).select(
         "patient_id",
         "measured_at",
@@ -86,11 +86,12 @@ def measurements(history: History) -> pl.DataFrame:
 
 
 def _earlier(history: History) -> pl.DataFrame:
-    """What each measurement, and those before it, offer a later moment."""
+    """What each measurement, and those before it, offer a later prediction."""
     rows = with_state(history, measurements(history).select("patient_id", "at", "oh")).sort(
         "patient_id", "at"
     )
     rows = rows.with_columns(normal=col("weight") - col("oh"), visit=opens_visit("at").cum_sum())
+
     values = ("normal", "oh")
     rows = rows.with_columns(
         (col(name).fill_null(0).cum_sum() / col(name).cum_count())
@@ -99,6 +100,7 @@ def _earlier(history: History) -> pl.DataFrame:
         .alias(f"mean_{name}")
         for name in values
     )
+
     # Visits are averaged first, so that the last of twenty measurements does not stand for them all.
     # A visit's running mean is blended with the average of the visits before it.
     visits = rows.group_by("visit", maintain_order=True).agg(
@@ -114,6 +116,7 @@ def _earlier(history: History) -> pl.DataFrame:
                 kept * (col(f"before_{name}_{reach}") - col(f"mean_{name}"))
             ).fill_null(0)
             gaps[f"{name}_{reach}"] = col(name) - blend
+
     before = visits.select("visit", **averages, days_between=hours(col("at").shift().over("patient_id")) / 24)
     return rows.join(before, on="visit", maintain_order="left").select(
         "patient_id",

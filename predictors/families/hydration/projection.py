@@ -55,6 +55,7 @@ def _predicted(
     rows = rows.with_columns(
         obstacle=_obstacle(model), oh=newest["baseline"], half_width=pl.lit(None, pl.Float64)
     )
+
     if model is not None:
         # The model reads only earlier visits. A measurement from this one shows how far off it is today.
         then = _with_plan(features(history, newest.select("patient_id", at=pl.coalesce("last_at", "at"))))
@@ -67,6 +68,7 @@ def _predicted(
             offset=offset,
             half_width=pl.when(applies).then(pl.Series(model.spread.half_width(rows))),
         )
+
     return rows.with_columns(
         newest.select(
             "days", newest_at="last_at", newest_oh="last_oh", since="weight_change", simple="baseline"
@@ -138,8 +140,10 @@ def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
     by_size = (LARGEST_GOAL_SHARE * col("plan_weight")).fill_null(GOAL_WITHOUT_WEIGHT_L)
     steps = (10 * pl.max_horizontal(by_size, 1.2 * col("plan_goal"))).ceil().cast(pl.Int64)
     ends = rows.with_columns(goal=pl.int_ranges(steps + 1)).explode("goal").with_columns(col("goal") / 10)
+
     start_oh = col("oh") + (col("plan_weight") - col("weight")).fill_null(0)
     ends = ends.with_columns(end=start_oh - col("goal"), end_predicted=pl.lit(False))
+
     if model is not None and "late_removed" in model.ranges and len(ends):
         # Beyond the amounts that the model has seen removed, a litre more removed is a litre less.
         seen = col("goal").clip(*model.ranges["late_removed"])
@@ -151,6 +155,7 @@ def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
         predicted = pl.Series(model.predict(derived(what_if))) + col("offset") + seen - col("goal")
         known = col("obstacle").is_null() & _saw_sessions(model)
         ends = ends.with_columns(end=pl.when(known).then(predicted).otherwise("end"), end_predicted=known)
+
     # Trees step both ways, but removing more fluid cannot leave more behind.
     return ends.group_by("row").agg(col("end_predicted").first(), goals="goal", ends=col("end").cum_min())
 

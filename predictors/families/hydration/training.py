@@ -28,6 +28,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
             f"BCM measurements on at least {PERSONAL_DAYS} days; there are {count} on {days}."
         )
+
     rows = features(history, measured).with_columns(measured.select("measured_at", "day", "oh"))
     if options.protocol == "published":
         rows = rows.with_columns(measured.drop(rows.columns, strict=False))
@@ -35,6 +36,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             raise CannotTrain(
                 "The published protocol needs the BCM's other values, such as ECW, ICW and weight."
             )
+
     rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS)
     if len(rows) < MIN_EXAMPLES or rows["day"].n_unique() < MIN_EXAMPLE_DAYS:
         raise CannotTrain(
@@ -42,6 +44,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
             f"on {rows['day'].n_unique()}."
         )
+
     return rows if options.personal else _balanced(rows, options.seed)
 
 
@@ -65,6 +68,6 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
-    """The first measurement within half an hour from the moment; an earlier one was known to the estimate."""
+    """The first measurement within half an hour of the prediction; an earlier one was known to the estimate."""
     measured = history.bcm.select("patient_id", "measured_at", "oh_l")
     return following(prediction_times.select("patient_id", "at"), measured, "measured_at", "30m")["oh_l"]

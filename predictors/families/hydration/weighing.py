@@ -1,4 +1,4 @@
-"""Where a patient stood at a moment, without bioimpedance: weight, progress through a session, pressure."""
+"""A patient's state at a given time, without bioimpedance: weight, progress through a session, pressure."""
 
 import polars as pl
 
@@ -68,6 +68,7 @@ def _sessions(history: History) -> pl.DataFrame:
     interval = hours(pl.coalesce("ended_at", "planned_end").shift().over("patient_id"), "started_at")
     unbroken = interval.is_between(VISIT_GAP_HOURS, LONGEST_INTERVAL_HOURS)
     planned = col("planned_minutes").fill_null(USUAL_MINUTES)
+
     return (
         history.sessions.with_columns(
             planned_hours=planned / 60,

@@ -19,7 +19,7 @@ from predictors.reporting.report import Report, Section, Table
 from predictors.reporting.wording import day
 
 LIMITS = [
-    "The model learns from moments ten minutes before a cuff reading, and is used at every minute. Staff take "
+    "The model learns from the record ten minutes before each cuff reading, and is used at every minute. Staff take "
     "extra readings when they are worried, so risks soon after a reading may run high. The alert "
     "rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",

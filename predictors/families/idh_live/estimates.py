@@ -1,4 +1,4 @@
-"""The risk at a moment in a running session, with its reasons, or why there is none."""
+"""The risk at a given time in a running session, with its reasons, or why there is none."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -122,9 +122,11 @@ def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estim
     risks = dict(zip(OUTCOME, model.predict(rows).T, strict=True))
     learned = [name for name, risk in risks.items() if not np.isnan(risk).any()]
     baseline = model.baseline.predict(rows)[:, OUTCOME.index(learned[0])]
+
     contributions = {name: model.method.contributions(rows, name) for name in learned}
     topics = {name: _by_topic(contributions[name]) for name in learned}
     known = rows.with_columns(map(already_low, OUTCOME)).select(pl.exclude("^.*_window$"))
+
     estimates = []
     for number, row in enumerate(clock.local_rows(known, time_zone)):
         # A unit that measures MAP may still lack it for one session.

@@ -20,6 +20,7 @@ def explanation(fold: Fold, held_out: pl.DataFrame) -> list[Chart]:
     """The serving model's overall importance and, where the CNN was fitted, its SHAP values over time."""
     sample = held_out.gather_every(max(1, len(held_out) // SAMPLE))
     charts = []
+
     if isinstance(model := fold.models[fold.method], Networks | Trees):
         risks = model.predict(sample.head(1))[0]
         charts += [
@@ -27,6 +28,7 @@ def explanation(fold: Fold, held_out: pl.DataFrame) -> list[Chart]:
             for name, risk in zip(OUTCOME, risks, strict=True)
             if not np.isnan(risk)
         ]
+
     if isinstance(cnn := fold.models.get("cnn"), Networks):
         definition = next(iter(cnn.lines))
         series, _ = cnn.over_time(sample, definition)

@@ -155,12 +155,14 @@ class Networks:
         inputs, definitions = Inputs.fit(rows, terms), learnable(rows)
         series, constants = inputs.windows(rows)
         observed = matrix(rows, OUTCOME)
+
         unseen = np.full_like(observed, np.nan)
         networks = []
         for number, (learn, stop) in enumerate(stopping_splits(len(rows))):
             network = network_for(len(learn), seed + number)
             networks.append(network.fit((series, constants), observed, (learn, stop)))
             unseen[stop] = network.decision_function((series[stop], constants[stop]))
+
         lines = {}
         for column in map(OUTCOME.index, definitions):
             known = ~np.isnan(observed[:, column] + unseen[:, column])

@@ -41,12 +41,14 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             day=history.local_date(pl.col("started_at")),
         )
     )
+
     days = readings["day"].n_unique()
     if len(readings) < MIN_WINDOWS or days < MIN_DAYS:
         raise CannotTrain(
             f"It needs {MIN_WINDOWS} cuff readings, on at least {MIN_DAYS} days, taken 40 minutes or "
             f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
         )
+
     units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
     return features(history, readings).with_columns(*readings.select(*OUTCOME, "day"), units)
 

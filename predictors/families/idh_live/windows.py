@@ -1,4 +1,4 @@
-"""Features as of a moment. Training, live scoring and replay all come through `features`."""
+"""Features as of each prediction time. Training, live scoring and replay all come through `features`."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -52,12 +52,14 @@ def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     sessions = label_sessions(
         history.sessions, cuff.select(history.readings.columns), history.patients, history.time_zone
     )
+
     of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit"]
     rows = (
         latest(prediction_times, sessions.select("patient_id", "closed_at", *of_session), "started_at")
         .select("patient_id", "at", pl.when(pl.col("at") <= pl.col("closed_at")).then(pl.col(of_session)))
         .with_columns(minutes=_minutes_since("started_at"))
     )
+
     rows = _with_earlier_sessions(_with_cuff_so_far(rows, cuff), sessions, cuff)
     return rows.with_columns(
         *_windows(rows, _timeline(history, sessions.join(rows, on=SESSION_KEY, how="semi"))),
@@ -89,11 +91,13 @@ def _with_cuff_so_far(rows: pl.DataFrame, cuff: pl.DataFrame) -> pl.DataFrame:
         "largest_rise": (-fall).cum_max().clip(lower_bound=0),
         "cuff_count": count.cast(pl.Float64),
     }
+
     so_far = cuff.select(
         "patient_id",
         *(value.over(SESSION_KEY).alias(name) for name, value in running.items()),
         cuff_at="measured_at",
     )
+
     today = pl.col("cuff_at") >= pl.col("started_at")
     return (
         latest(rows, so_far, "cuff_at")
@@ -114,6 +118,7 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
         fall20_share=100 * pl.col("fall20").mean(),
         nadir90_share=100 * pl.col("nadir90").mean(),
     )
+
     levels = {"above_mean": "mean_sbp", "above_nadir": "nadir_sbp", "above_pre": "pre_sbp"}
     averaged = levels | {name: name for name in ("swing", "fall20_share", "nadir90_share")}
     running = {
@@ -123,11 +128,13 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
     } | {name: pl.col(name).rolling_mean(max(EARLIER_SPANS), min_samples=1) for name in stages}
     # Sessions with no readings count toward a span, so that live scoring knows how far back to read.
     earlier = sessions.join(of_readings, on=SESSION_KEY, how="left", maintain_order="left")
+
     # Asked at the session's start, so that it is not its own history at the instant that it ends.
     starts = rows.select("patient_id", pl.col("started_at").fill_null(pl.col("at")))
     known = as_of(earlier, running | {"last_closed": pl.col("closed_at")}, starts).select(
         pl.when(pl.col("started_at") - pl.col("last_closed") <= EARLIER_SHELF_LIFE).then(pl.col(*running))
     )
+
     # The usual systolic at this stage: the hours' means, weighted by nearness to the coming reading.
     coming = (pl.col("minutes") + 10).clip(STAGES[0], STAGES[-1])
     weights = [
@@ -137,6 +144,7 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
     usual = pl.sum_horizontal(
         weight * pl.col(name) for weight, name in zip(weights, stages, strict=True)
     ) / pl.sum_horizontal(weights)
+
     return (
         rows.with_columns(known)
         .with_columns(
@@ -162,9 +170,11 @@ def _timeline(history: History, sessions: pl.DataFrame) -> pl.DataFrame:
     readings = label_readings(history.sessions, nearby, history.patients, history.time_zone).join(
         sessions, on=SESSION_KEY, how="semi", maintain_order="left"
     )
+
     opening = sessions.select(
         *SESSION_KEY, "pre_sbp", "pre_map", minutes=0.0, **{code: pl.col(f"pre_{code}") for code in CUFF}
     )
+
     lines = pl.col(LINE_PRESSURES)
     return (
         pl.concat([opening, readings], how="diagonal")
@@ -182,18 +192,20 @@ def _windows(rows: pl.DataFrame, timeline: pl.DataFrame) -> list[pl.Series]:
     """Each channel's last 30 minutes and its latest value. Values are only ever carried forward.
 
     Sessions are laid end to end on one clock, so that a single search finds the reading in force at every
-    minute of every window. A moment less than 30 minutes into its session has an empty window.
+    minute of every window. A time less than 30 minutes into its session has an empty window.
     """
     apart = 1e6
     numbers = timeline.select(*SESSION_KEY, "session").unique()
     session = rows.join(numbers, on=SESSION_KEY, how="left", maintain_order="left")["session"].to_numpy()
     minutes = rows["minutes"].to_numpy()
+
     # A first entry, earlier than every session and empty, catches whatever has no reading.
     clock = np.r_[-apart, timeline["session"].to_numpy() * apart + timeline["minutes"].to_numpy()]
     ends = np.where(minutes >= WINDOW_MINUTES, session * apart + minutes, -apart / 2)
     times = ends[:, None] + np.arange(1 - WINDOW_MINUTES, 1)
     # The allowance, far under a second, absorbs rounding in the clock.
     in_force = np.searchsorted(clock, times + 1e-4, side="right") - 1
+
     columns = []
     for channel, term in CHANNELS.items():
         values = np.r_[np.nan, timeline[channel].to_numpy()].astype(np.float32)

@@ -42,16 +42,20 @@ def assess(trial: Trial) -> Assessment:
     subject = "sessions in random folds" if published else "later sessions"
     time_zone = trial.history.time_zone
     splits = [(fold.train, fold.test) for fold in trial.folds]
+
     rates = np.concatenate([_recent_rates(trial, split) for split in splits])
     predictions = scoring.held_out_table(trial.held_out, trial.proposed, rates)
     summary, beats_baseline = scoring.verdict(
         predictions, subject, "the patient's rate over 12 sessions", time_zone
     )
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
+
     comparisons = _comparisons(trial, splits)
     selection: list[str | Table | Chart] = [paper_tables.table(comparisons, subject)]
+
     model = trial.refit()
     assert isinstance(model, RiskModel | RecentRate)
+
     sections = [_data(trial, model), _method(trial), _performance(predictions, subject, time_zone)]
     if trial.options.compare:
         sections.append(Section("Every method", [_every_method(trial, rates, subject)]))
@@ -63,6 +67,7 @@ def assess(trial: Trial) -> Assessment:
         selection.append(paper_tables.table(_comparisons(trial, folds), UNSEEN))
     selection += [paper_tables.convergence(comparisons[0]), paper_tables.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
+
     return Assessment(model, Report(summary, beats_baseline, held_out, baseline, sections), predictions)
 
 
@@ -100,6 +105,7 @@ def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
         f"Sessions left out as {older}unfinished, or for want of a pre-dialysis systolic or a cuff reading: "
         f"{len(trial.history.sessions) - len(rows):,}."
     )
+
     modelled = model.parts if isinstance(model, RiskModel) else model.lines
     events = [
         [
@@ -112,6 +118,7 @@ def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
         ]
         for name, label in DEFINITIONS.items()
     ]
+
     preparation = prepare(rows, offered(HEADLINE, trial.options))
     used = model.parts[HEADLINE].preparation.columns if isinstance(model, RiskModel) else []
     fates = defaultdict(list)
@@ -119,6 +126,7 @@ def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
         fate = "Used" if name in used else f"Left out: {preparation.left_out.get(name, 'not chosen')}"
         fates[fate].append(FEATURES[name].label)
     inputs = [[fate, "; ".join(labels)] for fate, labels in fates.items()]
+
     return Section(
         "Data",
         [

@@ -44,6 +44,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     rows = with_departure(history, features(history, prediction_times))
     if rows.is_empty():
         return []
+
     risks, baseline = model.predict(rows), model.experience.recent_rates(rows)
     estimates = []
     for number, row in enumerate(clock.local_rows(rows, history.time_zone)):
@@ -83,6 +84,7 @@ def _refusal(row: dict[str, Any], model: RiskModel | RecentRate) -> str:
         return "No session began in the 12 hours up to this time."
     if row["pre_sbp"] is None:
         return "The session has no pre-dialysis blood pressure."
+
     ranges, age = model.experience.ranges, row["age"]
     youngest, oldest = ranges["age"]
     if age < ADULT_AGE <= youngest:
@@ -91,12 +93,14 @@ def _refusal(row: dict[str, Any], model: RiskModel | RecentRate) -> str:
         return (
             f"The model learned from ages {int(youngest)} to {int(oldest)}, and this patient is {int(age)}."
         )
+
     lowest, highest = ranges["pre_sbp"]
     if not lowest - SYSTOLIC_MARGIN <= row["pre_sbp"] <= highest + SYSTOLIC_MARGIN:
         return (
             f"A pre-dialysis systolic of {row['pre_sbp']:.0f} mmHg is far outside the {lowest:.0f} to "
             f"{highest:.0f} that the model learned from. Check the patient and the reading."
         )
+
     if "uf_rate" in model.inputs and (row["uf_rate"] or 0) > RATE_MARGIN * ranges["uf_rate"][1]:
         return (
             f"The planned ultrafiltration of {row['uf_rate']:.1f} mL/kg/h is far above any that the model "

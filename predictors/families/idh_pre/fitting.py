@@ -96,6 +96,7 @@ def method_label(method: str) -> str:
 def candidates(options: Options) -> dict[str, Candidate]:
     published = options.protocol == "published"
     contenders = ["pso-recall"] if published else ["logistic", "xgboost", "pso-recall"]
+
     methods = {
         method: Candidate(
             method_label(method),
@@ -104,6 +105,7 @@ def candidates(options: Options) -> dict[str, Candidate]:
         )
         for method in ("logistic", "xgboost", *SWARMS)
     }
+
     baseline = Candidate(
         "The patient's rate over 12 sessions, calibrated",
         RecentRate.fit,

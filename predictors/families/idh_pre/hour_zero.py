@@ -103,6 +103,7 @@ def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
         "last_weight": pl.when(ended.fill_null(True)).then("post_weight_kg"),
         "usual_minutes": pl.when(ended & (minutes >= 10)).then(minutes).rolling_median(12, min_samples=1),
     }
+
     interval = pl.col("started_at") - pl.col("last_started")
     weight, dry = pl.col("pre_weight_kg"), pl.col("dry_weight_kg")
     last_weight = pl.when(interval <= LONGEST_INTERVAL).then("last_weight")
@@ -115,6 +116,7 @@ def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
         uf_goal_ml=pl.coalesce("uf_goal_ml", excess_ml),
         planned_minutes=pl.coalesce("planned_minutes", pl.when(interval <= SHELF_LIFE).then("usual_minutes")),
     )
+
     usual = _rate().ewm_mean(half_life=HALF_LIVES["usual"], ignore_nulls=True).forward_fill()
     rows = as_of(rows, {"usual_uf_rate": usual}, rows)
     return with_rate(rows.with_columns(pl.when(interval <= SHELF_LIFE).then("usual_uf_rate")))
@@ -125,6 +127,7 @@ def _against_the_record() -> dict[str, pl.Expr]:
     # With no record the start must speak for itself; its say fades as sessions accumulate.
     unrecorded = 1 / (1 + pl.col("record_length").fill_null(0))
     headroom = start - pl.col("nadir_limit")
+
     columns = {
         "start_over_limit": headroom,
         "unrecorded_sbp": unrecorded * (headroom - TYPICAL_HEADROOM),

@@ -1,4 +1,4 @@
-"""The inputs that most set a session's risk apart from the unit's, in plain words."""
+"""The inputs that most set a session's risk apart from the unit's, as sentences."""
 
 from collections import defaultdict
 from typing import Any
@@ -20,10 +20,12 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
     row = session.row(0, named=True)
     if isinstance(model, RecentRate):
         return [f"{_fact('record', HEADLINE, row) or 'No earlier session is on record'}."]
+
     weighed = [(HEADLINE, *pair) for pair in _weights(model.parts[HEADLINE], session)]
     if (nadir := model.parts.get("nadir90")) and nadir.risk(session)[0] >= NOTABLE_NADIR_RISK:
         raising = [("nadir90", theme, weight) for theme, weight in _weights(nadir, session) if weight > 0]
         weighed = raising[:2] + weighed
+
     sentences: dict[str, str] = {}
     if row["start_over_limit"] < 0:
         sentences["pressure"] = (
@@ -31,12 +33,14 @@ def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
         )
     if row["usual_pre_sbp"] is None:
         sentences["record"] = "No recent session is on record, so this estimate is less certain than most."
+
     for definition, theme, weight in weighed:
         if fact := _fact(theme, definition, row):
             side = "above" if weight > 0 else "below"
             sentences.setdefault(
                 theme, f"{fact}: associated with {side}-average risk of {_event(definition, row)}."
             )
+
     return list(sentences.values())[:MAX_REASONS] or [
         "Nothing sets this session apart from the unit's usual."
     ]
@@ -80,6 +84,7 @@ def _fact(theme: str, definition: str, row: dict[str, Any]) -> str:
         case "ultrafiltration":
             usual = "" if row["usual_uf_rate"] is None else f" (usually {row['usual_uf_rate']:.1f})"
             return f"Planned ultrafiltration is {row['uf_rate']:.1f} mL/kg/h{usual}"
+
     feature, value = FEATURES[theme], row[theme]
     if feature.answers:
         return feature.answers[int(value)]

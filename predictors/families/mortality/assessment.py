@@ -32,10 +32,12 @@ LIMITS = [
 def assess(trial: Trial) -> Assessment:
     rows, held_out = trial.examples, trial.held_out
     predicted, baseline = trial.proposed, trial.predicted[BASELINE]
+
     # Table 4 compares all four selections, whichever of them serves.
     models = {name: cast(Prognosis, candidate.fit(rows)) for name, candidate in trial.candidates.items()}
     fold_models = {name: cast(list[Prognosis], trial.fold_models(name)) for name in trial.candidates}
     model = models[trial.method]
+
     concordance = Concordance(*outcomes(rows))
     in_sample = {name: concordance(fitted.predict(rows)[:, SCORE]) for name, fitted in models.items()}
     scores = {
@@ -44,6 +46,7 @@ def assess(trial: Trial) -> Assessment:
             with_interval(held_out_c(held_out, trial.out_of_fold(fold_models[name]))) for name in SELECTIONS
         ],
     }
+
     ours, theirs = (performance.metrics(held_out, values, model.horizons) for values in (predicted, baseline))
     c_index, gain = held_out_c(held_out, predicted), held_out_c(held_out, predicted, baseline)
     overview = [
@@ -61,6 +64,7 @@ def assess(trial: Trial) -> Assessment:
         ),
     ]
     note = "C and AUC: 0.5 is chance and 1 is perfect. Brier score: lower is better. Intervals are 95%."
+
     groups = compare(*outcomes(held_out), predicted[:, GROUP], RISK_GROUPS, out_of_fold=True)
     counted = "woa" if trial.method == BASELINE else trial.method
     sections = [
@@ -93,11 +97,13 @@ def assess(trial: Trial) -> Assessment:
         Section("Survival by factor", paper_tables.factor_curves(rows)),
         Section("Limits", [*_few_deaths(rows, models["full"]), *LIMITS]),
     ]
+
     beats_baseline = trial.method != BASELINE and c_index.low > 0.5 and gain.low > 0
     details = MortalityReportDetails(in_sample_c=in_sample[trial.method])
     report = Report(
         _summary(c_index, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
     )
+
     predictions = held_out.select("patient_id", "days", "died").with_columns(
         predicted=predicted[:, SCORE], baseline=baseline[:, SCORE]
     )
@@ -120,6 +126,7 @@ def _data(trial: Trial, full: Prognosis, fold_models: Sequence[Prognosis]) -> li
     rows = trial.examples
     days, died = outcomes(rows)
     first, last = rows.select(trial.history.local_date(pl.col("at")))["at"].sort().gather([0, -1])
+
     blocks: list[str | Table] = [
         f"{len(rows):,} patients entered between {first:%B %Y} and {last:%B %Y}, and "
         f"{died.sum():,} died. Median follow-up was {np.median(days) / DAYS_PER_YEAR:.1f} years. A patient "
@@ -134,6 +141,7 @@ def _data(trial: Trial, full: Prognosis, fold_models: Sequence[Prognosis]) -> li
             f"{others:,} more had no date of entry or no follow-up after it, or left before the lab results "
             f"or sessions on record begin{children}."
         )
+
     left_out = dict(full.left_out)
     for number, model in enumerate(fold_models, 1):
         for code in model.left_out.keys() - full.left_out.keys():

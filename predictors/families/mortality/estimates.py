@@ -31,16 +31,20 @@ MAX_REASONS = 4
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     rows = with_care(history, features(history, prediction_times))
     if model is None:
-        return [_day_one(row) for row in clock.local_rows(rows, history.time_zone)]
+        return [_without_a_model(row) for row in clock.local_rows(rows, history.time_zone)]
     assert isinstance(model, Prognosis)
-    design, trained = model.inputs(rows), model.preparation
+
+    design, preparation = model.inputs(rows), model.preparation
     missing = np.isnan(matrix(rows, model.factors))
-    doubt = missing @ (model.cox.coef_ * trained.scale) ** 2
-    risks = {years: model.forecast.risk(design, horizon_days(years), doubt) for years in model.horizons}
+    # Each missing factor adds the variance of its effect to the log hazard.
+    added_variance = missing @ (model.cox.coef_ * preparation.scale) ** 2
+    risks = {
+        years: model.forecast.risk(design, horizon_days(years), added_variance) for years in model.horizons
+    }
     by_age = model.by_age.risk(rows.select("age").to_numpy(), horizon_days(model.horizons[0]))[:, 0]
     groups = model.predict(rows)[:, GROUP].astype(int)
-    effects = (design - trained.median) * model.forecast.coef_
-    outside = _outside(model, rows)
+    effects = (design - preparation.median) * model.forecast.coef_
+    outside = _outside_training_range(model, rows)
 
     estimates = []
     for number, row in enumerate(clock.local_rows(rows, history.time_zone)):
@@ -70,13 +74,15 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     return estimates
 
 
-def _day_one(row: Row) -> Estimate:
+def _without_a_model(row: Row) -> Estimate:
+    """The paper's count of risk factors, which needs no training."""
     refusal = _not_under_care(row)
     if not refusal and row["age"] < ADULT_AGE:
         refusal = "The published risk factors are for adults."
     inputs, details = _inputs(row, list(PUBLISHED_RISKS)), _details(row)
     if refusal:
         return Estimate(row["patient_id"], row["at"], refusal=refusal, inputs=inputs, details=details)
+
     published = details["published"]
     label = "Published risk factors, not validated locally"
     if published["missing"]:
@@ -84,6 +90,7 @@ def _day_one(row: Row) -> Estimate:
     reasons = [
         FACTORS[code].level(PUBLISHED_RISKS[code]) for code, found in published["factors"].items() if found
     ]
+
     values = {"published_count": Quantity(label, published["count"], f"of {len(PUBLISHED_RISKS)}")}
     return Estimate(row["patient_id"], row["at"], values, inputs=inputs, reasons=reasons, details=details)
 
@@ -128,14 +135,14 @@ def _not_under_care(row: Row) -> str:
     return f"Nothing has been recorded since {day(row['last_seen'])}." if row["lost"] else ""
 
 
-def _outside(model: Prognosis, rows: pl.DataFrame) -> np.ndarray:
-    trained = model.preparation
+def _outside_training_range(model: Prognosis, rows: pl.DataFrame) -> np.ndarray:
+    preparation = model.preparation
     margin = [
         AGE_MARGIN / FACTORS[code].step if code == "age" else LAB_MARGIN * scale if code in LABS else np.inf
-        for code, scale in zip(model.factors, trained.scale, strict=True)
+        for code, scale in zip(model.factors, preparation.scale, strict=True)
     ]
     values = matrix(terms(rows, model.cut), model.factors)
-    return (values < trained.lowest - margin) | (values > trained.highest + margin)
+    return (values < preparation.lowest - margin) | (values > preparation.highest + margin)
 
 
 def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
@@ -143,6 +150,7 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
         return "That time is before the patient's birth."
     if row["age"] < ADULT_AGE and not model.covers_children:
         return "The model was trained on adults, and this patient is a child."
+
     labs = [code for code in model.factors if code in LABS]
     missing = [code for code in labs if row[code] is None]
     if stale := [
@@ -151,6 +159,7 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
         return f"These results are too old to use: {', '.join(stale)}."
     if 2 * len(missing) > len(labs):
         return f"These results are needed and not recorded: {', '.join(FACTORS[code].label for code in missing)}."
+
     if beyond := [FACTORS[code] for code, out in zip(model.factors, outside, strict=True) if out]:
         named = ", ".join(f"{factor.label} {factor.show(row[factor.code])}" for factor in beyond)
         return f"Outside the range of the patients that the model was trained on: {named}."

@@ -73,20 +73,24 @@ class Prognosis:
         days, died = outcomes(rows)
         cut = cut and method != BASELINE
         values = terms(rows, cut)
+
         offered = Preparation.fit(values, ["age"] if method == BASELINE else list(FACTORS))
         left_out = dict(offered.left_out)
         # Days on dialysis at entry say nothing about years, and every patient will soon have years.
         if "years_on_dialysis" in offered.columns and (rows["years_on_dialysis"].quantile(0.95) or 0) < 0.5:
             left_out["years_on_dialysis"] = "nearly everyone entered as they began dialysis"
             offered = Preparation.fit(values, [code for code in offered.columns if code not in left_out])
+
         x = offered.imputed(values)
         design = Design(x, days, died)
         left_out |= dict.fromkeys(
             np.array(offered.columns)[~design.usable].tolist(), "adds nothing to the rest"
         )
+
         chosen, trace = _select(method, design, x, days, died, seed)
         chosen = chosen & design.usable
         cox = Cox().fit(x[:, chosen], days, died)
+
         return cls(
             cut,
             Preparation.fit(values, np.array(offered.columns)[chosen].tolist()),

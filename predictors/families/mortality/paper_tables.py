@@ -77,6 +77,7 @@ def selections(models: Mapping[str, Prognosis], scores: Mapping[str, Sequence[st
         for code in full.factors
     ]
     lines += [[name, *cells] for name, cells in scores.items()]
+
     note = (
         "Adjusted hazard ratios with 95% intervals, fitted on everyone. A dash is a factor not selected. "
         "Selection makes intervals and in-sample C look better than they are: judge by held-out C."

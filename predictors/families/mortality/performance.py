@@ -52,6 +52,7 @@ def metrics(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> dict[
 def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> Chart:
     days, died = outcomes(rows)
     bins = int(np.clip(died.sum() // 25, 3, 10))
+
     series = []
     for years in horizons:
         expected, seen, low, high = calibration(
@@ -60,6 +61,7 @@ def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]
         series.append(Series(f"{years}-year risk", expected, seen, low=low, high=high))
     top = max(np.max(np.r_[one.x, one.high], initial=0) for one in series)
     series.append(Series("Perfect", [0, top], [0, top], "line", "baseline"))
+
     note = f"Held-out patients in {bins} groups of predicted risk, with 95% intervals."
     log_hazard = np.log(-np.log1p(-_risk(predicted, horizons[-1]).clip(1e-9, 1 - 1e-9)))
     slope = Cox().fit(log_hazard[:, None], days, died)
@@ -67,6 +69,7 @@ def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]
         figure = Interval.wald(slope.coef_[0], slope.standard_errors[0])
         note += f" Calibration slope {with_interval(figure)}."
         note += " A slope under 1 means that risks are too extreme."
+
     x, y = Axis("Predicted risk", percent=True), Axis("Observed risk (Kaplan-Meier)", percent=True)
     return Chart("Calibration", x, y, series, note=note, key="calibration")
 

@@ -53,13 +53,16 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
     if not score.risks or died.all():
         none = "No count can be made: it needs a factor with p < 0.05, and some patients who did not die."
         return Section(title, [none, _published(rows)])
+
     points = count(rows, score.risks)
     named = "; ".join(FACTORS[code].level(above) for code, above in score.risks.items())
+
     cut_offs = []
     for cut in range(1, len(score.risks) + 1):
         caught, false = _rates(points >= cut, died)
         name = f"{cut} or more" + (" (chosen)" if cut == score.cut_off else "")
         cut_offs.append([name, f"{(points >= cut).sum():,}", f"{caught:.0%}", f"{1 - false:.0%}"])
+
     caught, false = _rates(score.high(rows), died)
     roc = Chart(
         "ROC curve of the count",
@@ -73,6 +76,7 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
         note=f"In-sample area under the curve {auroc(died, points):.3f}, for death at any time in follow-up.",
         key="count_roc",
     )
+
     if trial.options.protocol == "published":
         groups = compare(days, died, score.high(rows), GROUPS).chart("Survival by count, in-sample", "count")
     else:
@@ -82,6 +86,7 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
         ]
         held_out = compare(*outcomes(trial.held_out), np.concatenate(high), GROUPS, out_of_fold=True)
         groups = held_out.chart("Survival by count, out of fold", "count")
+
     return Section(
         title,
         [

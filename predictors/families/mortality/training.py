@@ -28,6 +28,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     leavers = len(everyone) - len(rows)
     if (rows["age"] < ADULT_AGE).sum() < MIN_CHILDREN:
         rows = rows.filter(pl.col("age") >= ADULT_AGE)
+
     if (deaths := rows["died"].sum()) < MIN_DEATHS:
         advice = (
             f"Another {leavers:,} left before the lab results or sessions on record begin, and counting "
@@ -45,6 +46,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             f"A mortality model needs at least {MIN_FOLLOWED} patients followed for a year, and some "
             "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
         )
+
     return rows.select("patient_id", "at", *FACTORS, "days", "died")
 
 
