@@ -18,6 +18,7 @@ from predictors.reporting.details import (
     IdhPreDetails,
     MortalityDetails,
 )
+from predictors.reporting.lab_wording import reword
 from predictors.reporting.stored import StoredChart, StoredInput, StoredQuantity, StoredSection, StoredTable
 
 Details = TypeVar("Details")
@@ -146,6 +147,25 @@ class Prediction(models.Model):
     @cached_property
     def inputs_by_code(self) -> dict[str, StoredInput]:
         return {stored["code"]: stored for stored in self.inputs}
+
+    # `reasons` and `refusal` are in stored units, as the API gives them. People read these.
+
+    @property
+    def shown_reasons(self) -> list[str]:
+        return [self._in_lab_units(reason) for reason in self.reasons]
+
+    @property
+    def shown_refusal(self) -> str:
+        return self._in_lab_units(self.refusal)
+
+    def _in_lab_units(self, text: str) -> str:
+        """Word the text for the patient's unit, which is fetched only if a lab test is named."""
+        exact = {
+            code: stored["value"]
+            for code, stored in self.inputs_by_code.items()
+            if stored["value"] is not None
+        }
+        return reword(text, lambda test: self.patient.unit.lab(test), exact=exact)
 
     # Read `details` only through these. They are None or empty where the family gave none, as in a refusal.
 

@@ -49,7 +49,7 @@ class Estimate:
     # What the baseline says of the headline value, on the same scale.
     baseline: float | None = None
     inputs: Sequence[Input] = ()
-    # The main reasons in the ward's words, worded as association.
+    # The main reasons in the ward's words, worded as association. See `lab_wording` for how to quote a lab.
     reasons: Sequence[str] = ()
     # What is particular to the family: a tier, a risk group, what-if curves.
     details: EstimateDetails = field(default_factory=NoDetails)

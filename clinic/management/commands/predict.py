@@ -73,7 +73,7 @@ def _as_json(answer: Prediction) -> dict[str, Any]:
 
 def _as_lines(answer: Prediction) -> list[str]:
     if answer.refusal:
-        return [f"No prediction. {answer.refusal}"]
+        return [f"No prediction. {answer.shown_refusal}"]
     lines = []
     for quantity in answer.quantities:
         value, low, high = (amount(quantity[part], quantity["unit"]) for part in ("value", "low", "high"))
@@ -81,4 +81,4 @@ def _as_lines(answer: Prediction) -> list[str]:
             f"{quantity['label']}: {value}" + ("" if quantity["low"] is None else f" ({low} to {high})")
         )
     source = f"by model {answer.version_id}" if answer.version_id else "with no approved model"
-    return [*lines, *answer.reasons, f"For {timezone.localtime(answer.at):%d %b %Y, %H:%M}, {source}."]
+    return [*lines, *answer.shown_reasons, f"For {timezone.localtime(answer.at):%d %b %Y, %H:%M}, {source}."]

@@ -10,6 +10,10 @@ from django.utils.html import format_html
 from clinic.models import Patient
 from clinic.web.common import navigation, plots
 from predictors.reporting.json_values import as_json
+from predictors.reporting.lab_wording import reword_block
+from predictors.reporting.report import Chart, Table
+from predictors.reporting.stored import StoredBlock
+from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import VARIABLES
 
 register = template.Library()
@@ -56,13 +60,22 @@ def day(value: date | str | None, precision: str = "day") -> str:
     return format(on, {"day": f"{on.day} %b %Y", "month": "%b %Y", "year": "%Y"}[precision])
 
 
-@register.inclusion_tag("parts/block.html")
-def show(block: Any) -> dict[str, Any]:
-    """A sentence, `Table` or `Chart` of `predictors.reporting.report`, fresh or as stored."""
-    block = block if isinstance(block, str | dict) else as_json(block)
-    if isinstance(block, dict) and block["kind"] == "chart":
-        return {"chart": block, "figure": plots.figure(block)}
-    return {"sentence": block} if isinstance(block, str) else {"table": block}
+@register.inclusion_tag("parts/block.html", takes_context=True)
+def show(context: template.Context, block: StoredBlock | Table | Chart) -> dict[str, Any]:
+    """Draw a sentence, `Table` or `Chart`, fresh or as stored, in the lab units of the page's dialysis unit."""
+
+    def lab(test: str) -> LabDisplay:
+        patient = context.get("patient")
+        return (patient.unit if patient else context["request"].unit).lab(test)
+
+    stored: StoredBlock = as_json(block) if isinstance(block, Table | Chart) else block
+    shown = reword_block(stored, lab)
+
+    if isinstance(shown, str):
+        return {"sentence": shown}
+    if shown["kind"] == "chart":
+        return {"chart": shown, "figure": plots.figure(dict(shown))}
+    return {"table": shown}
 
 
 @register.simple_tag(takes_context=True)

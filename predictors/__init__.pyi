@@ -1,0 +1,15 @@
+from .catalogue import FAMILIES as FAMILIES
+from .evaluation import Trained as Trained
+from .evaluation import train as train
+from .family import CannotTrain as CannotTrain
+from .family import Family as Family
+from .family import Model as Model
+from .family import Options as Options
+from .history import History as History
+from .model_files import load_model as load_model
+from .model_files import save_model as save_model
+from .reporting.estimate import Estimate as Estimate
+from .reporting.estimate import Input as Input
+from .reporting.estimate import Quantity as Quantity
+from .reporting.report import Report as Report
+from .storage import DamagedModel as DamagedModel

@@ -1,0 +1,71 @@
+"""How pages read what the models stored."""
+
+import json
+import re
+from pathlib import Path
+from typing import get_args, get_type_hints, is_typeddict
+
+import msgspec
+import pytest
+from django.urls import reverse
+
+from clinic.demo.simulation import TINY
+from clinic.models import ModelVersion, Prediction, Unit
+from tests import furnished
+
+TEMPLATES = Path(__file__).resolve().parents[3] / "templates"
+CONVENTIONAL = re.compile(r"g/dL|pg/mL|ng/mL|Urea nitrogen")
+# These describe import and export files, whose units do not follow the setting.
+ABOUT_FILES = ("upload", "export")
+
+
+def found_in_templates(pattern):
+    return {
+        match for path in TEMPLATES.rglob("*.html") for match in re.findall(pattern, path.read_text("utf-8"))
+    }
+
+
+def test_every_detail_that_a_template_reads_is_declared():
+    paths = found_in_templates(r"\.(\w+_details(?:\.\w+)+)")
+    assert "mortality_details.risk_group" in paths
+
+    for path in paths:
+        accessor, *keys = path.split(".")
+        declared = get_type_hints(getattr(Prediction, accessor).func)["return"]
+        for key in keys:
+            (shape,) = filter(is_typeddict, (declared, *get_args(declared)))
+            assert key in get_type_hints(shape), path
+            declared = get_type_hints(shape)[key]
+
+
+def test_no_template_reads_unchecked_details():
+    assert found_in_templates(r"\w+\.details\.\w+") == set()
+
+
+def test_details_that_lack_a_key_raise():
+    with pytest.raises(msgspec.ValidationError, match="end_of_session"):
+        _ = Prediction(details={"tier": "pooled"}).hydration_details
+    assert Prediction(refusal="No BCM measurement is on record.").hydration_details is None
+
+
+def test_no_page_of_an_si_unit_shows_a_conventional_unit(db):
+    with furnished.stopped_clock():
+        patient = furnished.furnish(TINY)
+        # The setting changes after the reports and predictions were stored.
+        Unit.objects.update(lab_units=Unit.LabUnits.SI)
+        patient.predictions.update(reasons=["Albumin is 3.1 g/dL."])
+        patient.predictions.filter(family="mortality").update(refusal="Out of range: Albumin 0.9 g/dL.")
+        pages = [page for page in furnished.pages(patient) if not page.name.startswith(ABOUT_FILES)]
+        clients = {user: furnished.client_for(user) for user in {page.user for page in pages}}
+        texts = {page.url: clients[page.user].get(page.url).text for page in pages}
+
+    # The settings page names both choices.
+    choice = str(Unit.LabUnits.CONVENTIONAL.label)
+    texts = {url: text.replace(choice, "") for url, text in texts.items()}
+    assert {url: found for url, text in texts.items() if (found := CONVENTIONAL.findall(text))} == {}
+
+    version = ModelVersion.objects.approved().get(family="mortality")
+    assert "Albumin under 3.87 g/dL" in json.dumps(version.report.sections)
+    assert "Albumin under 38.7 g/L" in texts[version.get_absolute_url()]
+    assert "Albumin 9 g/L" in texts[reverse("patient-prognosis", args=[patient.pk])]
+    assert any("Albumin is 31 g/L." in text for text in texts.values())
