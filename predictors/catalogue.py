@@ -24,7 +24,7 @@ class FamilySpec:
     requires: tuple[str, ...]
     # The methods that a user may ask for by name.
     methods: tuple[str, ...]
-    # Whether it needs every machine reading, or only those with a cuff pressure.
+    # Whether it follows every machine reading as it arrives, or needs only those with a cuff pressure.
     machine_feed: bool = False
     # Whether a patient can have a model of their own.
     personal: bool = False
@@ -43,8 +43,8 @@ class FamilySpec:
 
 
 FAMILIES = {
-    entry.name: entry
-    for entry in (
+    spec.name: spec
+    for spec in (
         FamilySpec(
             "hydration",
             "Hydration",

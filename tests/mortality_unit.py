@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from benchmarks.published_cohort import published_history
 from clinic.accounts.actors import SYSTEM
-from clinic.modelling import approval, predicting, training
+from clinic.modelling import approval, training
+from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import FollowUp, LabResult, Patient
 from predictors.evaluation import train
@@ -61,4 +62,4 @@ def add_panel(patient, days_ago):
 
 
 def score(patient):
-    predicting.refresh("mortality", Patient.objects.filter(pk=patient.pk), patient.unit.time_zone)()
+    HOOKS["mortality"].refresh(Patient.objects.filter(pk=patient.pk), patient.unit.time_zone)()

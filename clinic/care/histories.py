@@ -1,7 +1,6 @@
 """From the tables to the frames of a `predictors.history.History`."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 
 import polars as pl
 from django.db.models import QuerySet
@@ -17,12 +16,11 @@ def load(
     kinds: Iterable[str],
     time_zone: str,
     *,
-    machine_since: datetime | None = None,
     only: Mapping[str, QuerySet] | None = None,
 ) -> History:
-    """Readings with no cuff pressure are most of a database, so they come only from `machine_since` on.
+    """Read the patients' records of these kinds. `only` gives the exact rows to take for a kind.
 
-    `only` gives the exact rows to take for a kind.
+    Machine readings are most of a database, so readings are just the cuff pressures unless `only` has them.
     """
     identifiers = frame(patients, {"patient": ("pk", pl.Int64()), "patient_id": ("identifier", pl.String())})
     only = only or {}
@@ -30,7 +28,7 @@ def load(
     tables = {}
     for name in {"patients", *kinds}:
         kind = kind_named(name)
-        records = only[name] if name in only else kind.for_models(patients, machine_since)
-        rows = kind.model_rows(records, in_full=name in only or machine_since is not None)
+        records = only[name] if name in only else kind.for_models(patients)
+        rows = kind.model_rows(records, in_full=name in only)
         tables[name] = rows.join(identifiers, on="patient")
     return History.of(tables, time_zone)

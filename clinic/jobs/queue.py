@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
-from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -30,15 +29,17 @@ RESENT_AT_ONCE = 20
 STORE = "store"
 
 State = Job.State
-# Writes an attempt's results and returns what the job should keep of them. It runs inside a transaction.
-Commit = Callable[[], dict[str, Any]]
+# What a job keeps of its work: counts and primary keys, and never a patient's data.
+Result = dict[str, int]
+# Writes an attempt's results. It runs inside the transaction that ends the attempt.
+Commit = Callable[[], Result]
 
 
 def enqueue(
     kind: str,
     lane: str,
     title: str,
-    arguments: dict[str, Any],
+    arguments: dict[str, object],
     *,
     author: User | None = None,
     patient: Patient | None = None,
@@ -46,6 +47,7 @@ def enqueue(
     """Queue a job, or return the equal one that is already waiting."""
     request = json.dumps([kind, patient and patient.pk, arguments], sort_keys=True)
     key = sha256(request.encode()).hexdigest()
+
     with transaction.atomic():
         # The lock keeps a waiting job from starting until the caller's changes are committed. Waiting for
         # another writer's lock could deadlock, so writers that overlap each get a job.
@@ -55,6 +57,7 @@ def enqueue(
         job = Job.objects.create(
             kind=kind, lane=lane, title=title, arguments=arguments, key=key, author=author, patient=patient
         )
+
     transaction.on_commit(partial(broker.send, job.pk, lane))
     return job
 
@@ -93,6 +96,7 @@ def claim(job_id: int) -> "Attempt | None":
             )
     except IntegrityError:  # An equal job began in the same instant.
         return None
+
     attempt = Attempt(job, job.attempt + 1)
     if attempt.number > MAX_ATTEMPTS:
         attempt.fail(f"Stopped after {MAX_ATTEMPTS} attempts. {job.error}".strip())
@@ -129,6 +133,6 @@ class Attempt:
         pause = timedelta(seconds=2**self.number)
         self._update(step="Waiting to try again", error=error, lease_until=Now() + pause)
 
-    def _update(self, **changes: Any) -> bool:
+    def _update(self, **changes: object) -> bool:
         mine = Job.objects.filter(pk=self.job.pk, attempt=self.number, state=State.RUNNING)
         return bool(mine.update(**changes))

@@ -10,28 +10,37 @@ from predictors.catalogue import FAMILIES
 
 REFRESH = "refresh"
 
-# Topics other than the families.
+# A topic is a family's name, or one of these.
 SUMMARIES = "summaries"
 PERSONAL_MODELS = "personal-models"
 
+# The families that follow the machine feed, reading by reading, in a lane of their own.
+LIVE_FAMILIES = [spec.name for spec in FAMILIES.values() if spec.machine_feed]
 
-def records_changed(kind: str, patient_keys: Collection[int]) -> None:
-    """Call it in the transaction that changes the records."""
-    topics = [name for name, entry in FAMILIES.items() if kind in entry.kinds]
-    mark([SUMMARIES, *topics, *([PERSONAL_MODELS] if kind == "bcm" else [])], patient_keys)
+
+def records_changed(kind: str, patient_pks: Collection[int]) -> None:
+    """Mark all that reads this kind of record. Call it in the transaction that changes the records."""
+    topics = [SUMMARIES, *(spec.name for spec in FAMILIES.values() if kind in spec.kinds)]
+    if any(spec.personal and kind in spec.requires for spec in FAMILIES.values()):
+        topics.append(PERSONAL_MODELS)
+
+    mark(topics, patient_pks)
 
 
 @transaction.atomic
-def mark(topics: Iterable[str], patient_keys: Collection[int]) -> None:
-    if not patient_keys:
+def mark(topics: Iterable[str], patient_pks: Collection[int]) -> None:
+    """Note the topics as stale for these patients, leaving out any family that has no model to ask."""
+    if not patient_pks:
         return
-    approved = set(ModelVersion.objects.filter(status="approved").values_list("family", flat=True).distinct())
-    idle = {name for name, entry in FAMILIES.items() if name not in approved and not entry.works_untrained}
+
+    approved = set(ModelVersion.objects.approved().values_list("family", flat=True).distinct())
+    idle = {name for name, spec in FAMILIES.items() if name not in approved and not spec.works_untrained}
+
     for topic in sorted(set(topics) - idle):
-        Stale.objects.bulk_create(Stale(patient_id=key, topic=topic) for key in patient_keys)
+        Stale.objects.bulk_create(Stale(patient_id=pk, topic=topic) for pk in patient_pks)
         queue_refresh(topic)
 
 
 def queue_refresh(topic: str) -> None:
-    lane = Lane.LIVE if topic == "idh-live" else Lane.PREDICTION
+    lane = Lane.LIVE if topic in LIVE_FAMILIES else Lane.PREDICTION
     queue.enqueue(REFRESH, lane, f"Refresh {topic}", {"topic": topic})

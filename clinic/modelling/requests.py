@@ -28,9 +28,9 @@ class TrainingRequest:
     author: User | None = None
 
     def __post_init__(self) -> None:
-        entry = FAMILIES[self.family]
-        if self.patient and not entry.personal:
-            raise Refusal(f"The {entry.title.lower()} model learns from all patients together, not from one.")
+        spec = FAMILIES[self.family]
+        if self.patient and not spec.personal:
+            raise Refusal(f"The {spec.title.lower()} model learns from all patients together, not from one.")
 
     @classmethod
     def of(cls, job: Job) -> "TrainingRequest":
@@ -59,9 +59,9 @@ def queue_personal_models(patients: QuerySet[Patient], time_zone: str) -> None:
     )
 
     for patient in Patient.objects.filter(pk__in=enough["patient"].to_list()):
-        for entry in FAMILIES.values():
-            if entry.personal:
-                TrainingRequest(entry.name, patient).queue()
+        for spec in FAMILIES.values():
+            if spec.personal:
+                TrainingRequest(spec.name, patient).queue()
 
 
 def queue_retraining() -> None:

@@ -6,9 +6,10 @@ import msgspec
 import polars as pl
 
 from clinic.jobs import queue
-from clinic.modelling import live, predicting
+from clinic.modelling import predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.modelling.curve_requests import fingerprint_of
+from clinic.modelling.families import HOOKS
 from clinic.models import ModelVersion, Patient, RiskCurve, Session
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
@@ -24,7 +25,7 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
         raise Refusal("The session has been removed.")
     version, fingerprint = ModelVersion.objects.get(pk=arguments["version"]), fingerprint_of(session)
     end, zone = session.span.covered_until, session.patient.unit.time_zone
-    history = live.recent_history(Patient.objects.filter(pk=session.patient_id), zone, end)
+    history = HOOKS[FAMILY].history_for_predicting(Patient.objects.filter(pk=session.patient_id), zone, end)
     minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
     prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
     estimates = (

@@ -75,7 +75,7 @@ class ModelVersion(models.Model):
         return reverse("model", args=[self.pk])
 
     @property
-    def entry(self) -> FamilySpec:
+    def spec(self) -> FamilySpec:
         return FAMILIES[self.family]
 
 

@@ -227,7 +227,7 @@ class RecordKind(Generic[R]):
         """Stored rows, with any column that a file has and the table does not."""
         return rows
 
-    def for_models(self, patients: QuerySet[Patient], machine_since: datetime | None) -> QuerySet[R]:
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[R]:
         """The patients' records that models and trends may use."""
         return self.of_patients(patients)
 

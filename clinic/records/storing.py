@@ -105,7 +105,7 @@ def feed(readings: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
     for chunk in _chunks(checked.pending.filter(pl.col("status") != "conflicting")):
         with transaction.atomic():
             patients, _ = write(checked, chunk)
-            staleness.mark(["idh-live"], patients)
+            staleness.mark(staleness.LIVE_FAMILIES, patients)
             _audit_feed(actor, patients)
     return checked
 

@@ -1,14 +1,13 @@
 """What happens once a day, by the first unit's calendar."""
 
 from datetime import timedelta
-from typing import Any
 
 from django.core.management import call_command
 from django.utils import timezone
 
 from clinic.intake import uploads
 from clinic.jobs import queue, staleness
-from clinic.modelling import live
+from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import queue_retraining
 from clinic.models import Job, Lane, Patient, Unit
 from predictors.catalogue import FAMILIES
@@ -18,7 +17,7 @@ KEEP_REFRESH_JOBS = timedelta(days=1)
 
 
 def tick() -> None:
-    """Safe to call as often as you like, from any number of processes."""
+    """Queue today's upkeep, once. Any number of processes may call it, as often as they like."""
     today = Unit.first().today().isoformat()
     if not Job.objects.filter(kind=DAILY, arguments__day=today).exists():
         queue.enqueue(DAILY, Lane.PREDICTION, "Daily upkeep", {"day": today})
@@ -27,14 +26,17 @@ def tick() -> None:
 def handle_daily(attempt: queue.Attempt) -> queue.Commit:
     call_command("clearsessions")
     uploads.discard_abandoned()
-    live.thin_old_predictions()
+    for hooks in HOOKS.values():
+        hooks.daily_upkeep()
+
     cutoff = timezone.now() - KEEP_REFRESH_JOBS
     Job.objects.filter(kind=staleness.REFRESH, state=Job.State.DONE, finished_at__lt=cutoff).delete()
 
-    def commit() -> dict[str, Any]:
+    def commit() -> queue.Result:
         # Inputs age even when nothing new arrives.
         under_care = list(Patient.objects.filter(left_on=None).values_list("pk", flat=True))
         staleness.mark([staleness.SUMMARIES, *FAMILIES], under_care)
+
         queue_retraining()
         queue.enqueue("monitor", Lane.TRAINING, "Score past predictions", {})
         return {}

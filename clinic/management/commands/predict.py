@@ -8,6 +8,7 @@ from clinic.accounts import audit
 from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import predicting
+from clinic.modelling.families import HOOKS
 from clinic.models import Patient, Prediction
 from clinic.refusal import Refusal
 from clinic.web.templatetags.ward import amount
@@ -28,15 +29,15 @@ class Command(EuvolemCommand):
         parser.add_argument("--json", action="store_true")
 
     def handle(self, family: str, **options: Any) -> None:
-        patient, entry = find_patient(options["patient"]), FAMILIES[family]
+        patient, spec = find_patient(options["patient"]), FAMILIES[family]
         timezone.activate(patient.unit.zone)
         at = timezone.now() if options["at"] is None else _parse_time(options["at"])
         runner.finish_uploads()
 
         alone = Patient.objects.filter(pk=patient.pk)
-        history = predicting.load_history(entry, alone, patient.unit.time_zone, at).until(at)
+        history = HOOKS[family].history_for_predicting(alone, patient.unit.time_zone, at).until(at)
         unanswered = Prediction(at=at, refusal=f"No {family} model is approved.")
-        answer = next(predicting.predict(entry, alone, history, history.everyone_at(at)), unanswered)
+        answer = next(predicting.predict(spec, alone, history, history.everyone_at(at)), unanswered)
         audit.record(SYSTEM, audit.Action.VIEW, f"Prediction: {family}", [patient])
 
         if options["json"]:

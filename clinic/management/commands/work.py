@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 
+from clinic.jobs import staleness
 from clinic.management.base import EuvolemCommand
 from clinic.models import Lane, ModelVersion
 from clinic.models.operations import BEAT
@@ -43,8 +44,8 @@ class Command(EuvolemCommand):
 
 
 def _load_live_model() -> None:
-    """Its libraries take seconds to import, and the first alert should not wait for them."""
+    """Load it ahead of the first reading, since its libraries take seconds to import."""
     from clinic.modelling import predicting
 
-    for version in ModelVersion.objects.filter(family="idh-live", status=ModelVersion.Status.APPROVED):
+    for version in ModelVersion.objects.approved().filter(family__in=staleness.LIVE_FAMILIES):
         predicting.load_model(version, version.sha256)

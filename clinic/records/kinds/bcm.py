@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import datetime
 
 import polars as pl
 from django.db.models import QuerySet
@@ -79,9 +78,7 @@ class Bcm(RecordKind[BcmMeasurement]):
         frequencies = sorted(names, key=lambda name: (name.startswith("phi"), float(name.split("_")[1])))
         return [*self.schema.columns, *frequencies]
 
-    def for_models(
-        self, patients: QuerySet[Patient], machine_since: datetime | None
-    ) -> QuerySet[BcmMeasurement]:
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[BcmMeasurement]:
         return BcmMeasurement.objects.filter(patient__in=patients).usable()
 
     def model_rows(self, records: QuerySet[BcmMeasurement], *, in_full: bool) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Lab results. Each is stored in its test's one unit, and spoken of in the units that the ward reads."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from functools import cached_property
 
 import polars as pl
@@ -86,7 +85,7 @@ class Labs(RecordKind[LabResult]):
         units = {code: test.unit or None for code, test in LAB_TESTS.items()}
         return rows.with_columns(unit=pl.col("test").replace_strict(units, return_dtype=pl.String))
 
-    def for_models(self, patients: QuerySet[Patient], machine_since: datetime | None) -> QuerySet[LabResult]:
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[LabResult]:
         return self.of_patients(patients).exclude(value=None)
 
 

@@ -1,7 +1,6 @@
 """Patients: who they are, and which unit cares for them."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
 
 import polars as pl
@@ -97,7 +96,7 @@ class Patients(RecordKind[Patient]):
     def field_paths(self) -> dict[str, tuple[str, pl.DataType]]:
         return {**super().field_paths(), "unit": ("unit__name", pl.String())}
 
-    def for_models(self, patients: QuerySet[Patient], machine_since: datetime | None) -> QuerySet[Patient]:
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[Patient]:
         return patients
 
     def prepare_write(self, rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:

@@ -1,10 +1,9 @@
 """Readings from a cuff or a dialysis machine, and how every way in cleans them."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 
 import polars as pl
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from clinic.frames import frame
 from clinic.models import Patient, Reading, Unit
@@ -35,12 +34,9 @@ class Readings(RecordKind[Reading]):
         yield diastolic_below_systolic()
         yield from super().record_rules(unit)
 
-    def for_models(self, patients: QuerySet[Patient], machine_since: datetime | None) -> QuerySet[Reading]:
-        """Readings with no cuff pressure are most of a database, so they come only from `machine_since` on."""
-        wanted = Q(sbp__isnull=False)
-        if machine_since:
-            wanted |= Q(measured_at__gte=machine_since)
-        return self.of_patients(patients).filter(wanted)
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[Reading]:
+        """Only those with a cuff pressure, since the others are most of a database."""
+        return self.of_patients(patients).filter(sbp__isnull=False)
 
     def model_rows(self, records: QuerySet[Reading], *, in_full: bool) -> pl.DataFrame:
         if in_full:

@@ -31,11 +31,11 @@ class TrainingForm(forms.Form):
         help_text="For comparison; it cannot be approved.",
     )
 
-    def __init__(self, entry: FamilySpec, *args: Any) -> None:
+    def __init__(self, spec: FamilySpec, *args: Any) -> None:
         super().__init__(*args)
         self.fields["method"].choices = [
             ("", "The best on validation"),
-            *((name, name) for name in entry.methods),
+            *((name, name) for name in spec.methods),
         ]
 
 

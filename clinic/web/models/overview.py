@@ -24,7 +24,7 @@ Status = ModelVersion.Status
 
 @dataclass(frozen=True)
 class Standing:
-    entry: FamilySpec
+    spec: FamilySpec
     approved: ModelVersion | None
     # The latest attempt to train it. A failed one says what is needed.
     job: Job | None
@@ -43,15 +43,13 @@ def overview(request: SignedInRequest) -> HttpResponse:
     training = Job.objects.filter(kind=TRAIN, patient=None).order_by("-pk")
     standings = [
         Standing(
-            entry,
-            approved.get(entry.name),
-            training.filter(arguments__family=entry.name).first(),
-            lacks=[KINDS[kind].label for kind in absent if kind in entry.requires],
-            unused=[
-                KINDS[kind].label for kind in absent if kind in entry.reads and kind not in entry.requires
-            ],
+            spec,
+            approved.get(spec.name),
+            training.filter(arguments__family=spec.name).first(),
+            lacks=[KINDS[kind].label for kind in absent if kind in spec.requires],
+            unused=[KINDS[kind].label for kind in absent if kind in spec.reads and kind not in spec.requires],
         )
-        for entry in map(FAMILIES.__getitem__, access.families(request.user))
+        for spec in map(FAMILIES.__getitem__, access.families(request.user))
     ]
     waiting = list(approval.waiting(visible).order_by("-beats_baseline", "pk")[:PAGE_ROWS])
     personal = visible.filter(status=Status.APPROVED, patient__isnull=False)
@@ -74,14 +72,14 @@ def overview(request: SignedInRequest) -> HttpResponse:
 
 @allow(access.CLINICIANS)
 def versions(request: SignedInRequest, family: str) -> HttpResponse:
-    entry = visible_family(request, family)
+    spec = visible_family(request, family)
     listed = _with_monitoring(access.model_versions(request.user)).filter(family=family).order_by("-pk")
-    personal = entry.personal and "personal" in request.GET
+    personal = spec.personal and "personal" in request.GET
     if personal:
         listed = listed.filter(patient__isnull=False)
     page = page_of(request, listed if personal else listed.filter(patient=None))
     _audit(request, list(page))
-    context = {"entry": entry, "page": page, "personal": personal, "form": TrainingForm(entry)}
+    context = {"spec": spec, "page": page, "personal": personal, "form": TrainingForm(spec)}
     return render(request, "models/versions.html", context)
 
 

@@ -11,7 +11,7 @@ from clinic.accounts.actors import SYSTEM
 from clinic.demo.recordings import latest_sessions
 from clinic.demo.replay import replay
 from clinic.demo.simulation import Size, simulate
-from clinic.modelling import live, training
+from clinic.modelling import families, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Patient, Prediction, Reading, Session, Token
 from clinic.refusal import Refusal
@@ -70,7 +70,7 @@ def test_old_predictions_are_thinned_to_one_in_ten(patient):
             Prediction(patient=patient, family=family, at=began + timedelta(minutes=minute), is_current=False)
             for minute in range(30)
         )
-    live.thin_old_predictions()
+    families.HOOKS["idh-live"].daily_upkeep()
     assert Prediction.objects.count() == 3 + 30 + 30
 
 
@@ -117,7 +117,7 @@ def test_training_reads_only_the_latest_record_and_loses_nothing_by_it(unit, mon
     for kind in ("patients", "sessions", "readings"):
         records.store(records.check(kind, tables[kind], SYSTEM, unit))
     monkeypatch.setattr(idh_live.training, "MAX_WINDOWS", 600)
-    monkeypatch.setattr(training, "FEED_CUFF_READINGS", 750)
+    monkeypatch.setattr(families.idh_live, "TRAINING_CUFF_READINGS", 750)
     read = training._whole_history(TrainingRequest("idh-live"), lambda *_: None)
     whole = History.of(tables, unit.time_zone)
     assert len(read.sessions) < len(whole.sessions)

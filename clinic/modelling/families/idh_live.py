@@ -1,0 +1,121 @@
+"""Hypotension during a session: follows the feed, raises alerts, and reads no more than the model can use.
+
+Machine readings are most of a database, so every history here takes only the stretch that it needs.
+"""
+
+from collections import defaultdict
+from datetime import datetime, time, timedelta
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
+from django.utils import timezone
+
+from clinic.care import histories
+from clinic.modelling import alerts
+from clinic.modelling.families.base import FamilyHooks, Write
+from clinic.models import Patient, Prediction, Reading, Session
+from predictors.history import History
+from predictors.hypotension.live_rules import EARLIER_SESSIONS, HORIZON_MINUTES, MAX_WINDOWS
+
+# Longer than any session, so that a running one has all its machine readings.
+MACHINE_FEED_SPAN = timedelta(days=1)
+
+# Training reads minute-by-minute readings for this many of the latest sessions.
+TRAINING_SESSIONS = 6_000
+# The model keeps only its latest windows. Some cuff readings come too early in a session to make one.
+TRAINING_CUFF_READINGS = MAX_WINDOWS * 5 // 4
+# The first of those windows draws on earlier sessions, at two a week or more.
+TRAINING_LEAD_IN = timedelta(weeks=EARLIER_SESSIONS / 2)
+
+# After this long, a session keeps one prediction in ten, and those that raised an alert.
+KEEP_EVERY_MINUTE = timedelta(days=7)
+
+
+class IdhLiveHooks(FamilyHooks):
+    def history_for_training(self, patients: QuerySet[Patient], time_zone: str) -> History:
+        """The latest sessions and readings, however long the record is. The model is always pooled."""
+        sessions = Session.objects.all()
+        cuff = Reading.objects.filter(sbp__isnull=False)
+        machine = Reading.objects.filter(sbp=None)
+
+        if first := _nth_latest(sessions, "started_at", TRAINING_SESSIONS):
+            machine = machine.filter(measured_at__gte=first)
+        if first := _nth_latest(cuff, "measured_at", TRAINING_CUFF_READINGS):
+            sessions = sessions.filter(started_at__gte=first - TRAINING_LEAD_IN)
+            cuff = cuff.filter(measured_at__gte=first - TRAINING_LEAD_IN)
+
+        only = {"sessions": sessions, "readings": cuff | machine}
+        return histories.load(patients, self.spec.kinds, time_zone, only=only)
+
+    def history_for_predicting(self, patients: QuerySet[Patient], time_zone: str, at: datetime) -> History:
+        """Each patient's latest session by then with all its readings, and the cuff readings of those before."""
+        earliest = _earliest_needed(patients, at)
+        sessions = Session.objects.filter(_since(earliest, "started_at"), started_at__lte=at)
+
+        # Two subqueries, so that each can use its own index.
+        cuff = Reading.objects.filter(_since(earliest, "measured_at"), sbp__isnull=False, measured_at__lte=at)
+        machine = Reading.objects.filter(
+            patient__in=patients, measured_at__range=(at - MACHINE_FEED_SPAN, at)
+        )
+        readings = Reading.objects.filter(pk__in=cuff.values("pk").union(machine.values("pk")))
+
+        return histories.load(
+            patients, self.spec.kinds, time_zone, only={"sessions": sessions, "readings": readings}
+        )
+
+    def history_for_refresh(self, patients: QuerySet[Patient], time_zone: str, now: datetime) -> History:
+        """Only patients with a reading recent enough to predict from."""
+        lately = (now - timedelta(minutes=HORIZON_MINUTES), now)
+        recent = Reading.objects.filter(patient=OuterRef("pk"), measured_at__range=lately)
+        on_feed = list(patients.filter(Exists(recent)).values_list("pk", flat=True))
+
+        return self.history_for_predicting(Patient.objects.filter(pk__in=on_feed), time_zone, now)
+
+    def after_predicting(
+        self, patients: QuerySet[Patient], history: History, predictions: list[Prediction]
+    ) -> Write:
+        # A prediction that said nothing new was not stored, and so has no primary key.
+        return lambda: alerts.raise_due(prediction for prediction in predictions if prediction.pk)
+
+    def daily_upkeep(self) -> None:
+        """Thin old predictions: a chair yields one a minute, which would soon outweigh all else."""
+        cutoff = timezone.now() - KEEP_EVERY_MINUTE
+        # Looking back as far again covers any days on which this did not run.
+        span = (cutoff - KEEP_EVERY_MINUTE, cutoff)
+        old = Prediction.objects.filter(family=self.spec.name, at__range=span, is_current=False, alert=None)
+        dialysed = set(Session.objects.filter(started_at__range=span).values_list("patient", flat=True))
+
+        # A patient at a time, so that the feed never waits long for the database.
+        for patient_pk in dialysed:
+            old.filter(patient=patient_pk).exclude(at__minute__in=range(0, 60, 10)).delete()
+
+
+def _nth_latest(rows: QuerySet[Session] | QuerySet[Reading], time_field: str, count: int) -> datetime | None:
+    return rows.order_by(f"-{time_field}").values_list(time_field, flat=True)[count - 1 :].first()
+
+
+def _earliest_needed(patients: QuerySet[Patient], until: datetime) -> dict[datetime, list[int]]:
+    """Group patients by the Monday from which their record is read. Few groups keep the queries short."""
+    recency = Window(RowNumber(), partition_by="patient", order_by=F("started_at").desc())
+    # One to spare, since the latest reading may be from before a session that has only just been opened.
+    newest_first = (
+        Session.objects.filter(patient__in=patients, started_at__lte=until)
+        .annotate(recency=recency)
+        .filter(recency__lte=EARLIER_SESSIONS + 2)
+        .order_by("-started_at")
+        .values_list("patient", "started_at")
+    )
+    oldest_starts = dict(newest_first)
+
+    by_monday = defaultdict(list)
+    for patient_pk, start in oldest_starts.items():
+        monday = datetime.combine(start - timedelta(days=start.weekday()), time.min, start.tzinfo)
+        by_monday[monday].append(patient_pk)
+    return by_monday
+
+
+def _since(earliest: dict[datetime, list[int]], time_field: str) -> Q:
+    wanted = Q(pk__in=[])
+    for monday, patient_pks in earliest.items():
+        wanted |= Q(patient__in=patient_pks, **{f"{time_field}__gte": monday})
+    return wanted
