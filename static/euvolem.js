@@ -1,4 +1,4 @@
-// What every page shares: drawing plots, printing, and telling the user when the server is gone.
+// What every page shares: drawing plots, printing, staying in its unit, and telling the user when the server is gone.
 (() => {
   const plotlySource = document.currentScript.dataset.plotly;
   let plotlyReady;
@@ -39,6 +39,31 @@
   // Sheets get separated, so the foot of each says whose it is.
   const patient = document.querySelector("[data-sheet]")?.dataset.sheet;
   if (patient) document.documentElement.style.setProperty("--sheet", `"${CSS.escape(patient)}"`);
+
+  // A user of several units may switch in another tab. This tab's address, links and requests name its own.
+  const unit = document.body.dataset.unit;
+
+  function inThisUnit(address) {
+    const url = new URL(address, location.href);
+    if (url.origin === location.origin) url.searchParams.set("in_unit", unit);
+    return url.href;
+  }
+
+  if (unit) {
+    history.replaceState(history.state, "", inThisUnit(location.href));
+    document.addEventListener("htmx:load", ({ target }) => {
+      for (const link of target.querySelectorAll("a[href]:not([href^='#'])")) link.href = inThisUnit(link.href);
+    });
+    document.addEventListener("htmx:configRequest", ({ detail }) => (detail.parameters.in_unit = unit));
+    document.addEventListener("formdata", ({ target, formData }) => {
+      if (target.method === "get") formData.set("in_unit", unit);
+    });
+  }
+
+  // The second of two quick clicks would replace the answer to the first, which may hold a new token.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("button")?.form?.method === "post") event.preventDefault();
+  });
 
   const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
 

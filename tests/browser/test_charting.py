@@ -104,7 +104,7 @@ def test_the_second_of_two_people_who_amend_a_session_is_told(page_of, patient, 
     press(first, "Save")
     expect(first.get_by_role("row", name="Shoes were on")).to_contain_text("72.5 kg → 73.0 kg")
     press(second, "Save")
-    expect(second.get_by_role("alert")).to_contain_text("Someone else changed this record")
+    expect(second.get_by_role("alert")).to_contain_text("was 72.5, and is now 73")
     expect(second.get_by_label("Pre-dialysis weight (kg)")).to_have_value("74")
     assert patient.sessions.get().pre_weight_kg == 73
 

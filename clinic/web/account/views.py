@@ -77,6 +77,11 @@ def second_factor(request: SignedInRequest) -> HttpResponse:
     if removing and user.needs_second_factor:
         messages.warning(request, "Your second factor is required. An admin can reset it for a new phone.")
         return redirect("account")
+    # Its code would be right, and would remove what another tab has just set up.
+    if removing and "set_up" in request.POST:
+        messages.info(request, "Your second factor is already set up.")
+        return redirect("account")
+
     form = (CodeForm if removing else EnrolmentForm)(request, user)
     if not form.is_valid():
         return render(request, "account/second_factor.html", {"form": form, "removing": removing})

@@ -1,17 +1,16 @@
 """Choosing the alert threshold, and acknowledging an alert."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from clinic.accounts import access
 from clinic.modelling import alerts
-from clinic.models import Alert, ModelVersion, Patient
-from clinic.refusal import Refusal
+from clinic.models import Alert, AlertThreshold, ModelVersion, Patient
 from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.guarded_forms import GuardedForm, PatientDataForm, lock_unit
 from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
@@ -19,9 +18,52 @@ from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 OFF = "off"
 
 
-def _option(version: ModelVersion, definition: str, risk: float) -> str:
+def _option(version: ModelVersion, definition: str, risk: float | None) -> str:
     """It names the model, so that a choice made on another model's figures is not taken for this one's."""
     return f"{version.pk} {definition} {risk}"
+
+
+class ThresholdForm(GuardedForm):
+    def __init__(self, request: SignedInRequest, version: ModelVersion) -> None:
+        super().__init__(request, request.unit)
+        self.version = version
+        self.rates = alerts.rates(version)
+
+        self.offered: dict[str, tuple[str, float | None]] = {OFF: ("", None)}
+        labels = {OFF: "off"}
+        for definition, rates in self.rates.items():
+            for rate in rates:
+                option = _option(version, definition, rate["threshold"])
+                self.offered[option] = (definition, rate["threshold"])
+                labels[option] = f"{rate['threshold']:.0%} for “{DEFINITIONS[definition]}”"
+
+        choose = "Choose a row below."
+        self.fields["threshold"] = forms.ChoiceField(
+            label="The threshold",
+            choices=labels,
+            error_messages={"required": choose, "invalid_choice": choose},
+        )
+
+    def current(self) -> AlertThreshold | None:
+        return alerts.in_force(alerts.latest_choice(self.request.unit), self.version.pk)
+
+    def lock(self) -> None:
+        lock_unit(self.request.unit)
+
+    def stored(self) -> dict[str, object]:
+        current = self.current()
+        return {"threshold": _option(self.version, current.definition, current.risk) if current else OFF}
+
+    def facts(self) -> dict[str, str]:
+        return {"The approved model": f"model {self.version.pk}"}
+
+    def write(self) -> Sequence[str]:
+        definition, risk = self.offered[self.cleaned_data["threshold"]]
+        # Choosing "off" over a threshold that lapsed with its model is a decision too.
+        latest = alerts.latest_choice(self.request.unit)
+        if self.touched("threshold") or not latest or latest.version_id != self.version.pk:
+            alerts.choose(self.request.unit, self.version, definition, risk, self.request.user)
+        return []
 
 
 @allow(access.NEPHROLOGISTS)
@@ -29,41 +71,29 @@ def threshold(request: SignedInRequest) -> HttpResponse:
     version = alerts.serving()
     if version is None:
         return render(request, "board/threshold.html")
-    rates = alerts.rates(version)
-    tables = [
-        (label, [rate | {"option": _option(version, name, rate["threshold"])} for rate in rates[name]])
-        for name, label in DEFINITIONS.items()
-        if name in rates
-    ]
-    if request.method == "POST":
-        offered: dict[str, tuple[str, float | None]] = {OFF: ("", None)} | {
-            _option(version, name, rate["threshold"]): (name, rate["threshold"])
-            for name in rates
-            for rate in rates[name]
-        }
-        try:
-            if (picked := offered.get(request.POST.get("threshold", ""))) is None:
-                raise Refusal(
-                    "Choose a row below. The approved model may have changed since you opened this page."
-                )
-            alerts.choose(request.unit, version, *picked, request.user)
-        except Refusal as refusal:
-            messages.error(request, str(refusal))
-            return redirect("alert-threshold")
+
+    form = ThresholdForm(request, version)
+    if form.save():
         return redirect("board")
-    current = alerts.in_force(alerts.latest_choice(request.unit), version.pk)
+
+    tables = [
+        (label, [(_option(version, name, rate["threshold"]), rate) for rate in form.rates[name]])
+        for name, label in DEFINITIONS.items()
+        if name in form.rates
+    ]
     context = {
+        "form": form,
         "version": version,
         "tables": tables,
-        "current": current,
-        "selected": _option(version, current.definition, current.risk) if current else OFF,
+        "current": form.current(),
+        "selected": form["threshold"].value(),
         "follow_up": FOLLOW_UP_MINUTES,
         "quiet": QUIET_MINUTES,
     }
     return render(request, "board/threshold.html", context)
 
 
-class Acknowledgement(forms.Form):
+class AcknowledgementForm(PatientDataForm):
     actions = forms.MultipleChoiceField(
         label="What was done?",
         choices=Alert.Action.choices,
@@ -72,21 +102,35 @@ class Acknowledgement(forms.Form):
     )
     note = forms.CharField(required=False, max_length=500, widget=forms.Textarea({"rows": 2}))
 
-    def clean(self) -> dict[str, Any]:
-        if Alert.Action.OTHER in self.cleaned_data.get("actions", []) and self.cleaned_data.get("note") == "":
-            self.add_error("note", "Say what was done.")
-        return self.cleaned_data
+    def __init__(self, request: SignedInRequest, patient: Patient, alert: Alert) -> None:
+        super().__init__(request, patient)
+        self.alert = alert
+
+    def clean_note(self) -> str:
+        if Alert.Action.OTHER in self.cleaned_data.get("actions", []) and not self.cleaned_data["note"]:
+            raise forms.ValidationError("Say what was done.")
+        return self.cleaned_data["note"]
+
+    def lock(self) -> None:
+        super().lock()
+        self.alert.refresh_from_db()
+
+    def is_repeat(self) -> bool:
+        alert = self.alert
+        sent = (self.request.user, self.data.getlist("actions"), self.data.get("note", "").strip())
+        return (alert.acknowledged_by, alert.actions, alert.note) == sent
+
+    def write(self) -> Sequence[str]:
+        alerts.acknowledge(
+            self.alert, self.cleaned_data["actions"], self.cleaned_data["note"], self.request.user
+        )
+        return []
 
 
 @patient_view(access.CLINICIANS, "Alert")
 def acknowledge(request: SignedInRequest, patient: Patient, alert: int) -> HttpResponse:
     found = get_object_or_404(patient.alerts.select_related("prediction", "threshold"), pk=alert)
-    form = Acknowledgement(request.POST if request.method == "POST" else None)
-    if form.is_valid():
-        try:
-            alerts.acknowledge(found, **form.cleaned_data, actor=request.user)
-        except Refusal as refusal:
-            messages.warning(request, str(refusal))
-        else:
-            return redirect("board")
+    form = AcknowledgementForm(request, patient, found)
+    if form.save():
+        return redirect("board")
     return render(request, "board/alert.html", {"patient": patient, "alert": found, "form": form})

@@ -1,11 +1,10 @@
 """The forms of a session, in the order that staff meet them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from django import forms
-from django.db import transaction
 from django.utils import timezone
 
 from clinic import records
@@ -13,8 +12,8 @@ from clinic.care.sessions import Treatment
 from clinic.models import Patient
 from clinic.models.charting import ACTIONS, SYMPTOMS
 from clinic.records.rules import CLOCK_ERROR
-from clinic.refusal import Refusal
-from clinic.web.common.record_forms import RecordForm, field_for, show_refusal, this_minute
+from clinic.web.common.guarded_forms import PatientDataForm
+from clinic.web.common.record_forms import RecordForm, field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
 from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, PLAN, PRESCRIPTION
@@ -31,10 +30,14 @@ class ClockField(forms.TimeField):
         widget = forms.TimeInput({"type": "time"}, "%H:%M")
         super().__init__(label=label, required=not treatment.is_running, help_text=hint, widget=widget)
 
+    def prepare_value(self, value: object) -> object:
+        return f"{timezone.localtime(value):%H:%M}" if isinstance(value, datetime) else value
+
     def clean(self, value: str) -> datetime:
         clock = super().clean(value)
         if clock is None:
             return max(this_minute(), self.start)
+
         first_day = timezone.localdate(self.start)
         instants = [
             at
@@ -45,12 +48,10 @@ class ClockField(forms.TimeField):
         if not instants:
             began = timezone.localtime(self.start)
             raise forms.ValidationError(f"This time is outside the session, which began at {began:%H:%M}.")
+
         # In the hour that repeats when the clocks go back, staff mean the one that has just passed.
         past = [at for at in instants if at <= timezone.now() + CLOCK_ERROR]
         return max(past[-1] if past else instants[0], self.start)
-
-    def has_changed(self, initial: Any, data: str) -> bool:
-        return True
 
 
 class OpenForm(RecordForm):
@@ -58,7 +59,7 @@ class OpenForm(RecordForm):
     codes = (*BEFORE, *PLAN, *PRESCRIPTION)
     groups = {"Before dialysis": BEFORE, "Plan": PLAN, "Prescription": PRESCRIPTION}
 
-    def write(self, values: dict[str, Any], **_: Any) -> records.Saved:
+    def store(self, values: dict[str, object]) -> records.Saved:
         return records.open_session(self.patient, values, self.request.user)
 
 
@@ -66,6 +67,13 @@ class PlanForm(RecordForm):
     kind = "sessions"
     codes = PLAN
     routine_reason = "Plan changed during the session"
+
+    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
+        super().__init__(request, treatment.patient, treatment.session, bound=bound)
+        self.session = treatment.session
+
+    def facts(self) -> dict[str, str]:
+        return {"The session": "closed" if self.session.ended_at else "open"}
 
 
 class PressureForm(RecordForm):
@@ -77,38 +85,38 @@ class PressureForm(RecordForm):
         super().__init__(request, treatment.patient, bound=bound)
         self.fields["measured_at"] = ClockField(treatment)
 
-    def write(self, values: dict[str, Any], **_: Any) -> records.Saved:
+    def store(self, values: dict[str, object]) -> records.Saved:
         try:
-            return super().write(values)
+            return super().store(values)
         except records.Conflict:
             if self["measured_at"].data:
                 raise
             # A doubtful pressure is often repeated within the minute.
-            return super().write(values | {"measured_at": timezone.now()})
+            return super().store(values | {"measured_at": timezone.now()})
 
 
-class EventForm(forms.Form):
-    fields: dict[str, forms.Field]
+class EventForm(PatientDataForm):
     event = forms.ChoiceField(
         label="Symptom or action",
         choices={"": "Choose", "Symptom": SYMPTOMS, "Action": ACTIONS, "Other": {"note": "Note"}},
     )
 
     def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
-        super().__init__(request.POST if bound else None)
-        self.actor, self.session = request.user, treatment.session
+        super().__init__(request, treatment.patient, bound=bound)
+        self.session = treatment.session
+
         note = field_for(replace(VARIABLES["reason"], label="Note"))
         self.fields = {"at": ClockField(treatment), **self.fields, "note": note}
 
-    def save(self) -> bool:
-        if self.is_valid() and self.cleaned_data["event"] == "note" and not self.cleaned_data["note"]:
-            self.add_error("note", "Write the note.")
-        if self.is_valid():
-            try:
-                records.note_event(self.session, actor=self.actor, **self.cleaned_data)
-            except Refusal as refusal:
-                show_refusal(self, refusal)
-        return self.is_valid()
+    def clean_note(self) -> str:
+        if self.cleaned_data.get("event") == "note" and not self.cleaned_data["note"]:
+            raise forms.ValidationError("Write the note.")
+        return self.cleaned_data["note"]
+
+    def write(self) -> Sequence[str]:
+        entry = self.cleaned_data
+        records.note_event(self.session, entry["at"], entry["event"], entry["note"], self.request.user)
+        return []
 
 
 class CloseForm(RecordForm):
@@ -123,12 +131,24 @@ class CloseForm(RecordForm):
         super().__init__(request, treatment.patient, treatment.session)
         self.last_cuff = max((cuff["measured_at"] for cuff in treatment.cuffs), default=None)
         self.fields["ended_at"] = ClockField(treatment, VARIABLES["ended_at"].label)
+        self.session = treatment.session
+        if self.session.ended_at:
+            # The form was opened before the session closed. Where it gives no time, the recorded one stands.
+            self.fields["ended_at"].required = False
 
-    @transaction.atomic
-    def write(self, values: dict[str, Any], **_: Any) -> records.Saved:
-        saved = super().write(values)
+    def values(self) -> dict[str, object]:
+        values = super().values()
+        if self["ended_at"].data:
+            return values
+
+        values.pop("ended_at", None)
+        return values if self.session.ended_at else values | {"ended_at": self.cleaned_data["ended_at"]}
+
+    def store(self, values: dict[str, object]) -> records.Saved:
+        saved = super().store(values)
         if why := self.cleaned_data["early"]:
             records.note_event(saved.record, saved.record.ended_at, "ended_early", why, self.request.user)
+
         if self.last_cuff and self.last_cuff - saved.record.ended_at >= timedelta(minutes=1):
             last = timezone.localtime(self.last_cuff)
             saved.warnings.append(
@@ -137,17 +157,14 @@ class CloseForm(RecordForm):
         return saved
 
 
-class MissedForm(forms.Form):
-    def __init__(self, request: SignedInRequest, patient: Patient) -> None:
-        super().__init__(request.POST or None, initial={"date": patient.unit.today()})
-        self.actor, self.patient = request.user, patient
-        self.fields = {code: field_for(VARIABLES[code], required=True) for code in ("date", "reason")}
+class MissedForm(PatientDataForm):
+    date = field_for(VARIABLES["date"], required=True)
+    reason = field_for(VARIABLES["reason"], required=True)
 
-    def save(self) -> bool:
-        if self.is_valid():
-            try:
-                day, reason = self.cleaned_data["date"], self.cleaned_data["reason"]
-                records.note_missed_session(self.patient, day, reason, self.actor)
-            except Refusal as refusal:
-                show_refusal(self, refusal)
-        return self.is_valid()
+    def __init__(self, request: SignedInRequest, patient: Patient) -> None:
+        super().__init__(request, patient, initial={"date": patient.unit.today()})
+
+    def write(self) -> Sequence[str]:
+        day, reason = self.cleaned_data["date"], self.cleaned_data["reason"]
+        records.note_missed_session(self.patient, day, reason, self.request.user)
+        return []

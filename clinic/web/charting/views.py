@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -22,10 +23,11 @@ from clinic.web.charting.forms import (
     PressureForm,
 )
 from clinic.web.charting.outlook import outlook_of, slider_ranges
+from clinic.web.common import drafts
 from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
-from clinic.web.common.record_forms import field_for, this_minute
+from clinic.web.common.record_forms import as_typed, field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
@@ -68,19 +70,22 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
     is_earlier = "earlier" in request.GET
     if request.method == "GET" and not is_earlier and (running := _running(patient)):
         return redirect("session", patient.pk, running.pk)
+
     last = patient.sessions.order_by("-started_at").first()
     initial = {code: getattr(last, code) for code in ("planned_minutes", *PRESCRIPTION)} if last else {}
     form = OpenForm(request, patient, initial=initial | {"started_at": None if is_earlier else this_minute()})
-    form.fields["started_at" if is_earlier else "pre_weight_kg"].widget.attrs["autofocus"] = True
-    if saved := form.save():
-        return redirect("session", patient.pk, saved.record.pk)
-    dry_weight = patient.dry_weights.order_by("-set_on").first()
+    if form.save():
+        return redirect("session", patient.pk, form.saved.record.pk)
+
+    form.fields["started_at" if is_earlier else "pre_weight_kg"].widget.attrs["autofocus"] = not form.is_bound
+    dry_weight = patient.dry_weights.in_force(patient.unit.today()).first()
     context = {
         "patient": patient,
         "form": form,
         "last": last,
         "dry_weight": dry_weight,
         "title": "Open a session",
+        "back": reverse("patient-sessions", args=[patient.pk]),
     }
     return render(request, "charting/open.html", context)
 
@@ -88,16 +93,19 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
 @patient_view(access.CLINICIANS, "Session")
 def session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     treatment, sent = _treatment(patient, session), request.POST.get("form")
-    plan = PlanForm(request, patient, treatment.session, bound=sent == "plan")
+    plan = PlanForm(request, treatment, bound=sent == "plan")
     pressure = PressureForm(request, treatment, bound=sent == "pressure")
     event = EventForm(request, treatment, bound=sent == "event")
-    if plan.save():
-        messages.success(request, "The plan is saved.")
-        return redirect(request.path)
-    if pressure.save() or event.save():
-        return redirect(f"{request.path}#during")
+
+    if plan.save() or pressure.save() or event.save():
+        drafts.hold(request)
+        if plan.is_bound:
+            messages.success(request, "The plan is saved.")
+        return redirect(request.path if plan.is_bound else f"{request.path}#during")
+
+    drafts.restore(request, {"plan": plan, "pressure": pressure, "event": event})
     ranges = slider_ranges(treatment)
-    shown = request.POST if sent == "plan" else None
+    typed_plan = {code: plan[code].value() for code in PLAN}
     context = {
         "patient": patient,
         "treatment": treatment,
@@ -110,7 +118,7 @@ def session(request: SignedInRequest, patient: Patient, session: int) -> HttpRes
         "entries": charts.entries(treatment),
         "changes": changes_to(patient, treatment.session),
     }
-    return render(request, "charting/session.html", context | _outlook(treatment, shown))
+    return render(request, "charting/session.html", context | _outlook(treatment, typed_plan))
 
 
 @allow(access.CLINICIANS)
@@ -120,14 +128,19 @@ def outlook(request: SignedInRequest, patient: int, session: int) -> HttpRespons
     timezone.activate(found.unit.zone)
     treatment = _treatment(found, session)
     context = {"patient": found, "treatment": treatment, "session": treatment.session}
-    return render(request, "charting/outlook.html", context | _outlook(treatment, request.GET))
+    return render(request, "charting/outlook.html", context | _outlook(treatment, request.GET.dict()))
 
 
-def _outlook(treatment: Treatment, typed: Any) -> dict[str, Any]:
+def _outlook(treatment: Treatment, typed: Mapping[str, str]) -> dict[str, object]:
     """The outlook under the plan in the form's boxes, or else under the saved one."""
     saved = [getattr(treatment.session, code) for code in PLAN]
-    plan = [_possible_value(code, typed.get(code)) for code in PLAN] if typed else saved
-    return {"outlook": outlook_of(treatment, *plan), "is_unsaved": plan != saved}
+    plan = [_possible_value(code, typed.get(code)) for code in PLAN] if typed.keys() & PLAN else saved
+    is_unsaved = [_as_typed(value) for value in plan] != [_as_typed(value) for value in saved]
+    return {"outlook": outlook_of(treatment, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
+
+
+def _as_typed(value: float | None) -> str:
+    return "" if value is None else as_typed(value)
 
 
 def _possible_value(code: str, text: str | None) -> float | None:
@@ -142,16 +155,18 @@ def _possible_value(code: str, text: str | None) -> float | None:
 @patient_view(access.CLINICIANS, "Closing a session")
 def close_session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
     treatment, back = _treatment(patient, session), reverse("session", args=[patient.pk, session])
-    if treatment.session.ended_at:
+    if treatment.session.ended_at and request.method != "POST":
         messages.warning(
             request, "This session is already closed, with the values below. Amend it to change them."
         )
         return redirect(back)
+
     form = CloseForm(request, treatment)
-    form.fields["post_weight_kg"].widget.attrs["autofocus"] = True
+    form.fields["post_weight_kg"].widget.attrs["autofocus"] = not form.is_bound
     if form.save():
         messages.success(request, "The session is closed.")
         return redirect(back)
+
     context = {
         "patient": patient,
         "form": form,
@@ -169,6 +184,7 @@ def missed_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
     if form.save():
         messages.success(request, "The missed session is recorded.")
         return redirect(back)
+
     context = {"patient": patient, "form": form, "back": back, "title": "Record a missed session"}
     return render(request, "entry/form.html", context)
 

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
 from clinic.accounts import access, audit
-from clinic.models import Unit
+from clinic.models import Patient, Role
+from clinic.web.common import drafts
+from clinic.web.common.requests import UNIT_PARAMETER, SignedInRequest
+from clinic.web.common.shown import Shown
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=View)
 
 ANYONE = ("anyone",)
@@ -34,10 +39,17 @@ def patient_view(roles: Sequence[str], subject: str) -> Callable[[View], View]:
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def with_patient(request: HttpRequest, patient: int, **arguments: Any) -> HttpResponse:
+        def with_patient(request: SignedInRequest, patient: int, **arguments: object) -> HttpResponseBase:
             found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
             timezone.activate(found.unit.zone)
-            response = view(request, found, **arguments)
+
+            try:
+                response = view(request, found, **arguments)
+            except Http404:
+                if "shown" not in request.POST:
+                    raise
+                response = _removed_meanwhile(request, found)
+
             if response.status_code == 200:
                 audit.record(request.user, audit.Action.VIEW, subject, [found])
             return response
@@ -47,34 +59,68 @@ def patient_view(roles: Sequence[str], subject: str) -> Callable[[View], View]:
     return decorate
 
 
+def _removed_meanwhile(request: SignedInRequest, patient: Patient) -> HttpResponse:
+    """The answer to a form whose record is gone. It lists what was typed, which has no form to return to."""
+    typed = Shown.read(request.POST["shown"]).typed_in(request.POST)
+    for draft in drafts.sent_with(request).values():
+        typed += Shown.read(draft.get("shown", "")).typed_in(draft)
+    return render(request, "entry/removed.html", {"patient": patient, "typed": typed})
+
+
 class Guard(MiddlewareMixin):
     """Applies the view's rule, and sets `request.units` (the user's) and `request.unit` (the one in use)."""
 
-    def process_view(self, request: HttpRequest, view: View, *_: Any) -> HttpResponse | None:
+    def process_view(self, request: SignedInRequest, view: View, *_: object) -> HttpResponseBase | None:
         timezone.deactivate()
-        roles = getattr(view, "roles", ())
+        roles, route = getattr(view, "roles", ()), request.resolver_match
+        assert route
         # The API applies its own rules, since its callers may hold a token and no session.
-        if roles == ANYONE or request.resolver_match.namespace == "api":
+        if roles == ANYONE or route.namespace == "api":
             return None
+
         if not request.user.is_authenticated:
             page = request.htmx.current_url_abs_path if request.htmx else request.get_full_path()
             return _whole_tab(request, redirect_to_login(page or "/"))
-        if request.user.must_change_password and request.resolver_match.url_name != "password":
-            return _whole_tab(request, redirect("password"))
+        if request.user.must_change_password and route.url_name != "password":
+            return _whole_tab(request, HttpResponseRedirect(reverse("password")))
+
         request.units = list(access.units(request.user))
-        request.unit = _unit_in_use(request)
-        if not request.user.has_role(*roles) or not (request.unit or "admin" in roles):
+        if not request.user.has_role(*roles) or not (request.units or Role.ADMIN in roles):
             raise PermissionDenied
-        if request.unit:
-            timezone.activate(request.unit.zone)
+        if request.units:
+            return _enter_unit(request)
         return None
 
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        """The page that follows a form stays in that form's unit."""
+        named = _unit_named(request) if len(getattr(request, "units", ())) > 1 else ""
+        if named and isinstance(response, HttpResponseRedirect):
+            address = urlsplit(response.url)
+            query = urlencode([*parse_qsl(address.query, keep_blank_values=True), (UNIT_PARAMETER, named)])
+            response["Location"] = address._replace(query=query).geturl()
+        return response
 
-def _unit_in_use(request: HttpRequest) -> Unit | None:
-    chosen = [unit for unit in request.units if unit.pk == request.session.get("unit")]
-    return next(iter(chosen or request.units), None)
+
+def _unit_named(request: HttpRequest) -> str:
+    return request.POST.get(UNIT_PARAMETER) or request.GET.get(UNIT_PARAMETER, "")
 
 
-def _whole_tab(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+def _enter_unit(request: SignedInRequest) -> HttpResponseBase | None:
+    """A tab stays in the unit that it names. The last one chosen serves only a request that names none."""
+    units, named = {str(unit.pk): unit for unit in request.units}, _unit_named(request)
+
+    # The user has lost the unit that their page shows. Neither its form nor its poll may go to another.
+    if named and named not in units:
+        if request.method == "POST":
+            raise Http404
+        if request.htmx:
+            return HttpResponseClientRedirect(reverse("home"))
+
+    request.unit = units.get(named) or units.get(str(request.session.get("unit"))) or request.units[0]
+    timezone.activate(request.unit.zone)
+    return None
+
+
+def _whole_tab(request: SignedInRequest, response: HttpResponseRedirect) -> HttpResponseBase:
     """htmx would follow a redirect and draw the result inside the old page, leaving its patients on screen."""
     return HttpResponseClientRedirect(response.url) if request.htmx else response

@@ -1,7 +1,7 @@
 """The menus, which offer each user only what they may open."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -48,8 +48,14 @@ class Link(NamedTuple):
     is_current: bool
 
 
-def context(request: SignedInRequest) -> dict[str, Any]:
-    return {"simulated": settings.SIMULATED, "menus": lambda: _menus(request)}
+def context(request: SignedInRequest) -> dict[str, object]:
+    has_several_units = len(getattr(request, "units", ())) > 1
+    return {
+        "simulated": settings.SIMULATED,
+        "menus": lambda: _menus(request),
+        # What the page's links and polls must name, so that a switch in another tab leaves this one alone.
+        "in_unit": request.unit.pk if has_several_units and hasattr(request, "unit") else None,
+    }
 
 
 def _menus(request: SignedInRequest) -> dict[str, list[Link]]:
@@ -75,7 +81,8 @@ def _links(request: SignedInRequest, menu: dict[str, str], *arguments: int) -> l
 
 @cache
 def _roles(name: str, argument_count: int) -> tuple[str, ...]:
-    return resolve(reverse(name, args=[0] * argument_count)).func.roles
+    view = resolve(reverse(name, args=[0] * argument_count)).func
+    return vars(view)["roles"]
 
 
 @allow(access.EVERY_ROLE)
@@ -87,7 +94,6 @@ def home(request: SignedInRequest) -> HttpResponse:
 @require_POST
 def choose_unit(request: SignedInRequest) -> HttpResponse:
     key = request.POST.get("unit", "")
-    request.session["unit"] = get_object_or_404(
-        access.units(request.user), pk=key if key.isdecimal() else 0
-    ).pk
+    unit = get_object_or_404(access.units(request.user), pk=key if key.isdecimal() else 0)
+    request.session["unit"] = unit.pk
     return redirect("home")

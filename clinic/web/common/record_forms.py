@@ -1,18 +1,17 @@
 """Forms for clinical records. The fields come from the variable list, and the rules from the writer."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Model
 from django.utils import timezone
-from django.utils.dateparse import parse_datetime
 
 from clinic import records
 from clinic.models import Patient
-from clinic.refusal import Refusal
+from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
 from predictors.dialysis.ultrafiltration import MIN_MILLILITRES
@@ -38,13 +37,15 @@ def as_typed(number: float) -> str:
 class NumberField(forms.Field):
     """A text box, because a number box drops a comma in some browsers and changes under the mouse wheel."""
 
-    def __init__(self, variable: Variable, **options: Any) -> None:
+    def __init__(self, variable: Variable, *, label: str, required: bool = True, help_text: str = "") -> None:
         self.variable = variable
+
         # A tablet's decimal keypad has no minus sign.
         keypad = "text" if variable.possible and variable.possible[0] < 0 else "decimal"
-        super().__init__(widget=forms.TextInput({"inputmode": keypad, "autocomplete": "off"}), **options)
+        widget = forms.TextInput({"inputmode": keypad, "autocomplete": "off"})
+        super().__init__(label=label, required=required, help_text=help_text, widget=widget)
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return as_typed(value) if isinstance(value, float) else value
 
     def to_python(self, value: str | None) -> float | None:
@@ -55,39 +56,29 @@ class NumberField(forms.Field):
         if value and self.variable.unit == "mL" and 0 < value < MIN_MILLILITRES:
             raise forms.ValidationError(f"This is in mL. For {value:g} L, type {1000 * value:g}.")
 
-    def has_changed(self, initial: float | None, data: str | None) -> bool:
-        return (data or "").strip() != (self.prepare_value(initial) or "")
-
 
 class WallClockField(forms.Field):
     """A date and time on the ward's clock, to the minute."""
 
     widget = forms.DateTimeInput({"type": "datetime-local"})
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return f"{timezone.localtime(value):%Y-%m-%dT%H:%M}" if isinstance(value, datetime) else value
 
     def to_python(self, value: str | None) -> datetime | None:
         if not value:
             return None
+
         try:
-            typed = parse_datetime(value)
-            instants = (
-                instants_at(typed.replace(tzinfo=None), timezone.get_current_timezone_name())
-                if typed
-                else None
-            )
+            typed = datetime.fromisoformat(value).replace(tzinfo=None)
+            instants = instants_at(typed, timezone.get_current_timezone_name())
         except (ValueError, OverflowError):
-            instants = None
-        if instants is None:
-            raise forms.ValidationError("Enter a date and time.")
+            raise forms.ValidationError("Enter a date and time.") from None
         if not instants:
             raise forms.ValidationError("The clocks went forward over this time.")
+
         # Staff chart what has just happened.
         return max((at for at in instants if at <= timezone.now()), default=instants[0])
-
-    def has_changed(self, initial: datetime | None, data: str | None) -> bool:
-        return (data or "") != (self.prepare_value(initial) or "")
 
 
 def this_minute() -> datetime:
@@ -95,41 +86,43 @@ def this_minute() -> datetime:
 
 
 def field_for(variable: Variable, *, required: bool = False) -> forms.Field:
-    options: dict[str, Any] = {"label": variable.heading, "required": required}
+    label = variable.heading
     match variable.type:
         case "number":
-            return NumberField(variable, **options)
+            return NumberField(variable, label=label, required=required)
         case "time":
-            return WallClockField(**options)
+            return WallClockField(label=label, required=required)
         case "date":
-            widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
-            return forms.DateField(widget=widget, input_formats=["%Y-%m-%d"], **options)
+            calendar = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+            return forms.DateField(
+                widget=calendar, input_formats=["%Y-%m-%d"], label=label, required=required
+            )
         case "choice":
             blank = ("", "Choose" if required else "Not recorded")
-            return forms.ChoiceField(choices=[blank, *variable.choices.items()], **options)
+            return forms.ChoiceField(
+                choices=[blank, *variable.choices.items()], label=label, required=required
+            )
         case "flag":
             choices = [("unknown", "Not recorded"), ("true", "Yes"), ("false", "No")]
-            widget = forms.NullBooleanSelect()
-            widget.choices = choices
-            return forms.NullBooleanField(widget=widget, **options)
+            select = forms.NullBooleanSelect()
+            select.choices = choices
+            return forms.NullBooleanField(widget=select, label=label, required=required)
         case _:
             widget = forms.TextInput({"autocomplete": "off"})
-            return forms.CharField(max_length=variable.max_length, widget=widget, **options)
+            return forms.CharField(
+                max_length=variable.max_length, widget=widget, label=label, required=required
+            )
 
 
-def reason_field(*, required: bool = True) -> forms.Field:
+def reason_field(label: str, *, required: bool) -> forms.Field:
     field = field_for(VARIABLES["reason"], required=required)
-    field.label = "Reason for the change"
+    field.label = label
     return field
 
 
-class RecordForm(forms.Form):
-    """Adds a record for the patient or, given a `record`, corrects it. A subclass sets `kind`.
+class RecordForm(PatientDataForm):
+    """Adds a record for the patient or, given a `record`, corrects it. A subclass sets `kind`."""
 
-    The patient comes from the page's address, so a form saved in one tab cannot land on another tab's patient.
-    """
-
-    fields: dict[str, forms.Field]
     kind: str
     # The columns to ask for. By default, all of the kind's.
     codes: tuple[str, ...] = ()
@@ -139,82 +132,69 @@ class RecordForm(forms.Form):
     routine_reason = ""
     # Headings, each with the fields under it. The rest follow them.
     groups: Mapping[str, tuple[str, ...]] = {}
-    is_stale = False
+    # What the writer answered, once `save` has succeeded.
+    saved: records.Saved
 
     def __init__(
         self,
         request: SignedInRequest,
-        patient: Patient | None,
-        record: Any = None,
+        patient: Patient,
+        record: Model | None = None,
         *,
-        initial: Mapping[str, Any] | None = None,
+        initial: Mapping[str, object] | None = None,
         bound: bool = True,
-        **options: Any,
     ) -> None:
-        self.request, self.record = request, record
-        # Only the form that adds a patient has none.
-        self.patient = cast(Patient, patient)
-        self.stored = records.values_of(record) if record else {}
-        known = {name: value for name, value in self.stored.items() if value is not None}
-        data = request.POST if bound and request.method == "POST" else None
-        super().__init__(data, initial={**(initial or {}), **known}, **options)
+        super().__init__(request, patient, initial=initial, bound=bound)
+        self.record = record
+
         kind = KINDS[self.kind]
         self.codes = self.codes or tuple(code for code in kind.columns if code != "patient_id")
         required = (*kind.required, *self.needed)
         own = {code: field_for(VARIABLES[code], required=code in required) for code in self.codes}
         self.fields = own | self.fields
-        if record:
-            if not self.routine_reason:
-                self.fields["why"] = reason_field(required=False)
-                self.fields["why"].help_text = "Needed to change a recorded value."
-            self.fields["seen"] = forms.CharField(
-                widget=forms.HiddenInput, initial=records.fingerprint(record)
-            )
+
+        if record and not self.routine_reason:
+            self.fields["why"] = reason_field("Reason for the change", required=False)
+            self.fields["why"].help_text = "Needed to change a recorded value."
 
     def grouped(self) -> list[tuple[str, list[forms.BoundField]]]:
         placed = {code for codes in self.groups.values() for code in codes}
         rest = [field for field in self.visible_fields() if field.name not in placed]
-        return [
-            *((title, [self[code] for code in codes]) for title, codes in self.groups.items()),
-            ("", rest),
-        ]
+        groups = [(title, [self[code] for code in codes]) for title, codes in self.groups.items()]
+        return [*groups, ("", rest)]
 
-    def values(self) -> dict[str, Any]:
+    def lock(self) -> None:
+        super().lock()
+        if self.record and self.record is not self.patient:
+            self.record.refresh_from_db()
+
+    def stored(self) -> dict[str, object]:
+        if self.record is None:
+            return {}
+        values = records.values_of(self.record)
+        return {code: values[code] for code in self.codes}
+
+    def values(self) -> dict[str, object]:
         """What to store. A correction leaves out what was not touched, so that rounding changes nothing."""
         return {code: self.cleaned_data[code] for code in self.codes if not self.record or self.touched(code)}
 
-    def touched(self, code: str) -> bool:
-        return self.fields[code].has_changed(self.stored.get(code), self[code].data)
-
-    def save(self, **extra: Any) -> records.Saved | None:
-        """None if the form was not sent, or was refused; it then holds the errors."""
-        if not self.is_valid():
-            return None
-        try:
-            saved = self.write(self.values(), **extra)
-        except Refusal as refusal:
-            self.is_stale = isinstance(refusal, records.StaleEdit)
-            show_refusal(self, refusal)
-            return None
-        for warning in saved.warnings:
+    def save(self) -> bool:
+        if not super().save():
+            return False
+        for warning in self.saved.warnings:
             messages.warning(self.request, warning)
-        return saved
+        return True
 
-    def write(self, values: dict[str, Any], **extra: Any) -> records.Saved:
+    def write(self) -> Sequence[str]:
+        self.saved = self.store(self.values())
+        return self.saved.questions
+
+    def store(self, values: dict[str, object]) -> records.Saved:
         actor, patient = self.request.user, self.patient
         if self.record is None:
-            whose = {"patient_id": patient.identifier} if patient else {}
-            return records.add(
-                self.kind, whose | values, actor, patient.unit if patient else self.request.unit, **extra
-            )
+            return records.add(self.kind, {"patient_id": patient.identifier} | values, actor, patient.unit)
+
         if not values:
             # A second click on the button finds its own change already made.
             return records.Saved(self.record, [], "unchanged")
-        reason = self.routine_reason or self.cleaned_data["why"]
-        return records.correct(self.record, values, actor, reason, self.cleaned_data["seen"])
-
-
-def show_refusal(form: forms.Form, refusal: Refusal) -> None:
-    """Put each of the writer's problems beside its field."""
-    for column, message in getattr(refusal, "problems", [("", str(refusal))]):
-        form.add_error(column if column in form.fields else None, message)
+        return records.correct(self.record, values, actor, self.routine_reason or self.cleaned_data["why"])

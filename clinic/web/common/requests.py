@@ -5,6 +5,9 @@ from django_htmx.middleware import HtmxDetails
 
 from clinic.models import Unit, User
 
+# In an address or a form, it names the dialysis unit that the page showed.
+UNIT_PARAMETER = "in_unit"
+
 
 class PageRequest(HttpRequest):
     """Any request for a page."""

@@ -1,16 +1,20 @@
 """A form for each kind of record that can be typed in or corrected."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from django import forms
+from django.db.models import Model
 
 from clinic import records
 from clinic.accounts import access
-from clinic.models import Patient, Precision
+from clinic.models import BcmMeasurement, Patient, Precision
 from clinic.records.columns import IMPRECISE_DATES
-from clinic.web.common.record_forms import RecordForm
+from clinic.web.common.corrections import values_in_words
+from clinic.web.common.guarded_forms import PatientDataForm
+from clinic.web.common.record_forms import RecordForm, reason_field
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, KINDS, PLAN, PRESCRIPTION
+from predictors.schema.variables import VARIABLES
 
 
 class PatientForm(RecordForm):
@@ -22,10 +26,13 @@ class PatientForm(RecordForm):
     codes = KINDS["patients"].columns
 
     def __init__(self, request: SignedInRequest, patient: Patient | None = None) -> None:
-        super().__init__(request, patient, patient, initial={"unit": request.unit.name})
+        initial = {} if patient else {"unit": request.unit.name}
+        super().__init__(request, patient or Patient(unit=request.unit), patient, initial=initial)
         self.fields["unit"] = forms.ChoiceField(choices=[(unit.name, unit.name) for unit in request.units])
+
         for code in IMPRECISE_DATES:
-            if (precision := self.stored.get(f"{code}_precision", Precision.DAY)) != Precision.DAY:
+            precision = getattr(self.patient, f"{code}_precision")
+            if precision != Precision.DAY:
                 self.fields[code].help_text = f"Only the {precision} is on record."
 
     def clean_patient_id(self) -> str:
@@ -49,7 +56,7 @@ class ReadingForm(RecordForm):
     kind = "readings"
     groups = {"Cuff": KINDS["readings"].columns[1:6], "Machine": KINDS["readings"].columns[6:]}
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
         values = super().values()
         # A mean pressure that belonged to the old values would go on counting as a fall.
         return {"map": None} | values if values.keys() & {"sbp", "dbp"} else values
@@ -64,8 +71,8 @@ class BcmForm(RecordForm):
         "Device": ("re_ohm", "ri_ohm", "quality"),
     }
 
-    def write(self, values: dict[str, Any], **_: Any) -> records.Saved:
-        saved = super().write(values)
+    def store(self, values: dict[str, object]) -> records.Saved:
+        saved = super().store(values)
         if saved.record.review == saved.record.Review.FLAGGED:
             saved.warnings.append(
                 "This looks like a failed measurement. It is left out until someone accepts it."
@@ -79,3 +86,56 @@ class DryWeightForm(RecordForm):
 
 class OutcomeForm(RecordForm):
     kind = "outcomes"
+
+
+class RemovalForm(PatientDataForm):
+    why = reason_field("Reason for removing it", required=True)
+
+    def __init__(self, request: SignedInRequest, patient: Patient, record: Model, *, bound: bool) -> None:
+        super().__init__(request, patient, bound=bound, auto_id="removal_%s")
+        self.record = record
+
+    def lock(self) -> None:
+        super().lock()
+        self.record.refresh_from_db()
+
+    def facts(self) -> dict[str, str]:
+        return values_in_words(self.record, self.lab)
+
+    def write(self) -> Sequence[str]:
+        records.remove(self.record, self.request.user, self.cleaned_data["why"])
+        return []
+
+
+class BcmDecisionForm(PatientDataForm):
+    """Accepts or rejects a measurement. Lists draw it as two buttons, and a held-back decision as a page."""
+
+    decision = forms.ChoiceField(choices={"accept": "Accept", "reject": "Reject"}, widget=forms.RadioSelect)
+
+    def __init__(self, request: SignedInRequest, patient: Patient, measurement: BcmMeasurement) -> None:
+        super().__init__(request, patient)
+        self.measurement = measurement
+
+    @property
+    def accepts(self) -> bool:
+        return self.data.get("decision") == "accept"
+
+    def lock(self) -> None:
+        super().lock()
+        self.measurement.refresh_from_db()
+
+    def facts(self) -> dict[str, str]:
+        measurement = self.measurement
+        return {
+            "The measurement": measurement.get_review_display().lower(),
+            "Overhydration": VARIABLES["oh_l"].show(measurement.oh_l),
+            "Intracellular water": VARIABLES["icw_l"].show(measurement.icw_l),
+        }
+
+    def is_repeat(self) -> bool:
+        decided = BcmMeasurement.Review.ACCEPTED if self.accepts else BcmMeasurement.Review.REJECTED
+        return self.measurement.review == decided
+
+    def write(self) -> Sequence[str]:
+        records.review_bcm(self.measurement, self.accepts, self.request.user)
+        return []

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpResponse
@@ -10,12 +9,19 @@ from django.urls import reverse
 from clinic import records
 from clinic.accounts import access
 from clinic.models import Patient
-from clinic.refusal import Refusal
 from clinic.web.common.corrections import NAMES, changes_to
 from clinic.web.common.guard import allow, patient_view
-from clinic.web.common.record_forms import RecordForm, reason_field, show_refusal, this_minute
+from clinic.web.common.record_forms import RecordForm, this_minute
 from clinic.web.common.requests import SignedInRequest
-from clinic.web.entry.forms import BcmForm, DryWeightForm, OutcomeForm, PatientForm, ReadingForm, SessionForm
+from clinic.web.entry.forms import (
+    BcmForm,
+    DryWeightForm,
+    OutcomeForm,
+    PatientForm,
+    ReadingForm,
+    RemovalForm,
+    SessionForm,
+)
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
 
 # For each kind: the form that corrects it, if it can be more than removed, and the page that lists it.
@@ -31,21 +37,15 @@ EDITING: dict[str, tuple[type[RecordForm] | None, str]] = {
 }
 
 
-class RemovalForm(forms.Form):
-    why = reason_field()
-    why.label = "Reason for removing it"
-    seen = forms.CharField(widget=forms.HiddenInput)
-
-
 @allow(access.CLINICIANS)
 def new_patient(request: SignedInRequest) -> HttpResponse:
     form = PatientForm(request)
-    if saved := form.save():
+    if form.save():
         messages.success(request, "The patient is added.")
-        return redirect(saved.record)
-    return render(
-        request, "entry/form.html", {"form": form, "title": "Add a patient", "back": reverse("patients")}
-    )
+        return redirect(form.saved.record)
+
+    context = {"form": form, "title": "Add a patient", "back": reverse("patients")}
+    return render(request, "entry/form.html", context)
 
 
 @patient_view(access.CLINICIANS, "Patient details")
@@ -57,7 +57,7 @@ def edit_patient(request: SignedInRequest, patient: Patient) -> HttpResponse:
 
 @patient_view(access.CLINICIANS, "Adding lab results")
 def new_labs(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    form = PanelForm(request, patient, initial={"sampled_at": this_minute(), "timing": "pre"})
+    form = PanelForm(request, patient)
     hint = "Leave empty what was not tested. A limit such as <5 is kept, and so are words such as haemolysed."
     return _form_page(request, patient, form, "Add lab results", "patient-labs", hint)
 
@@ -82,8 +82,9 @@ def new_outcome(request: SignedInRequest, patient: Patient) -> HttpResponse:
 def _form_page(
     request: SignedInRequest, patient: Patient, form: RecordForm, title: str, back: str, hint: str = ""
 ) -> HttpResponse:
-    if saved := form.save():
-        return _done(request, saved, _page(back, patient))
+    if form.save():
+        return _done(request, form.saved, _page(back, patient))
+
     context = {"patient": patient, "form": form, "title": title, "hint": hint, "back": _page(back, patient)}
     return render(request, "entry/form.html", context)
 
@@ -94,24 +95,21 @@ def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: i
         raise Http404
     if kind == "dry_weights" and not request.user.is_nephrologist:
         raise PermissionDenied
+
     found = get_object_or_404(getattr(patient, kind), pk=record)
     form_class, listing = EDITING[kind]
     back = _session_page(patient, kind, found) or _page(listing, patient)
-    removing = "remove" in request.POST
-    form = form_class(request, patient, found, bound=not removing) if form_class else None
-    if form and (saved := form.save()):
-        return _done(request, saved, back)
 
-    initial = {"seen": records.fingerprint(found)}
-    removal = RemovalForm(request.POST if removing else None, initial=initial, auto_id="removal_%s")
-    if removal.is_valid():
-        try:
-            records.remove(found, request.user, removal.cleaned_data["why"], removal.cleaned_data["seen"])
-        except Refusal as refusal:
-            show_refusal(removal, refusal)
-        else:
-            messages.success(request, "The record is removed. Its values stay in the patient’s history.")
-            return redirect(_page(listing, patient) if kind == "sessions" else back)
+    is_removing = "remove" in request.POST
+    form = form_class(request, patient, found, bound=not is_removing) if form_class else None
+    if form and form.save():
+        return _done(request, form.saved, back)
+
+    removal = RemovalForm(request, patient, found, bound=is_removing)
+    if removal.save():
+        messages.success(request, "The record is removed. Its values stay in the patient’s history.")
+        return redirect(_page(listing, patient) if kind == "sessions" else back)
+
     context = {
         "patient": patient,
         "record": found,

@@ -90,20 +90,17 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
             hydration=_last_under_care(patient, "hydration") or standing.hydration,
             suggestion=_last_under_care(patient, "dry-weight") or standing.suggestion,
         )
-    if request.method == "POST":
+    form = DecisionForm(request, patient, standing.suggestion, standing.hydration)
+    if form.is_bound:
         if not request.user.is_nephrologist:
             raise PermissionDenied
         # The next patient is found first, since the decision may move this one within the order.
-        onward, form = _onward(request, patient), DecisionForm(patient, request.POST)
-        if form.save(request.user):
+        onward = _onward(request, patient)
+        if form.save():
             weight = form.cleaned_data["dry_weight_kg"]
             outcome = "kept" if weight is None else f"set to {DRY_WEIGHT.show(weight)}"
             messages.success(request, f"Dry weight {outcome} for {patient.name} ({patient.identifier}).")
             return onward
-    else:
-        form = DecisionForm(
-            patient, initial={"suggestion": standing.suggestion, "hydration": standing.hydration}
-        )
 
     weeks = request.GET.get("weeks") if request.GET.get("weeks") in WEEKS else USUAL_WEEKS
     end = _last_day(patient)

@@ -1,17 +1,19 @@
 """The unit's thresholds, shifts and lab display units."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from django import forms
 from django.contrib import messages
-from django.db import transaction
+from django.db import models
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.text import capfirst
 
 from clinic.accounts import access, audit
 from clinic.jobs import staleness
 from clinic.models import Unit
 from clinic.web.common.guard import allow
+from clinic.web.common.guarded_forms import GuardedForm, lock_unit
 from clinic.web.common.record_forms import NumberField
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.variables import Variable
@@ -37,48 +39,64 @@ ORDERED = (
 )
 
 
-class SettingsForm(forms.ModelForm):
-    class Meta:
-        model = Unit
-        fields = [name for names in GROUPS.values() for name in names]
-        widgets = {
-            name: forms.TimeInput({"type": "time"}, "%H:%M") for name in ("afternoon_from", "evening_from")
-        }
+NAMES = [name for names in GROUPS.values() for name in names]
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        for name, field in self.fields.items():
-            if isinstance(field, forms.FloatField):
-                variable = Variable(name, field.label)
-                self.fields[name] = NumberField(
-                    variable, label=field.label, help_text=f"Default {field.initial:g}"
-                )
+
+class SettingsForm(GuardedForm):
+    unit: Unit
+
+    def __init__(self, request: SignedInRequest, unit: Unit) -> None:
+        super().__init__(request, unit)
+        self.fields |= {
+            column.name: _field_for(column) for column in Unit._meta.fields if column.name in NAMES
+        }
         self.fields["nadir_limit"].help_text += ". For counts and flags; the models always predict 90."
 
     def clean(self) -> None:
         for lower, upper in ORDERED:
-            pair = self.cleaned_data.get(lower), self.cleaned_data.get(upper)
-            if None not in pair and pair[1] < pair[0]:
+            values = self.cleaned_data
+            if lower in values and upper in values and values[upper] < values[lower]:
                 self.add_error(upper, f"This cannot come below “{self.fields[lower].label}”.")
 
     def groups(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(title, [self[name] for name in names]) for title, names in GROUPS.items()]
 
+    def lock(self) -> None:
+        lock_unit(self.unit)
+
+    def stored(self) -> dict[str, object]:
+        return {name: getattr(self.unit, name) for name in NAMES}
+
+    def write(self) -> Sequence[str]:
+        before = self.stored()
+        changed = {name: self.cleaned_data[name] for name in NAMES if self.touched(name)}
+        if not changed:
+            return []
+
+        Unit.objects.filter(pk=self.unit.pk).update(**changed)
+        changes = ", ".join(f"{name} {before[name]} to {value}" for name, value in changed.items())
+        audit.record(self.request.user, audit.Action.ADMINISTER, f"Settings of {self.unit}: {changes}")
+        staleness.mark([staleness.SUMMARIES], list(self.unit.patients.values_list("pk", flat=True)))
+        return []
+
+
+def _field_for(column: "models.Field[object, object]") -> forms.Field:
+    label = capfirst(str(column.verbose_name))
+    if column.choices:
+        return forms.ChoiceField(label=label, choices=column.choices)
+    if isinstance(column, models.TimeField):
+        return forms.TimeField(label=label, widget=forms.TimeInput({"type": "time"}, "%H:%M"))
+
+    field = NumberField(Variable(column.name, label), label=label, help_text=f"Default {column.default:g}")
+    field.validators += column.validators
+    return field
+
 
 @allow(access.NEPHROLOGISTS)
 def edit(request: SignedInRequest, unit: int) -> HttpResponse:
-    """The unit is in the address, so that switching units in another tab cannot redirect a save."""
-    found = get_object_or_404(access.units(request.user), pk=unit)
-    form = SettingsForm(request.POST or None, instance=found)
-    if not form.is_valid():
-        return render(request, "unit/settings.html", {"form": form, "unit": found})
-    if form.changed_data:
-        with transaction.atomic():
-            found.save(update_fields=form.changed_data)
-            changes = ", ".join(
-                f"{name} {form.initial[name]} to {form.cleaned_data[name]}" for name in form.changed_data
-            )
-            audit.record(request.user, audit.Action.ADMINISTER, f"Settings of {found}: {changes}")
-            staleness.mark([staleness.SUMMARIES], list(found.patients.values_list("pk", flat=True)))
-    messages.success(request, "Settings saved.")
-    return redirect(request.path)
+    request.unit = get_object_or_404(access.units(request.user), pk=unit)
+    form = SettingsForm(request, request.unit)
+    if form.save():
+        messages.success(request, "Settings saved.")
+        return redirect(request.path)
+    return render(request, "unit/settings.html", {"form": form})

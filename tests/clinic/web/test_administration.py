@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 from clinic.accounts import audit, tokens, users
 from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Token, Unit, User
+from tests.clinic.web.filling import opened
 from tests.clinic.web.test_signin import is_signed_in, sign_in
 from tests.conftest import PASSWORD, add_user
 
@@ -58,7 +59,7 @@ def test_a_bad_new_user_is_refused_with_the_cause(desk, unit, spoilt, message):
 def test_new_roles_and_units_apply_to_a_live_session(desk, nurse, patient, other_unit, client_of):
     client = client_of(nurse)
     assert client.get(f"/api/v1/patients/{patient.pk}/").status_code == 200
-    desk.post(f"/users/{nurse.pk}/", {"roles": ["staff"], "units": [other_unit.pk]})
+    opened(desk, f"/users/{nurse.pk}/").send(units=[other_unit.pk])
     assert client.get(f"/api/v1/patients/{patient.pk}/").status_code == 404
 
 
@@ -96,18 +97,18 @@ def test_a_reset_password_is_temporary_and_ends_sessions_and_tokens(desk, nurse,
 def test_the_last_admin_cannot_be_removed(desk, admin, unit):
     users.deactivate(SYSTEM, add_user("former", "admin", unit))
     demotion = {"roles": ["staff"], "units": [unit.pk]}
-    assert "the only admin" in desk.post(f"/users/{admin.pk}/", demotion).text
+    assert "the only admin" in opened(desk, f"/users/{admin.pk}/").send(**demotion).text
     assert "the only admin" in press(desk, admin, "deactivate").text
     assert User.objects.get(pk=admin.pk, is_active=True).is_admin
 
     add_user("deputy", "admin", unit)
-    assert desk.post(f"/users/{admin.pk}/", demotion).url == "/"
+    assert opened(desk, f"/users/{admin.pk}/").send(**demotion).url == "/"
     assert not User.objects.get(pk=admin.pk).is_admin
 
 
 def test_a_change_to_ones_own_roles_stays_visible_after_it_is_undone(desk, admin, unit, client_of):
     for roles in (["admin", "nephrologist"], ["admin"]):
-        desk.post(f"/users/{admin.pk}/", {"roles": roles, "units": [unit.pk]})
+        opened(desk, f"/users/{admin.pk}/").send(roles=roles, units=[unit.pk])
     page = client_of(add_user("deputy", "admin", unit)).get("/users/").text
     assert page.count("admin changed their own access") == 2
     assert "from “admin in Dialysis unit” to “nephrologist and admin in Dialysis unit”" in page
@@ -117,7 +118,7 @@ def test_units_are_added_and_changed(desk, unit):
     desk.post("/units/", {"name": "Hill", "time_zone": "Asia/Taipei"})
     assert "already a unit" in desk.post("/units/", {"name": "hill", "time_zone": "UTC"}).text
     assert "valid choice" in desk.post("/units/", {"name": "Moon", "time_zone": "Moon/Tycho"}).text
-    desk.post(f"/units/{unit.pk}/", {"name": "Riverside", "time_zone": "Europe/Paris"})
+    opened(desk, f"/units/{unit.pk}/").send(name="Riverside", time_zone="Europe/Paris")
     assert list(Unit.objects.values_list("name", "time_zone")) == [
         ("Riverside", "Europe/Paris"),
         ("Hill", "Asia/Taipei"),

@@ -11,6 +11,7 @@ from clinic.modelling import alerts, approval
 from clinic.models import Alert, AuditedPatient, Patient, Prediction, Reading, RiskCurve
 from clinic.worker import runner
 from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
+from tests.clinic.web.filling import opened
 
 
 @pytest.fixture
@@ -45,10 +46,10 @@ def test_alerts_stay_off_until_a_nephrologist_picks_a_threshold(
 
     url, choice = reverse("alert-threshold"), {"threshold": f"{version.pk} fall20 0.1"}
     assert client_of(nurse).post(url, choice).status_code == 403
-    client_of(nephrologist).post(url, {"threshold": f"{version.pk} fall20 0.0001"})
+    opened(client_of(nephrologist), url).send(threshold=f"{version.pk} fall20 0.0001")
     feed(3, uf_rate=700)
     assert not Alert.objects.exists()
-    client_of(nephrologist).post(url, choice)
+    opened(client_of(nephrologist), url).send(**choice)
     feed(2, uf_rate=700)
     assert Alert.objects.get().threshold.chosen_by == nephrologist
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from clinic import records
 from clinic.models import ModelVersion, Prediction, Stale
 from clinic.web.common.record_forms import this_minute
+from tests.clinic.web.filling import opened
 from tests.clinic.writing import add, at, upload
 
 
@@ -31,9 +32,7 @@ def url(name, session):
 
 
 def close(client, session, **values):
-    return client.post(
-        url("session-close", session), {"seen": records.fingerprint(session), **values}, follow=True
-    )
+    return opened(client, url("session-close", session)).send(**values, follow=True)
 
 
 def predict(session):
@@ -134,12 +133,6 @@ def test_a_shortened_session_keeps_its_reason(client, patient):
     page = close(client, session, ended_at="11:00", early="Clotted circuit").text
     assert "Shortened by 60 min" in page
     assert "Clotted circuit" in page
-
-
-def test_the_second_person_to_close_a_session_is_told(client, running):
-    close(client, running, post_weight_kg="71")
-    assert "already closed" in close(client, running, post_weight_kg="70").text
-    assert running.patient.sessions.get().post_weight_kg == 71
 
 
 def test_one_session_is_open_at_a_time(client, running):

@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from clinic.models import FluidReview
 from tests.clinic.fluid_records import settled, suggest
+from tests.clinic.web.filling import confirm
 
 
 def tab(patient):
@@ -75,15 +76,16 @@ def test_nothing_is_saved_and_the_page_says_why(doctor, overloaded, typed, messa
 def test_a_childs_step_is_judged_against_their_weight(unit, doctor):
     child = settled(unit, "C", born=date.today() - timedelta(days=3000), dry=25.0)
     submit = opened(doctor, child)
-    assert "0.3 kg higher" in submit(dry_weight_kg="25.3").text
-    assert submit(dry_weight_kg="25.3", confirmed="25.3").status_code == 302
+    asked = submit(dry_weight_kg="25.3")
+    assert "0.3 kg higher" in asked.text
+    assert confirm(asked).status_code == 302
     assert weights(child) == [25, 25.3]
 
 
 def test_the_second_of_two_people_is_told_and_may_then_correct_it(doctor, overloaded):
     first, second = opened(doctor, overloaded), opened(doctor, overloaded)
     first(dry_weight_kg="69.5")
-    assert "it is now 69.5 kg" in second(dry_weight_kg="69.7").text
+    assert "is now 69.5 kg" in second(dry_weight_kg="69.7").text
     assert weights(overloaded) == [70, 69.5]
     opened(doctor, overloaded)(dry_weight_kg="69.7")
     assert weights(overloaded) == [70, 69.7]

@@ -18,6 +18,7 @@ from tests.clinic.ward_records import (
     thrice_weekly,
 )
 from tests.clinic.ward_records import set_clock as set_clock
+from tests.clinic.web.filling import opened as open_form
 
 
 @pytest.fixture
@@ -148,11 +149,11 @@ def test_a_set_schedule_stands_in_place_of_the_inferred_one(unit, today, client_
     ash = thrice_weekly(person(unit, "Ash"))
     summarise(ash)
     days = dict.fromkeys(["monday", "tuesday", "wednesday", "friday", "saturday", "sunday"], "-")
-    client_of(nurse).post(f"/patients/{ash.pk}/schedule/", days | {"thursday": "e"})
+    open_form(client_of(nurse), f"/patients/{ash.pk}/schedule/").send(**days, thursday="e")
     summarise(ash)
     assert rows(today()) == {}
     assert "expected" in rows(today(day="2026-01-15", shift="e"))["Ash"]
-    client_of(nurse).post(f"/patients/{ash.pk}/schedule/", {"follow": ""})
+    open_form(client_of(nurse), f"/patients/{ash.pk}/schedule/").send("Follow")
     assert list(rows(today())) == ["Ash"]
 
 

@@ -3,8 +3,8 @@ from datetime import date
 import pytest
 from django.urls import reverse
 
-from clinic import records
 from clinic.models import Patient, Unit
+from tests.clinic.web.filling import opened
 from tests.clinic.writing import add, at
 
 WHEN = "2024-03-04T08:00"
@@ -20,14 +20,7 @@ def send(client_of, nurse, patient):
 def amend(client_of, nurse):
     """Open the record's form, change some boxes, and send the rest back as the page gave them."""
     client = client_of(nurse)
-
-    def amended(address, **changes):
-        shown = {field.name: field.value() for field in client.get(address).context["form"]}
-        return client.post(
-            address, {name: "" if value is None else value for name, value in shown.items()} | changes
-        )
-
-    return amended
+    return lambda address, **changes: opened(client, address).send(**changes)
 
 
 @pytest.mark.parametrize(("typed", "stored"), [("70,5", 70.5), (" 70.5 ", 70.5), ("70", 70)])
@@ -112,11 +105,12 @@ def test_adding_a_patient_never_edits_another(client_of, nurse, patient):
     ]
 
 
-def test_removing_a_death_entered_in_error_brings_the_patient_back(send, patient):
+def test_removing_a_death_entered_in_error_brings_the_patient_back(send, patient, client_of, nurse):
     send("outcome-new", date="2024-03-04", outcome="death")
     assert Patient.objects.get().left_because == "death"
     death = patient.outcomes.get()
-    send("record-edit", "outcomes", death.pk, remove="", why="Wrong patient", seen=records.fingerprint(death))
+    address = reverse("record-edit", args=[patient.pk, "outcomes", death.pk])
+    opened(client_of(nurse), address, "Remove").send(why="Wrong patient")
     assert Patient.objects.get().left_on is None
 
 

@@ -1,10 +1,10 @@
 import pytest
 
 from clinic.models import AuditEntry, Summary, Unit
-from clinic.web.unit.settings import SettingsForm
 from clinic.worker import runner
 from tests.clinic.ward_records import lab, person, rows, summarise, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
+from tests.clinic.web.filling import opened
 
 
 @pytest.fixture
@@ -21,9 +21,8 @@ def reviewed(unit, other_unit):
 @pytest.fixture
 def save(unit, client_of, nephrologist):
     def saved(user=nephrologist, **changes):
-        return client_of(user).post(
-            f"/unit/{unit.pk}/settings/", SettingsForm(instance=unit).initial | changes
-        )
+        address = f"/unit/{unit.pk}/settings/"
+        return client_of(user).post(address, opened(client_of(nephrologist), address).values | changes)
 
     return saved
 
