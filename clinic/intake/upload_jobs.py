@@ -16,7 +16,7 @@ from clinic.care import summaries
 from clinic.intake.files import downloads, saved_mappings
 from clinic.intake.files.answers import Answers, Decision
 from clinic.intake.files.examining import examine
-from clinic.intake.files.mapping import choose_sheet
+from clinic.intake.files.layout import choose_sheet
 from clinic.intake.files.report import Examination, Report, remark
 from clinic.jobs import queue
 from clinic.models import BcmMeasurement, Patient, Upload

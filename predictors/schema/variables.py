@@ -53,12 +53,15 @@ def _lab(
 
 
 LAB_TESTS = _by_code(
-    _lab("hemoglobin", "Haemoglobin", "g/dL", 1, (2, 25), usual=(10, 12), aliases="hb, hgb, hemoglobina",
+    _lab("hemoglobin", "Haemoglobin", "g/dL", 1, (2, 25), usual=(10, 12),
+         aliases="hb, hgb, hemoglobina, 血红蛋白, 血色素, ヘモグロビン, 혈색소",
          conversions={"g/L": 10, "mmol/L": 0.6206}, si_unit="g/L"),
-    _lab("albumin", "Albumin", "g/dL", 1, (0.5, 7), usual=(3.5, 5.2), aliases="alb, albumina, albumine",
+    _lab("albumin", "Albumin", "g/dL", 1, (0.5, 7), usual=(3.5, 5.2),
+         aliases="alb, albumina, albumine, 白蛋白, アルブミン, 알부민",
          conversions={"g/L": 10}, si_unit="g/L"),
-    _lab("creatinine", "Creatinine", "mg/dL", 1, (0.1, 40), aliases="cr, crea, creat, creatinina, kreatinin",
-         conversions={"µmol/L": 88.4}, si_unit="µmol/L"),
+    _lab("creatinine", "Creatinine", "mg/dL", 1, (0.1, 40),
+         aliases="cr, crea, creat, creatinina, kreatinin, 肌酐, クレアチニン, 크레아티닌",
+         conversions={"µmol/L": 88.4, "mg/L": 10}, si_unit="µmol/L"),
     _lab("bun", "Urea nitrogen", "mg/dL", 0, (1, 300), aliases="blood urea nitrogen",
          conversions={"mmol/L": 0.357}, si_unit="mmol/L"),
     _lab("potassium", "Potassium", "mmol/L", 1, (1, 10), usual=(3.5, 6), aliases="k, kalium",
@@ -68,9 +71,9 @@ LAB_TESTS = _by_code(
     _lab("bicarbonate", "Bicarbonate", "mmol/L", 0, (3, 50), usual=(18, 26), aliases="hco3, bicarb, total co2",
          conversions={"mEq/L": 1}),
     _lab("calcium", "Calcium", "mg/dL", 1, (3, 20), usual=(8.4, 10.2), aliases="ca, total calcium",
-         conversions={"mmol/L": 0.2495}, si_unit="mmol/L"),
+         conversions={"mmol/L": 0.2495, "mEq/L": 0.499, "mg/L": 10}, si_unit="mmol/L"),
     _lab("phosphate", "Phosphate", "mg/dL", 1, (0.3, 20), usual=(3.5, 5.5), aliases="po4, phos, phosphorus",
-         conversions={"mmol/L": 0.3229}, si_unit="mmol/L"),
+         conversions={"mmol/L": 0.3229, "mg/L": 10}, si_unit="mmol/L"),
     _lab("pth", "Parathyroid hormone", "pg/mL", 0, (0, 10_000), usual=(130, 600), aliases="ipth, intact pth",
          conversions={"pmol/L": 0.106, "ng/L": 1}, si_unit="pmol/L", shelf_life_days=240),
     _lab("ferritin", "Ferritin", "ng/mL", 0, (1, 100_000), usual=(200, 800),
@@ -92,7 +95,7 @@ REPORTED_TESTS = {
         LAB_TESTS["bun"],
         label="Urea",
         aliases="blood urea, uree, ureia, harnstoff",
-        conversions={"mg/dL": 2.14, "mmol/L": 0.357, "g/L": 0.0214},
+        conversions={"mg/dL": 2.14, "mmol/L": 0.357, "g/L": 0.0214, "mg/L": 21.4},
     ),
 }
 
@@ -127,17 +130,21 @@ OUTCOMES = {
 _WEIGHT = Variable("weight_kg", "Weight", "kg", 1, (2, 300), aliases="wt, body weight",
                    conversions={"lb": 2.2046226, "g": 1000})  # fmt: skip
 _SYSTOLIC = Variable("sbp", "Systolic", "mmHg", 0, (20, 300), usual=(90, 180),
-                     aliases="sys, bp sys, sys bp, systolic bp, bp systolic, systolic blood pressure")  # fmt: skip
+                     aliases="sys, bp sys, sys bp, systolic bp, bp systolic, systolic blood pressure, "
+                             "tas, pas")  # fmt: skip
 _DIASTOLIC = Variable("dbp", "Diastolic", "mmHg", 0, (20, 300), usual=(40, 110),
-                      aliases="dia, bp dia, dia bp, diastolic bp, bp diastolic, diastolic blood pressure")  # fmt: skip
+                      aliases="dia, bp dia, dia bp, diastolic bp, bp diastolic, diastolic blood pressure, "
+                              "tad, pad")  # fmt: skip
 _PULSE = Variable(
-    "pulse", "Pulse", "/min", 0, (20, 250), usual=(50, 110), aliases="hr, heart rate, pulse rate"
+    "pulse", "Pulse", "/min", 0, (20, 250), usual=(50, 110), aliases="hr, heart rate, pulse rate, puls, fc"
 )
 # One cell that holds both pressures, as in 120/80. It is split on entry.
 _PRESSURE = Variable("bp", "Blood pressure", "mmHg", aliases="nibp")
 _LITRES = {"L": 0.001}
 _FAHRENHEIT = {"°F": 1.8}
-_WHEN = "date, time, date and time, date time, timestamp, datum, uhrzeit, heure, fecha, hora"
+_WHEN = (
+    "date, time, date and time, date time, timestamp, datum, uhrzeit, heure, fecha, hora, 日期, 日付, 날짜"
+)
 
 
 def _pre_and_post(variable: Variable) -> list[Variable]:
@@ -161,7 +168,7 @@ PRESSURE_PAIRS = _by_code(_PRESSURE, *_pre_and_post(_PRESSURE))
 VARIABLES = _by_code(
     Variable("patient_id", "Patient ID", type="text", max_length=64,
              aliases="id, pid, pat id, mrn, identifier, patient no, patient number, hospital no, hospital number, "
-                     "pat nr, nhc"),
+                     "pat nr, nhc, 患者id, 病历号, 등록번호, 환자번호"),
     Variable("birth_date", "Date of birth", type="date",
              aliases="dob, born, birthday, birth year, year of birth, geburtsdatum, date de naissance, "
                      "fecha de nacimiento, data de nascimento"),
@@ -218,7 +225,8 @@ VARIABLES = _by_code(
     Variable("conductivity", "Conductivity", "mS/cm", 1, (10, 18), aliases="cond"),
     # Labs
     Variable("sampled_at", "Sampled", type="time",
-             aliases=f"{_WHEN}, sample date, sample time, collected, collection date, collection time"),
+             aliases=f"{_WHEN}, sample date, sample time, collected, collection date, collection time, "
+                     "检验日期, 検査日, 검사일"),
     Variable("test", "Test", type="choice", choices={code: test.label for code, test in LAB_TESTS.items()},
              aliases="test name, analyte, parameter"),
     Variable("value", "Value", decimals=2, aliases="result, result value"),

@@ -8,9 +8,9 @@ from clinic import records
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.intake.files import labs, limits, machine_logs
-from clinic.intake.files.findings import Findings
-from clinic.intake.files.mapping import Mapping
-from clinic.intake.files.reading import Reading, sheet_row
+from clinic.intake.files.doubts import Doubts
+from clinic.intake.files.layout import Layout
+from clinic.intake.files.parsing import Parsed, sheet_row
 from clinic.intake.files.report import LISTED, Examination, Report, remark
 from clinic.models import Unit
 from predictors import clock
@@ -19,29 +19,29 @@ from predictors.schema.variables import VARIABLES
 
 
 def check(
-    report: Report, reading: Reading, mapping: Mapping, findings: Findings, actor: Actor, unit: Unit
+    report: Report, reading: Parsed, layout: Layout, doubts: Doubts, actor: Actor, unit: Unit
 ) -> Examination:
-    unread = findings.all_problems()
+    unread = doubts.all_problems()
     rows = _without(reading.rows, unread)
     sessions, sessionless = None, 0
-    if mapping.kind == "readings":
+    if layout.kind == "readings":
         rows, repeats = machine_logs.without_repeated_cuffs(rows)
         if repeats:
-            findings.notes.append(
+            doubts.notes.append(
                 f"Rows that repeat the last cuff reading: {repeats:,}. Each reading is kept once."
             )
-    checked = records.check(mapping.kind, rows, actor, unit)
-    if mapping.kind == "readings" and (sound := _without(rows, checked.problems)).height:
+    checked = records.check(layout.kind, rows, actor, unit)
+    if layout.kind == "readings" and (sound := _without(rows, checked.problems)).height:
         missing, sessionless = machine_logs.missing_sessions(sound, access.patients(actor))
         sessions = records.check("sessions", missing, actor, unit)
-        findings.notes += [
+        doubts.notes += [
             f"No session can be made from the readings that begin in row {row}. {message}"
             for row, _, message in sessions.problems.head(5).iter_rows()
         ]
 
-    problems = pl.concat([unread.with_columns(row=sheet_row(mapping)), _located(checked.problems, mapping)])
+    problems = pl.concat([unread.with_columns(row=sheet_row(layout)), _located(checked.problems, layout)])
     problems = problems.unique(maintain_order=True).sort("row", maintain_order=True)
-    warnings = _located(checked.warnings, mapping).unique(maintain_order=True)
+    warnings = _located(checked.warnings, layout).unique(maintain_order=True)
     counts = checked.counts
     report = replace(
         report,
@@ -52,9 +52,9 @@ def check(
         rejected=counts.rejected + unread["row"].n_unique(),
         problems=problems.head(LISTED).to_dicts(),
         conflicts=_located(
-            _with_record(checked.conflicts.head(LISTED), rows, mapping.kind, unit), mapping
+            _with_record(checked.conflicts.head(LISTED), rows, layout.kind, unit), layout
         ).to_dicts(),
-        warnings=[*map(remark, findings.notes), *warnings.head(LISTED).to_dicts()],
+        warnings=[*map(remark, doubts.notes), *warnings.head(LISTED).to_dicts()],
         warning_counts=dict(warnings.group_by("message").len().iter_rows()),
         repeats=records.uploads_repeated(checked),
         matches=[asdict(match) for match in reading.matches],
@@ -62,7 +62,7 @@ def check(
         sessions_offered=sessions.counts.new if sessions else 0,
     )
     conflict = pl.format("{} conflicts with the stored {}.", "incoming", "stored")
-    conflicts = _located(checked.conflicts.select("row", "column", message=conflict), mapping)
+    conflicts = _located(checked.conflicts.select("row", "column", message=conflict), layout)
     return Examination(report, checked, sessions, pl.concat([problems, conflicts]))
 
 
@@ -70,12 +70,10 @@ def _without(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:
     return rows.join(problems, on="row", how="anti", maintain_order="left") if problems.height else rows
 
 
-def _located(found: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
-    heading = pl.col("column").replace(
-        {column.target: column.heading for column in reversed(mapping.columns)}
-    )
-    if labs.is_wide(mapping):
-        places = {column.place: column.heading for column in mapping.columns}
+def _located(found: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    heading = pl.col("column").replace({column.target: column.heading for column in reversed(layout.columns)})
+    if labs.is_wide(layout):
+        places = {column.place: column.heading for column in layout.columns}
         result = (pl.col("row") % limits.COLUMNS).replace_strict(places, return_dtype=pl.String)
         heading = pl.when(pl.col("column") == "value").then(result).otherwise(heading)
         if "message" in found:
@@ -83,7 +81,7 @@ def _located(found: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
             found = found.with_columns(
                 pl.col("message").str.replace(r"^Row \d+", pl.format("Row {}", twin.fill_null(0)))
             )
-    return found.with_columns(row=sheet_row(mapping), column=heading)
+    return found.with_columns(row=sheet_row(layout), column=heading)
 
 
 def _with_record(conflicts: pl.DataFrame, rows: pl.DataFrame, kind: str, unit: Unit) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from clinic.intake.files.headings import plain
+from clinic.intake.files.headings import folded
 from clinic.intake.files.numbers import BLANK
 
 # How each month's name begins in English, German, French, Spanish, Portuguese, Italian and Dutch.
@@ -119,7 +119,7 @@ def _day(text: str, today: date) -> tuple[date | None, date | None, str, bool] |
 
 def _month(word: str) -> int | None:
     return next(
-        (number for number, starts in enumerate(MONTHS, 1) if plain(word).startswith(tuple(starts.split()))),
+        (number for number, starts in enumerate(MONTHS, 1) if folded(word).startswith(tuple(starts.split()))),
         None,
     )
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from clinic.intake.files import dates, headings
 from clinic.intake.files.answers import DATE_ORDERS
-from clinic.intake.files.findings import Findings, by_row, evidence, settled
-from clinic.intake.files.mapping import Column, Mapping
+from clinic.intake.files.doubts import Doubts, by_row, evidence, settled
+from clinic.intake.files.layout import Column, Layout
 from clinic.intake.files.sheets import Sheet
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.refusal import Refusal
@@ -22,29 +22,29 @@ OLDEST = 120
 
 
 class DatetimeColumns:
-    def __init__(self, sheet: Sheet, mapping: Mapping, findings: Findings, today: date) -> None:
-        self.sheet, self.mapping, self.findings, self.today = sheet, mapping, findings, today
+    def __init__(self, sheet: Sheet, layout: Layout, doubts: Doubts, today: date) -> None:
+        self.sheet, self.layout, self.doubts, self.today = sheet, layout, doubts, today
         self.tables = {
             column.heading: dates.spellings(
                 sheet.column(column.heading), timed=column.variable.type == "time", today=today
             )
-            for column in mapping.columns
+            for column in layout.columns
             if column.variable.type in ("date", "time")
         }
         self.orders = set().union(*(evidence(table, ORDERS) for table in self.tables.values()))
-        if order := findings.answers.date_order or settled(set(), self.orders):
-            findings.conventions["date_order"] = order
+        if order := doubts.answers.date_order or settled(set(), self.orders):
+            doubts.conventions["date_order"] = order
 
     def day(self, column: Column) -> pl.DataFrame:
         """A date column, with its precision where it may be a month or a year."""
         cells, code = self._read(column), column.target
         broken = pl.col("day").is_null() & pl.col("clock").is_not_null() & ~pl.col("faulty")
-        self.findings.reject(cells, broken, column.heading, "has no date.")
-        if code == "birth_date" and self.mapping.kind == "patients":
+        self.doubts.reject(cells, broken, column.heading, "has no date.")
+        if code == "birth_date" and self.layout.kind == "patients":
             either_century = ~pl.col("text").str.contains(r"\d{4}") & (
                 pl.col("day").dt.year() - 100 >= self.today.year - OLDEST
             )
-            self.findings.reject(
+            self.doubts.reject(
                 cells, either_century, column.heading, "could be in either century. Write the year in full."
             )
         precision = {f"{code}_precision": "precision"} if code in IMPRECISE_DATES else {}
@@ -54,20 +54,20 @@ class DatetimeColumns:
         self, code: str, patients: pl.Series, zones: pl.Series, start: pl.Series | None = None
     ) -> pl.Series:
         """One column or two, in UTC. A time with no date is the first such time after `start`."""
-        columns, reject = self.mapping.holding(code), self.findings.reject
+        columns, reject = self.layout.holding(code), self.doubts.reject
         parts = sorted(map(self._read, columns), key=lambda part: -part["day"].count())
         cells, heading = parts[0].with_columns(patient=patients, zone=zones), columns[-1].heading
         if len(parts) == 2:
             cells = self._joined(cells, parts[1], heading)
-        elif (code == "measured_at" and self.mapping.kind == "readings") or cells["clock"].count():
+        elif (code == "measured_at" and self.layout.kind == "readings") or cells["clock"].count():
             self._reject_untimed(cells, heading)
         if (
             cells["day"].count()
             and not (cells["clock"] != NO_TIME).any()
-            and self.mapping.kind in ("sessions", "bcm")
+            and self.layout.kind in ("sessions", "bcm")
             and code != "ended_at"
         ):
-            self.findings.notes.append(f"“{heading}” has no time of day, so midnight is recorded.")
+            self.doubts.notes.append(f"“{heading}” has no time of day, so midnight is recorded.")
         day, clock = pl.col("day").cast(pl.Datetime("us")), pl.col("clock").fill_null(NO_TIME)
         if start is not None:
             began = pl.lit(_by_zone(start, zones, wall_clock))
@@ -105,14 +105,14 @@ class DatetimeColumns:
             offset=pl.coalesce(other["offset"], "offset"),
             faulty=pl.col("faulty") | other["faulty"],
         )
-        self.findings.reject(cells, pl.col("differ"), heading, "gives two different times.")
+        self.doubts.reject(cells, pl.col("differ"), heading, "gives two different times.")
         self._reject_untimed(cells, heading)
         return cells
 
     def _reject_untimed(self, cells: pl.DataFrame, heading: str) -> None:
-        if self.mapping.kind != "labs":
+        if self.layout.kind != "labs":
             untimed = pl.col("day").is_not_null() & pl.col("clock").is_null() & ~pl.col("faulty")
-            self.findings.reject(cells, untimed, heading, "has no time of day.")
+            self.doubts.reject(cells, untimed, heading, "has no time of day.")
 
     def _read(self, column: Column) -> pl.DataFrame:
         """By row: `text`, `day`, `precision`, `clock`, `offset`, and whether the cell is `faulty`."""
@@ -134,32 +134,30 @@ class DatetimeColumns:
             (pl.col("contrary"), f"is not a date with the {DATE_ORDERS[order].lower()}."),
             (pl.col("vague"), "needs a day, a month and a year."),
         ):
-            self.findings.reject(cells, broken, heading, message)
+            self.doubts.reject(cells, broken, heading, message)
         return cells.drop("unreadable", "contrary", "vague").with_columns(pl.col("faulty").fill_null(False))
 
     def _order(self, table: pl.DataFrame, column: Column) -> str:
-        findings, heading = self.findings, column.heading
+        doubts, heading = self.doubts, column.heading
         own = evidence(table, ORDERS) or {headings.stated_order(heading)} - {""}
-        if order := findings.answers.date_order or settled(own, self.orders):
+        if order := doubts.answers.date_order or settled(own, self.orders):
             return order
         if len(own) > 1:
             readable = table.filter(pl.coalesce(ORDERS).is_not_null())
             month_first, day_first = (
                 readable.filter(pl.col(each).is_null())["text"].min() for each in ORDERS
             )
-            findings.ask(
+            doubts.ask(
                 "date_order",
                 f"“{heading}” has both “{day_first!s}” and “{month_first!s}”. Which order is right?",
             )
         elif (doubtful := table.filter(pl.col("dmy") != pl.col("mdy")).sort("text")).height:
             text = doubtful["text"][0]
             read = {order: f"{doubtful[order][0].day} {doubtful[order][0]:%B %Y}" for order in ORDERS}
-            if (order := findings.recalled.date_order) and not self.orders:
-                findings.assume(
-                    f"“{heading}” has the {DATE_ORDERS[order].lower()}: “{text}” is {read[order]}."
-                )
+            if (order := doubts.recalled.date_order) and not self.orders:
+                doubts.assume(f"“{heading}” has the {DATE_ORDERS[order].lower()}: “{text}” is {read[order]}.")
                 return order
-            findings.ask("date_order", f"Is the date “{text}” in “{heading}” {read['dmy']} or {read['mdy']}?")
+            doubts.ask("date_order", f"Is the date “{text}” in “{heading}” {read['dmy']} or {read['mdy']}?")
         return "dmy"
 
 

@@ -5,7 +5,7 @@ import io
 
 import polars as pl
 
-from clinic.intake.files.mapping import REJECTION_HEADINGS
+from clinic.intake.files.layout import REJECTION_HEADINGS
 from clinic.intake.files.sheets import Sheet
 from predictors.schema.kinds import KINDS
 

@@ -22,12 +22,12 @@ UNIT_SPELLINGS = {
 }  # fmt: skip
 
 
-def plain(text: str) -> str:
+def folded(text: str) -> str:
     """Letters and digits alone, with no case or accent."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
-def plain_unit(unit: str) -> str:
+def folded_unit(unit: str) -> str:
     unit = re.sub(r"[\s^()\[\]]|[°º](?=[cf])", "", unicodedata.normalize("NFKC", unit).casefold())
     unit = re.sub(r"/(hr|hour)$", "/h", re.sub(r"^(μ|mc|micro)", "u", unit))
     return UNIT_SPELLINGS.get(unit, unit)
@@ -45,8 +45,8 @@ def units_of(variable: Variable) -> dict[str, float]:
 
 
 def find_unit(variable: Variable, written: str) -> str | None:
-    wanted = plain_unit(written)
-    return next((unit for unit in units_of(variable) if plain_unit(unit) == wanted), None)
+    wanted = folded_unit(written)
+    return next((unit for unit in units_of(variable) if folded_unit(unit) == wanted), None)
 
 
 def scale(variable: Variable, unit: str) -> tuple[float, float]:
@@ -57,9 +57,9 @@ def scale(variable: Variable, unit: str) -> tuple[float, float]:
 @cache
 def is_unit(text: str) -> bool:
     numbers = [*VARIABLES.values(), *REPORTED_TESTS.values()]
-    return plain_unit(text) in {
+    return folded_unit(text) in {
         "°",
-        *(plain_unit(unit) for each in numbers for unit in units_of(each) if unit),
+        *(folded_unit(unit) for each in numbers for unit in units_of(each) if unit),
     }
 
 
@@ -106,7 +106,7 @@ def _index(kind: str) -> dict[str, list[str]]:
     found = defaultdict(list)
     for target, variable in targets(kind).items():
         # A test's own code would match each of its timings, and urea too.
-        for name in {plain(name) for name in [target, *variable.names[1:]]}:
+        for name in {folded(name) for name in [target, *variable.names[1:]]}:
             found[name].append(target)
     return dict(found)
 
@@ -132,7 +132,7 @@ def recognise(kind: str, heading: str) -> tuple[list[str], str]:
     if "++" in name:
         return [], unit
     known = targets(kind)
-    named = _index(kind).get(plain(name), [])
+    named = _index(kind).get(folded(name), [])
     # “Rel. OH (%)” and “Fat (%)” are other quantities than OH and fat, while “Date (dd/mm/yyyy)” is a date.
     if fitting := [
         target
@@ -140,5 +140,5 @@ def recognise(kind: str, heading: str) -> tuple[list[str], str]:
         if not unit or known[target].type != "number" or find_unit(known[target], unit) is not None
     ]:
         return fitting, unit
-    whole = _index(kind).get(plain(heading), [])
-    return (whole, "") if whole and plain(unit) else ([], unit)
+    whole = _index(kind).get(folded(heading), [])
+    return (whole, "") if whole and folded(unit) else ([], unit)

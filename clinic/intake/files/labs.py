@@ -4,8 +4,8 @@ import polars as pl
 
 from clinic.intake.files import headings, limits, words
 from clinic.intake.files.answers import LEAVE_OUT
-from clinic.intake.files.findings import Findings
-from clinic.intake.files.mapping import Column, Mapping
+from clinic.intake.files.doubts import Doubts
+from clinic.intake.files.layout import Column, Layout
 from clinic.intake.files.quantities import (
     FRACTION,
     NOT_A_NUMBER,
@@ -23,22 +23,22 @@ MARKED = r"\s*(\(?\b(HH?|LL?)\)?|[*!↑↓]+)$"
 FAILED = r"(?i)^([-+]?(nan|inf|infinity|∞)|#.*)$"
 
 
-def is_wide(mapping: Mapping) -> bool:
-    return mapping.kind == "labs" and not mapping.holding("value")
+def is_wide(layout: Layout) -> bool:
+    return layout.kind == "labs" and not layout.holding("value")
 
 
-def results(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: Findings) -> pl.DataFrame:
+def results(sheet: Sheet, layout: Layout, quantities: Quantities, doubts: Doubts) -> pl.DataFrame:
     """A row for each result: its `row` and `place` in the sheet, and the columns that the writer takes."""
-    if is_wide(mapping):
+    if is_wide(layout):
         cells = pl.concat(_of_test(column, quantities) for column in quantities.columns)
     else:
-        cells = _of_rows(sheet, mapping, quantities, findings)
+        cells = _of_rows(sheet, layout, quantities, doubts)
     cells = cells.with_columns(
         pl.col("target").str.splitn(":", 2).struct.rename_fields(["name", "named_timing"]).struct.unnest(),
         suffix=pl.when(~pl.col("suffix").str.contains(f"^{MARKED}")).then("suffix"),
     ).with_columns(stated=pl.coalesce("suffix", "unit"))
     parts = [
-        _judged(part, str(name), stated, sheet, mapping, findings)
+        _judged(part, str(name), stated, sheet, layout, doubts)
         for (name, stated), part in cells.drop_nulls("name")
         .partition_by("name", "stated", as_dict=True)
         .items()
@@ -60,12 +60,12 @@ def _of_test(column: Column, quantities: Quantities) -> pl.DataFrame:
     )
 
 
-def _of_rows(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: Findings) -> pl.DataFrame:
-    (value,), (test,) = mapping.holding("value"), mapping.holding("test")
+def _of_rows(sheet: Sheet, layout: Layout, quantities: Quantities, doubts: Doubts) -> pl.DataFrame:
+    (value,), (test,) = layout.holding("value"), layout.holding("test")
     names = sheet.column(test.heading)
     in_name = {name: headings.split_unit(name)[1] for name in names.unique().drop_nulls()}
     units = [
-        *(pl.lit(sheet.column(column.heading)) for column in mapping.holding("unit")),
+        *(pl.lit(sheet.column(column.heading)) for column in layout.holding("unit")),
         pl.lit(names).replace_strict({name: unit for name, unit in in_name.items() if headings.is_unit(unit)},
                                      default=None, return_dtype=pl.String),
         pl.lit(value.written_unit or None, pl.String),
@@ -73,16 +73,16 @@ def _of_rows(sheet: Sheet, mapping: Mapping, quantities: Quantities, findings: F
     cells = quantities.written(value).with_columns(
         place=pl.lit(0, pl.Int64),
         heading=pl.lit(value.heading),
-        target=words.chosen(sheet, test, findings),
+        target=words.chosen(sheet, test, doubts),
         unit=pl.coalesce(units),
     )
     if left_out := cells.filter(target=LEAVE_OUT).height:
-        findings.notes.append(f"Results left out, of tests that Euvolem does not keep: {left_out:,}.")
+        doubts.notes.append(f"Results left out, of tests that Euvolem does not keep: {left_out:,}.")
     return cells.filter(pl.col("target").ne_missing(LEAVE_OUT))
 
 
 def _judged(
-    cells: pl.DataFrame, name: str, stated: str | None, sheet: Sheet, mapping: Mapping, findings: Findings
+    cells: pl.DataFrame, name: str, stated: str | None, sheet: Sheet, layout: Layout, doubts: Doubts
 ) -> pl.DataFrame:
     """Results of one test, in one unit as the file spells it."""
     test = REPORTED_TESTS[name]
@@ -91,13 +91,13 @@ def _judged(
     text, has_number, heading = pl.col("text"), pl.col("number").is_not_null(), pl.col("heading")
 
     def reject(broken: pl.Expr, column: str | pl.Expr, message: str) -> None:
-        findings.reject(cells.with_columns(row=record_number(mapping)), broken, column, message)
+        doubts.reject(cells.with_columns(row=record_number(layout)), broken, column, message)
 
     reject(~has_number & (text.str.contains(r"\d") | text.str.contains(FAILED)), heading, NOT_A_NUMBER)
     reject(is_fraction(sheet), heading, FRACTION)
     if unit is None:
         found = f"is in “{stated[:40]}”".replace("{", "{{").replace("}", "}}") if stated else "has no unit"
-        column = heading if is_wide(mapping) else mapping.heading_of("unit")
+        column = heading if is_wide(layout) else layout.heading_of("unit")
         reject(has_number, column, f"{found}. {test.label} needs its unit: {listed_units(test)}.")
     # A urea in mg/dL must not pass for a urea nitrogen in mg/dL.
     original_unit = f"{unit} {name}" if name != test.code and unit == test.unit else unit
@@ -113,6 +113,6 @@ def _judged(
     )
 
 
-def record_number(mapping: Mapping) -> pl.Expr:
+def record_number(layout: Layout) -> pl.Expr:
     """The writer numbers records, and a wide sheet has several in a row."""
-    return pl.col("row") * limits.COLUMNS + pl.col("place") if is_wide(mapping) else pl.col("row")
+    return pl.col("row") * limits.COLUMNS + pl.col("place") if is_wide(layout) else pl.col("row")

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from clinic.intake.files import headings, labs
-from clinic.intake.files.findings import Findings
-from clinic.intake.files.mapping import UNIT_OF_PREVIOUS, Column, Mapping
-from clinic.intake.files.reading import Reading, sheet_row
+from clinic.intake.files.doubts import Doubts
+from clinic.intake.files.layout import UNIT_OF_PREVIOUS, Column, Layout
+from clinic.intake.files.parsing import Parsed, sheet_row
 from clinic.intake.files.report import Row
 from clinic.intake.files.sheets import Sheet
 from clinic.models import Unit
@@ -18,15 +18,13 @@ EXAMPLES = 3
 SEARCHED_ROWS = 2_000
 
 
-def columns(
-    sheet: Sheet, mapping: Mapping, findings: Findings, reading: Reading | None, unit: Unit
-) -> list[Row]:
+def columns(sheet: Sheet, layout: Layout, doubts: Doubts, reading: Parsed | None, unit: Unit) -> list[Row]:
     opening = sheet.cells.head(SEARCHED_ROWS)
-    mapped = {column.heading: column for column in mapping.columns}
+    mapped = {column.heading: column for column in layout.columns}
     read = None
-    if reading is not None and not findings.questions:
-        read = reading.rows.filter(sheet_row(mapping) <= opening["row"].max()).with_columns(
-            row=sheet_row(mapping)
+    if reading is not None and not doubts.questions:
+        read = reading.rows.filter(sheet_row(layout) <= opening["row"].max()).with_columns(
+            row=sheet_row(layout)
         )
     found = []
     for heading, name in sheet.headings.items():
@@ -39,20 +37,20 @@ def columns(
             .rows()
         ):
             value = (
-                _as_read(read, row, int(name), column, mapping, unit) if column and read is not None else ""
+                _as_read(read, row, int(name), column, layout, unit) if column and read is not None else ""
             )
             examples.append({"written": text.removeprefix("1899-12-31 ")[:60], "read": value[:60]})
         label = (
             column.variable.label
             if column
-            else "Unit of the column before" * (mapping.targets[heading] == UNIT_OF_PREVIOUS)
+            else "Unit of the column before" * (layout.targets[heading] == UNIT_OF_PREVIOUS)
         )
         found.append(
             {
                 "heading": heading,
-                "target": mapping.targets[heading],
+                "target": layout.targets[heading],
                 "label": label,
-                "unit": findings.units.get(heading),
+                "unit": doubts.units.get(heading),
                 "stored_unit": column.variable.unit if column else "",
                 "examples": examples,
             }
@@ -60,13 +58,13 @@ def columns(
     return found
 
 
-def _as_read(rows: pl.DataFrame, row: int, place: int, column: Column, mapping: Mapping, unit: Unit) -> str:
+def _as_read(rows: pl.DataFrame, row: int, place: int, column: Column, layout: Layout, unit: Unit) -> str:
     is_result = column.target == "value" or column.target in headings.lab_targets()
-    rows = rows.filter(row=row, **({"place": place} if is_result and labs.is_wide(mapping) else {}))
+    rows = rows.filter(row=row, **({"place": place} if is_result and labs.is_wide(layout) else {}))
     if rows.is_empty():
         return ""
     record, code = rows.row(0, named=True), column.target
-    if mapping.kind == "labs" and (is_result or code in ("test", "unit")):
+    if layout.kind == "labs" and (is_result or code in ("test", "unit")):
         test = LAB_TESTS.get(record.get("test") or "")
         if test is None or not is_result:
             return "" if test is None else test.label if code == "test" else test.unit

@@ -5,8 +5,8 @@ from dataclasses import replace
 import polars as pl
 
 from clinic.intake.files import headings, numbers
-from clinic.intake.files.findings import Findings, by_row, evidence, settled
-from clinic.intake.files.mapping import Column, Mapping
+from clinic.intake.files.doubts import Doubts, by_row, evidence, settled
+from clinic.intake.files.layout import Column, Layout
 from clinic.intake.files.sheets import Sheet
 from predictors.dialysis.ultrafiltration import MIN_MILLILITRES
 from predictors.schema.variables import PRESSURE_PAIRS, Variable
@@ -18,18 +18,18 @@ FRACTION = "is a fraction, and a percentage is needed. Format the column as plai
 
 
 class Quantities:
-    def __init__(self, sheet: Sheet, mapping: Mapping, findings: Findings) -> None:
-        self.sheet, self.findings = sheet, findings
+    def __init__(self, sheet: Sheet, layout: Layout, doubts: Doubts) -> None:
+        self.sheet, self.doubts = sheet, doubts
         self.columns = [
-            part for column in mapping.columns if column.variable.type == "number" for part in _parts(column)
+            part for column in layout.columns if column.variable.type == "number" for part in _parts(column)
         ]
         self.tables = {column.target: numbers.spellings(self._text(column)) for column in self.columns}
         self.marks = set().union(*(evidence(table, MARKS) for table in self.tables.values()))
         if not sheet.separator:
             # A workbook's own numbers always show a point, which says nothing about those typed as text.
             self.marks -= {"point"}
-        if mark := findings.answers.decimal_mark or settled(set(), self.marks):
-            findings.conventions["decimal_mark"] = mark
+        if mark := doubts.answers.decimal_mark or settled(set(), self.marks):
+            doubts.conventions["decimal_mark"] = mark
         self._reject_ragged_rows()
 
     def _text(self, column: Column) -> pl.Series:
@@ -60,8 +60,8 @@ class Quantities:
         return table.with_columns(number=pl.coalesce(mark, *MARKS)).drop(MARKS)
 
     def _mark(self, column: Column, doubtful: pl.DataFrame) -> str:
-        findings, own = self.findings, evidence(self.tables[column.target], MARKS)
-        if mark := settled(own, set()) or findings.answers.decimal_mark:
+        doubts, own = self.doubts, evidence(self.tables[column.target], MARKS)
+        if mark := settled(own, set()) or doubts.answers.decimal_mark:
             return mark
         if not doubtful["text"].str.contains(",").any():
             # Where the decimal mark is a comma, files are not separated by commas. Nor is a Kt/V ever 1,422.
@@ -75,12 +75,12 @@ class Quantities:
         if mark := settled(own, self.marks):
             return mark
         text, point, comma = doubtful.select("text", *MARKS).row(0)
-        if mark := findings.recalled.decimal_mark:
-            findings.assume(
+        if mark := doubts.recalled.decimal_mark:
+            doubts.assume(
                 f"The decimal mark is a {mark}: “{text}” is {point if mark == 'point' else comma:g}."
             )
             return mark
-        findings.ask("decimal_mark", f"Is “{text}” in “{column.heading}” {point:g} or {comma:g}?")
+        doubts.ask("decimal_mark", f"Is “{text}” in “{column.heading}” {point:g} or {comma:g}?")
         return "point"
 
     def stored(self, column: Column) -> pl.Series:
@@ -107,17 +107,17 @@ class Quantities:
                 cells = pl.DataFrame(
                     {"row": self.sheet.cells["row"], "key": text, "text": self.sheet.column(column.heading)}
                 )
-                self.findings.reject(cells, pl.col("key").is_in(texts.implode()), column.heading, message)
+                self.doubts.reject(cells, pl.col("key").is_in(texts.implode()), column.heading, message)
         values = table.select("text", value=converted(variable))
         return by_row(self.sheet.cells["row"], text, values)["value"].alias(column.target)
 
     def unit(self, column: Column, bare_numbers: pl.Series) -> str:
         """The unit of the column's numbers that have none beside them."""
-        variable, findings, heading = column.variable, self.findings, column.heading
-        answer = findings.answers.units.get(heading)
+        variable, doubts, heading = column.variable, self.doubts, column.heading
+        answer = doubts.answers.units.get(heading)
         if answer is not None:
             unit = headings.find_unit(variable, answer)
-        elif column.target not in headings.lab_targets() and headings.plain(heading) == headings.plain(
+        elif column.target not in headings.lab_targets() and headings.folded(heading) == headings.folded(
             variable.code
         ):
             # Euvolem's own headings are in stored units.
@@ -128,25 +128,25 @@ class Quantities:
                 unit = self._unwritten_unit(column, bare_numbers)
         if unit is None:
             if bare_numbers.len():
-                findings.ask("units", f"In which unit is “{heading}”: {listed_units(variable)}?", heading)
+                doubts.ask("units", f"In which unit is “{heading}”: {listed_units(variable)}?", heading)
             return variable.unit
         if unit.startswith("mL") and not _fits(variable, unit, bare_numbers):
-            findings.notes.append(
+            doubts.notes.append(
                 f"“{heading}” is read in {unit}, though its values are unlikely in that unit."
             )
-        findings.units[heading] = unit
+        doubts.units[heading] = unit
         return unit
 
     def _unwritten_unit(self, column: Column, values: pl.Series) -> str | None:
-        variable, findings = column.variable, self.findings
+        variable, doubts = column.variable, self.doubts
         sizes = {unit: headings.scale(variable, unit) for unit in headings.units_of(variable)}
         # A lab's scales overlap, so the size of its values never speaks for a unit.
         overlapping = column.target in headings.lab_targets() and variable.unit
         fitting = [unit for unit in sizes if overlapping or _fits(variable, unit, values)]
-        recalled = findings.recalled.units.get(column.heading)
+        recalled = doubts.recalled.units.get(column.heading)
         if recalled in fitting:
             if len(fitting) > 1 or column.written_unit:
-                findings.assume(f"“{column.heading}” is in {recalled or 'no unit'}.")
+                doubts.assume(f"“{column.heading}” is in {recalled or 'no unit'}.")
             return recalled
         # Where a remembered unit no longer fits, the source has changed.
         if (
@@ -156,7 +156,7 @@ class Quantities:
         ):
             return None
         if fitting and fitting[0] != variable.unit:
-            findings.notes.append(
+            doubts.notes.append(
                 f"“{column.heading}” is read in {fitting[0]}, the only unit that its values fit."
             )
         return fitting[0] if fitting else variable.unit
@@ -173,9 +173,9 @@ class Quantities:
                 (surplus > usual) | pl.col("row").is_in(self._split_decimals().implode())
             )
         rows = sheet.ragged.with_columns(text=pl.lit(None, pl.String))
-        self.findings.reject(rows, shifted, "", f"This row has more cells than there are headings.{advice}")
+        self.doubts.reject(rows, shifted, "", f"This row has more cells than there are headings.{advice}")
         if len(short := sheet.ragged.filter(surplus < 0)["row"]) and len(short) < sheet.cells.height:
-            self.findings.notes.append(
+            self.doubts.notes.append(
                 f"Rows with fewer cells than there are headings: {len(short):,}, from row {short[0]}. "
                 "Their last columns are read as empty."
             )

@@ -5,8 +5,8 @@ import json
 from dataclasses import asdict, replace
 
 from clinic.intake.files.answers import Answers
-from clinic.intake.files.headings import plain
-from clinic.intake.files.mapping import REJECTION_HEADINGS
+from clinic.intake.files.headings import folded
+from clinic.intake.files.layout import REJECTION_HEADINGS
 from clinic.intake.files.sheets import Sheet
 from clinic.models import SavedMapping, Unit
 from predictors.schema.variables import VARIABLES
@@ -28,7 +28,7 @@ def recall(sheet: Sheet, unit: Unit, kind: str, *, watched: bool) -> Answers:
     if kind and answers.kind != kind:
         answers = Answers()
     # Euvolem's own headings come from every computer in the unit, so they tell no source.
-    anyones = not watched and set(map(plain, sheet.headings)) <= set(map(plain, VARIABLES))
+    anyones = not watched and set(map(folded, sheet.headings)) <= set(map(folded, VARIABLES))
     doubted = [topic for topic in CONVENTIONS if anyones or len(saved.conventions.get(topic, [])) > 1]
     return replace(answers, **dict.fromkeys(doubted, ""))  # type: ignore[arg-type]
 

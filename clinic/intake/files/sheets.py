@@ -107,7 +107,7 @@ def _is_units_row(row: list[str]) -> bool:
 
 def _with_unit(title: str, unit: str) -> str:
     unit = unit.strip("()[]-–=")
-    is_stated = headings.plain_unit(headings.split_unit(title)[1]) == headings.plain_unit(unit)
+    is_stated = headings.folded_unit(headings.split_unit(title)[1]) == headings.folded_unit(unit)
     return f"{title} [{unit}]" if title and unit and not is_stated else title
 
 

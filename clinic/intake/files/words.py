@@ -8,8 +8,8 @@ import polars as pl
 
 from clinic.intake.files import headings
 from clinic.intake.files.answers import LEAVE_OUT
-from clinic.intake.files.findings import Findings, by_row
-from clinic.intake.files.mapping import Column
+from clinic.intake.files.doubts import Doubts, by_row
+from clinic.intake.files.layout import Column
 from clinic.intake.files.numbers import BLANK
 from clinic.intake.files.sheets import Sheet
 from predictors.schema.variables import CHOICE_ALIASES, VARIABLES
@@ -35,7 +35,7 @@ def choices(code: str) -> dict[str, str]:
 @cache
 def _spellings(code: str) -> dict[str, str]:
     return {
-        headings.plain(word): choice
+        headings.folded(word): choice
         for choice, label in choices(code).items()
         for word in (choice, label, *CHOICE_ALIASES.get(choice, "").split(", "))
         if word
@@ -44,7 +44,7 @@ def _spellings(code: str) -> dict[str, str]:
 
 def _meaning(code: str, word: str) -> str | None:
     if code != "test":
-        return _spellings(code).get(headings.plain(word))
+        return _spellings(code).get(headings.folded(word))
     name, unit = headings.split_unit(word)
     found = headings.recognise("labs", word)[0] or (
         headings.recognise("labs", name)[0] if headings.is_unit(unit) else []
@@ -57,21 +57,21 @@ def _settled(code: str, cells: pl.Series, explained: Iterable[str]) -> dict[str,
     found = {word: _meaning(code, word) for word in cells.unique().drop_nulls().sort()}
     if code != "sex":
         return found
-    written = {word: headings.plain(word) for word in found}
+    written = {word: headings.folded(word) for word in found}
     if "f" in written.values() and "m" not in written.values():
         # Homme and femme.
         found |= {word: "M" for word in found if written[word] == "h"}
     if RIVALS_OF_M.intersection(written.values()) or (
-        "f" not in written.values() and "m" in map(headings.plain, explained)
+        "f" not in written.values() and "m" in map(headings.folded, explained)
     ):
         found |= {word: None for word in found if written[word] == "m"}
     return found
 
 
-def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
+def chosen(sheet: Sheet, column: Column, doubts: Doubts) -> pl.Series:
     """Each cell's choice, or `LEAVE_OUT` where someone has said that its word means none of them."""
     code, cells = column.target, sheet.column(column.heading)
-    answered, recalled = findings.answers.words.get(code, {}), findings.recalled.words.get(code, {})
+    answered, recalled = doubts.answers.words.get(code, {}), doubts.recalled.words.get(code, {})
     labels = choices(code) | {LEAVE_OUT: "left out"}
     meanings, strange = {}, []
     for word, meaning in _settled(code, cells, [*answered, *recalled]).items():
@@ -81,10 +81,10 @@ def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
             strange.append(word)
             meaning = answered.get(word, recalled.get(word))
             if word not in answered and meaning in labels and meaning != LEAVE_OUT:
-                findings.assume(f"In “{column.heading}”, “{word}” means {labels[meaning]}.")
+                doubts.assume(f"In “{column.heading}”, “{word}” means {labels[meaning]}.")
         meanings[word] = meaning if meaning in labels else None
     if 0 < len(strange) <= MAX_STRANGE_WORDS:
-        findings.strange_words[code] = strange
+        doubts.strange_words[code] = strange
     schema = {"text": pl.String, "choice": pl.String}
     read = by_row(sheet.cells["row"], cells, pl.DataFrame(list(meanings.items()), schema, orient="row"))
     unknown = pl.col("text").is_in([word for word, meaning in meanings.items() if meaning is None])
@@ -94,7 +94,7 @@ def chosen(sheet: Sheet, column: Column, findings: Findings) -> pl.Series:
         else f"is not one of: {', '.join(choices(code))}."
     )
     doubtful = pl.col("text").is_in([word for word in strange if _meaning(code, word)])
-    findings.reject(read, unknown & ~doubtful, column.heading, message)
+    doubts.reject(read, unknown & ~doubtful, column.heading, message)
     message = "could be male or female here. Write F and M, or upload it and choose “Change how it is read”."
-    findings.reject(read, unknown & doubtful, column.heading, message)
+    doubts.reject(read, unknown & doubtful, column.heading, message)
     return read["choice"].alias(code)

@@ -8,7 +8,7 @@ from django import forms
 
 from clinic.intake.files import headings, words
 from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
-from clinic.intake.files.mapping import UNIT_OF_PREVIOUS
+from clinic.intake.files.layout import UNIT_OF_PREVIOUS
 from clinic.intake.files.report import Report, Row
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import VARIABLES

@@ -31,7 +31,7 @@ def test_one_creatinine_in_two_units_agrees(load, same):
 def test_a_result_without_its_unit_is_refused(load, written):
     (problem,) = load("labs", long(f"creatinine,804,{written}"))["problems"]
     assert (problem["row"], problem["column"]) == (2, "unit")
-    assert "mg/dL or µmol/L" in problem["message"]
+    assert "mg/dL, µmol/L or mg/L" in problem["message"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_wide_sheets_faults_name_its_own_rows_and_columns(load):
 
 def test_a_tests_unit_is_never_guessed_from_its_size(load):
     file = "ID,Date,Creatinine\nP1,2022-04-22,804\n"
-    assert "mg/dL or µmol/L" in load("labs", file)["refusal"]
+    assert "mg/dL, µmol/L or mg/L" in load("labs", file)["refusal"]
     load("labs", file, "--column", "Creatinine=[umol/L]")
     assert stored("value") == [(9.1,)]
 

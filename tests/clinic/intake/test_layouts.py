@@ -9,7 +9,7 @@ import pytest
 
 from clinic.intake.files import headings, limits
 from clinic.intake.files.answers import Answers
-from clinic.intake.files.mapping import choose_sheet, recognise_kind
+from clinic.intake.files.layout import choose_sheet, recognise_kind
 from clinic.models import Patient
 from predictors.schema.kinds import KINDS
 from tests.clinic.intake.conftest import counts, workbook

@@ -31,7 +31,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Mapping:
+class Layout:
     kind: str
     # For every heading: its target, or `LEAVE_OUT`, or nothing where that is still to be asked.
     targets: dict[str, str]
@@ -90,7 +90,7 @@ def recognise_kind(sheet: Sheet) -> tuple[str, bool]:
     return ranked[0], best[0] and best > second
 
 
-def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Mapping:
+def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Layout:
     """`chosen` gives targets by heading, and outranks what the headings say."""
     recognised = {heading: headings.recognise(kind, heading) for heading in sheet.headings}
     candidates = {heading: found for heading, (found, _) in recognised.items()}
@@ -128,7 +128,7 @@ def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Mapping:
             variable, unit = headings.variable_of(kind, target), recognised[heading][1]
             columns.append(Column(heading, int(sheet.headings[heading]), target, variable, unit))
     faults = _faults(kind, columns)
-    return Mapping(kind, targets, columns, questions + faults, is_complete=not faults)
+    return Layout(kind, targets, columns, questions + faults, is_complete=not faults)
 
 
 def _gives_units(sheet: Sheet, heading: str) -> bool:

@@ -10,7 +10,7 @@ PROBLEMS = pl.Schema({"row": pl.Int64, "column": pl.String, "message": pl.String
 
 
 @dataclass
-class Findings:
+class Doubts:
     answers: Answers
     # What was answered for an earlier file of this source. The file's own evidence outranks it.
     recalled: Answers
