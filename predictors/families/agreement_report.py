@@ -130,7 +130,8 @@ class Scores:
         errors = agreement.differences(observed, predicted, percent=percent)
         result = agreement.bland_altman(errors, self.groups[known])
 
-        unit, (lower, upper) = "%" if percent else self.unit, result.limits
+        unit = "%" if percent else self.unit
+        lower, upper = result.limits
         # Room for each limit's label, which a limit at the very edge would lose.
         reach = (min(lower, errors.min()) - result.sd / 2, max(upper, errors.max()) + result.sd / 2)
         return Chart(

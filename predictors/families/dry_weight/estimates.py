@@ -72,7 +72,7 @@ def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
     if row["refusal"]:
         return Estimate(row["patient_id"], row["at"], refusal=row["refusal"])
 
-    value, width, reasons = row["value"], row["width"], _starting_point(row)
+    reasons = _starting_point(row)
     effects = {name: size for name, size in effects.items() if name not in ("reference_weight", "has_bcm")}
     for name in sorted(effects, key=lambda name: -abs(effects[name]))[:MAX_REASONS]:
         if abs(effect := effects[name]) >= MIN_EFFECT_KG:
@@ -83,7 +83,7 @@ def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
     return Estimate(
         row["patient_id"],
         row["at"],
-        {"dry_weight": Quantity.around("Dry weight", value, "kg", width)},
+        {"dry_weight": Quantity.around("Dry weight", row["value"], "kg", row["width"])},
         inputs=[
             Input("usual_weight", "Usual pre-dialysis weight", row["usual_weight"], "kg", weighed),
             Input("normal_weight", "BCM normohydration weight", row["normal_weight"], "kg", measured),

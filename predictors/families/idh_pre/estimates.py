@@ -51,6 +51,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         if refusal := _refusal(row, model):
             estimates.append(Estimate(row["patient_id"], row["at"], refusal=refusal))
             continue
+
         values = {
             name: Quantity(label, float(risk), "%")
             for (name, label), risk in zip(DEFINITIONS.items(), risks[number], strict=True)
@@ -63,6 +64,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             unit_rate=dict(model.experience.event_rates),
             what_if=what_if(model, rows[number]),
         )
+
         estimates.append(
             Estimate(
                 row["patient_id"],

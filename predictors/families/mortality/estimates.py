@@ -51,9 +51,10 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         inputs, details = _inputs(row, model.factors), _details(row)
         if refusal := _not_under_care(row) or _unsupported(model, row, outside[number]):
             estimates.append(
-                Estimate(row["patient_id"], row["at"], {}, refusal, inputs=inputs, details=details)
+                Estimate(row["patient_id"], row["at"], refusal=refusal, inputs=inputs, details=details)
             )
             continue
+
         values = {
             f"risk_{years}y": Quantity(
                 f"{years}-year risk of death", float(risk[number, 0]), "%", *risk[number, 1:].tolist()
@@ -68,7 +69,13 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         reasons = _reasons(row, drivers)
         estimates.append(
             Estimate(
-                row["patient_id"], row["at"], values, "", float(by_age[number]), inputs, reasons, details
+                row["patient_id"],
+                row["at"],
+                values,
+                baseline=float(by_age[number]),
+                inputs=inputs,
+                reasons=reasons,
+                details=details,
             )
         )
     return estimates
@@ -153,9 +160,10 @@ def _unsupported(model: Prognosis, row: Row, outside: np.ndarray) -> str:
 
     labs = [code for code in model.factors if code in LABS]
     missing = [code for code in labs if row[code] is None]
-    if stale := [
+    stale = [
         f"{FACTORS[code].label} ({day(sampled)})" for code in missing if (sampled := _sampled(row, code))
-    ]:
+    ]
+    if stale:
         return f"These results are too old to use: {', '.join(stale)}."
     if 2 * len(missing) > len(labs):
         return f"These results are needed and not recorded: {', '.join(FACTORS[code].label for code in missing)}."

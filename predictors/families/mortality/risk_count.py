@@ -49,21 +49,24 @@ def _rates(flagged: np.ndarray, died: np.ndarray) -> tuple[float, float]:
 
 def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) -> Section:
     rows, title = trial.examples, "Integrated risk count"
-    score, (days, died) = RiskCount.fit(model, rows), outcomes(rows)
+    score = RiskCount.fit(model, rows)
+    days, died = outcomes(rows)
     if not score.risks or died.all():
-        none = "No count can be made: it needs a factor with p < 0.05, and some patients who did not die."
-        return Section(title, [none, _published(rows)])
+        why_not = "No count can be made: it needs a factor with p < 0.05, and some patients who did not die."
+        return Section(title, [why_not, _published(rows)])
 
     points = count(rows, score.risks)
     named = "; ".join(FACTORS[code].level(above) for code, above in score.risks.items())
 
     cut_offs = []
     for cut in range(1, len(score.risks) + 1):
-        caught, false = _rates(points >= cut, died)
+        sensitivity, false_positives = _rates(points >= cut, died)
         name = f"{cut} or more" + (" (chosen)" if cut == score.cut_off else "")
-        cut_offs.append([name, f"{(points >= cut).sum():,}", f"{caught:.0%}", f"{1 - false:.0%}"])
+        cut_offs.append(
+            [name, f"{(points >= cut).sum():,}", f"{sensitivity:.0%}", f"{1 - false_positives:.0%}"]
+        )
 
-    caught, false = _rates(score.high(rows), died)
+    sensitivity, false_positives = _rates(score.high(rows), died)
     roc = Chart(
         "ROC curve of the count",
         Axis("1 − specificity", (0, 1), percent=True),
@@ -71,7 +74,7 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
         [
             Series("Count", *roc_curve(died, points), "line+points"),
             Series("Chance", [0, 1], [0, 1], "line", "baseline"),
-            Series(f"Cut-off: {score.cut_off} or more", [false], [caught]),
+            Series(f"Cut-off: {score.cut_off} or more", [false_positives], [sensitivity]),
         ],
         note=f"In-sample area under the curve {auroc(died, points):.3f}, for death at any time in follow-up.",
         key="count_roc",

@@ -11,6 +11,8 @@ from django.urls import reverse
 
 from clinic.demo.simulation import TINY
 from clinic.models import ModelVersion, Prediction, Unit
+from predictors.reporting.details import AlertRate
+from predictors.reporting.stored import StoredChart, StoredQuantity, StoredTable
 from tests import furnished
 
 TEMPLATES = Path(__file__).resolve().parents[3] / "templates"
@@ -19,15 +21,21 @@ CONVENTIONAL = re.compile(r"g/dL|pg/mL|ng/mL|Urea nitrogen")
 ABOUT_FILES = ("upload", "export")
 
 
-def found_in_templates(pattern):
-    return {
-        match for path in TEMPLATES.rglob("*.html") for match in re.findall(pattern, path.read_text("utf-8"))
-    }
+def found_in_templates(pattern, files="*.html"):
+    return {match for path in TEMPLATES.rglob(files) for match in re.findall(pattern, without_aliases(path))}
+
+
+def without_aliases(path):
+    """The template's text, with each name that stands for some details written out in full."""
+    text = path.read_text("utf-8")
+    for alias, details in re.findall(r"(\w+)=([\w.]+_details[\w.]*)", text):
+        text = re.sub(rf"(?<![\w.]){alias}\.", f"{details}.", text)
+    return text
 
 
 def test_every_detail_that_a_template_reads_is_declared():
     paths = found_in_templates(r"\.(\w+_details(?:\.\w+)+)")
-    assert "mortality_details.risk_group" in paths
+    assert "mortality_details.published.high_risk" in paths
 
     for path in paths:
         accessor, *keys = path.split(".")
@@ -36,6 +44,23 @@ def test_every_detail_that_a_template_reads_is_declared():
             (shape,) = filter(is_typeddict, (declared, *get_args(declared)))
             assert key in get_type_hints(shape), path
             declared = get_type_hints(shape)[key]
+
+
+@pytest.mark.parametrize(
+    ("files", "variable", "keys"),
+    [
+        ("*.html", "quantity", StoredQuantity.__required_keys__),
+        ("*.html", "headline", StoredQuantity.__required_keys__),
+        ("block.html", "table", StoredTable.__required_keys__),
+        ("block.html", "chart", StoredChart.__required_keys__),
+        # The view adds each row's `option`.
+        ("threshold.html", "rate", AlertRate.__required_keys__ | {"option"}),
+    ],
+)
+def test_every_other_stored_key_that_a_template_reads_is_declared(files, variable, keys):
+    read = found_in_templates(rf"(?<![\w/]){variable}\.(\w+)", files)
+    assert read
+    assert read <= keys
 
 
 def test_no_template_reads_unchecked_details():
