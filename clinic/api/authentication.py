@@ -1,7 +1,5 @@
 """Who is calling: a token, or a browser that has signed in."""
 
-from typing import Any
-
 from django.contrib.auth.models import AnonymousUser
 from drf_spectacular.authentication import SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
@@ -11,6 +9,11 @@ from rest_framework.request import Request
 
 from clinic.accounts import tokens
 from clinic.models import Token, User
+
+
+def token_of(request: Request) -> Token | None:
+    """The token that the request came with. A browser has none."""
+    return request.auth if isinstance(request.auth, Token) else None
 
 
 class BearerToken(TokenAuthentication):
@@ -35,7 +38,7 @@ class BearerTokenScheme(OpenApiAuthenticationExtension):
     target_class = BearerToken
     name = "token"
 
-    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+    def get_security_definition(self, auto_schema: object) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
 
 

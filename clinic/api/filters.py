@@ -1,26 +1,34 @@
 """Filters that refuse what they do not understand. A misspelt one would otherwise return every patient's rows."""
 
 from datetime import UTC, datetime
-from typing import Any
 
-import django_filters
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import QuerySet
-from django_filters.rest_framework import DjangoFilterBackend
+from django_filters import rest_framework as filters
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
+from rest_framework.viewsets import GenericViewSet
 
-from clinic.api.fields import printable
+from clinic.api.serializers.fields import printable
+from clinic.api.serializers.modelling import FAMILY_CHOICES
+from clinic.models import Job, ModelVersion, Upload
+from predictors.schema.kinds import KINDS, Kind
 
-LARGEST_KEY = 2**63 - 1
+MAX_ID = 2**63 - 1
+# Nearer the ends of the calendar, a time cannot be turned into UTC.
+TIME_LIMITS = [
+    MinValueValidator(datetime(1800, 1, 1, tzinfo=UTC)),
+    MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),
+]
 
 
-class KnownFilters(DjangoFilterBackend):
-    def filter_queryset(self, request: Request, queryset: QuerySet, view: Any) -> QuerySet:
+class StrictFilterBackend(filters.DjangoFilterBackend):
+    def filter_queryset(self, request: Request, queryset: QuerySet, view: GenericViewSet) -> QuerySet:
         if view.action != "list":
             return queryset
-        known = [*view.filterset_class.base_filters, "cursor", "page_size"]
+
+        known = [*self.get_filterset_class(view, queryset).base_filters, "cursor", "page_size"]
         for name, values in request.query_params.lists():
             if name not in known:
                 raise ValidationError({printable(name): [f"The filters here are: {', '.join(known)}."]})
@@ -29,36 +37,71 @@ class KnownFilters(DjangoFilterBackend):
         return super().filter_queryset(request, queryset, view)
 
 
-class KeyFilter(django_filters.NumberFilter):
+class IntegerFilter(filters.NumberFilter):
     field_class = forms.IntegerField
 
-    def __init__(self, field_name: str, **options: Any) -> None:
-        super().__init__(field_name, min_value=1, max_value=LARGEST_KEY, **options)
+
+def patient_filter(field_name: str = "patient__identifier") -> filters.Filter:
+    return filters.CharFilter(field_name, help_text="The patient's identifier.")
 
 
-def patient_filter(field_name: str = "patient__identifier") -> django_filters.Filter:
-    return django_filters.CharFilter(field_name, help_text="The patient's identifier.")
-
-
-def flag_filter(field_name: str, lookup: str = "exact", **options: Any) -> django_filters.Filter:
-    """django-filter's own reads anything but true or false as no filter."""
+def flag_filter(field_name: str, lookup: str = "exact", help_text: str = "") -> filters.Filter:
+    """Takes true or false alone. django-filter's own reads anything else as no filter."""
     choices = [("true", "true"), ("false", "false")]
-    return django_filters.TypedChoiceFilter(
-        field_name, lookup, choices=choices, coerce="true".__eq__, **options
+    return filters.TypedChoiceFilter(
+        field_name, lookup, choices=choices, coerce="true".__eq__, help_text=help_text
     )
 
 
-def period(field_name: str, *, timed: bool = True) -> dict[str, django_filters.Filter]:
-    kind, limits = django_filters.DateFilter, []
-    if timed:
-        # Nearer the ends of the calendar, a time cannot be turned into UTC.
-        first, last = datetime(1800, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
-        kind, limits = django_filters.IsoDateTimeFilter, [MinValueValidator(first), MaxValueValidator(last)]
-    return {
-        "since": kind(field_name, "gte", validators=limits, help_text=f"`{field_name}` is this or later."),
-        "before": kind(field_name, "lt", validators=limits, help_text=f"`{field_name}` is before this."),
-    }
+def period_filters(field_name: str, *, timed: bool = True) -> tuple[filters.Filter, filters.Filter]:
+    """The filters `since` and `before`."""
+    filter_class, limits = (filters.IsoDateTimeFilter, TIME_LIMITS) if timed else (filters.DateFilter, [])
+    return (
+        filter_class(field_name, "gte", validators=limits, help_text=f"`{field_name}` is this or later."),
+        filter_class(field_name, "lt", validators=limits, help_text=f"`{field_name}` is before this."),
+    )
 
 
-def filter_set(**filters: django_filters.Filter) -> type[django_filters.FilterSet]:
-    return type("Filters", (django_filters.FilterSet,), filters)
+def record_filter_set(kind: Kind) -> type[filters.FilterSet]:
+    """Filters by patient, by period, and by each of the kind's choices."""
+    declared = {"patient_id": patient_filter()}
+    for variable in kind.variables:
+        if variable.code == kind.dated_by:
+            declared["since"], declared["before"] = period_filters(
+                variable.code, timed=variable.type == "time"
+            )
+        elif variable.type == "choice":
+            declared[variable.code] = filters.ChoiceFilter(choices=list(variable.choices.items()))
+    return type("RecordFilterSet", (filters.FilterSet,), declared)
+
+
+class PatientFilterSet(filters.FilterSet):
+    patient_id = patient_filter("identifier")
+    unit = filters.CharFilter("unit__name", help_text="The unit's name.")
+    under_care = flag_filter("left_on", "isnull")
+
+
+class UploadFilterSet(filters.FilterSet):
+    kind = filters.ChoiceFilter(choices=[(name, kind.label) for name, kind in KINDS.items()])
+    state = filters.ChoiceFilter(choices=Upload.State.choices)
+    since, before = period_filters("created_at")
+
+
+class JobFilterSet(filters.FilterSet):
+    kind = filters.CharFilter()
+    state = filters.ChoiceFilter(choices=Job.State.choices)
+    since, before = period_filters("created_at")
+
+
+class ModelFilterSet(filters.FilterSet):
+    family = filters.ChoiceFilter(choices=FAMILY_CHOICES)
+    status = filters.ChoiceFilter(choices=ModelVersion.Status.choices)
+    patient_id = patient_filter()
+
+
+class PredictionFilterSet(filters.FilterSet):
+    patient_id = patient_filter()
+    family = filters.ChoiceFilter(choices=FAMILY_CHOICES)
+    model = IntegerFilter("version", min_value=1, max_value=MAX_ID)
+    current = flag_filter("is_current", help_text="True by default. False lists those replaced or withdrawn.")
+    since, before = period_filters("at")

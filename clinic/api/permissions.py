@@ -1,14 +1,22 @@
 """What a caller may do, and how often."""
 
+from typing import TYPE_CHECKING
+
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 from rest_framework.throttling import SimpleRateThrottle
 
-from clinic.models import Token
+from clinic.api.authentication import token_of
+from clinic.models import Token, User
+
+if TYPE_CHECKING:
+    # That module loads this one, through the settings.
+    from rest_framework.views import APIView
 
 
 def is_device(request: Request) -> bool:
-    return request.auth is not None and request.auth.is_device
+    token = token_of(request)
+    return token is not None and token.is_device
 
 
 class StatedRule(BasePermission):
@@ -18,14 +26,16 @@ class StatedRule(BasePermission):
         if is_device(request):
             self.message = "A device token can only POST to /api/v1/readings/."
             return getattr(view, "action", None) in getattr(view, "device_actions", ())
-        if not request.user.is_authenticated:
+        if not isinstance(request.user, User):
             return False
+
         roles = getattr(view, "roles", ())
         if request.method not in SAFE_METHODS:
-            if request.auth and request.auth.scope == Token.Scope.READ:
+            if (token := token_of(request)) and token.scope == Token.Scope.READ:
                 self.message = "This token can only read."
                 return False
             roles = getattr(view, "writers", None) or roles
+
         self.message = "Your roles do not allow this."
         return request.user.has_role(*roles)
 
@@ -35,10 +45,11 @@ class RateLimit(SimpleRateThrottle):
 
     scope = "person"
 
-    def allow_request(self, request: Request, view: object) -> bool:
+    def allow_request(self, request: Request, view: "APIView") -> bool:
         if is_device(request):
             self.num_requests, self.duration = self.parse_rate(self.THROTTLE_RATES["device"])
         return super().allow_request(request, view)
 
-    def get_cache_key(self, request: Request, view: object) -> str:
-        return f"rate:token:{request.auth.digest}" if request.auth else f"rate:user:{request.user.pk}"
+    def get_cache_key(self, request: Request, view: "APIView") -> str:
+        token = token_of(request)
+        return f"rate:token:{token.digest}" if token else f"rate:user:{request.user.pk}"

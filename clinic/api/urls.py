@@ -1,20 +1,21 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
+from rest_framework.viewsets import GenericViewSet
 
-from clinic.api import jobs, modelling, records, reference, uploads
+from clinic.api.views import feed, jobs, modelling, records, reference, uploads
 
-ENDPOINTS = {
-    "patients": records.Patients,
-    "sessions": records.Sessions,
-    "readings": records.Readings,
-    "labs": records.Labs,
-    "bcm": records.Bcm,
-    "dry_weights": records.DryWeights,
-    "outcomes": records.Outcomes,
-    "uploads": uploads.Uploads,
-    "jobs": jobs.Jobs,
-    "models": modelling.Models,
-    "predictions": modelling.Predictions,
+ENDPOINTS: dict[str, type[GenericViewSet]] = {
+    "patients": records.PatientViewSet,
+    "sessions": records.SessionViewSet,
+    "readings": feed.ReadingViewSet,
+    "labs": records.LabViewSet,
+    "bcm": records.BcmViewSet,
+    "dry_weights": records.DryWeightViewSet,
+    "outcomes": records.OutcomeViewSet,
+    "uploads": uploads.UploadViewSet,
+    "jobs": jobs.JobViewSet,
+    "models": modelling.ModelVersionViewSet,
+    "predictions": modelling.PredictionViewSet,
 }
 
 router = SimpleRouter(use_regex_path=False)
@@ -23,7 +24,7 @@ for name, endpoint in ENDPOINTS.items():
 
 app_name = "api"
 urlpatterns = [
-    path("schema/", reference.Schema.as_view(), name="schema"),
+    path("schema/", reference.SchemaView.as_view(), name="schema"),
     path("docs/", reference.docs, name="docs"),
     *router.urls,
     path("v1/", reference.unknown, name="root"),

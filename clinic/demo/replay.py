@@ -13,7 +13,7 @@ from django.utils import timezone
 from clinic import records
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
-from clinic.api.feed import MAX_READINGS
+from clinic.intake.feed import MAX_READINGS
 from clinic.models import Token, Unit
 from clinic.refusal import Refusal
 from predictors.schema.kinds import CLOSING_COLUMNS

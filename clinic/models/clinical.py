@@ -13,7 +13,7 @@ from clinic.models.patients import Patient
 from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION, Span
 
 
-def measurement() -> models.FloatField:
+def measurement() -> models.FloatField[float | None, float | None]:
     return models.FloatField(null=True)
 
 
@@ -138,6 +138,8 @@ class Reading(Record):
     dialysate_temp = measurement()
     dialysate_sodium = measurement()
     conductivity = measurement()
+    # Where a machine only said its last cuff reading again, what it said. See `records.kinds.readings`.
+    repeated_cuff = models.BigIntegerField(null=True)
 
     class Meta:
         default_related_name = "readings"

@@ -63,7 +63,7 @@ def _insert_many(target: str, values: pl.DataFrame) -> None:
         for length, alike in groupby(statements, len):
             rows_of_marks = ", ".join([marks] * (length // values.width))
             # A failure ends the transaction anyway, and “OR FAIL” spares a journal for each statement.
-            cursor.executemany(f"INSERT OR FAIL INTO {target} VALUES {rows_of_marks}", alike)
+            cursor.executemany(f"INSERT OR FAIL INTO {target} VALUES {rows_of_marks}", list(alike))
 
 
 def _for_sqlite(values: pl.DataFrame) -> pl.DataFrame:

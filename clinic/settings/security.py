@@ -125,8 +125,7 @@ REST_FRAMEWORK = {
     },
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_FILTER_BACKENDS": ["clinic.api.filters.KnownFilters"],
-    "DEFAULT_SCHEMA_CLASS": "clinic.api.description.Description",
+    "DEFAULT_SCHEMA_CLASS": "clinic.api.schema.SchemaWithErrors",
     "DEFAULT_METADATA_CLASS": None,
     # An error may quote what was sent, and JSON can carry half a character, which UTF-8 cannot.
     "UNICODE_JSON": False,
@@ -137,7 +136,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
-    "GET_LIB_DOC_EXCLUDES": "clinic.api.description.undescribed_classes",
+    "GET_LIB_DOC_EXCLUDES": "clinic.api.schema.undescribed_classes",
     "ENUM_NAME_OVERRIDES": {
         "ModelStatus": "clinic.models.ModelVersion.Status",
         "SavedStatus": "clinic.api.serializers.records.SAVED_STATUSES",

@@ -13,10 +13,16 @@ ICW_JUMP = 4 / 3
 # Without ICW, this much between repeats is more than ultrafiltration and noise can explain.
 OH_FALL_L = 2.0
 USUAL_DAYS, USUAL_MEASUREMENTS = 120, 3
+# The device's own figure for how well the spectrum fits its model, in percent. The limit is Euvolem's choice:
+# the papers that its models follow give none.
+MIN_QUALITY = 80
 
 
 def with_failed(bcm: pl.DataFrame) -> pl.DataFrame:
-    """Add `failed` to measurements (`patient_id`, `measured_at`, `oh_l`, `icw_l`), in that key's order."""
+    """Add `failed` to measurements, and sort them by `patient_id` and `measured_at`.
+
+    They also have `oh_l` and `icw_l`, and perhaps `quality`.
+    """
     icw, oh = pl.col("icw_l"), pl.col("oh_l")
 
     def among_repeats(summary: pl.Expr) -> pl.Expr:
@@ -34,6 +40,7 @@ def with_failed(bcm: pl.DataFrame) -> pl.DataFrame:
         .otherwise((icw >= ICW_JUMP_ON_REPEAT * among_repeats(icw.min())) & (oh_fall > 0))
     )
     beside_earlier = (icw >= ICW_JUMP * usual(icw)) & (oh < usual(oh))
+    poor_fit = pl.col("quality") < MIN_QUALITY if "quality" in bcm else pl.lit(False)
     return bcm.sort("patient_id", "measured_at").with_columns(
-        failed=(beside_repeat | beside_earlier).fill_null(False)
+        failed=(beside_repeat | beside_earlier | poor_fit).fill_null(False)
     )

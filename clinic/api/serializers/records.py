@@ -1,19 +1,21 @@
 """How each kind of record is written in JSON: the columns of its file, built from the variable list."""
 
-from typing import Any
+from functools import cache
+from typing import ClassVar, Generic
 
 from django.db.models import Model
 from django.utils import timezone
 from rest_framework import serializers
 
 from clinic import records
-from clinic.api.fields import Spectrum, Strict, field_for
+from clinic.api.serializers.fields import SpectrumField, StrictSerializer, field_for, fields_for
 from clinic.intake.files.headings import find_unit, scale, units_of
-from clinic.models import BcmMeasurement, Patient
+from clinic.models import BcmMeasurement, LabResult, Patient
+from clinic.models.clinical import Record
 from clinic.records.columns import IMPRECISE_DATES
-from clinic.records.kinds.labs import QUALIFIERS
+from clinic.records.kind import R, RecordKind
+from clinic.records.kinds import bcm, dry_weights, labs, outcomes, patients, readings, sessions
 from clinic.records.single import MAX_REASON_LENGTH
-from predictors.schema.kinds import KINDS
 from predictors.schema.variables import LAB_TESTS, VARIABLES
 
 LAB_RESULT = {"test", "value", "unit", "qualifier", "original_text"}
@@ -21,24 +23,27 @@ SAVED_STATUSES = ["new", "filled", "corrected", "unchanged"]
 
 
 def patient_of(record: Model) -> Patient:
-    return record if isinstance(record, Patient) else record.patient
+    if isinstance(record, Record):
+        return record.patient
+    assert isinstance(record, Patient)
+    return record
 
 
-class Record(Strict):
-    kind: str
+class RecordSerializer(StrictSerializer, Generic[R]):
+    kind: ClassVar[RecordKind]
 
     id = serializers.IntegerField(read_only=True)
 
     def get_fields(self) -> dict[str, serializers.Field]:
-        kind, own = KINDS[self.kind], super().get_fields()
-        columns = {each.code: field_for(each, required=each.code in kind.required) for each in kind.variables}
+        declared = super().get_fields()
         fingerprint = serializers.CharField(read_only=True, help_text="Changes whenever the record does.")
-        return {"id": own["id"]} | columns | {"fingerprint": fingerprint} | own
+        return {"id": declared["id"], **fields_for(self.kind.schema), "fingerprint": fingerprint, **declared}
 
-    def to_representation(self, record: Model) -> dict[str, Any]:
+    def to_representation(self, record: R) -> dict[str, object]:
         patient = patient_of(record)
-        values = records.values_of(record) | self.beside_columns(record)
-        values |= {
+        values = {
+            **records.values_of(record),
+            **self.extra_values(record),
             "id": record.pk,
             "patient_id": patient.identifier,
             "fingerprint": records.fingerprint(record),
@@ -46,35 +51,36 @@ class Record(Strict):
         with timezone.override(patient.unit.zone):
             return super().to_representation(values)
 
-    def beside_columns(self, record: Any) -> dict[str, Any]:
+    def extra_values(self, record: R) -> dict[str, object]:
+        """What is shown beside the columns of the kind's file."""
         return {}
 
 
-class PatientRecord(Record):
-    kind = "patients"
+class PatientRecordSerializer(RecordSerializer[Patient]):
+    kind = patients.KIND
 
     left_on = serializers.DateField(read_only=True, allow_null=True, help_text="Null while under care.")
 
-    def beside_columns(self, record: Patient) -> dict[str, Any]:
+    def extra_values(self, record: Patient) -> dict[str, object]:
         return {"left_on": record.left_on}
 
-    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, values: dict) -> dict:
         for name in IMPRECISE_DATES:
             if values.get(name):
                 values[name], values[f"{name}_precision"] = values[name]
         return values
 
 
-class SessionRecord(Record):
-    kind = "sessions"
+class SessionRecordSerializer(RecordSerializer):
+    kind = sessions.KIND
 
 
-class ReadingRecord(Record):
-    kind = "readings"
+class ReadingRecordSerializer(RecordSerializer):
+    kind = readings.KIND
 
 
-class LabRecord(Record):
-    kind = "labs"
+class LabRecordSerializer(RecordSerializer[LabResult]):
+    kind = labs.KIND
 
     value = serializers.FloatField(allow_null=True, help_text="Null where the laboratory gave only words.")
     unit = serializers.CharField(
@@ -85,76 +91,81 @@ class LabRecord(Record):
         help_text="Required with a value, where the test has a unit. Answers are in the stored unit.",
     )
     qualifier = serializers.ChoiceField(
-        QUALIFIERS, required=False, allow_null=True, help_text="Where the value is a limit."
+        labs.QUALIFIERS, required=False, allow_null=True, help_text="Where the value is a limit."
     )
     original_text = serializers.CharField(
         required=False, allow_null=True, max_length=200, help_text="As reported, such as “haemolysed”."
     )
     original_unit = serializers.CharField(read_only=True, allow_null=True)
 
-    def beside_columns(self, record: Any) -> dict[str, Any]:
+    def extra_values(self, record: LabResult) -> dict[str, object]:
         return {"unit": LAB_TESTS[record.test].unit or None}
 
-    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, values: dict) -> dict:
         """Convert to the stored unit. Scales overlap, so the unit is never guessed."""
         if self.instance:
-            values = self._without_echoes(values)
+            values = self._without_echoes(values, self.instance)
+
         if "value" not in values:
             if values.keys() & {"test", "unit", "qualifier", "original_text"}:
                 raise serializers.ValidationError({"value": "Send the value and its unit with this change."})
             return values
+
         written = values.pop("unit", None) or ""
         if values["value"] is None:
             if values.get("qualifier"):
                 raise serializers.ValidationError({"qualifier": "A limit needs a value."})
             return values
-        test = LAB_TESTS[values.get("test") or self.instance.test]
+
+        test = LAB_TESTS[values.get("test", self.instance and self.instance.test)]
         unit = find_unit(test, written)
         if unit is None:
             known = ", ".join(filter(None, units_of(test))) or "none"
             raise serializers.ValidationError({"unit": f"The unit of {test.label} must be one of: {known}."})
+
         text = values.get("original_text") or f"{values.get('qualifier') or ''}{values['value']:.10g}"
         factor, _ = scale(test, unit)
         return values | {"value": values["value"] / factor, "original_text": text, "original_unit": written}
 
-    def _without_echoes(self, values: dict[str, Any]) -> dict[str, Any]:
+    def _without_echoes(self, values: dict, result: LabResult) -> dict:
         """A record that is read and sent back keeps the laboratory's text only if its result is untouched."""
-        stored = self.to_representation(self.instance)
+        stored = self.to_representation(result)
         echoes = {name for name in LAB_RESULT if values.get(name) == stored[name]}
         untouched = values.keys() & LAB_RESULT <= echoes and {"value", "unit"} <= echoes
         dropped = LAB_RESULT if untouched else echoes & {"original_text"}
         return {name: value for name, value in values.items() if name not in dropped}
 
 
-class BcmRecord(Record):
-    kind = "bcm"
+class BcmRecordSerializer(RecordSerializer[BcmMeasurement]):
+    kind = bcm.KIND
 
-    spectrum = Spectrum(required=False, help_text="Impedance (Ω) as z_50_khz, phase (°) as phi_50_khz.")
+    spectrum = SpectrumField(required=False, help_text="Impedance (Ω) as z_50_khz, phase (°) as phi_50_khz.")
     review = serializers.ChoiceField(
         BcmMeasurement.Review.choices, read_only=True, help_text="Models use only sound and accepted ones."
     )
 
-    def beside_columns(self, record: BcmMeasurement) -> dict[str, Any]:
+    def extra_values(self, record: BcmMeasurement) -> dict[str, object]:
         return {"spectrum": record.spectrum or {}, "review": record.review}
 
-    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, values: dict) -> dict:
         spectrum = values.pop("spectrum", {})
         return values | spectrum
 
 
-class DryWeightRecord(Record):
-    kind = "dry_weights"
+class DryWeightRecordSerializer(RecordSerializer):
+    kind = dry_weights.KIND
 
 
-class OutcomeRecord(Record):
-    kind = "outcomes"
+class OutcomeRecordSerializer(RecordSerializer):
+    kind = outcomes.KIND
 
 
-class Whose(serializers.Serializer):
+class PatientIdSerializer(serializers.Serializer):
     patient_id = field_for(VARIABLES["patient_id"], required=True)
 
 
-class Why(serializers.Serializer):
+# What a correction or a removal must carry.
+class EditSerializer(serializers.Serializer):
     fingerprint = serializers.CharField(
         max_length=64, help_text="Required. That of the record as you last read it."
     )
@@ -163,14 +174,23 @@ class Why(serializers.Serializer):
     )
 
 
-def correction_of(shape: type[Record]) -> type[Record]:
-    return type(f"{shape.__name__}Correction", (Why, shape), {})
+class SavedSerializer(serializers.Serializer):
+    status = serializers.ChoiceField(SAVED_STATUSES)
+    warnings = serializers.SerializerMethodField()
+
+    def get_warnings(self, saved: records.Saved) -> list[str]:
+        # A program has nobody to ask, so it is told what a form would have asked.
+        return saved.warnings + saved.questions
 
 
-def receipt_of(shape: type[Record]) -> type[serializers.Serializer]:
-    fields = {
-        "status": serializers.ChoiceField(SAVED_STATUSES),
-        "warnings": serializers.ListField(child=serializers.CharField()),
-        "record": shape(),
-    }
-    return type(f"Saved{shape.__name__}", (serializers.Serializer,), fields)
+@cache
+def correction_serializer(record: type[RecordSerializer]) -> type[serializers.Serializer]:
+    """The body of a PATCH: any of the record's fields, with those of an edit."""
+    name = record.__name__.removesuffix("Serializer")
+    return type(f"{name}CorrectionSerializer", (EditSerializer, record), {})
+
+
+@cache
+def saved_serializer(record: type[RecordSerializer]) -> type[SavedSerializer]:
+    """The answer to a write, which holds the record as it now is."""
+    return type(f"Saved{record.__name__}", (SavedSerializer,), {"record": record()})

@@ -15,7 +15,7 @@ from clinic.intake.files.report import LISTED, Examination, Report, remark
 from clinic.models import Unit
 from predictors import clock
 from predictors.schema.kinds import KINDS
-from predictors.schema.variables import VARIABLES
+from predictors.schema.variables import LAB_TESTS, VARIABLES
 
 
 def check(
@@ -24,13 +24,11 @@ def check(
     unread = doubts.all_problems()
     rows = _without(reading.rows, unread)
     sessions, sessionless = None, 0
-    if layout.kind == "readings":
-        rows, repeats = machine_logs.without_repeated_cuffs(rows)
-        if repeats:
-            doubts.notes.append(
-                f"Rows that repeat the last cuff reading: {repeats:,}. Each reading is kept once."
-            )
     checked = records.check(layout.kind, rows, actor, unit)
+    if repeats := checked.machine_repeats:
+        doubts.notes.append(
+            f"Rows that repeat the last cuff reading: {repeats:,}. Each reading is kept once."
+        )
     if layout.kind == "readings" and (sound := _without(rows, checked.problems)).height:
         missing, sessionless = machine_logs.missing_sessions(sound, access.patients(actor))
         sessions = records.check("sessions", missing, actor, unit)
@@ -99,6 +97,7 @@ def _with_record(conflicts: pl.DataFrame, rows: pl.DataFrame, kind: str, unit: U
         record=pl.concat_str(key, separator=", ", ignore_nulls=True),
     )
     units = {code: variable.unit for code, variable in VARIABLES.items()}
+    units |= {test: unit.lab(test).variable.unit for test in LAB_TESTS}
     measured = pl.col("test" if kind == "labs" else "column")
     return conflicts.join(named, on="row", maintain_order="left").select(
         *conflicts.columns, "record", unit=measured.replace_strict(units, default="")

@@ -51,9 +51,7 @@ def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     first_today = _first_values_today(unit) if arriving["pk"].is_not_null().any() else {}
 
     questions = []
-    for row, pk, kg, earlier, replaced, age in steps.select(
-        "row", "pk", "kg", "earlier", "replaced", "age"
-    ).iter_rows():
+    for row, pk, kg, earlier, replaced, age in steps.iter_rows():
         day_began_with = earlier or first_today.get(pk)
         if replaced in (None, day_began_with):
             starts = [(day_began_with, "the present {:g} kg")]

@@ -19,7 +19,7 @@ from clinic import records
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
 from clinic.api.permissions import RateLimit
-from clinic.api.reference import schema
+from clinic.api.views.reference import schema
 from clinic.models.clinical import TABLES
 from clinic.wsgi import application
 from tests.clinic.api.client import SAMPLES, one_of_everything

@@ -5,7 +5,7 @@ import pytest
 
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
-from clinic.api.feed import MAX_READINGS
+from clinic.intake.feed import MAX_READINGS
 from clinic.models import Patient, Reading
 from tests.clinic.live_ward import device, reading
 

@@ -11,7 +11,7 @@ from django.urls import get_resolver, path, reverse
 
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
-from clinic.api.endpoint import Endpoint
+from clinic.api.views.base import BaseViewSet
 from clinic.models import AuditedPatient, FollowUp, ModelVersion
 from tests.clinic.api.client import add_model, add_prediction, one_of_everything
 from tests.clinic.web.url_rules import ANYONE, RULES
@@ -138,7 +138,7 @@ def test_every_url_keeps_to_its_rule(caller, keys, request):
     assert not faults, "\n".join(faults)
 
 
-class Unruled(Endpoint):
+class Unruled(BaseViewSet):
     def list(self, request):
         return HttpResponse("open")
 

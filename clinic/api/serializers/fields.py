@@ -2,41 +2,47 @@
 
 import re
 from datetime import date, datetime
-from typing import Any
+from typing import TypedDict
 
 from django.utils import timezone
 from django.utils.dateparse import parse_date
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from clinic.models import Precision
 from clinic.records.columns import IMPRECISE_DATES
-from predictors.schema.kinds import SPECTRUM_COLUMN
+from clinic.records.kind import Value
+from clinic.records.kinds.patients import DATE_LENGTHS
+from predictors.schema.kinds import SPECTRUM_COLUMN, Kind
 from predictors.schema.variables import Variable
 
-# How many characters of an ISO date each precision keeps.
-DATE_LENGTHS = {Precision.YEAR.value: 4, Precision.MONTH.value: 7, Precision.DAY.value: 10}
 MAX_SPECTRUM_VALUES = 200
 
 
-class Strict(serializers.Serializer):
+class StrictSerializer(serializers.Serializer):
     """Refuses a field that it does not know, since a misspelt name would lose its value without a word."""
 
-    def to_internal_value(self, data: Any) -> dict[str, Any]:
+    def to_internal_value(self, data: dict[str, object]) -> dict[str, object]:
         values = super().to_internal_value(data)
         if unknown := data.keys() - self.fields.keys():
             raise serializers.ValidationError({printable(min(unknown)): ["There is no such field."]})
         return values
 
 
+def validated(serializer: serializers.BaseSerializer) -> dict:
+    """The serializer's validated data. Invalid data is answered with a 400."""
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data
+
+
 def printable(name: str) -> str:
+    """A name that a caller sent, made short and safe to send back."""
     return ascii(name)[1:-1][:40]
 
 
 class WallClockField(serializers.DateTimeField):
     """With no offset, a time on the unit's clock. The framework would guess at one in a change of the clocks."""
 
-    def to_internal_value(self, value: Any) -> datetime:
+    def to_internal_value(self, value: datetime | str) -> datetime:
         if isinstance(value, str) and len(value) <= len("YYYY-MM-DD"):
             raise serializers.ValidationError("Give a date and a time, as in 2026-03-02T07:30.")
         return super().to_internal_value(value)
@@ -45,6 +51,7 @@ class WallClockField(serializers.DateTimeField):
         # At the ends of the calendar, arithmetic on times overflows before the writer can refuse them.
         if not 1000 < value.year < 9000:
             raise serializers.ValidationError("Check the year.")
+
         zone = timezone.get_current_timezone()
         if timezone.is_naive(value) and zone.utcoffset(value) != zone.utcoffset(value.replace(fold=1)):
             raise serializers.ValidationError(f"The clocks in {zone} change at this time. Give its offset.")
@@ -52,17 +59,17 @@ class WallClockField(serializers.DateTimeField):
 
 
 @extend_schema_field({"type": "string", "pattern": r"^[0-9]{4}(-[0-9]{2}){0,2}$"})
-class ImpreciseDate(serializers.Field):
+class ImpreciseDateField(serializers.Field):
     """1946, 1946-07 or 1946-07-01, as the date and its precision."""
 
-    def get_attribute(self, values: dict[str, Any]) -> str | None:
-        day = values[self.field_name]
-        return day and day.isoformat()[: DATE_LENGTHS[values[f"{self.field_name}_precision"]]]
+    def get_attribute(self, instance: dict[str, Value]) -> str | None:
+        day, precision = instance[str(self.field_name)], instance[f"{self.field_name}_precision"]
+        return day.isoformat()[: DATE_LENGTHS[str(precision)]] if isinstance(day, date) else None
 
     def to_representation(self, text: str) -> str:
         return text
 
-    def to_internal_value(self, data: Any) -> tuple[date, str]:
+    def to_internal_value(self, data: object) -> tuple[date, str]:
         text = str(data)
         precision = next((name for name, length in DATE_LENGTHS.items() if length == len(text)), None)
         try:
@@ -74,10 +81,10 @@ class ImpreciseDate(serializers.Field):
         return day, precision
 
 
-class Spectrum(serializers.DictField):
+class SpectrumField(serializers.DictField):
     child = serializers.FloatField(allow_null=True)
 
-    def to_internal_value(self, data: Any) -> dict[str, float | None]:
+    def to_internal_value(self, data: dict[str, object]) -> dict[str, float | None]:
         named = isinstance(data, dict) and all(
             len(key) < 30 and re.fullmatch(SPECTRUM_COLUMN, key, re.ASCII) for key in data
         )
@@ -88,16 +95,29 @@ class Spectrum(serializers.DictField):
         return super().to_internal_value(data)
 
 
+class FieldOptions(TypedDict):
+    required: bool
+    allow_null: bool
+    help_text: str
+
+
+def fields_for(kind: Kind) -> dict[str, serializers.Field]:
+    return {each.code: field_for(each, required=each.code in kind.required) for each in kind.variables}
+
+
 def field_for(variable: Variable, *, required: bool) -> serializers.Field:
     limits = ", {:g} to {:g}".format(*variable.possible) if variable.possible else ""
-    options = {"required": required, "allow_null": not required, "help_text": f"{variable.heading}{limits}."}
+    options = FieldOptions(
+        required=required, allow_null=not required, help_text=f"{variable.heading}{limits}."
+    )
+
     match variable.type:
         case "number":
             return serializers.FloatField(**options)
         case "time":
             return WallClockField(**options)
         case "date" if variable.code in IMPRECISE_DATES:
-            return ImpreciseDate(**options)
+            return ImpreciseDateField(**options)
         case "date":
             return serializers.DateField(**options)
         case "choice":

@@ -1,12 +1,12 @@
 """What the schema says of every endpoint, beyond its own fields."""
 
-from typing import Any
+from typing import Generic
 
 from drf_spectacular.contrib.django_filters import DjangoFilterExtension
 from drf_spectacular.openapi import AutoSchema
-from drf_spectacular.plumbing import get_lib_doc_excludes
+from drf_spectacular.plumbing import ComponentRegistry, get_lib_doc_excludes
 
-from clinic.api.fields import Strict
+from clinic.api.serializers.fields import StrictSerializer
 
 ERRORS = {
     "400": "Refused: `detail` gives the cause, or each field at fault has its messages.",
@@ -23,12 +23,14 @@ WRITING_ERRORS = {
 
 def undescribed_classes() -> list[type]:
     """Base classes whose docstrings say nothing of the things built on them."""
-    return [Strict, *get_lib_doc_excludes()]
+    return [StrictSerializer, Generic, *get_lib_doc_excludes()]
 
 
-class Description(AutoSchema):
-    def get_operation(self, *args: Any) -> dict[str, Any] | None:
-        operation = super().get_operation(*args)
+class SchemaWithErrors(AutoSchema):
+    def get_operation(
+        self, path: str, path_regex: str, path_prefix: str, method: str, registry: ComponentRegistry
+    ) -> dict | None:
+        operation = super().get_operation(path, path_regex, path_prefix, method, registry)
         if operation:
             errors = ERRORS if self.method == "GET" else ERRORS | WRITING_ERRORS
             body = {"application/json": {"schema": {"type": "object"}}}
@@ -37,5 +39,5 @@ class Description(AutoSchema):
         return operation
 
 
-class KnownFiltersDescription(DjangoFilterExtension):
-    target_class = "clinic.api.filters.KnownFilters"
+class StrictFilterExtension(DjangoFilterExtension):
+    target_class = "clinic.api.filters.StrictFilterBackend"

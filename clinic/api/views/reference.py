@@ -1,7 +1,6 @@
 """The OpenAPI schema and its viewer. They hold no data, so they are open to anyone."""
 
 from functools import cache
-from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
@@ -14,11 +13,11 @@ from rest_framework.response import Response
 
 
 @cache
-def schema() -> dict[str, Any]:
+def schema() -> dict[str, object]:
     return SchemaGenerator().get_schema(public=True)
 
 
-class Schema(SpectacularAPIView):
+class SchemaView(SpectacularAPIView):
     authentication_classes = ()
     throttle_classes = ()
 
