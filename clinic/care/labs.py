@@ -1,72 +1,122 @@
-"""A lab result as it reads on a page: in the unit's display units, and flagged against its range."""
+"""Reads lab results with their signs and words, and works out adequacy where the lab gave only the ureas."""
 
 from dataclasses import dataclass
-from datetime import date
-from math import inf
+from datetime import date, datetime, timedelta
+from functools import cached_property
 
-from clinic.models import Unit
-from predictors.schema.variables import LAB_TESTS
+import polars as pl
+from django.db.models import Max, QuerySet
 
-# A result over the range of one of these needs action today, not at the next review.
-URGENT_WHEN_HIGH = ("potassium",)
+from clinic.care.lab_results import LabTest, Result
+from clinic.frames import frame
+from clinic.models import LabResult, Patient
+from predictors import clock
+from predictors.dialysis import adequacy
+from predictors.history import dtype
+from predictors.schema.variables import LAB_TESTS, VARIABLES
+
+col = pl.col
+
+DOSE_TESTS = ("ktv", "urr")
+# A potassium drawn after dialysis says nothing of the one before the next. The dose is known only after.
+IS_ROUTINE = col("timing").ne_missing("post") | col("test").is_in(DOSE_TESTS)
+# What Kt/V needs of a session.
+DOSE_COLUMNS = (
+    "started_at",
+    "ended_at",
+    "planned_minutes",
+    "pre_weight_kg",
+    "post_weight_kg",
+    "uf_removed_ml",
+)
+
+SERIES_SPAN = timedelta(days=730)
+RECENT_RESULTS = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    # The number with any sign, or the lab's words where it gave no number.
-    text: str
-    day: date
-    # In display units.
-    value: float | None = None
-    flag: str = ""
-    level: str = ""
-    calculated: bool = False
-    # The `LabResult` that it came from.
-    key: int | None = None
+@dataclass(frozen=True)
+class LabSeries:
+    """One patient's results of one test, oldest first. Samples from after dialysis are a series of their own."""
 
+    test: LabTest
+    results: list[Result]
 
-class Test:
-    def __init__(self, code: str, unit: Unit, post_dialysis: bool = False) -> None:
-        self.code, self.post_dialysis, self.display = code, post_dialysis, unit.lab(code)
-        shown = self.display.variable
-        self.label, self.unit, self.heading = shown.label, shown.unit, shown.heading
-        least = {"ktv": unit.ktv_minimum, "urr": unit.urr_minimum}.get(code)
-        usual = (least, inf) if least else LAB_TESTS[code].usual
-        if usual is None or post_dialysis:
-            usual = (-inf, inf)
-        # Judged as displayed, so that a value shown at the limit is not flagged as past it.
-        self.low, self.high = map(self._rounded, usual)
+    @cached_property
+    def numbers(self) -> list[Result]:
+        return [result for result in self.results if result.stored_value is not None]
 
     @property
-    def usual(self) -> str:
-        low, high = (f"{limit:,.{self.display.variable.decimals}f}" for limit in (self.low, self.high))
-        if self.high == inf:
-            return "" if self.low == -inf else f"{low} or more"
-        return f"{low}–{high}" if self.low else f"up to {high}"
+    def latest(self) -> Result:
+        """The last number, which words such as "haemolysed" must not hide."""
+        return (self.numbers or self.results)[-1]
 
-    def result(
-        self,
-        value: float | None,
-        qualifier: str | None,
-        day: date,
-        calculated: bool,
-        words: str | None = None,
-        key: int | None = None,
-    ) -> Result:
-        if value is None:
-            return Result(words or "no value", day, key=key)
-        shown, sign = self._rounded(value), qualifier or ""
-        # A limit says only which way the value lies: "<20" is not high, whatever the range.
-        if not sign.startswith(">") and (shown < self.low or (sign == "<" and shown == self.low)):
-            flag = "Low"
-        elif not sign.startswith("<") and (shown > self.high or (sign == ">" and shown == self.high)):
-            flag = "High"
-        else:
-            flag = ""
-        level = "danger" if flag == "High" and self.code in URGENT_WHEN_HIGH else "warning"
-        return Result(
-            sign + self.display.number(value), day, shown, flag, level if flag else "", calculated, key
-        )
+    @property
+    def previous(self) -> Result | None:
+        return self.numbers[-2] if len(self.numbers) > 1 else None
 
-    def _rounded(self, stored: float) -> float:
-        return round(self.display.convert(stored), self.display.variable.decimals)
+    @property
+    def recent_values(self) -> list[float | None]:
+        return [result.value for result in self.numbers[-RECENT_RESULTS:]]
+
+
+def series_of(patient: Patient, until: date | None = None) -> list[LabSeries]:
+    """The two years of results up to the patient's latest, straight from the records."""
+    unit = patient.unit
+    _, end = clock.day_span(until or unit.today(), unit.time_zone)
+    latest = patient.labs.filter(sampled_at__lte=end).aggregate(at=Max("sampled_at"))["at"]
+    if latest is None:
+        return []
+
+    results = _results_between(patient, latest - SERIES_SPAN, end)
+    fields = ("day", "value", "qualifier", "calculated", "original_text", "pk")
+    rows = results.select(*fields, "test", post=~IS_ROUTINE).rows_by_key(["test", "post"])
+
+    tests = [
+        LabTest(code, unit, post) for code in LAB_TESTS for post in (False, True) if (code, post) in rows
+    ]
+    return [
+        LabSeries(test, [Result(test, *row) for row in rows[test.code, test.post_dialysis]]) for test in tests
+    ]
+
+
+def reported(rows: QuerySet[LabResult]) -> pl.DataFrame:
+    """The results as the lab gave them."""
+    text = {name: (name, pl.String()) for name in ("test", "timing", "qualifier", "original_text")}
+    return frame(
+        rows,
+        {
+            "pk": ("pk", pl.Int64()),
+            "patient_id": ("patient__identifier", pl.String()),
+            "sampled_at": ("sampled_at", clock.INSTANT),
+            "value": ("value", pl.Float64()),
+            **text,
+        },
+    )
+
+
+def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame, time_zone: str) -> pl.DataFrame:
+    """Add `day`, and `calculated` rows of Kt/V and URR for days on which the lab gave only the ureas."""
+    day = clock.local_date(col("sampled_at"), time_zone)
+    results = results.with_columns(day=day, calculated=False)
+
+    exact = results.filter(col("value").is_not_null(), col("qualifier").is_null())
+    calculated = (
+        adequacy.from_paired_ureas(exact, sessions, time_zone)
+        .with_columns(day=day, calculated=True)
+        .join(exact, on=["patient_id", "test", "day"], how="anti")
+    )
+    # The last key settles which of two results of one instant is the latest, wherever that is asked.
+    return pl.concat([results, calculated], how="diagonal").sort("patient_id", "sampled_at", "pk")
+
+
+def _results_between(patient: Patient, start: datetime, end: datetime) -> pl.DataFrame:
+    results = reported(patient.labs.filter(sampled_at__range=(start, end)))
+
+    has_paired_ureas = not results.filter(test="bun", timing="post").is_empty()
+    # A urea from after dialysis belongs to a session that began before it.
+    theirs = patient.sessions.filter(started_at__range=(start - timedelta(days=1), end))
+    columns = {code: (code, dtype(VARIABLES[code])) for code in DOSE_COLUMNS}
+    sessions = frame(theirs if has_paired_ureas else theirs.none(), columns)
+
+    sessions = sessions.with_columns(patient_id=pl.lit(patient.identifier))
+    return with_adequacy(results, sessions, patient.unit.time_zone)

@@ -1,8 +1,9 @@
 """Who is on each shift of a day, and in what order. The database ranks them, so only a page's rows are read."""
 
 from collections import Counter
-from datetime import date, datetime, time, timedelta
-from typing import Any, NamedTuple
+from datetime import date, datetime, time
+from enum import IntEnum
+from typing import NamedTuple
 
 from django.db.models import (
     Case,
@@ -11,6 +12,7 @@ from django.db.models import (
     F,
     FilteredRelation,
     FloatField,
+    Func,
     IntegerField,
     OuterRef,
     Q,
@@ -21,68 +23,54 @@ from django.db.models import (
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast, Coalesce, Round, Substr
 
+from clinic.care import session_risk
+from clinic.care.concerns.sessions import often_hypotensive, with_enough_pressures
 from clinic.models import MissedSession, Patient, Session, Shift, Unit
 from clinic.models.schedules import WEEK_IN_FORCE
+from predictors import clock
 
 # A predicted risk of a low systolic from which a patient is marked for closer watch.
 WATCH_RISK = 0.2
 
-# The list's groups, in order. Those of whom nothing is known come early, since unknown is not low.
-WATCHED, UNKNOWN, OTHERS, MISSED = range(4)
+
+class Group(IntEnum):
+    """The list's groups, in order. Those of whom little is known come early, since unknown is not low."""
+
+    WATCHED = 0
+    UNKNOWN = 1
+    OTHERS = 2
+    MISSED = 3
+    LEFT = 4
 
 
 class Place(NamedTuple):
-    patient: int
-    session: int | None
-    group: int
+    patient_id: int
+    session_id: int | None
+    group: Group
 
     @property
-    def watch(self) -> bool:
-        return self.group == WATCHED
+    def is_watched(self) -> bool:
+        return self.group == Group.WATCHED
 
     @property
-    def missed(self) -> bool:
-        return self.group == MISSED
+    def is_missed(self) -> bool:
+        return self.group == Group.MISSED
 
 
 class Roster:
     """A day's charted and missed sessions and, from today on, the patients whose schedule says that they come."""
 
     def __init__(self, patients: QuerySet[Patient], unit: Unit, day: date, now: datetime) -> None:
-        self.unit, self.day, self.now = unit, day, now
-        begins, afternoon, evening = (
-            datetime.combine(day, clock, unit.zone)
-            for clock in (time(), unit.afternoon_from, unit.evening_from)
-        )
-        of_the_day = Q(started_at__gte=begins, started_at__lt=begins + timedelta(days=1))
-        listed = of_the_day
-        if day == now.date():
-            # Last night's patients stay on the morning's list for as long as they are on the machine.
-            listed |= Q(pk__in=Session.objects.running(now).filter(started_at__lt=begins).values("pk"))
-        # Asked this way round, the database looks up the day's rows, and not every patient's.
-        self.charted = Session.objects.filter(
-            listed, Exists(patients.filter(pk=OuterRef("patient")))
-        ).annotate(
-            shift=Case(
-                When(started_at__gte=evening, then=Value(Shift.EVENING.value)),
-                When(started_at__gte=afternoon, then=Value(Shift.AFTERNOON.value)),
-                default=Value(Shift.MORNING.value),
-            )
-        )
+        self.patients = patients
+        self.unit = unit
+        self.day = day
+        self.now = now
 
+        self.midnight, last_instant = clock.day_span(day, unit.time_zone)
+        self.began_that_day = Q(started_at__range=(self.midnight, last_instant))
         self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
-        # Either side has an index, so past patients are never read.
-        expected = Q(unit=unit, left_on=None, scheduled__in=Shift.values) if day >= now.date() else Q()
-        self.uncharted = (
-            Patient.objects.alias(scheduled=Substr(WEEK_IN_FORCE, day.weekday() + 1, 1))
-            .filter(self.missed | expected, Exists(patients.filter(pk=OuterRef("pk"))))
-            .exclude(pk__in=Session.objects.filter(of_the_day).values("patient"))
-            .annotate(
-                shift=Case(
-                    When(scheduled__in=Shift.values, then="scheduled"), default=Value(Shift.MORNING.value)
-                )
-            )
-        )
+        self.charted = self._charted()
+        self.uncharted = self._uncharted()
 
     def counts(self) -> dict[Shift, int]:
         found: Counter[str] = Counter()
@@ -92,63 +80,117 @@ class Roster:
 
     def shift_in_hand(self, counts: dict[Shift, int]) -> Shift:
         """The shift by the clock or, where nobody is on it, the next that has anyone, else the last that had."""
-        order = list(Shift)
-        index = order.index(Shift(self.unit.shift_at(self.now.time()))) if self.day == self.now.date() else 0
-        return next((shift for shift in order[index:] + order[:index][::-1] if counts[shift]), order[index])
+        shifts = list(Shift)
+        by_clock = Shift(self.unit.shift_at(self.now.time())) if self.day == self.now.date() else shifts[0]
+
+        index = shifts.index(by_clock)
+        candidates = [*shifts[index:], *reversed(shifts[:index])]
+        return next((shift for shift in candidates if counts[shift]), by_clock)
 
     def places(self, shift: Shift, rows: slice) -> list[Place]:
         """By group, then by the risk of a low systolic, then of a fall. A past day is in order of arrival."""
-        charted = self.charted.filter(shift=shift).annotate(who=F("patient"), visit=F("pk"))
-        uncharted = self.uncharted.filter(shift=shift).annotate(
-            who=F("pk"), visit=Value(None, IntegerField())
+        charted = self.charted.filter(shift=shift).annotate(
+            person=F("patient"), visit=F("pk"), filed_as=F("patient__sort_name")
         )
+        uncharted = self.uncharted.filter(shift=shift).annotate(
+            person=F("pk"), visit=Value(None, IntegerField()), filed_as=F("sort_name")
+        )
+
+        came: QuerySet[Session]
+        absent: QuerySet[Patient]
         if self.day < self.now.date():
-            came = charted.annotate(place=Value(OTHERS), at=F("started_at"))
-            absent = uncharted.annotate(place=Value(MISSED), at=Value(self.now))
-            columns, order = ["at"], ["at"]
+            came = charted.annotate(group=Value(Group.OTHERS.value), arrived=F("started_at"))
+            absent = uncharted.annotate(group=Value(Group.MISSED.value), arrived=Value(self.now))
+            order = ["group", "arrived", "filed_as", "person"]
         else:
             came, absent = self._by_prediction(charted), self._by_history(uncharted)
-            columns, order = ["low", "fall"], ["-low", "-fall"]
-        came, absent = (each.values_list("who", "visit", "place", *columns) for each in (came, absent))
+            order = ["group", "-low", "-fall", "filed_as", "person"]
+
+        columns = ["visit", *(name.removeprefix("-") for name in order)]
+        everyone = came.values_list(*columns).union(absent.values_list(*columns), all=True)
         return [
-            Place(*row[:3]) for row in came.union(absent, all=True).order_by("place", *order, "who")[rows]
+            Place(patient_id, session_id, Group(group))
+            for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
         ]
 
+    def _charted(self) -> QuerySet[Session]:
+        listed = self.began_that_day
+        if self.day == self.now.date():
+            # Last night's patients stay on the morning's list for as long as they are on the machine.
+            overnight = Session.objects.running(self.now).filter(started_at__lt=self.midnight)
+            listed |= Q(pk__in=overnight.values("pk"))
+
+        def from_time(shift: Shift, local_time: time) -> When:
+            begins = datetime.combine(self.day, local_time, self.unit.zone)
+            return When(started_at__gte=begins, then=Value(shift.value))
+
+        shift = Case(
+            from_time(Shift.EVENING, self.unit.evening_from),
+            from_time(Shift.AFTERNOON, self.unit.afternoon_from),
+            default=Value(Shift.MORNING.value),
+        )
+        # Asked this way round, the database looks up the day's rows, and not every patient's.
+        is_visible = Exists(self.patients.filter(pk=OuterRef("patient")))
+        return Session.objects.filter(listed, is_visible).annotate(shift=shift)
+
+    def _uncharted(self) -> QuerySet[Patient]:
+        # Either side has an index, so past patients are never read.
+        listed = self.missed
+        if self.day >= self.now.date():
+            listed |= Q(unit=self.unit, left_on=None, scheduled__in=Shift.values)
+
+        shift = Case(When(scheduled__in=Shift.values, then="scheduled"), default=Value(Shift.MORNING.value))
+        return (
+            Patient.objects.alias(scheduled=Substr(WEEK_IN_FORCE, self.day.weekday() + 1, 1))
+            .filter(listed, Exists(self.patients.filter(pk=OuterRef("pk"))))
+            .exclude(pk__in=Session.objects.filter(self.began_that_day).values("patient"))
+            .annotate(shift=shift)
+        )
+
     def _by_history(self, patients: QuerySet[Patient]) -> QuerySet[Patient]:
-        place = Case(
-            When(self.missed, then=MISSED),
-            When(summary__nadir_share__gte=self.unit.frequent_share, then=WATCHED),
-            When(summary__nadir_share=None, then=UNKNOWN),
-            default=OTHERS,
+        group = Case(
+            When(self.missed, then=Group.MISSED.value),
+            When(often_hypotensive("summary", self.unit, self.day), then=Group.WATCHED.value),
+            When(with_enough_pressures("summary", self.day), then=Group.OTHERS.value),
+            default=Group.UNKNOWN.value,
         )
         return patients.annotate(
-            place=place, **_sort_keys(F("summary__nadir_share"), F("summary__fall_share"))
+            group=group, **_sort_keys(F("summary__nadir_share"), F("summary__fall_share"))
         )
 
     def _by_prediction(self, sessions: QuerySet[Session]) -> QuerySet[Session]:
         """A prediction belongs to the session that began at its time. Without one, recent sessions stand in."""
-        own = Q(
-            patient__predictions__family="idh-pre",
+        is_its_own = Q(
+            patient__predictions__family=session_risk.FAMILY,
             patient__predictions__is_current=True,
             patient__predictions__at=F("started_at"),
         )
+        sessions = sessions.annotate(risk=FilteredRelation("patient__predictions", condition=is_its_own))
+
         # The risk of a fall comes first, and that of a low systolic next where the model gives one.
-        second = KeyTransform("1", "risk__quantities")
-        nadir = When(
-            risk__quantities__1__name="nadir90", then=Cast(KeyTextTransform("value", second), FloatField())
-        )
-        past = "patient__summary__nadir_share"
-        place = Case(
-            When(Q(**{f"{past}__gte": self.unit.frequent_share}) | Q(nadir__gte=WATCH_RISK), then=WATCHED),
+        second_value = Cast(KeyTextTransform("value", KeyTransform("1", "risk__quantities")), FloatField())
+        sessions = sessions.alias(nadir=Case(When(risk__quantities__1__name="nadir90", then=second_value)))
+
+        history = "patient__summary"
+        group = Case(
+            When(patient__left_on__lte=self.day, then=Group.LEFT.value),
+            When(
+                often_hypotensive(history, self.unit, self.day) | Q(nadir__gte=WATCH_RISK),
+                then=Group.WATCHED.value,
+            ),
             # A model refuses a session unlike any it knows, and then the patient's past is no guide either.
-            When(Q(risk__refusal__gt="") | Q(risk__value=None, **{past: None}), then=UNKNOWN),
-            default=OTHERS,
+            When(risk__refusal__gt="", then=Group.UNKNOWN.value),
+            When(
+                Q(risk__value__isnull=False) | with_enough_pressures(history, self.day),
+                then=Group.OTHERS.value,
+            ),
+            default=Group.UNKNOWN.value,
         )
-        keys = _sort_keys(Coalesce("nadir", past), Coalesce("risk__value", "patient__summary__fall_share"))
-        sessions = sessions.annotate(risk=FilteredRelation("patient__predictions", condition=own))
-        return sessions.alias(nadir=Case(nadir)).annotate(place=place, **keys)
+        low = Coalesce("nadir", f"{history}__nadir_share")
+        fall = Coalesce("risk__value", f"{history}__fall_share")
+        return sessions.annotate(group=group, **_sort_keys(low, fall))
 
 
-def _sort_keys(nadir: Any, fall: Any) -> dict[str, Any]:
-    """To the per cent on show, so that the risk of a fall decides between patients who look alike."""
-    return {"low": Round(Coalesce(nadir, 0.0), 2), "fall": Coalesce(fall, 0.0)}
+def _sort_keys(low: F | Func, fall: F | Func) -> dict[str, Func]:
+    """`low` is rounded to the per cent on show, so that `fall` decides between patients who look alike."""
+    return {"low": Round(Coalesce(low, 0.0), 2), "fall": Coalesce(fall, 0.0)}

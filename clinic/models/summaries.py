@@ -1,12 +1,34 @@
 """Figures worked out ahead by `clinic.care.summaries`, so that a list reads one row a patient."""
 
+from typing import TypedDict
+
 from django.db import models
 
 from clinic.models.clinical import measurement
 from clinic.models.patients import Patient
 from clinic.models.units import Unit
 
-REVIEW_TESTS = ("ktv", "hemoglobin", "albumin", "potassium", "phosphate", "pth")
+REVIEW_TESTS = ("ktv", "urr", "hemoglobin", "albumin", "potassium", "phosphate", "pth")
+
+
+class StoredResult(TypedDict):
+    """A value of `Summary.labs`."""
+
+    value: float | None
+    qualifier: str | None
+    calculated: bool
+    # As ISO text.
+    day: str
+
+
+class EarlierSessions(TypedDict):
+    """What `Summary.earlier` is asked for by name. It holds the other counts and means too."""
+
+    sessions: int
+    cuff_sessions: int
+    nadir_sessions: int
+    pre_sbp: float | None
+    gain_percent: float | None
 
 
 def count() -> models.PositiveIntegerField:
@@ -43,6 +65,7 @@ class Summary(SessionCounts):
     gain_kg = measurement()
     gain_percent = measurement()
     uf_rate = measurement()
+    post_weight_kg = measurement()
     # Post-dialysis weight less the dry weight then in force.
     over_dry_weight_kg = measurement()
     # The same figures for as many sessions before those.
@@ -55,14 +78,19 @@ class Summary(SessionCounts):
     oh_on = models.DateField(null=True)
     oh_l = measurement()
     oh_percent = measurement()
-
-    dry_weight_on = models.DateField(null=True)
-    dry_weight_kg = measurement()
-    dry_weight_step_kg = measurement()
+    normal_ecw_l = measurement()
+    # Weight − OH at the latest visit with a weight.
+    normal_weight_on = models.DateField(null=True)
+    normal_weight_kg = measurement()
 
     last_labs_on = models.DateField(null=True)
-    # For each of `REVIEW_TESTS`: the latest `value`, its `qualifier` and `day`, and whether it was `calculated`.
+    # The latest `StoredResult` of each of `REVIEW_TESTS`; of Kt/V and URR, only the one that gives the dose.
     labs = models.JSONField(default=dict)
+
+    @property
+    def is_worked_out(self) -> bool:
+        """False for the empty summary that stands in until the worker has reached the patient."""
+        return not self._state.adding
 
 
 class MonthCounts(SessionCounts):

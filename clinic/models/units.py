@@ -10,8 +10,6 @@ from predictors.dialysis.age import ADULT_AGE
 from predictors.dialysis.ultrafiltration import Limits
 from predictors.schema.lab_units import LabDisplay, lab_display
 
-MIN_SESSIONS_FOR_A_SHARE = 4
-
 
 def threshold(label: str, default: float, lowest: float, highest: float) -> models.FloatField:
     limits = [MinValueValidator(lowest), MaxValueValidator(highest)]
@@ -89,15 +87,6 @@ class Unit(models.Model):
             self.child_uf_hourly_percent,
             self.child_uf_session_percent,
         )
-
-    @property
-    def frequent_share(self) -> float:
-        """A hair under the setting, so that 3 of 10 is 30% whatever the rounding."""
-        return self.frequent_hypotension_percent / 100 - 1e-9
-
-    def is_frequent(self, low_sessions: int, sessions: int) -> bool:
-        """Whether a low systolic in so many of the recent sessions is frequent hypotension."""
-        return sessions >= MIN_SESSIONS_FOR_A_SHARE and low_sessions >= self.frequent_share * sessions
 
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""

@@ -1,76 +1,85 @@
-"""Lab results as the ward reads them: with their signs and words, and with adequacy worked out."""
+"""The labs of the monthly review, at the latest and by month."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from datetime import date
 
 import polars as pl
-from django.db.models import QuerySet
 
-from clinic.frames import frame
-from clinic.models import LabResult, Unit
-from clinic.models.summaries import REVIEW_TESTS
-from predictors import clock
-from predictors.dialysis import adequacy
+from clinic.care.concerns.labs import dose, to_judge_by
+from clinic.care.lab_results import LabTest, Result
+from clinic.care.labs import DOSE_TESTS, IS_ROUTINE
+from clinic.models import Summary, Unit
+from clinic.models.summaries import REVIEW_TESTS, StoredResult
 
 col = pl.col
 
-ADEQUACY_TESTS = ("ktv", "urr")
-# A potassium drawn after dialysis says nothing of the one before the next. Adequacy is known only after.
-IS_ROUTINE = col("timing").ne_missing("post") | col("test").is_in(ADEQUACY_TESTS)
+MONTH_SCHEMA = pl.Schema(
+    {
+        "patient_id": pl.String(),
+        "month": pl.Date(),
+        "dosed_patients": pl.Int64(),
+        "underdosed_patients": pl.Int64(),
+    }
+)
 
 
-def reported(rows: QuerySet[LabResult]) -> pl.DataFrame:
-    text = {name: (name, pl.String()) for name in ("test", "timing", "qualifier", "original_text")}
-    return frame(
-        rows,
-        {
-            "pk": ("pk", pl.Int64()),
-            "patient_id": ("patient__identifier", pl.String()),
-            "sampled_at": ("sampled_at", clock.INSTANT),
-            "value": ("value", pl.Float64()),
-            **text,
-        },
-    )
-
-
-def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame, time_zone: str) -> pl.DataFrame:
-    """Adds `day`, and `calculated` rows of Kt/V and URR for days on which the lab gave only the ureas."""
-    day = clock.local_date(col("sampled_at"), time_zone)
-    results = results.with_columns(day=day, calculated=False)
-    exact = results.filter(col("value").is_not_null(), col("qualifier").is_null())
-    calculated = (
-        adequacy.from_paired_ureas(exact, sessions, time_zone)
-        .with_columns(day=day, calculated=True)
-        .join(exact, on=["patient_id", "test", "day"], how="anti")
-    )
-    return pl.concat([results, calculated], how="diagonal").sort("patient_id", "sampled_at")
-
-
-def latest_figures(results: pl.DataFrame) -> list[dict[str, Any]]:
-    """The lab fields of each patient's `Summary`."""
-    newest = (
-        results.filter(IS_ROUTINE, col("test").is_in(REVIEW_TESTS))
-        .unique(["patient_id", "test"], keep="last")
-        .select("patient_id", "test", "value", "qualifier", "calculated", col("day").cast(pl.String))
-    )
-    labs: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in newest.to_dicts():
-        patient, test = row.pop("patient_id"), row.pop("test")
-        labs[patient][test] = row
+def last_drawn(results: pl.DataFrame) -> pl.DataFrame:
+    """Each patient's `last_labs_on`. The cardiothoracic ratio comes from an X-ray, and does not count."""
     blood = results.filter(col("test") != "cardiothoracic_ratio")
-    drawn = blood.group_by("patient_id").agg(last_labs_on=col("day").max())
-    return [row | {"labs": labs[row["patient_id"]]} for row in drawn.to_dicts()]
+    return blood.group_by("patient_id").agg(last_labs_on=col("day").max())
+
+
+def latest_to_store(results: pl.DataFrame, unit: Unit) -> dict[str, dict[str, StoredResult]]:
+    """Each patient's `Summary.labs`."""
+    routine = results.filter(IS_ROUTINE, col("test").is_in(REVIEW_TESTS))
+
+    latest: dict[str, list[Result]] = defaultdict(list)
+    for patient, result in _as_results(routine.unique(["patient_id", "test"], keep="last"), unit):
+        latest[patient].append(result)
+
+    return {
+        patient: {result.test.code: _stored(result) for result in to_judge_by(theirs)}
+        for patient, theirs in latest.items()
+    }
+
+
+def stored_result(summary: Summary, test: LabTest) -> Result | None:
+    """Read back what `latest_to_store` gave."""
+    stored: StoredResult | None = summary.labs.get(test.code)
+    if stored is None:
+        return None
+    day = date.fromisoformat(stored["day"])
+    return Result(test, day, stored["value"], stored["qualifier"], stored["calculated"])
 
 
 def by_month(results: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-    """A patient's dose is judged by the month's last Kt/V or, without one, its last URR."""
+    """Whether each patient's dose was below the minimum, in each month in which it was tested."""
+    doses = results.filter(col("test").is_in(DOSE_TESTS)).with_columns(month=col("day").dt.month_start())
 
-    def under(test: str, least: float) -> pl.Expr:
-        return col("value").filter(col("test") == test).last() < least
+    tested: dict[tuple[str, date], list[Result]] = defaultdict(list)
+    for patient, result in _as_results(doses.unique(["patient_id", "month", "test"], keep="last"), unit):
+        tested[patient, result.day.replace(day=1)].append(result)
 
-    underdosed = pl.coalesce(under("ktv", unit.ktv_minimum), under("urr", unit.urr_minimum))
-    return (
-        results.filter(col("test").is_in(ADEQUACY_TESTS))
-        .group_by("patient_id", month=col("day").dt.month_start())
-        .agg(dosed_patients=1, underdosed_patients=underdosed.cast(int))
+    rows = [
+        (patient, month, 1, int(bool(chosen.flag)))
+        for (patient, month), theirs in tested.items()
+        if (chosen := dose(theirs))
+    ]
+    return pl.DataFrame(rows, MONTH_SCHEMA, orient="row")
+
+
+def _as_results(rows: pl.DataFrame, unit: Unit) -> Iterator[tuple[str, Result]]:
+    tests = {code: LabTest(code, unit) for code in REVIEW_TESTS}
+    columns = rows.select("patient_id", "test", "day", "value", "qualifier", "calculated")
+    for patient, code, *values in columns.iter_rows():
+        yield patient, Result(tests[code], *values)
+
+
+def _stored(result: Result) -> StoredResult:
+    return StoredResult(
+        value=result.stored_value,
+        qualifier=result.qualifier,
+        calculated=result.calculated,
+        day=result.day.isoformat(),
     )

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
-from typing import Any
 
 import polars as pl
 
@@ -17,25 +16,31 @@ WEEKS_COMPARED = 3
 LONGEST_ABSENCE = timedelta(weeks=4)
 
 
-def usual(sessions: pl.DataFrame, unit: Unit) -> list[dict[str, Any]]:
+def usual(sessions: pl.DataFrame, unit: Unit) -> dict[str, str]:
+    """The `Schedule.usual_week` of each patient who has had a session lately."""
     today = unit.today()
-    on_the_wall = sessions.with_columns(clock.wall_clock(pl.col("started_at"), unit.time_zone))
-    lately = on_the_wall.filter(pl.col("started_at").dt.date() > today - LOOK_BACK)
-    return [
-        {"patient_id": patient, "usual_week": _week(starts, unit)}
+    local = sessions.with_columns(clock.wall_clock(pl.col("started_at"), unit.time_zone))
+    lately = local.filter(pl.col("started_at").dt.date() > today - LOOK_BACK)
+
+    return {
+        patient: _week(starts, unit)
         for patient, starts in lately.group_by("patient_id").agg("started_at").iter_rows()
         if today - starts[-1].date() <= LONGEST_ABSENCE
-    ]
+    }
 
 
 def _week(starts: list[datetime], unit: Unit) -> str:
     """A weekday counts if it had a session in at least half of the last three weeks that had any."""
     weeks: dict[int, dict[int, str]] = defaultdict(dict)
     for start in reversed(starts):
-        weeks[(starts[-1].date() - start.date()).days // 7][start.weekday()] = unit.shift_at(start.time())
+        weeks_ago = (starts[-1].date() - start.date()).days // 7
+        weeks[weeks_ago][start.weekday()] = unit.shift_at(start.time())
     compared = list(weeks.values())[:WEEKS_COMPARED]
-    days = [Counter(week[weekday] for week in compared if weekday in week) for weekday in range(7)]
-    # On a tie, the most recent shift was counted first and wins.
-    return "".join(
-        shifts.most_common(1)[0][0] if 2 * shifts.total() >= len(compared) else NO_SESSION for shifts in days
-    )
+
+    days = []
+    for weekday in range(7):
+        shifts = Counter(week[weekday] for week in compared if weekday in week)
+        is_usual = 2 * shifts.total() >= len(compared)
+        # On a tie, the most recent shift was counted first and wins.
+        days.append(shifts.most_common(1)[0][0] if is_usual else NO_SESSION)
+    return "".join(days)

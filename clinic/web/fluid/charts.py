@@ -2,137 +2,90 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, time
-from typing import Any
 
 import polars as pl
-from django.utils.formats import date_format
 
-from clinic.care.fluid import LOW_SYSTOLIC, Standing
-from clinic.care.fluid_records import Course
+from clinic.care.concerns.fluid import LOW_SYSTOLIC, FluidStatus
+from clinic.care.fluid_records import FluidRecords
 from clinic.models import Prediction
+from predictors.reporting import wording
 from predictors.reporting.report import Axis, Chart, Mark, Role, Rule, Series
 
+col = pl.col
+
+# The stacked panels of the time axis, from the top.
 WEIGHT, OH, PRESSURE, RATE = range(4)
+AXES = [Axis("Weight (kg)"), Axis("OH (L)"), Axis("Systolic (mmHg)"), Axis("UF rate (mL/kg/h)")]
+BASES = {
+    "predicted": "Predicted by the model.",
+    "calculated": "Calculated: OH at the start minus the fluid removed.",
+}
+HINDSIGHT = (
+    "Predicted OH is worked out in hindsight, from each session’s weight and the measurements before it. "
+    "The model may have trained on these days, so judge it by its held-out plots."
+)
 
 
-def _series(
-    name: str, rows: pl.DataFrame, column: str, mark: Mark, role: Role = "", panel: int = 0
-) -> list[Series]:
-    """Nothing where no value is recorded, so that the legend lists only what is drawn."""
-    at = "wall_clock"
-    known = rows.select(at, pl.col(column).round(2)).drop_nulls()
-    return (
-        [Series(name, known[at].to_list(), known[column].to_list(), mark, role, panel=panel)]
-        if len(known)
-        else []
-    )
+def time_axis(records: FluidRecords, status: FluidStatus, start: datetime, end: datetime) -> Chart | None:
+    """Weight, OH, pressure and rate on one axis. `start` and `end` are in the unit's time."""
+    sessions = records.sessions
+    bcm = records.bcm.filter(col("measured_at") >= start.astimezone(UTC))
+    before, later = bcm.filter("pre_dialysis"), bcm.filter(~col("pre_dialysis"))
+    hypotensive, others = sessions.filter("nadir90"), sessions.filter(~col("nadir90"))
+    predicted = _predicted(status.hydration, start)
 
-
-def time_axis(records: Course, standing: Standing, start: datetime, end: datetime) -> Chart | None:
-    """`start` and `end` are in the unit's time."""
-    sessions, bcm = records.sessions, records.bcm.filter(pl.col("measured_at") >= start.astimezone(UTC))
-    # A patient measured hourly would bury the weights under points: one for each day is enough.
-    daily = bcm.filter(pl.col("wall_clock").dt.date().is_first_distinct())
     series = [
         *_series("Pre-dialysis", sessions, "pre_weight_kg", "points"),
         *_series("Post-dialysis", sessions, "post_weight_kg", "points"),
         *_prescribed(records.dry_weights, start, end),
-        *_series("BCM weight − OH", daily, "normal_weight", "points", "calculated"),
-        *_series("Measured OH, pre-dialysis", bcm.filter("pre_dialysis"), "oh_l", "points", "measured", OH),
-        *_series(
-            "Measured OH, during or after",
-            bcm.filter(~pl.col("pre_dialysis")),
-            "oh_l",
-            "points",
-            "baseline",
-            OH,
-        ),
-        *_predicted(standing.hydration, start),
+        *_series("BCM weight − OH", bcm, "normal_weight_kg", "points", "calculated"),
+        *_series("Measured OH, pre-dialysis", before, "oh_l", "points", "measured", OH),
+        *_series("Measured OH, during or after", later, "oh_l", "points", "baseline", OH),
+        *predicted,
         *_series("Pre-dialysis", sessions, "pre_sbp", "line+points", panel=PRESSURE),
         *_series("Post-dialysis", sessions, "post_sbp", "line+points", panel=PRESSURE),
-        *_series(
-            "Lowest systolic",
-            sessions.filter(~pl.col("nadir90")),
-            "nadir_sbp",
-            "points",
-            "measured",
-            PRESSURE,
-        ),
-        *_series("Hypotension", sessions.filter("nadir90"), "nadir_sbp", "points", "alert", PRESSURE),
+        *_series("Lowest systolic", others, "nadir_sbp", "points", "measured", PRESSURE),
+        *_series("Hypotension", hypotensive, "nadir_sbp", "points", "alert", PRESSURE),
         *_series("Ultrafiltration rate", sessions, "uf_rate", "bars", "calculated", RATE),
     ]
     if not series:
         return None
-    limits = standing.patient.unit.uf_limits
-    rates = [10 * limits.child_hourly] if standing.is_child else [limits.warning, limits.note]
-    rules = [Rule(f"{rate:g}", y=rate, panel=RATE) for rate in rates]
-    if standing.overload_l:
-        rules.append(Rule("Overload", y=standing.overload_l, panel=OH))
-    axes = [Axis("Weight (kg)"), Axis("OH (L)"), Axis("Systolic (mmHg)"), Axis("UF rate (mL/kg/h)")]
-    # Panels with nothing in them are left out.
-    panels = sorted({one.panel for one in series})
 
-    def placed(items: list[Any]) -> list[Any]:
-        return [replace(item, panel=panels.index(item.panel)) for item in items if item.panel in panels]
-
+    # Panels with nothing in them are left out, and those below move up.
+    panels = sorted({line.panel for line in series})
+    rules = [rule for rule in _limits(status) if rule.panel in panels]
     return Chart(
         "Weight, hydration, pressure and ultrafiltration",
         Axis("", (start.replace(tzinfo=None), end.replace(tzinfo=None))),
-        [axes[panel] for panel in panels],
-        placed(series),
-        placed(rules),
-        note="Predicted OH is worked out in hindsight, from each session’s weight and the measurements before "
-        "it. The model may have trained on these days, so judge it by its held-out plots."
-        if any(line.role == "predicted" for line in series)
-        else "",
+        [AXES[panel] for panel in panels],
+        [replace(line, panel=panels.index(line.panel)) for line in series],
+        [replace(rule, panel=panels.index(rule.panel)) for rule in rules],
+        note=HINDSIGHT if predicted else "",
     )
 
 
-def _prescribed(dry_weights: pl.DataFrame, start: datetime, end: datetime) -> list[Series]:
-    # The steps begin with the prescription that was in force at the start.
-    dry_weights = dry_weights[max(0, (dry_weights["set_on"] <= start.date()).sum() - 1) :]
-    if dry_weights.is_empty():
-        return []
-    days = [max(datetime.combine(day, time()), start.replace(tzinfo=None)) for day in dry_weights["set_on"]]
-    weights = dry_weights["dry_weight_kg"].to_list()
-    return [
-        Series(
-            "Dry weight", [*days, end.replace(tzinfo=None)], [*weights, weights[-1]], "steps", "prescribed"
-        )
-    ]
-
-
-def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
-    details = hydration.hydration_details if hydration else None
-    if not details:
-        return []
-    points = zip(details["pre_dialysis"]["at"], details["pre_dialysis"]["oh_l"], strict=True)
-    shown = {at.astimezone(start.tzinfo).replace(tzinfo=None): oh for at, oh in points if at >= start}
-    if not shown:
-        return []
-    return [
-        Series("Predicted OH, pre-dialysis", list(shown), list(shown.values()), "line", "predicted", panel=OH)
-    ]
-
-
-def against_pressure(records: Course, standing: Standing) -> Chart | None:
+def against_pressure(records: FluidRecords, status: FluidStatus) -> Chart | None:
     rows = records.bcm.filter("pre_dialysis").drop_nulls("sbp")
     if rows.is_empty():
         return None
+
     oh, sbp = rows["oh_l"].to_list(), rows["sbp"].to_list()
     series = [
         Series("Earlier", oh[:-1], sbp[:-1], role="baseline"),
-        Series(f"Latest, {date_format(rows['wall_clock'][-1], 'j M Y')}", oh[-1:], sbp[-1:], role="measured"),
+        Series(f"Latest, {wording.day(rows['day'][-1])}", oh[-1:], sbp[-1:], role="measured"),
     ]
-    rules = [Rule("Overload", x=standing.overload_l)] if standing.overload_l else []
+
+    limit = status.overload_limit_l
+    rules = [Rule("Overload", x=limit)] if limit else []
     note = "Low pressure does not mean dry."
-    if not standing.is_child:
+    if not status.is_child:
         rules.append(Rule(f"{LOW_SYSTOLIC} mmHg", y=LOW_SYSTOLIC))
         note += " Overload with a systolic under the line carries the highest risk."
+
     return Chart(
         "OH against systolic pressure",
         # Room on both sides of each line, so that the quarter a point lies in can be seen.
-        Axis("Pre-dialysis OH (L)", (min(0, *oh) - 0.5, max(standing.overload_l or 0, *oh) + 1)),
+        Axis("Pre-dialysis OH (L)", (min(0, *oh) - 0.5, max(limit or 0, *oh) + 1)),
         Axis("Pre-dialysis systolic (mmHg)", (min(100, *sbp) - 10, max(140, *sbp) + 10)),
         series,
         rules=rules,
@@ -140,7 +93,7 @@ def against_pressure(records: Course, standing: Standing) -> Chart | None:
     )
 
 
-def lean_and_fat(records: Course) -> Chart | None:
+def lean_and_fat(records: FluidRecords) -> Chart | None:
     rows = records.bcm.filter("pre_dialysis")
     series = [
         *_series("Lean tissue", rows, "lti", "line+points"),
@@ -150,24 +103,82 @@ def lean_and_fat(records: Course) -> Chart | None:
 
 
 def end_of_session(hydration: Prediction | None) -> Chart | None:
+    """OH at the end of the running or next session, against the ultrafiltration goal."""
     details = hydration.hydration_details if hydration else None
     if not details:
         return None
     curve = details["end_of_session"]
-    basis, ends, width, goal = curve["basis"], curve["oh_l"], curve["half_width_l"], curve["planned_goal_l"]
-    low, high = ([oh + side * width for oh in ends] if width else None for side in (-1, 1))
-    note = (
-        "Predicted by the model."
-        if basis == "predicted"
-        else "Calculated: OH at the start minus the fluid removed."
-    )
+    basis, ends = curve["basis"], curve["oh_l"]
+
+    note = BASES[basis]
     if weight := curve["start_weight_kg"]:
         note += f" From {'a' if curve['running'] else 'an expected'} pre-dialysis weight of {weight:.1f} kg."
+
+    low = high = None
+    if width := curve["half_width_l"]:
+        low, high = [oh - width for oh in ends], [oh + width for oh in ends]
+        note += " The band is a 90% interval."
+
+    rules = [Rule("Normohydration", y=0)]
+    if (goal := curve["planned_goal_l"]) is not None:
+        rules.append(Rule(f"{goal:.1f} L", x=goal))
+
     return Chart(
         f"OH at the end of {'this' if curve['running'] else 'the next'} session",
         Axis("Ultrafiltration goal (L)"),
         Axis("End-of-session OH (L)"),
         [Series(basis.capitalize(), curve["goal_l"], ends, "line", basis, low, high)],
-        rules=[Rule("Normohydration", y=0), *([] if goal is None else [Rule(f"{goal:.1f} L", x=goal)])],
-        note=note + (" The band is a 90% interval." if width else ""),
+        rules=rules,
+        note=note,
     )
+
+
+def _series(
+    name: str, rows: pl.DataFrame, column: str, mark: Mark, role: Role = "", panel: int = WEIGHT
+) -> list[Series]:
+    """One column against time, or nothing where it is empty, so that the legend lists only what is drawn."""
+    known = rows.select("wall_clock", col(column).round(2)).drop_nulls()
+    if known.is_empty():
+        return []
+    return [Series(name, known["wall_clock"].to_list(), known[column].to_list(), mark, role, panel=panel)]
+
+
+def _prescribed(dry_weights: pl.DataFrame, start: datetime, end: datetime) -> list[Series]:
+    # The steps begin with the prescription that was in force at the start.
+    is_replaced = (col("set_on").shift(-1) <= start.date()).fill_null(False)
+    steps = dry_weights.filter(~is_replaced)
+    if steps.is_empty():
+        return []
+
+    times = [datetime.combine(max(day, start.date()), time()) for day in steps["set_on"]]
+    weights = steps["dry_weight_kg"].to_list()
+    return [
+        Series(
+            "Dry weight", [*times, end.replace(tzinfo=None)], [*weights, weights[-1]], "steps", "prescribed"
+        )
+    ]
+
+
+def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
+    details = hydration.hydration_details if hydration else None
+    if not details:
+        return []
+
+    points = zip(details["pre_dialysis"]["at"], details["pre_dialysis"]["oh_l"], strict=True)
+    shown = {at.astimezone(start.tzinfo).replace(tzinfo=None): oh for at, oh in points if at >= start}
+    if not shown:
+        return []
+    return [
+        Series("Predicted OH, pre-dialysis", list(shown), list(shown.values()), "line", "predicted", panel=OH)
+    ]
+
+
+def _limits(status: FluidStatus) -> list[Rule]:
+    limits = status.patient.unit.uf_limits
+    # One per cent of body weight is 10 mL/kg.
+    rates = [10 * limits.child_hourly] if status.is_child else [limits.warning, limits.note]
+
+    rules = [Rule(f"{rate:g}", y=rate, panel=RATE) for rate in rates]
+    if status.overload_limit_l:
+        rules.append(Rule("Overload", y=status.overload_limit_l, panel=OH))
+    return rules

@@ -1,6 +1,8 @@
+"""The fluid round's list, and one patient's Fluid tab."""
+
 from dataclasses import replace
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import NamedTuple
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
@@ -11,15 +13,16 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET, require_http_methods
 
 from clinic.accounts import access, audit
-from clinic.care import fluid_records
-from clinic.care.fluid import standings
-from clinic.care.fluid_round import in_order
-from clinic.models import BcmMeasurement, ModelReport, Patient, Prediction, Unit
+from clinic.care import fluid_records, summaries
+from clinic.care.concerns.fluid import FluidStatus, fluid_statuses
+from clinic.care.fluid_round import in_order, reviewed_at
+from clinic.models import BcmMeasurement, ModelReport, ModelVersion, Patient, Prediction, Unit
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.fluid import charts
 from clinic.web.fluid.decision import DRY_WEIGHT, DecisionForm
+from predictors.reporting.stored import StoredChart, StoredTable
 
 DUE = Q(reasons__gt=0, reviewed=False)
 GROUPS = {
@@ -39,6 +42,13 @@ TIERS = {
 }
 
 
+class Agreement(NamedTuple):
+    """The held-out plots of a hydration model."""
+
+    version: ModelVersion
+    blocks: list[StoredChart | StoredTable]
+
+
 def _round(request: SignedInRequest, unit: Unit) -> QuerySet[Patient]:
     return in_order(access.patients(request.user).filter(unit=unit, left_on=None))
 
@@ -47,10 +57,16 @@ def _round(request: SignedInRequest, unit: Unit) -> QuerySet[Patient]:
 @require_GET
 def fluid_round(request: SignedInRequest) -> HttpResponse:
     everyone = _round(request, request.unit)
-    group = request.GET.get("show") if request.GET.get("show") in GROUPS else "due"
+    asked = request.GET.get("show", "")
+    group = asked if asked in GROUPS else "due"
+
     page = page_of(request, everyone.filter(GROUPS[group][1]).values_list("pk", flat=True))
-    shown = standings(access.patients(request.user).filter(pk__in=list(page)), request.unit)
-    audit.record(request.user, audit.Action.VIEW, "Fluid round", list(shown))
+    ids = list(page)
+    patients = Patient.objects.in_bulk(ids)
+    statuses = fluid_statuses([patients[pk] for pk in ids if pk in patients], request.unit)
+    reviews = reviewed_at(ids)
+    audit.record(request.user, audit.Action.VIEW, "Fluid round", ids)
+
     counts = everyone.aggregate(
         unranked=Count("pk", filter=Q(fluid_rank=None)),
         **{f"{name}_count": Count("pk", filter=members) for name, (_, members) in GROUPS.items()},
@@ -59,7 +75,7 @@ def fluid_round(request: SignedInRequest) -> HttpResponse:
         "groups": [(name, label, counts[f"{name}_count"]) for name, (label, _) in GROUPS.items()],
         "group": group,
         "page": page,
-        "standings": [shown[key] for key in page if key in shown],
+        "rows": [(status, reviews.get(status.patient.pk)) for status in statuses],
         "first": everyone.filter(DUE).values_list("pk", flat=True).first(),
         "unsummarised": counts["unranked"],
         "has_patients": bool(counts["all_count"]),
@@ -69,9 +85,10 @@ def fluid_round(request: SignedInRequest) -> HttpResponse:
 
 def _onward(request: SignedInRequest, patient: Patient) -> HttpResponse:
     """To the next patient who is due, coming round again to any that were skipped."""
-    keys = list(_round(request, patient.unit).filter(DUE | Q(pk=patient.pk)).values_list("pk", flat=True))
-    place = keys.index(patient.pk) if patient.pk in keys else -1
-    waiting = keys[place + 1 :] + keys[: max(place, 0)]
+    waiting = list(_round(request, patient.unit).filter(DUE | Q(pk=patient.pk)).values_list("pk", flat=True))
+    if patient.pk in waiting:
+        place = waiting.index(patient.pk)
+        waiting = waiting[place + 1 :] + waiting[:place]
     return redirect("patient-fluid", waiting[0]) if waiting else redirect("fluid-round")
 
 
@@ -83,14 +100,9 @@ def skip(request: SignedInRequest, patient: Patient) -> HttpResponse:
 @patient_view(access.CLINICIANS, "Fluid")
 @require_http_methods(["GET", "HEAD", "POST"])
 def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    standing = standings(access.patients(request.user).filter(pk=patient.pk), patient.unit)[patient.pk]
-    if patient.left_on:
-        standing = replace(
-            standing,
-            hydration=_last_under_care(patient, "hydration") or standing.hydration,
-            suggestion=_last_under_care(patient, "dry-weight") or standing.suggestion,
-        )
-    form = DecisionForm(request, patient, standing.suggestion, standing.hydration)
+    status = _status(patient)
+
+    form = DecisionForm(request, patient, status.suggestion, status.hydration)
     if form.is_bound:
         if not request.user.is_nephrologist:
             raise PermissionDenied
@@ -102,25 +114,26 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
             messages.success(request, f"Dry weight {outcome} for {patient.name} ({patient.identifier}).")
             return onward
 
-    weeks = request.GET.get("weeks") if request.GET.get("weeks") in WEEKS else USUAL_WEEKS
+    asked = request.GET.get("weeks", "")
+    weeks = asked if asked in WEEKS else USUAL_WEEKS
     end = _last_day(patient)
     start = end - timedelta(weeks=int(weeks))
     records = fluid_records.load(patient, start, end - BCM_SPAN)
+    composition = [charts.against_pressure(records, status), charts.lean_and_fat(records)]
+
     context = {
         "patient": patient,
-        "standing": standing,
+        "status": status,
+        "reviewed_at": reviewed_at([patient.pk]).get(patient.pk),
+        "is_stale": summaries.are_stale([patient.pk]),
         "form": form,
-        "tier": _tier(standing.hydration),
+        "tier": _tier(status.hydration),
         "spans": WEEKS.items(),
         "weeks": weeks,
-        "time_axis": charts.time_axis(records, standing, start, end),
-        "end_of_session": charts.end_of_session(standing.hydration),
-        "composition": [
-            chart
-            for chart in (charts.against_pressure(records, standing), charts.lean_and_fat(records))
-            if chart
-        ],
-        "agreement": _agreement(standing.hydration),
+        "time_axis": charts.time_axis(records, status, start, end),
+        "end_of_session": charts.end_of_session(status.hydration),
+        "composition": [chart for chart in composition if chart],
+        "agreement": _agreement(status.hydration),
         "flagged": patient.bcm.filter(review=BcmMeasurement.Review.FLAGGED).count(),
         "prescriptions": patient.dry_weights.select_related("author").order_by("-set_on")[:HISTORY_ROWS],
         "reviews": patient.fluid_reviews.select_related(
@@ -128,6 +141,18 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
         ).order_by("-at")[:HISTORY_ROWS],
     }
     return render(request, "fluid/patient.html", context)
+
+
+def _status(patient: Patient) -> FluidStatus:
+    """For a patient who has left, it holds the last predictions that were made while they were under care."""
+    [status] = fluid_statuses([patient], patient.unit)
+    if not patient.left_on:
+        return status
+    return replace(
+        status,
+        hydration=_last_under_care(patient, "hydration") or status.hydration,
+        suggestion=_last_under_care(patient, "dry-weight") or status.suggestion,
+    )
 
 
 def _last_under_care(patient: Patient, family: str) -> Prediction | None:
@@ -152,10 +177,10 @@ def _tier(hydration: Prediction | None) -> str | None:
     return TIERS[details["tier"]] if details else None
 
 
-def _agreement(hydration: Prediction | None) -> dict[str, Any] | None:
+def _agreement(hydration: Prediction | None) -> Agreement | None:
     """The held-out plots of the approved model behind a prediction."""
     if hydration is None or hydration.version_id is None:
         return None
     report = ModelReport.objects.select_related("version").get(version=hydration.version_id)
     blocks = [report.block(key) for key in ("predicted-against-measured", "bland-altman")]
-    return {"version": report.version, "blocks": filter(None, blocks)}
+    return Agreement(report.version, [block for block in blocks if block])

@@ -1,24 +1,30 @@
-"""What the shift list says of each patient. Weights and the plan come straight from the records, so they
-are right even while the worker is down."""
+"""What the shift list says of each patient.
 
-from dataclasses import dataclass
+Weights and the plan come straight from the records, so they are right even while the worker is down.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 import polars as pl
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, Q, Subquery
 
-from clinic.care.checks import Checks
+from clinic.care import session_risk
+from clinic.care.concerns import checks
+from clinic.care.concerns.sessions import are_current
 from clinic.care.roster import Place
-from clinic.care.session_figures import MEASUREMENTS, Rate, figures_of
-from clinic.care.session_risk import risks_of
+from clinic.care.session_figures import MEASUREMENTS, Rate, SessionFigures, figures_of
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
+from predictors import clock
 from predictors.dialysis.age import age_in_years
 from predictors.hypotension.definitions import nadir_limit
 
 # A new dry weight stays marked until every shift's staff have met it.
 JUST_CHANGED = timedelta(days=7)
 
-PARTICULARS = (
+# Only what a line shows is read.
+PATIENT_FIELDS = (
     "identifier",
     "family_name",
     "given_name",
@@ -26,90 +32,154 @@ PARTICULARS = (
     "birth_date_precision",
     "unit",
     "left_on",
+    "left_because",
 )
-PLAN = ("started_at", "ended_at", "pre_sbp", "pre_dbp", "uf_goal_ml", *MEASUREMENTS)
-HISTORY = ("cuff_sessions", "nadir_sessions", "baseline_sessions", "fall_sessions")
+SESSION_FIELDS = ("patient", "started_at", "ended_at", "pre_sbp", "pre_dbp", "uf_goal_ml", *MEASUREMENTS)
+SUMMARY_FIELDS = (
+    "cuff_sessions",
+    "nadir_sessions",
+    "baseline_sessions",
+    "fall_sessions",
+    "last_session_on",
+    "last_bcm_on",
+    "last_labs_on",
+)
 
 
 @dataclass
 class Line:
     place: Place
     patient: Patient
-    summary: Summary | None
-    session: Session | None
-    state: str = ""
-    low_start: bool = False
-    risk: Prediction | None = None
-    # The records have changed since the risk was worked out.
-    risk_is_behind: bool = False
-    # The session's own values have been amended since.
-    risk_is_outdated: bool = False
+    summary: Summary
+    # Newest first, back to the one that was in force `JUST_CHANGED` ago.
+    dry_weights: list[DryWeight]
+    day: date
+
+    due: list[checks.DueCheck] = field(default_factory=list)
     hydration: Prediction | None = None
-    gain_kg: float | None = None
-    gain_percent: float | None = None
-    dry_weight_step_kg: float | None = None
+
+    session: Session | None = None
+    state: Session.State | None = None
+    figures: SessionFigures | None = None
     rate: Rate | None = None
-    due: tuple[tuple[str, date | None], ...] = ()
+    starts_low: bool = False
+    risk: session_risk.SessionRisk | None = None
+    # The records have changed, and the risk is yet to be worked out from them.
+    awaits_risk: bool = False
+
+    @property
+    def has_left(self) -> bool:
+        """Whether the patient had died or left by the end of the day. The line then asks nothing of anyone."""
+        return self.patient.left_on is not None and self.patient.left_on <= self.day
+
+    @property
+    def history_is_current(self) -> bool:
+        return are_current(self.summary, self.day)
+
+    @property
+    def dry_weight(self) -> DryWeight | None:
+        return self.dry_weights[0] if self.dry_weights else None
+
+    @property
+    def dry_weight_step_kg(self) -> float | None:
+        """How far the dry weight has just moved."""
+        before = self.dry_weight_kg_on(self.day - JUST_CHANGED)
+        return None if before is None else round(self.dry_weights[0].dry_weight_kg - before, 2)
+
+    def dry_weight_kg_on(self, day: date) -> float | None:
+        return next((row.dry_weight_kg for row in self.dry_weights if row.set_on <= day), None)
 
 
-def of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
+def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[Line]:
+    """A line for each place, in the same few queries however many they are."""
     if not places:
         return []
-    keys = [place.patient for place in places]
-    patients = _with_dry_weight(Patient.objects.filter(pk__in=keys).only(*PARTICULARS), day).in_bulk()
-    summaries = Summary.objects.only(*HISTORY, "last_bcm_on", "last_labs_on").in_bulk(keys)
-    sessions = (
-        Session.objects.only("patient", *PLAN)
-        .with_neighbours()
-        .in_bulk([place.session for place in places if place.session])
+
+    ids = [place.patient_id for place in places]
+    patients = Patient.objects.only(*PATIENT_FIELDS).in_bulk(ids)
+    summaries = Summary.objects.only(*SUMMARY_FIELDS).in_bulk(ids)
+    dry_weights = _dry_weights(ids, day)
+
+    lines = []
+    for place in places:
+        patient = patients[place.patient_id]
+        patient.unit = unit
+        lines.append(
+            Line(place, patient, summaries.get(patient.pk) or Summary(), dry_weights[patient.pk], day)
+        )
+
+    _add_sessions(lines, unit, now)
+    under_care = [line for line in lines if not line.has_left]
+    _mark_low_starts(under_care, unit, day)
+    if day >= now.date():
+        _add_due_checks(under_care, unit)
+    if day == now.date():
+        _add_hydration(under_care, clock.start_of_day(day, unit.time_zone))
+    return lines
+
+
+def _dry_weights(patient_ids: list[int], day: date) -> dict[int, list[DryWeight]]:
+    since = day - JUST_CHANGED
+    in_force_then = DryWeight.objects.in_force(since).filter(patient=OuterRef("pk")).values("pk")[:1]
+    oldest = Patient.objects.filter(pk__in=patient_ids).values_list(Subquery(in_force_then))
+    rows = DryWeight.objects.in_force(day).filter(
+        Q(patient__in=patient_ids, set_on__gt=since) | Q(pk__in=oldest)
     )
-    for own_session in sessions.values():
-        own_session.patient = patients[own_session.patient_id]
-    dry_weights = {pk: patients[row.patient_id].dry_weight_kg for pk, row in sessions.items()}
-    figures = figures_of(list(sessions.values()), dry_weights)
-    risks = risks_of(list(sessions.values()), now, brief=True)
-    estimates = Prediction.objects.current("hydration").filter(patient__in=keys if day == now.date() else [])
-    hydration = {row.patient_id: row for row in estimates.defer("inputs", "reasons", "details")}
-    behind = set(
-        Stale.objects.filter(patient__in=keys, topic="idh-pre").values_list("patient", flat=True).distinct()
-    )
-    checks = Checks.of(unit) if day >= now.date() else None
-    born = pl.DataFrame({"on": [patients[key].birth_date for key in keys]}, {"on": pl.Date})
+
+    by_patient: dict[int, list[DryWeight]] = defaultdict(list)
+    for row in rows.only("patient", "set_on", "dry_weight_kg"):
+        by_patient[row.patient_id].append(row)
+    return by_patient
+
+
+def _add_sessions(lines: list[Line], unit: Unit, now: datetime) -> None:
+    charted = {line.place.session_id: line for line in lines if line.place.session_id}
+    if not charted:
+        return
+
+    sessions = list(Session.objects.only(*SESSION_FIELDS).with_neighbours().filter(pk__in=charted))
+    dry_weights_kg = {}
+    for session in sessions:
+        line = charted[session.pk]
+        session.patient = line.patient
+        dry_weights_kg[session.pk] = line.dry_weight_kg_on(session.started_at.astimezone(unit.zone).date())
+
+    figures = figures_of(sessions, dry_weights_kg)
+    risks = session_risk.risks_of(sessions, now, brief=True)
+    stale = Stale.objects.filter(patient__in=[row.patient_id for row in sessions], topic=session_risk.FAMILY)
+    awaiting = set(stale.values_list("patient", flat=True).distinct())
+
+    for session in sessions:
+        line = charted[session.pk]
+        line.session = session
+        line.state = session.state_at(now)
+        line.figures = figures[session.pk]
+        line.rate = line.figures.rate_at(now)
+        line.risk = risks.get(session.pk)
+        line.awaits_risk = session.is_unfinished_at(now) and session.patient_id in awaiting
+
+
+def _mark_low_starts(lines: list[Line], unit: Unit, day: date) -> None:
+    born = pl.DataFrame({"on": [line.patient.birth_date for line in lines]}, {"on": pl.Date})
     limits = born.select(nadir_limit(age_in_years(pl.col("on"), pl.lit(day)), unit.nadir_limit)).to_series()
 
-    found = []
-    for place, limit in zip(places, limits, strict=True):
-        patient, session = patients[place.patient], sessions.get(place.session)
-        patient.unit = unit
-        line = Line(place, patient, summaries.get(patient.pk), session)
-        if patient.dry_weight_before is not None:
-            line.dry_weight_step_kg = round(patient.dry_weight_kg - patient.dry_weight_before, 2)
-        if checks:
-            line.due = checks.due(line.summary, day)
-        if session:
-            if risk := risks.get(session.pk):
-                line.risk, line.risk_is_outdated = risk.prediction, not risk.holds
-            line.state = session.state_at(now)
-            line.low_start = session.pre_sbp is not None and session.pre_sbp < limit
-            line.risk_is_behind = line.state == "running" and patient.pk in behind
-            own = figures[session.pk]
-            line.gain_kg, line.gain_percent, line.rate = own.gain_kg, own.gain_percent, own.rate_at(now)
+    for line, limit in zip(lines, limits, strict=True):
+        systolic = line.session.pre_sbp if line.session else None
+        line.starts_low = systolic is not None and systolic < limit
+
+
+def _add_due_checks(lines: list[Line], unit: Unit) -> None:
+    recorded = checks.recorded_by(unit)
+    for line in lines:
+        line.due = checks.due(recorded, line.summary, line.day)
+
+
+def _add_hydration(lines: list[Line], midnight: datetime) -> None:
+    current = Prediction.objects.current("hydration").filter(patient__in=[line.patient.pk for line in lines])
+    estimates = {row.patient_id: row for row in current.filter(refusal="").only("patient", "at", "value")}
+
+    for line in lines:
+        estimate = estimates.get(line.patient.pk)
         # Yesterday's estimate, or one from before this session's weighing, is not today's.
-        estimate = hydration.get(patient.pk)
-        if estimate and day == now.date():
-            since = session.started_at if session else now.replace(hour=0, minute=0, second=0, microsecond=0)
-            line.hydration = estimate if estimate.at >= since else None
-        found.append(line)
-    return found
-
-
-def _with_dry_weight(patients: QuerySet[Patient], day: date) -> QuerySet[Patient]:
-    def in_force(on: date, field: str) -> Subquery:
-        earlier = DryWeight.objects.filter(patient=OuterRef("pk"), set_on__lte=on)
-        return Subquery(earlier.order_by("-set_on").values(field)[:1])
-
-    return patients.annotate(
-        dry_weight_kg=in_force(day, "dry_weight_kg"),
-        dry_weight_on=in_force(day, "set_on"),
-        dry_weight_before=in_force(day - JUST_CHANGED, "dry_weight_kg"),
-    )
+        if estimate and estimate.at >= (line.session.started_at if line.session else midnight):
+            line.hydration = estimate

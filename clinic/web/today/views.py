@@ -15,7 +15,7 @@ from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.polling import record_look
 from clinic.web.common.requests import SignedInRequest
-from clinic.web.today import lines
+from clinic.web.today.lines import lines_of
 
 # As many as print on one sheet.
 SHEET_ROWS = 30
@@ -26,14 +26,18 @@ def today(request: SignedInRequest) -> HttpResponse:
     unit, now = request.unit, timezone.localtime()
     day = day_asked_for(request) or now.date()
     patients = access.patients(request.user).filter(unit=unit)
+
     roster = Roster(patients, unit, day, now)
-    counts, asked = roster.counts(), request.GET.get("shift")
+    counts = roster.counts()
+    asked = request.GET.get("shift", "")
     shift = Shift(asked) if asked in Shift.values else roster.shift_in_hand(counts)
 
     page = page_of(request, range(counts[shift]), SHEET_ROWS)
-    places = roster.places(shift, slice(page.object_list.start, page.object_list.stop))
-    record_look(request, "Today", [place.patient for place in places])
-    shown = lines.of(places, unit, day, now)
+    first = (page.number - 1) * SHEET_ROWS
+    places = roster.places(shift, slice(first, first + SHEET_ROWS))
+    record_look(request, "Today", [place.patient_id for place in places])
+    lines = lines_of(places, unit, day, now)
+
     context = {
         "day": day,
         "now": now,
@@ -43,10 +47,10 @@ def today(request: SignedInRequest) -> HttpResponse:
         "day_after": day + timedelta(days=1),
         "shift": shift,
         "shifts": counts.items(),
-        "watched": sum(place.watch for place in places),
+        "watched": sum(place.is_watched for place in places),
         "page": page,
-        "lines": shown,
-        "is_waiting": any(line.risk_is_behind for line in shown),
+        "lines": lines,
+        "is_waiting": any(line.awaits_risk for line in lines),
         "has_patients": bool(places) or patients.exists(),
         "watch_risk": WATCH_RISK,
     }

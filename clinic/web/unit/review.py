@@ -1,30 +1,28 @@
 """The monthly review: every patient under care, with dated labs and the figures of their recent sessions."""
 
-from dataclasses import dataclass
-from datetime import date
-from itertools import groupby
+from typing import NamedTuple
 
-from django.db.models import Expression, F, FloatField
+from django.db.models import F, FloatField, OrderBy
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
-from clinic.care.labs import Test
-from clinic.jobs import staleness
-from clinic.models import Patient, Stale, Summary, Unit
+from clinic.care import summaries
+from clinic.care.concerns import overload
+from clinic.care.lab_results import LabTest
+from clinic.care.labs import DOSE_TESTS
+from clinic.models import Patient, Prediction, Summary
 from clinic.models.patients import BY_NAME
 from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
-from clinic.web.templatetags.figures import fixed
+from clinic.web.unit.cells import Cell, Cells
 from predictors.hypotension.summaries import RECENT_SESSIONS
 
-SHORT_NAMES = {"hemoglobin": "Hb", "pth": "PTH"}
-# For these the worry is a low value, so they sort from the lowest first.
-LOW_FIRST = ("name", "ktv", "hemoglobin", "albumin")
+# A column's label and unit, by its name in `?sort=`.
 FIGURES = {
     "nadir_share": ("Low systolic", "sessions"),
     "pre_sbp": ("Systolic", "mmHg, before"),
@@ -32,10 +30,12 @@ FIGURES = {
     "uf_rate": ("UF rate", "mL/kg/h"),
     "oh_percent": ("OH/ECW", "%"),
 }
+SHORT_NAMES = {"hemoglobin": "Hb", "pth": "PTH"}
+# For these the worry is a low value, so they sort from the lowest first.
+LOW_FIRST = ("name", "ktv", "hemoglobin", "albumin")
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(NamedTuple):
     label: str
     unit: str
     # The `?sort=` of its heading's link, and its `aria-sort` if the list is in its order.
@@ -43,97 +43,95 @@ class Column:
     order: str
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    text: str
-    note: str = ""
-    flag: str = ""
-    level: str = "warning"
-    calculated: bool = False
+class Gap(NamedTuple):
+    """Neighbouring columns with nothing recorded, which say so once."""
+
+    columns: int
+
+
+class Row(NamedTuple):
+    patient: Patient
+    cells: list[Cell | Gap]
 
 
 @allow(access.CLINICIANS)
 def review(request: SignedInRequest) -> HttpResponse:
     unit = request.unit
-    tests = [Test(code, unit) for code in REVIEW_TESTS]
-    headings: dict[str, tuple[str, str]] = {"name": ("Patient", "")} | FIGURES
-    headings |= {test.code: (SHORT_NAMES.get(test.code, test.label), test.unit) for test in tests}
+    cells = Cells(unit, unit.today(), [LabTest(code, unit) for code in REVIEW_TESTS])
+    headings = _headings(cells.tests)
     sort = request.GET.get("sort", "")
-    sort = sort if sort.removeprefix("-") in headings else "name"
+    if sort.removeprefix("-") not in headings:
+        sort = "name"
 
     under_care = access.patients(request.user).filter(unit=unit, left_on=None)
-    page = page_of(request, under_care.order_by(*_order(sort)).values_list("pk", flat=True))
-    keys = list(page)
-    patients = Patient.objects.in_bulk(keys)
-    summaries = Summary.objects.defer("earlier", "trail").in_bulk(keys)
-    audit.record(request.user, audit.Action.VIEW, "Monthly review list", keys)
-    today = unit.today()
+    page = page_of(request, under_care.order_by(*_ordering(sort)).values_list("pk", flat=True))
+    ids = list(page)
+    audit.record(request.user, audit.Action.VIEW, "Monthly review list", ids)
+
     context = {
         "page": page,
-        "today": today,
+        "today": cells.today,
         "recent_sessions": RECENT_SESSIONS,
-        "columns": [_column(key, label, under, sort) for key, (label, under) in headings.items()],
-        "rows": [
-            (patients[key], _spans(_cells(summaries.get(key, Summary()), tests, unit, today))) for key in keys
-        ],
-        "is_behind": Stale.objects.filter(topic=staleness.SUMMARIES, patient__in=keys).exists(),
+        "columns": [_column(name, *heading, sort=sort) for name, heading in headings.items()],
+        "rows": _rows(ids, cells),
+        "is_stale": summaries.are_stale(ids),
     }
     return render(request, "unit/review.html", context)
 
 
-def _order(sort: str) -> list[Expression | str]:
-    key = sort.removeprefix("-")
-    if key == "name":
-        return [sort.removesuffix(key) + field for field in BY_NAME]
-    lab = KeyTextTransform("value", KeyTransform(key, "summary__labs"))
-    value = F(f"summary__{key}") if key in FIGURES else Cast(lab, FloatField())
-    return [value.asc(nulls_last=True) if sort == key else value.desc(nulls_last=True), *BY_NAME]
-
-
-def _column(key: str, label: str, unit: str, sort: str) -> Column:
-    if sort == key:
-        return Column(label, unit, f"-{key}", "ascending")
-    if sort == f"-{key}":
-        return Column(label, unit, key, "descending")
-    return Column(label, unit, key if key in LOW_FIRST else f"-{key}", "")
-
-
-def _spans(cells: list[Cell | None]) -> list[tuple[Cell | None, int]]:
-    """Each cell with the columns that it covers. Neighbouring gaps say "not recorded" once."""
-    return [(run[0], len(run)) for run in (list(same) for _, same in groupby(cells, id))]
-
-
-def _cells(summary: Summary, tests: list[Test], unit: Unit, today: date) -> list[Cell | None]:
-    def dated(day: date) -> str:
-        """Within the last half year, the year goes without saying."""
-        return f"{day.day} {day:%b}" if (today - day).days < 183 else f"{day.day} {day:%b %Y}"
-
-    def mean(value: float | None, pattern: str, note: str = "") -> Cell | None:
-        return None if value is None else Cell(fixed(value, pattern), note, calculated=True)
-
-    hypotension = overload = None
-    if summary.cuff_sessions:
-        hypotension = Cell(
-            f"{summary.nadir_sessions} of {summary.cuff_sessions}",
-            f"to {dated(summary.last_session_on)}",
-            "Frequent" if unit.is_frequent(summary.nadir_sessions, summary.cuff_sessions) else "",
-            "danger",
-        )
-    if summary.oh_percent is not None:
-        flag = "High" if summary.oh_percent > unit.overload_percent else ""
-        overload = Cell(fixed(summary.oh_percent, "0"), dated(summary.oh_on), flag)
-    cells = [
-        hypotension,
-        mean(summary.pre_sbp, "0"),
-        mean(summary.gain_percent, "1", "" if summary.gain_kg is None else fixed(summary.gain_kg, "1 kg")),
-        mean(summary.uf_rate, "1", f"{summary.fast_sessions} over limit" if summary.fast_sessions else ""),
-        overload,
-    ]
+def _headings(tests: list[LabTest]) -> dict[str, tuple[str, str]]:
+    headings = {"name": ("Patient", ""), **FIGURES, "ktv": ("Kt/V", "or URR")}
     for test in tests:
-        if stored := summary.labs.get(test.code):
-            day = date.fromisoformat(stored["day"])
-            result = test.result(stored["value"], stored["qualifier"], day, stored["calculated"])
-            cells.append(Cell(result.text, dated(day), result.flag, result.level, result.calculated))
+        if test.code not in DOSE_TESTS:
+            headings[test.code] = (SHORT_NAMES.get(test.code, test.label), test.unit)
+    return headings
+
+
+def _ordering(sort: str) -> list[OrderBy | str]:
+    name, descending = sort.removeprefix("-"), sort.startswith("-")
+    if name == "name":
+        return [OrderBy(F(field), descending) for field in BY_NAME]
+
+    def lab(code: str) -> Cast:
+        return Cast(KeyTextTransform("value", KeyTransform(code, "summary__labs")), FloatField())
+
+    # A figure that stands in for the column's own is on another scale, so those patients come after.
+    values: list[F | Cast]
+    if name == "ktv":
+        values = [lab(code) for code in DOSE_TESTS]
+    elif name == "oh_percent":
+        values = [F("summary__oh_percent"), F("summary__oh_l")]
+    else:
+        values = [F(f"summary__{name}") if name in FIGURES else lab(name)]
+    return [*(OrderBy(value, descending, nulls_last=True) for value in values), *BY_NAME]
+
+
+def _column(name: str, label: str, unit: str, *, sort: str) -> Column:
+    if sort == name:
+        return Column(label, unit, f"-{name}", "ascending")
+    if sort == f"-{name}":
+        return Column(label, unit, name, "descending")
+    return Column(label, unit, name if name in LOW_FIRST else f"-{name}", "")
+
+
+def _rows(ids: list[int], cells: Cells) -> list[Row]:
+    patients = Patient.objects.only("identifier", "family_name", "given_name").in_bulk(ids)
+    stored = Summary.objects.defer("earlier", "trail").in_bulk(ids)
+
+    estimated = [pk for pk, summary in stored.items() if overload.may_be_estimated(summary, cells.today)]
+    predictions = Prediction.objects.current("hydration").filter(patient__in=estimated)
+    hydration = {row.patient_id: row for row in predictions.only("patient", "details")}
+
+    return [
+        Row(patients[pk], _with_gaps(cells.of(stored.get(pk) or Summary(), hydration.get(pk)))) for pk in ids
+    ]
+
+
+def _with_gaps(cells: list[Cell | None]) -> list[Cell | Gap]:
+    joined: list[Cell | Gap] = []
+    for cell in cells:
+        if cell is None and joined and isinstance(last := joined[-1], Gap):
+            joined[-1] = Gap(last.columns + 1)
         else:
-            cells.append(None)
-    return cells
+            joined.append(cell or Gap(1))
+    return joined

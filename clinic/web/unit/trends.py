@@ -1,7 +1,7 @@
 """The unit month by month: hypotension, overload, fast ultrafiltration and adequacy."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -47,22 +47,18 @@ class Trend:
 def trends(request: SignedInRequest) -> HttpResponse:
     unit = request.unit
     stored = list(UnitMonth.objects.filter(unit=unit).order_by("-month")[:MONTHS])
-    # A few days of records would draw a swing that is not there.
-    whole = [row for row in stored if row.month < unit.today().replace(day=1)]
-    months = _calendar(whole or stored)
-    every = _trends(unit)
-    shares = [share for trend in every for share in trend.shares]
-    shares = [share for share in shares if any(share.of(row) is not None for row in stored)]
-    table = Table(
-        "The counts behind the trends",
-        ["Month", *(share.name for share in shares)],
-        [[f"{row.month:%b %Y}", *(share.in_words(row) for share in shares)] for row in stored],
-    )
     audit.record(request.user, audit.Action.VIEW, "Unit trends")
+
+    # A few days of records would draw a swing that is not there.
+    this_month = unit.today().replace(day=1)
+    finished = [row for row in stored if row.month < this_month]
+    months = _calendar(finished or stored)
+
+    every_trend = _trends(unit)
     context = {
-        "trends": [(trend, _chart(trend, months)) for trend in every],
-        "table": table if stored else None,
-        "is_unfinished": 0 < len(whole) < len(stored),
+        "trends": [(trend, _chart(trend, months)) for trend in every_trend],
+        "table": _table(every_trend, stored) if stored else None,
+        "is_unfinished": 0 < len(finished) < len(stored),
     }
     return render(request, "unit/trends.html", context)
 
@@ -83,8 +79,9 @@ def _trends(unit: Unit) -> list[Trend]:
             "Fluid overload",
             "Patients measured",
             [Share("Overloaded", "overloaded_patients", "measured_patients")],
-            f"OH/ECW above {unit.overload_percent:g}% at the month’s last pre-dialysis BCM measurement.",
-            "BCM measurements with extracellular water",
+            f"OH/ECW above {unit.overload_percent:g}% at the month’s last pre-dialysis BCM measurement. "
+            "Where ECW is not recorded, it is taken roughly from the weight.",
+            "BCM measurements from before dialysis",
         ),
         Trend(
             "High ultrafiltration rates",
@@ -105,37 +102,46 @@ def _trends(unit: Unit) -> list[Trend]:
     ]
 
 
+def _table(trends: list[Trend], months: list[UnitMonth]) -> Table:
+    every_share = [share for trend in trends for share in trend.shares]
+    shares = [share for share in every_share if any(share.of(row) is not None for row in months)]
+    return Table(
+        "The counts behind the trends",
+        ["Month", *(share.name for share in shares)],
+        [[f"{row.month:%b %Y}", *(share.in_words(row) for share in shares)] for row in months],
+    )
+
+
 def _calendar(newest_first: list[UnitMonth]) -> dict[date, UnitMonth | None]:
-    """Every month of the last two years of records, so that a month without any is drawn as a gap."""
+    """Every month of the last two years of records, oldest first, so that one without any is drawn as a gap."""
     stored = {row.month: row for row in newest_first}
-    counts = [12 * month.year + month.month - 1 for month in stored]
-    span = range(max(counts[-1], counts[0] - MONTHS + 1), counts[0] + 1) if counts else ()
-    return {(month := date(count // 12, count % 12 + 1, 1)): stored.get(month) for count in span}
+    if not stored:
+        return {}
+
+    months = [max(stored)]
+    while len(months) < MONTHS and months[-1] > min(stored):
+        months.append((months[-1] - timedelta(days=1)).replace(day=1))
+    return {month: stored.get(month) for month in reversed(months)}
 
 
 def _chart(trend: Trend, months: dict[date, UnitMonth | None]) -> Chart | None:
-    rows = {month: [share.of(row) for share in trend.shares] for month, row in months.items()}
-    known = [month for month, values in rows.items() if any(value is not None for value in values)]
+    known = [
+        month for month, row in months.items() if any(share.of(row) is not None for share in trend.shares)
+    ]
     if not known:
         return None
-    shown = [month for month in rows if month >= known[0]]
+
+    shown = [month for month in months if month >= known[0]]
     # Plotly would mark a short span of dates by days.
     labels = shown if len(shown) > NAMED_MONTHS else [f"{month:%b %Y}" for month in shown]
-    highest = max(value or 0 for values in rows.values() for value in values)
-    series = [
-        Series(
-            share.name,
-            labels,
-            [rows[month][index] for month in shown],
-            "line+points",
-        )
-        for index, share in enumerate(trend.shares)
-    ]
+    lines = {share.name: [share.of(months[month]) for month in shown] for share in trend.shares}
+
+    highest = max(value or 0 for values in lines.values() for value in values)
     top = max(0.1, 1.15 * highest)
     return Chart(
         trend.title,
         Axis(""),
         Axis(trend.counted, (-top / 30, top), percent=True),
-        series,
+        [Series(name, labels, values, "line+points") for name, values in lines.items()],
         note=trend.definition,
     )

@@ -4,7 +4,7 @@ import pytest
 
 from clinic import records
 from clinic.care import summaries
-from clinic.models import BcmMeasurement, DryWeight, Patient, Summary, UnitMonth
+from clinic.models import BcmMeasurement, Patient, Summary, UnitMonth
 from clinic.worker import runner
 from tests.clinic.ward_records import at, finished, lab, opened, person, summarise, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
@@ -59,17 +59,6 @@ def test_without_a_session_the_days_first_measurement_counts(patient):
     measure(patient, at(2, 8), 4.0)
     measure(patient, at(2, 12), 1.0)
     assert summarise(patient).oh_l == 4
-
-
-def test_confirming_a_dry_weight_is_no_change(patient):
-    for days_ago, weight in ((60, 71), (20, 70.5), (3, 70.5)):
-        DryWeight.objects.create(patient=patient, set_on=at(days_ago).date(), dry_weight_kg=weight)
-    summary = summarise(patient)
-    assert (summary.dry_weight_kg, summary.dry_weight_step_kg, summary.dry_weight_on) == (
-        70.5,
-        -0.5,
-        at(20).date(),
-    )
 
 
 def test_labs_are_from_before_dialysis_and_adequacy_is_worked_out(patient):

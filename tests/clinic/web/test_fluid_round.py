@@ -15,8 +15,8 @@ CHILD = {"born": date.today() - timedelta(days=8 * 365), "dry": 25.0, "oh_l": 0.
 
 
 def listed(client, show="all"):
-    page = client.get(reverse("fluid-round"), {"show": show}).context["standings"]
-    return {one.patient.identifier: [reason.label for reason in one.reasons] for one in page}
+    page = client.get(reverse("fluid-round"), {"show": show}).context["rows"]
+    return {status.patient.identifier: [concern.label for concern in status.concerns] for status, _ in page}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.clinic.ward_records import set_clock as set_clock
 IN_ORDER = ["Åberg", "Adams", "Dean", "de la Cruz", "Dell", "Łukasz", "Müller", "O’Brien", "Ødegård", "Zed"]
 
 
-@pytest.mark.parametrize("address", ["/patients/", "/unit/", "/fluid-round/?show=all", "/board/"])
+@pytest.mark.parametrize("address", ["/patients/", "/unit/", "/fluid-round/?show=all", "/board/", "/today/"])
 def test_every_list_is_in_dictionary_order(unit, client_of, nephrologist, address):
     for name in reversed(IN_ORDER):
         opened(person(unit, name), at(0))

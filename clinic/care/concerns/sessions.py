@@ -1,0 +1,68 @@
+"""Do the recent sessions show frequent hypotension, or fast ultrafiltration?"""
+
+from datetime import date, timedelta
+
+from django.db.models import Q
+
+from clinic.care.concerns.concern import Concern, Evidence
+from clinic.models import Summary, Unit
+from predictors.reporting import wording
+
+# One monthly review to the next, with a few days to spare.
+SHELF_LIFE = timedelta(days=35)
+MIN_SESSIONS_FOR_A_SHARE = 4
+# The share of sessions over the limit that makes a pattern.
+FAST_SHARE = 0.5
+
+
+def are_current(summary: Summary, today: date) -> bool:
+    """Whether the summary's sessions still say how the patient is."""
+    return summary.last_session_on is not None and today - summary.last_session_on <= SHELF_LIFE
+
+
+def is_often_fast(summary: Summary, today: date) -> bool:
+    has_enough = are_current(summary, today) and summary.rate_sessions >= MIN_SESSIONS_FOR_A_SHARE
+    return has_enough and summary.fast_sessions >= FAST_SHARE * summary.rate_sessions
+
+
+def is_often_hypotensive(summary: Summary, unit: Unit, today: date) -> bool:
+    has_enough = are_current(summary, today) and summary.cuff_sessions >= MIN_SESSIONS_FOR_A_SHARE
+    return has_enough and (summary.nadir_share or 0) >= _frequent_share(unit)
+
+
+def with_enough_pressures(path: str, today: date) -> Q:
+    """Picks the rows whose summary, reached by `path`, can say whether hypotension is frequent."""
+    return Q(
+        (f"{path}__last_session_on__gte", today - SHELF_LIFE),
+        (f"{path}__cuff_sessions__gte", MIN_SESSIONS_FOR_A_SHARE),
+    )
+
+
+def often_hypotensive(path: str, unit: Unit, today: date) -> Q:
+    """`is_often_hypotensive` for the database, which ranks a shift without reading it."""
+    return with_enough_pressures(path, today) & Q((f"{path}__nadir_share__gte", _frequent_share(unit)))
+
+
+def concerns(summary: Summary, unit: Unit, today: date) -> list[Concern]:
+    found = []
+    if is_often_hypotensive(summary, unit, today):
+        detail = f"a low systolic in {summary.nadir_sessions} of the last {summary.cuff_sessions} sessions"
+        found.append(Concern("Frequent hypotension", detail, Evidence.SESSIONS, urgent=True))
+
+    if is_often_fast(summary, today):
+        detail = f"over the limit in {summary.fast_sessions} of the last {summary.rate_sessions} sessions"
+        found.append(Concern("Fast ultrafiltration", detail, Evidence.SESSIONS))
+    return found
+
+
+def absence(summary: Summary, today: date) -> list[Concern]:
+    """Says so where the sessions have stopped, since they then raise no other concern."""
+    if summary.last_session_on is None or are_current(summary, today):
+        return []
+    detail = f"the last was on {wording.day(summary.last_session_on)}"
+    return [Concern("No recent session", detail, Evidence.SESSIONS)]
+
+
+def _frequent_share(unit: Unit) -> float:
+    """A hair under the setting, so that 3 of 10 is 30% whatever the rounding."""
+    return unit.frequent_hypotension_percent / 100 - 1e-9
