@@ -10,7 +10,10 @@ from clinic.backups import archive, tables
 
 # A migration that drops, moves or rewrites something on purpose names it here, with the reason, as
 # "table" or "table.column", and has a test of its own for where the values went.
-CHANGED_ON_PURPOSE = {}
+CHANGED_ON_PURPOSE = {
+    f"clinic_summary.{column}": "A copy of the dry weights table, which no page read."
+    for column in ("dry_weight_on", "dry_weight_kg", "dry_weight_step_kg")
+}
 
 
 def losses(backup):
