@@ -25,7 +25,7 @@ def summarise_again(apps, schema_editor):
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('clinic', '0002_patient_sort_name'),
+        ('clinic', '0003_repeated_cuff'),
     ]
 
     operations = [
