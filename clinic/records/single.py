@@ -54,6 +54,11 @@ class Saved(Generic[R]):
     # What a person should confirm first. A form asks, and rolls the change back until they have.
     questions: list[str] = field(default_factory=list)
 
+    @property
+    def warnings_and_questions(self) -> list[str]:
+        """What a program is told, since it has nobody to ask."""
+        return self.warnings + self.questions
+
 
 @transaction.atomic
 def add(kind_name: str, values: Mapping[str, Value], actor: Actor, unit: Unit, **extra: object) -> Saved:

@@ -117,7 +117,7 @@ class LabRecordSerializer(RecordSerializer[LabResult]):
                 raise serializers.ValidationError({"qualifier": "A limit needs a value."})
             return values
 
-        test = LAB_TESTS[values.get("test", self.instance and self.instance.test)]
+        test = LAB_TESTS[values.get("test", self.instance.test) if self.instance else values["test"]]
         unit = find_unit(test, written)
         if unit is None:
             known = ", ".join(filter(None, units_of(test))) or "none"
@@ -176,11 +176,7 @@ class EditSerializer(serializers.Serializer):
 
 class SavedSerializer(serializers.Serializer):
     status = serializers.ChoiceField(SAVED_STATUSES)
-    warnings = serializers.SerializerMethodField()
-
-    def get_warnings(self, saved: records.Saved) -> list[str]:
-        # A program has nobody to ask, so it is told what a form would have asked.
-        return saved.warnings + saved.questions
+    warnings = serializers.ListField(child=serializers.CharField(), source="warnings_and_questions")
 
 
 @cache

@@ -28,37 +28,22 @@ class DryWeights(RecordKind[DryWeight]):
 
 
 def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-    """A question for each dry weight that is further than the unit's limit from the one that it replaces.
+    """A question for each dry weight that is further than the unit's limit from the one that it follows.
 
-    A day's steps count together: each is also measured from the dry weight that the day began with.
+    A day's steps count together: a second one is also measured from the dry weight that the day began with.
     """
-    columns = {
-        "pk": ("pk", pl.Int64()),
-        "set_on": ("set_on", pl.Date()),
-        "kg": ("dry_weight_kg", pl.Float64()),
-    }
-    stored = of_patients(DryWeight.objects.all(), rows, columns)
-    arriving = rows.select("row", "pk", "patient", "set_on", "born", kg="dry_weight_kg")
-    steps = (
-        pl.concat([arriving, stored.join(arriving, on="pk", how="anti")], how="diagonal")
-        .sort("patient", "set_on")
-        .with_columns(earlier=pl.col("kg").shift().over("patient"))
-        .drop_nulls("row")
-        .join(stored.select("pk", replaced="kg"), on="pk", how="left")
-        .with_columns(age=(pl.col("set_on") - pl.col("born")).dt.total_days() / DAYS_A_YEAR)
-        .select("row", "pk", "kg", "earlier", "replaced", "age")
-    )
-    first_today = _first_values_today(unit) if arriving["pk"].is_not_null().any() else {}
+    today = unit.today()
+    first_today = _first_values_today(unit) if rows["pk"].is_not_null().any() else {}
 
     questions = []
-    for row, pk, kg, earlier, replaced, age in steps.iter_rows():
-        day_began_with = earlier or first_today.get(pk)
-        if replaced in (None, day_began_with):
-            starts = [(day_began_with, "the present {:g} kg")]
+    for row, pk, set_on, age, kg, earlier, replaced in _with_predecessors(rows).iter_rows():
+        if set_on != today:
+            starts = [(earlier, "the previous {:g} kg"), (replaced, "the recorded {:g} kg")]
         else:
+            day_began_with = earlier or first_today.get(pk)
             starts = [
+                (replaced or earlier, "the present {:g} kg"),
                 (day_began_with, "the {:g} kg that the day began with"),
-                (replaced, "the present {:g} kg"),
             ]
 
         for start, words in starts:
@@ -68,6 +53,27 @@ def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
                 questions.append((row, "dry_weight_kg", message))
                 break
     return pl.DataFrame(questions, schema=REMARKS, orient="row")
+
+
+def _with_predecessors(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each row's weight, with that of the patient's `earlier` dry weight and any that it has `replaced`."""
+    columns = {
+        "pk": ("pk", pl.Int64()),
+        "set_on": ("set_on", pl.Date()),
+        "kg": ("dry_weight_kg", pl.Float64()),
+    }
+    stored = of_patients(DryWeight.objects.all(), rows, columns)
+    arriving = rows.select("row", "pk", "patient", "set_on", "born", kg="dry_weight_kg")
+
+    return (
+        pl.concat([arriving, stored.join(arriving, on="pk", how="anti")], how="diagonal")
+        .sort("patient", "set_on")
+        .with_columns(earlier=pl.col("kg").shift().over("patient"))
+        .drop_nulls("row")
+        .join(stored.select("pk", replaced="kg"), on="pk", how="left")
+        .with_columns(age=(pl.col("set_on") - pl.col("born")).dt.total_days() / DAYS_A_YEAR)
+        .select("row", "pk", "set_on", "age", "kg", "earlier", "replaced")
+    )
 
 
 def _first_values_today(unit: Unit) -> dict[int, float]:

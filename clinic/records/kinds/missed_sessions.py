@@ -5,6 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from clinic.accounts.actors import Actor
+from clinic.frames import frame
 from clinic.models import MissedSession, Session
 from clinic.records.corrections import delete, finish_write
 from clinic.records.kind import RecordKind
@@ -40,15 +41,23 @@ def sessions_on_missed_days(sessions: pl.DataFrame) -> pl.DataFrame:
 
 def remove_attended(patient_pks: Collection[int], actor: Actor) -> None:
     """Remove each of the patients' missed sessions that has a session on its day. Their history keeps it."""
-    attended = set()
-    for missed in KIND.of_patients(patient_pks).select_related("patient__unit"):
-        day = clock.day_span(missed.date, missed.patient.unit.time_zone)
-        if Session.objects.filter(patient=missed.patient_id, started_at__range=day).exists():
-            attended.add(missed.patient_id)
-            delete(missed, actor, "A session was recorded on this day")
+    columns = {
+        "pk": ("pk", pl.Int64()),
+        "patient": ("patient", pl.Int64()),
+        "day": ("date", pl.Date()),
+        "time_zone": ("patient__unit__time_zone", pl.String()),
+    }
+    for (time_zone,), missed in frame(KIND.of_patients(patient_pks), columns).group_by("time_zone"):
+        since = clock.start_of_day(missed.select(pl.col("day").min()).item(), time_zone)
+        sessions = Session.objects.filter(started_at__gte=since)
+        starts = of_patients(sessions, missed, {"started_at": ("started_at", clock.INSTANT)})
+        days = starts.select("patient", day=clock.local_date(pl.col("started_at"), time_zone))
 
-    if attended:
-        finish_write(KIND, attended, actor, "removed")
+        attended = missed.join(days, on=["patient", "day"], how="semi")
+        for entry in KIND.records.filter(pk__in=attended["pk"].to_list()):
+            delete(entry, actor, "A session was recorded on this day")
+        if attended.height:
+            finish_write(KIND, set(attended["patient"]), actor, "removed")
 
 
 KIND = MissedSessions()

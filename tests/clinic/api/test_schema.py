@@ -20,8 +20,8 @@ from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
 from clinic.api.permissions import RateLimit
 from clinic.api.views.reference import schema
-from clinic.models.clinical import TABLES
 from clinic.wsgi import application
+from predictors.schema.kinds import KINDS
 from tests.clinic.api.client import SAMPLES, one_of_everything
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
@@ -48,9 +48,9 @@ def aim(case, keys, data):
     endpoint = case.path.split("/")[3]
     if "{id}" in case.path:
         case.path_parameters = {"id": keys[endpoint]}
-    if endpoint not in TABLES:
+    if endpoint not in KINDS:
         return
-    row = TABLES[endpoint].objects.get(pk=keys[endpoint])
+    row = records.kind_named(endpoint).records.get(pk=keys[endpoint])
     why = {"fingerprint": records.fingerprint(row), "why": "A test"}
     if case.method == "DELETE":
         case.query = why
