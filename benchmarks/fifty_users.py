@@ -16,7 +16,6 @@ import polars as pl
 
 from benchmarks.installation import PASSWORD, Visitor, full_stack_if_offered
 from benchmarks.measure import Result
-from clinic.accounts.actors import SYSTEM
 
 USERS = 50
 SECONDS = 300
@@ -62,6 +61,7 @@ def run() -> list[Result]:
 def fill_the_unit(folder: Path) -> tuple[Path, int]:
     """Returns a machine log that is yet to be imported, and how many readings there will then be."""
     from clinic import records
+    from clinic.accounts.actors import SYSTEM
     from clinic.demo.simulation import Size, simulate
     from clinic.modelling import approval
     from clinic.modelling.requests import TrainingRequest

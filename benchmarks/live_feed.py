@@ -10,7 +10,6 @@ import polars as pl
 
 from benchmarks.installation import Installation, wait_until
 from benchmarks.measure import Result
-from clinic.accounts.actors import SYSTEM
 
 CHAIRS = 200
 MINUTES_IN = 120
@@ -28,6 +27,7 @@ def run() -> list[Result]:
 def fill_the_chairs() -> pl.DataFrame:
     """A unit with an approved CNN and a session running in every chair. Returns their coming readings."""
     from clinic import records
+    from clinic.accounts.actors import SYSTEM
     from clinic.demo.recordings import latest_sessions
     from clinic.demo.simulation import Size, simulate
     from clinic.modelling import approval, training
@@ -55,6 +55,7 @@ def fill_the_chairs() -> pl.DataFrame:
 
 def measure(address: str, coming: pl.DataFrame) -> list[Result]:
     from clinic.accounts import tokens
+    from clinic.accounts.actors import SYSTEM
     from clinic.demo.replay import post
     from clinic.modelling.requests import TRAIN, TrainingRequest
     from clinic.models import Job, Lane, Prediction, Reading, Unit

@@ -71,17 +71,17 @@ def add_years_of_use() -> None:
     from clinic.models import AuditedPatient, AuditEntry, Prediction, Session
 
     sessions = Session.objects.exclude(ended_at=None).values_list("patient", "started_at")
-    said = Prediction.objects.filter(family="idh-pre", refusal="").values(
+    sample = Prediction.objects.filter(family="idh-pre", refusal="").values(
         "family", "version_id", "value", "quantities"
     )[0]
     Prediction.objects.bulk_create(
-        Prediction(patient_id=key, at=at, is_current=False, **said) for key, at in sessions
+        Prediction(patient_id=pk, at=at, is_current=False, **sample) for pk, at in sessions
     )
     entries = AuditEntry.objects.bulk_create(
         AuditEntry(at=at, action="view", subject="Session") for _, at in sessions
     )
     AuditedPatient.objects.bulk_create(
-        AuditedPatient(entry=entry, patient_id=key) for entry, (key, _) in zip(entries, sessions, strict=True)
+        AuditedPatient(entry=entry, patient_id=pk) for entry, (pk, _) in zip(entries, sessions, strict=True)
     )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from benchmarks.installation import EUVOLEM, Installation, full_stack_if_offered, wait_until
 from benchmarks.measure import Result
-from clinic.accounts.actors import SYSTEM
 
 CHILDREN = 12
 
@@ -35,6 +34,7 @@ def run() -> list[Result]:
 
 def admit_the_children() -> None:
     from clinic import records
+    from clinic.accounts.actors import SYSTEM
     from clinic.demo.simulation import Size, simulate
     from clinic.models import Unit
 

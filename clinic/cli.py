@@ -29,6 +29,7 @@ def check_environment() -> None:
         home.folder()
     except OSError as error:
         sys.exit(f"The data folder cannot be opened ({error}). Choose another with EUVOLEM_HOME.")
+
     zone = os.environ.get("EUVOLEM_TIME_ZONE")
     if zone and zone not in available_timezones():
         sys.exit(f"EUVOLEM_TIME_ZONE is “{zone}”, which is not a time zone. Write it as Europe/London.")
@@ -41,11 +42,13 @@ def main() -> None:
     if sys.argv[1:] == ["--version"]:
         print(__version__)
         return
+
     check_environment()
     os.environ["DJANGO_SETTINGS_MODULE"] = "clinic.settings"
     # Numerical threads that spin on every core would starve the site and the other worker.
     for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(threads, str(max(1, (os.cpu_count() or 1) // 2)))
+
     if sys.argv[1:2] == ["demo"]:
         home.enter_demo()
     execute_from_command_line(["euvolem", *sys.argv[1:]])

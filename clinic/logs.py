@@ -2,7 +2,9 @@
 
 import logging
 import traceback
-from typing import Any
+from types import TracebackType
+
+ExceptionInfo = tuple[type[BaseException] | None, BaseException | None, TracebackType | None]
 
 
 class PrivateFormatter(logging.Formatter):
@@ -16,8 +18,7 @@ class PrivateFormatter(logging.Formatter):
         record.exc_text = None
         return super().format(record)
 
-    def formatException(self, ei: Any) -> str:
+    def formatException(self, ei: ExceptionInfo) -> str:
         kind, _, trace = ei
-        return "".join(
-            ["Traceback (most recent call last):\n", *traceback.format_tb(trace), kind.__qualname__]
-        )
+        name = kind.__qualname__ if kind else ""
+        return "".join(["Traceback (most recent call last):\n", *traceback.format_tb(trace), name])

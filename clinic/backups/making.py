@@ -26,30 +26,43 @@ LEFT_OUT = (SignIn, Worker)
 
 
 def make(path: Path) -> Backup:
-    """The file appears under its name only once it is whole, on disk and read back."""
+    """Write a backup. The file appears under its name only once it is whole, on disk and read back."""
     began = timezone.now()
+    manifest = Manifest(began.isoformat(), settings.SIMULATED, _migrations())
+
     try:
         if path.exists():
             raise Refusal(f"{path} already exists, and a backup never replaces a file. Choose a new name.")
         with tempfile.TemporaryDirectory(prefix=".partial-backup-", dir=path.parent) as folder:
             partial = Path(folder, path.name)
-            partial.touch(mode=0o600)
-            with partial.open("wb") as file:
-                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
-                    manifest = Manifest(began.isoformat(), settings.SIMULATED, _migrations())
-                    faulty = _add_files(zipped, manifest, _add_tables(zipped, manifest))
-                    archive.seal(zipped, manifest)
-                file.flush()
-                os.fsync(file.fileno())
+            faulty_files = _write(partial, manifest)
             archive.verify(partial)
             partial.replace(path)
     except OSError as error:
         raise Refusal(f"{path} cannot be made: {error.strerror} ({error.filename or path}).") from None
+
     audit.record(SYSTEM, audit.Action.EXPORT, "Backup of everything")
-    size, files = path.stat().st_size, len(manifest.files)
     return Backup.objects.create(
-        made_at=began, size=size, rows=manifest.rows, files=files, faulty_files=faulty
+        made_at=began,
+        size=path.stat().st_size,
+        rows=manifest.rows,
+        files=len(manifest.files),
+        faulty_files=faulty_files,
     )
+
+
+def _write(path: Path, manifest: Manifest) -> list[str]:
+    """Write the archive through to the disk, filling in the manifest. Returns the faulty files' names."""
+    path.touch(mode=0o600)
+    with path.open("wb") as file:
+        with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
+            stored_files = _add_tables(zipped, manifest)
+            faulty_files = _add_files(zipped, manifest, stored_files)
+            archive.seal(zipped, manifest)
+
+        file.flush()
+        os.fsync(file.fileno())
+    return faulty_files
 
 
 def _migrations() -> list[list[str]]:
@@ -66,12 +79,15 @@ def _add_tables(zipped: ZipFile, manifest: Manifest) -> dict[str, str | None]:
         for model in apps.get_models(include_auto_created=True):
             if model in LEFT_OUT or model._meta.proxy:
                 continue
+
             table = tables.describe(model)
             manifest.tables.append(table)
             manifest.sha256[table.member] = archive.add(zipped, table.member, tables.dump(table))
+
             for field in model._meta.local_concrete_fields:
                 if isinstance(field, FileField):
                     named |= dict.fromkeys(model._base_manager.values_list(field.name, flat=True))
+
         named |= dict(ModelVersion.objects.values_list("file", "sha256"))
     return {name: expected for name, expected in named.items() if name}
 
@@ -85,6 +101,7 @@ def _add_files(zipped: ZipFile, manifest: Manifest, named: dict[str, str | None]
         except FileNotFoundError:
             faulty.append(name)
             continue
+
         with file:
             member = archive.file_member(name)
             manifest.files.append(name)

@@ -18,9 +18,10 @@ from clinic.refusal import Refusal
 
 
 def restore(path: Path) -> Manifest:
-    """Leaves the schema as it was when the backup was made. Migrating then brings it up to this release."""
+    """Restore the backup, with the schema that it had. Migrating then brings it up to this release."""
     _refuse_unless_empty(path)
     manifest = archive.verify(path)
+
     try:
         with ExitStack() as undo, ZipFile(path) as zipped:
             with connection.constraint_checks_disabled(), transaction.atomic():
@@ -39,6 +40,7 @@ def restore(path: Path) -> Manifest:
 def _refuse_unless_empty(backup: Path) -> None:
     if connection.introspection.table_names():
         raise Refusal("The database is not empty. Restore into a new data folder, and a new database.")
+
     # Starting this very command makes the key, the locks and SQLite's files.
     database = Path(connection.settings_dict["NAME"]).name if connection.vendor == "sqlite" else None
     harmless = ("secret_key", ".*.lock", *([f"{database}*"] if database else []))
@@ -50,10 +52,11 @@ def _refuse_unless_empty(backup: Path) -> None:
 def _build_schema(manifest: Manifest) -> dict[str, type[Model]]:
     """Returns the models as the backup's release had them, by table."""
     executor = MigrationExecutor(connection)
-    graph, applied = executor.loader.graph, {(app, name) for app, name in manifest.migrations}
+    applied = {(app, name) for app, name in manifest.migrations}
     if applied - set(executor.loader.disk_migrations):
         raise Refusal("The backup was made by a newer release of Euvolem. Upgrade, and then restore it.")
-    whole_plan = executor.migration_plan(graph.leaf_nodes())
+
+    whole_plan = executor.migration_plan(executor.loader.graph.leaf_nodes())
     plan = [step for step in whole_plan if (step[0].app_label, step[0].name) in applied]
     models = executor.migrate(targets=[], plan=plan).apps.get_models(include_auto_created=True)
     return {model._meta.db_table: model for model in models if not model._meta.proxy}
@@ -75,6 +78,7 @@ def _save_files(zipped: ZipFile, manifest: Manifest, undo: ExitStack) -> None:
     for name in manifest.files:
         if default_storage.exists(name):
             raise Refusal(f"The file store is not empty: it holds {name}. Restore into a new one.")
+
         undo.callback(default_storage.delete, name)
         member = zipped.getinfo(archive.file_member(name))
         with zipped.open(member) as stream:

@@ -20,14 +20,14 @@ def _quoted(*names: str) -> str:
     return ", ".join(map(connection.ops.quote_name, names))
 
 
-def _execute(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+def _execute(sql: str, *parameters: str | int | None) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters or None)
         return cursor.fetchall() if cursor.description else []
 
 
 def columns_of(model: type[Model]) -> list[str]:
-    return [field.column for field in model._meta.local_concrete_fields]
+    return [field.column for field in model._meta.local_concrete_fields if field.column]
 
 
 @contextmanager
@@ -47,13 +47,19 @@ def snapshot() -> Iterator[None]:
 
 
 def describe(model: type[Model]) -> Table:
-    name, key = model._meta.db_table, model._meta.pk
-    last: list[tuple[Any, ...]] = []
-    if isinstance(key, AutoField) and connection.vendor == "postgresql":
-        last = _execute("SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, %s))", name, key.column)
-    elif isinstance(key, AutoField):
-        last = _execute("SELECT seq FROM sqlite_sequence WHERE name = %s", name)
-    return Table(name, columns_of(model), model._base_manager.count(), last[0][0] if last else None)
+    return Table(model._meta.db_table, columns_of(model), model._base_manager.count(), _last_key(model))
+
+
+def _last_key(model: type[Model]) -> int | None:
+    table, pk = model._meta.db_table, model._meta.pk
+    if not isinstance(pk, AutoField):
+        return None
+
+    if connection.vendor == "postgresql":
+        rows = _execute("SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, %s))", table, pk.column)
+    else:
+        rows = _execute("SELECT seq FROM sqlite_sequence WHERE name = %s", table)
+    return rows[0][0] if rows else None
 
 
 def dump(table: Table) -> Iterator[bytes]:
@@ -106,12 +112,14 @@ def load(model: type[Model], table: Table, lines: Iterable[bytes]) -> None:
             # Given one long iterator, Django's executemany would keep every row in memory.
             for rows in batches:
                 cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)
+
     if table.last_key and connection.vendor == "postgresql":
         key = model._meta.pk.column
         _execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", table.name, key, table.last_key)
     elif table.last_key:
         _execute("DELETE FROM sqlite_sequence WHERE name = %s", table.name)
         _execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", table.name, table.last_key)
+
     # The planner would otherwise take a table of millions for an empty one.
     if connection.vendor == "postgresql":
         _execute(f"ANALYZE {_quoted(table.name)}")

@@ -30,11 +30,12 @@ FILLED = settings.HOME / "filled"
 
 
 def clear_if_outdated() -> None:
-    """Call it before the database is opened."""
+    """Empty a demo that has outlived its simulation. Call it before the database is opened."""
     if not settings.SIMULATED:
         raise RuntimeError("Only the demo's own folder may be cleared.")
     if MARK.read_text() and timezone.now() - _began() < LIFETIME:
         return
+
     for path in [FILLED, *settings.HOME.glob("euvolem.sqlite3*")]:
         path.unlink(missing_ok=True)
     shutil.rmtree(settings.MEDIA_ROOT, ignore_errors=True)
@@ -42,7 +43,7 @@ def clear_if_outdated() -> None:
 
 
 def add_accounts() -> None:
-    """One for each role. They have no password: the demo's sign-in page has a button for each."""
+    """Add a user for each role, with no password: the demo's sign-in page has a button for each."""
     Unit.objects.filter(pk=Unit.first().pk).update(name=UNIT_NAME)
     for role in Role.values:
         if not User.objects.filter(username=role).exists():
@@ -79,10 +80,12 @@ def _train(simulated: SimulatedUnit) -> None:
     # The slowest first, so that the demo's two training workers finish together.
     for family in reversed(FAMILIES):
         TrainingRequest(family).queue()
+
     candidates = ModelVersion.objects.filter(trained_by=None).exclude(
         patient__identifier__in=simulated.withheld["bcm"]["patient_id"].unique().to_list()
     )
     unfinished = Job.objects.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING])
+
     while True:
         busy = unfinished.filter(kind=TRAIN) | unfinished.filter(arguments__topic=staleness.PERSONAL_MODELS)
         finished = not busy.exists()

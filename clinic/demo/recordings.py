@@ -23,6 +23,7 @@ def latest_sessions(
         patient=OuterRef("patient"), measured_at__range=(OuterRef("started_at"), OuterRef("ended_at"))
     )
     recorded = theirs.filter(Exists(readings)).exclude(patient__in=busy.values("patient"))
+
     chosen: dict[int, Session] = {}
     for session in recorded.order_by("-started_at").iterator():
         if len(chosen) == chairs:
@@ -31,18 +32,19 @@ def latest_sessions(
     if not chosen:
         raise Refusal("There is no finished session with readings, of a patient who is not on dialysis now.")
 
-    keys = [session.pk for session in chosen.values()]
+    session_pks = [session.pk for session in chosen.values()]
     covering = Session.objects.filter(
-        pk__in=keys,
+        pk__in=session_pks,
         patient=OuterRef("patient"),
         started_at__lte=OuterRef("measured_at"),
         ended_at__gte=OuterRef("measured_at"),
     )
     only = {
-        "sessions": Session.objects.filter(pk__in=keys),
+        "sessions": Session.objects.filter(pk__in=session_pks),
         "readings": Reading.objects.filter(Exists(covering), patient__in=chosen),
     }
     history = histories.load(Patient.objects.filter(pk__in=chosen), only, unit.time_zone, only=only)
+
     shift = history.instant(start) - pl.col("started_at")
     moved = history.readings.join(history.sessions.select(SESSION_KEY), on="patient_id")
     return (

@@ -40,20 +40,24 @@ def replay(
     # A run that was killed could not revoke its own token.
     _revoke_tokens(unit)
     secret = tokens.issue_for_device(SYSTEM, unit, TOKEN_NAME)
+
     to_open, to_close, unsent = sessions, sessions.drop_nulls("ended_at"), readings.sort("measured_at")
     try:
         if not post(unsent.clear(), address, secret):
             raise Refusal(f"No site that serves this data folder answers at {address}. Start `serve` first.")
+
         while len(to_open) or len(to_close) or len(unsent):
             now = timezone.now()
             opening, to_open = _due(to_open, "started_at", now)
             _store(opening.drop(CLOSING_COLUMNS, strict=False), unit)
             closing, to_close = _due(to_close, "ended_at", now)
             _store(closing, unit)
+
             for batch in _due(unsent, "measured_at", now)[0].iter_slices(MAX_READINGS):
                 if not post(batch, address, secret):
                     break
                 unsent = unsent.slice(len(batch))
+
             if stop.wait(TICK_SECONDS):
                 break
     finally:

@@ -5,7 +5,7 @@ transaction that ends its attempt. So a job takes effect once, however often it 
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -39,7 +39,7 @@ def enqueue(
     kind: str,
     lane: str,
     title: str,
-    arguments: dict[str, object],
+    arguments: Mapping[str, object],
     *,
     author: User | None = None,
     patient: Patient | None = None,

@@ -1,6 +1,7 @@
 """What every command shares: a ready database, and refusals with no traceback."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, call_command
@@ -43,7 +44,7 @@ class EuvolemCommand(BaseCommand):
                 call_command("migrate", verbosity=0)
             Unit.first()
 
-    def print_json(self, value: dict[str, Any]) -> None:
+    def print_json(self, value: Mapping[str, object]) -> None:
         self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
         self.printed_json = True
 

@@ -27,6 +27,7 @@ def read(version: ModelVersion) -> bytes:
             data: bytes = file.read()
     except FileNotFoundError:
         raise UnusableModelFile(version, "it is missing") from None
+
     if sha256(data).hexdigest() != version.sha256:
         raise UnusableModelFile(version, "it has been cut short or altered")
     return data

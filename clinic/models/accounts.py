@@ -66,7 +66,9 @@ class Token(models.Model):
         WRITE = "write", "Read and write"
         DEVICE = "device", "Send readings"
 
-    name = models.CharField(max_length=60)
+    MAX_NAME_LENGTH = 60
+
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
     scope = models.CharField(max_length=6, choices=Scope)
     # A personal token acts as its user. A device token belongs to a unit.
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="tokens")

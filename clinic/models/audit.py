@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.db import models
 from django.db.models.signals import pre_delete
@@ -43,5 +41,5 @@ class AuditedPatient(models.Model):
 
 
 @receiver(pre_delete, sender=Patient)
-def keep_identifier(instance: Patient, **_: Any) -> None:
+def keep_identifier(instance: Patient, **_: object) -> None:
     AuditedPatient.objects.filter(patient=instance).update(former_identifier=instance.identifier)

@@ -57,7 +57,7 @@ class Job(models.Model):
 
 
 class Stale(models.Model):
-    """A note that something computed for a patient is behind their records.
+    """A note that something computed for a patient is older than their records.
 
     Notes are only added and deleted, so a change made during a refresh leaves a note for the next one.
     """

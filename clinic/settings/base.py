@@ -1,7 +1,7 @@
 """The application itself: apps, templates, static files, time and logs."""
 
 import zoneinfo
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 
 import django_stubs_ext
@@ -54,7 +54,7 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 # Wards are often offline, so plotly.js comes from the installed package, which need not be imported.
-_PLOTLY = Path(find_spec("plotly").origin).parent  # type: ignore[arg-type, union-attr]
+_PLOTLY = Path(str(distribution("plotly").locate_file("plotly")))
 STATICFILES_DIRS = [_ASSETS / "static", ("plotly", _PLOTLY / "package_data")]
 WHITENOISE_USE_FINDERS = True
 

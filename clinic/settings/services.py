@@ -5,7 +5,7 @@ from typing import Any
 from clinic.settings.base import HOME, env
 
 _SQLITE = "django.db.backends.sqlite3"
-_OPTIONS: dict[str, dict[str, Any]] = {
+_OPTIONS: dict[str, dict[str, str | int]] = {
     _SQLITE: {
         # Readers never wait for the writer.
         "init_command": "PRAGMA journal_mode=WAL",

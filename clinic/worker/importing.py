@@ -24,25 +24,31 @@ def import_file(
     answers: Answers | None = None,
     decision: Decision | None = None,
 ) -> Report:
-    """Nothing is stored or kept if the report has `obstacles` to the decision."""
+    """Check and store the file. Nothing is stored or kept if the report has `obstacles` to the decision."""
     runner.finish_uploads()
     with path.open("rb") as file:
         upload = uploads.keep(
             File(file, path.name), SYSTEM, unit or Unit.first(), replace(answers or Answers(), kind=kind)
         )
+
     # Claimed before a running site's worker can see it, so that the work stays in this process.
     with transaction.atomic():
-        attempt = queue.claim(uploads.begin(upload, decision or Decision()).job_id)
+        uploads.begin(upload, decision or Decision())
+        job = Job.objects.get(kind=queue.STORE, arguments__upload=upload.pk)
+        attempt = queue.claim(job.pk)
     if attempt:
         runner.carry_out(attempt)
-    job = Job.objects.get(pk=upload.job_id)
+
+    job.refresh_from_db()
     # An attempt that met an unexpected error is made again after a pause.
     while job.is_active:
         runner.drain(kind=queue.STORE)
         job.refresh_from_db()
-        time.sleep(0.2 * job.is_active)
+        if job.is_active:
+            time.sleep(0.2)
     if job.state == Job.State.FAILED:
         raise Refusal(f"The import stopped. {job.error}")
+
     upload = Upload.objects.get(pk=upload.pk)
     if upload.is_draft:
         uploads.discard(upload)

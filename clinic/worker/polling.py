@@ -15,6 +15,7 @@ def work(lane: Lane) -> None:
         if lane == Lane.PREDICTION and time.monotonic() >= next_tick:
             tasks.tick()
             next_tick = time.monotonic() + tasks.TICK_SECONDS
+
         pause = SECONDS_AFTER_ERROR
         with tasks.surviving(f"The {lane} worker"):
             pause = 0 if tasks.run_next(lane) else POLL_SECONDS[lane]

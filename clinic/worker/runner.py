@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from django.db import DatabaseError, connection
 from django.utils.module_loading import import_string
@@ -29,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(job_id: int) -> None:
-    """Does nothing where the job is not due, so a message delivered twice is harmless."""
+    """Run the job if it is due. Otherwise nothing happens, so a message delivered twice is harmless."""
     if attempt := queue.claim(job_id):
         carry_out(attempt)
 
@@ -49,11 +48,11 @@ def carry_out(attempt: queue.Attempt) -> None:
         attempt.retry_later(f"An unexpected {type(error).__name__}; the server's log has the details.")
 
 
-def next_due(**conditions: Any) -> int | None:
+def next_due(**conditions: object) -> int | None:
     return queue.due().filter(**conditions).order_by("pk").values_list("pk", flat=True).first()
 
 
-def drain(**conditions: Any) -> None:
+def drain(**conditions: object) -> None:
     """Run due jobs in this process until none is left. `conditions` narrow them, as in `lane="prediction"`."""
     while (job_id := next_due(**conditions)) is not None:
         run(job_id)

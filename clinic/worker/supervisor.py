@@ -12,7 +12,7 @@ import clinic
 
 # Tells a child that its standard input is a pipe from the site, which closes when the site dies.
 TETHERED = "EUVOLEM_TETHERED"
-LONGEST_PAUSE = 30
+MAX_PAUSE_SECONDS = 30
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +41,13 @@ def keep_running(*command: str) -> None:
                     ending = f"ended with status {child.wait()}"
             except OSError as error:
                 ending = f"could not start ({error.strerror})"
+
             # One that fails as it starts must not spend the site's processor on trying.
-            if time.monotonic() - began > LONGEST_PAUSE:
+            if time.monotonic() - began > MAX_PAUSE_SECONDS:
                 pause = 1
             logger.warning("“%s” %s, and starts again in %s s.", " ".join(command), ending, pause)
             time.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     threading.Thread(target=restart_forever, daemon=True).start()
 

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from celery import beat, signals
 from django.db import close_old_connections
@@ -62,13 +61,13 @@ def tick() -> None:
 
 
 @signals.setup_logging.connect
-def keep_private_logs(**_: Any) -> None:
+def keep_private_logs(**_: object) -> None:
     """Celery leaves logging alone if this signal has a receiver."""
 
 
 def consume(lane: Lane) -> None:
     @signals.task_postrun.connect(weak=False)
-    def look_past_the_queue(**_: Any) -> None:
+    def look_past_the_queue(**_: object) -> None:
         """Jobs that were waiting for the one that ended have already spent their messages."""
         with surviving(f"The {lane} worker"):
             if run_next(lane):

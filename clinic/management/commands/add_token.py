@@ -20,10 +20,11 @@ class Command(EuvolemCommand):
         owner.add_argument("--unit", help="whose readings a device token sends (default: the first unit)")
 
     def handle(self, *, name: str, scope: str, user: str | None, unit: str | None, **_: Any) -> None:
-        if len(name) > (longest := Token._meta.get_field("name").max_length):
-            raise Refusal(f"A token's name has at most {longest} characters.")
+        if len(name) > Token.MAX_NAME_LENGTH:
+            raise Refusal(f"A token's name has at most {Token.MAX_NAME_LENGTH} characters.")
         if (scope == Token.Scope.DEVICE) == bool(user):
             raise Refusal("A read or write token needs --user. A device token belongs to a unit instead.")
+
         if user:
             self.stdout.write(tokens.issue_personal(SYSTEM, find_user(user), name, scope))
         else:

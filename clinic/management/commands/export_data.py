@@ -22,6 +22,7 @@ class Command(EuvolemCommand):
         patients = access.patients(SYSTEM)
         if patient is not None:
             patients = patients.filter(pk=find_patient(patient).pk)
+
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         try:

@@ -39,12 +39,15 @@ class Command(EuvolemCommand):
             )
         if not (0 < port < 65536 and chairs > 0 and 0 <= minutes_in <= 720):
             raise Refusal("Give a port of 1 to 65535, at least one chair, and 0 to 720 minutes.")
+
         named = [find_patient(identifier) for identifier in patient or []]
         if len({found.unit for found in named}) > 1:
             raise Refusal("Replay the patients of one unit at a time.")
+
         unit = named[0].unit if named else Unit.first()
         patients = Patient.objects.filter(identifier__in=patient) if patient else Patient.objects.all()
         sessions, readings = latest_sessions(patients, unit, chairs, minutes_in)
+
         self.stdout.write(
             f"Replaying {len(sessions)} sessions, with {len(readings):,} readings (Ctrl-C stops it)"
         )

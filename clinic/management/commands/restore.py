@@ -23,6 +23,7 @@ class Command(EuvolemCommand):
         with home.lock("migrate"):
             manifest = backups.restore(file)
         super().prepare()
+
         made = f"{datetime.fromisoformat(manifest.made_at):%d %b %Y, %H:%M} UTC"
         audit.record(SYSTEM, audit.Action.ADMINISTER, f"Restored the backup of {made}")
         self.stdout.write(f"Restored to {made}. Rows: {manifest.rows:,}. Files: {len(manifest.files):,}.")

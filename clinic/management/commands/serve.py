@@ -31,6 +31,7 @@ class Command(EuvolemCommand):
             raise Refusal("Other machines may reach the site only through a TLS proxy. Set EUVOLEM_HTTPS=1.")
         if not 0 <= port <= 65535:
             raise Refusal("A port is a number from 0 to 65535.")
+
         from clinic.wsgi import application
 
         try:
@@ -46,6 +47,7 @@ class Command(EuvolemCommand):
             )
         except (OSError, ValueError) as error:
             raise Refusal(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
+
         address = f"http://{host if host.version == 4 else f'[{host}]'}:{server.effective_port}"
         if not site_only:
             self.start_children(address)

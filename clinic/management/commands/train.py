@@ -20,6 +20,8 @@ from predictors import clock
 from predictors.catalogue import FAMILIES
 from predictors.evaluation import Trained
 
+JSON_FIELDS = ("family", "method", "seconds", "held_out", "baseline", "beats_baseline", "summary", "status")
+
 
 class Command(EuvolemCommand):
     help = "Train a model, score it on held-out data beside its baseline, and keep it as a candidate."
@@ -41,6 +43,7 @@ class Command(EuvolemCommand):
             raise Refusal("The published protocol is for comparison, and its model cannot be approved.")
         if predictions and (predictions.is_dir() or not predictions.parent.is_dir()):
             raise Refusal(f"{predictions} cannot be written: name a file in a folder that exists.")
+
         patient = None if options["patient"] is None else find_patient(options["patient"])
         request = TrainingRequest(family, patient, options["method"], options["compare"], options["protocol"])
 
@@ -51,9 +54,11 @@ class Command(EuvolemCommand):
             trained = training.train(
                 request, lambda done, step: bar.update(task, completed=done, description=step)
             )
+
         data = training.model_file(request, trained)
         with transaction.atomic():
             version = training.save(request, trained, data)
+
         if predictions:
             _write_predictions(trained, predictions, request.time_zone)
         if approve:
@@ -63,18 +68,9 @@ class Command(EuvolemCommand):
 
     def report(self, version: ModelVersion, *, as_json: bool) -> None:
         if as_json:
-            fields = (
-                "family",
-                "method",
-                "seconds",
-                "held_out",
-                "baseline",
-                "beats_baseline",
-                "summary",
-                "status",
-            )
-            self.print_json({"version": version.pk} | {name: getattr(version, name) for name in fields})
+            self.print_json({"version": version.pk} | {name: getattr(version, name) for name in JSON_FIELDS})
             return
+
         self.stdout.write(
             f"Model {version.pk}, {version.method_label}: {version.get_status_display().lower()}."
         )
@@ -91,7 +87,7 @@ def _write_predictions(trained: Trained, path: Path, time_zone: str) -> None:
     trained.predictions.with_columns(clock.csv_text(to_the_second, time_zone).name.keep()).write_csv(path)
 
     written = set(trained.predictions["patient_id"])
-    keys = [
-        key for identifier, key in Patient.objects.values_list("identifier", "pk") if identifier in written
+    patient_pks = [
+        pk for identifier, pk in Patient.objects.values_list("identifier", "pk") if identifier in written
     ]
-    audit.record(SYSTEM, audit.Action.EXPORT, "Held-out predictions", keys)
+    audit.record(SYSTEM, audit.Action.EXPORT, "Held-out predictions", patient_pks)

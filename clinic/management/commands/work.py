@@ -26,6 +26,7 @@ class Command(EuvolemCommand):
             return
         if duty == BEAT and not settings.REDIS_URL:
             raise Refusal("Beat needs REDIS_URL. Without Redis, the prediction worker keeps the schedule.")
+
         from clinic.worker import polling, tasks
 
         supervisor.end_with_parent()
@@ -35,6 +36,7 @@ class Command(EuvolemCommand):
         if duty == Lane.LIVE:
             with tasks.surviving("Loading the live model"):
                 _load_live_model()
+
         if duty == BEAT:
             tasks.run_beat()
         elif settings.REDIS_URL:

@@ -25,18 +25,19 @@ METRIC_WORDS = {
 @allow(access.CLINICIANS)
 def report(request: SignedInRequest, version: int) -> HttpResponse:
     visible = access.model_versions(request.user).select_related("patient__unit", "trained_by", "decided_by")
-    found = get_object_or_404(visible, pk=version)
-    if found.patient:
-        audit.record(request.user, audit.Action.VIEW, "Personal model report", [found.patient])
-    in_use = approval.in_scope(found).filter(status=Status.APPROVED).exclude(pk=found.pk).first()
+    shown = get_object_or_404(visible, pk=version)
+    if shown.patient:
+        audit.record(request.user, audit.Action.VIEW, "Personal model report", [shown.patient])
+
+    in_use = approval.rivals(shown).filter(status=Status.APPROVED).exclude(pk=shown.pk).first()
     context = {
-        "version": found,
-        "patient": found.patient,
+        "version": shown,
+        "patient": shown.patient,
         "in_use": in_use,
-        "comparison": in_use and _comparison(found, in_use),
-        "monitoring": _monitoring(found),
-        "sections": ModelReport.objects.values_list("sections", flat=True).get(version=found),
-        "may_approve": found.status in approval.MAY_BECOME[Status.APPROVED],
+        "comparison": in_use and _comparison(shown, in_use),
+        "monitoring": _monitoring(shown),
+        "sections": ModelReport.objects.values_list("sections", flat=True).get(version=shown),
+        "may_approve": shown.status in approval.MAY_BECOME[Status.APPROVED],
     }
     return render(request, "models/report.html", context)
 
@@ -50,6 +51,7 @@ def _comparison(version: ModelVersion, in_use: ModelVersion) -> Table:
         ]
         for name in sorted(version.held_out.keys() & version.baseline.keys())
     ]
+
     headings = [
         "Held-out measure",
         "This model",
@@ -70,10 +72,16 @@ def _metric_label(name: str) -> str:
 def _monitoring(version: ModelVersion) -> Table | None:
     verdicts = {None: "Too few to judge", True: "Behind its baseline", False: "Not behind"}
     rows = [
-        [f"{score.month:%b %Y}", f"{score.count:,}", f"{score.rmse:.3f}", f"{score.baseline_rmse:.3f}",
-         verdicts[score.behind_baseline]]
+        [
+            f"{score.month:%b %Y}",
+            f"{score.count:,}",
+            f"{score.rmse:.3f}",
+            f"{score.baseline_rmse:.3f}",
+            verdicts[score.behind_baseline],
+        ]
         for score in version.monthly_scores.all()
-    ]  # fmt: skip
+    ]
+
     note = "Error is the root mean squared error; for a risk, the root of the Brier score. Lower is better."
     headings = ["Month", "Predictions", "Error", "Baseline’s error", "Verdict"]
     return Table("Stored predictions against what happened", headings, rows, note) if rows else None
