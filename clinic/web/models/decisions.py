@@ -1,11 +1,10 @@
 """What a nephrologist does to models: train, approve, withdraw."""
 
 from collections.abc import Callable
-from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
@@ -31,12 +30,10 @@ class TrainingForm(forms.Form):
         help_text="For comparison; it cannot be approved.",
     )
 
-    def __init__(self, spec: FamilySpec, *args: Any) -> None:
-        super().__init__(*args)
-        self.fields["method"].choices = [
-            ("", "The best on validation"),
-            *((name, name) for name in spec.methods),
-        ]
+    def __init__(self, spec: FamilySpec, data: QueryDict | None = None) -> None:
+        super().__init__(data)
+        methods = [("", "The best on validation"), *((name, name) for name in spec.methods)]
+        self.fields["method"] = forms.ChoiceField(required=False, choices=methods)
 
 
 def visible_family(request: SignedInRequest, family: str) -> FamilySpec:
