@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from clinic.frames import frame
 from clinic.models import Alert, Patient, Reading, Session, Unit
@@ -20,56 +20,66 @@ FREQUENT = timedelta(minutes=15)
 # Otherwise the cuff is taken at least hourly. A ward that is always stale would learn to ignore the word.
 CUFF_OVERDUE = timedelta(hours=1) + FRESH
 
+_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
+    "session_id": ("pk", pl.Int64()),
+    "patient_id": ("patient", pl.Int64()),
+    "alert_id": ("alert_id", pl.Int64()),
+    "started_at": ("started_at", clock.INSTANT),
+    "birth_date": ("patient__birth_date", pl.Date()),
+    "last_reading_at": ("last_reading_at", clock.INSTANT),
+    "last_reading_sbp": ("last_reading_sbp", pl.Float64()),
+    "third_last_reading_at": ("third_last_reading_at", clock.INSTANT),
+    "last_cuff_sbp": ("last_cuff_sbp", pl.Float64()),
+}
+
 
 class Chair(NamedTuple):
-    session_key: int
-    patient_key: int
+    session_id: int
+    patient_id: int
     # The alert that is waiting to be acknowledged.
-    alert_key: int | None
-    last_heard: datetime | None
+    alert_id: int | None
+    last_reading_at: datetime | None
     is_low: bool
     # Whether a reading is overdue, by this chair's own pace.
     is_stale: bool
 
 
 def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair]:
-    """Those that need someone come first. The rest stay in order of name, so that a tile keeps its place."""
-    theirs, start = Q(patient=OuterRef("patient")), OuterRef("started_at")
-    heard = Reading.objects.filter(theirs, measured_at__range=(start, now)).order_by("-measured_at")
-    waiting = Alert.objects.filter(theirs, at__gte=start, acknowledged_at=None)
-    running = (
-        Session.objects.running(now)
-        .filter(patient__in=patients, patient__unit=unit)
-        .annotate(
-            last_heard=Subquery(heard.values("measured_at")[:1]),
-            third_last_heard=Subquery(heard.values("measured_at")[2:3]),
-            sbp_heard=Subquery(heard.values("sbp")[:1]),
-            last_sbp=Subquery(heard.filter(sbp__isnull=False).values("sbp")[:1]),
-            alert=Subquery(waiting.values("pk")[:1]),
-        )
-        .order_by("patient__sort_name", "patient")
-    )
-    time = clock.INSTANT
-    columns = {
-        "session_key": ("pk", pl.Int64()),
-        "patient_key": ("patient", pl.Int64()),
-        "alert_key": ("alert", pl.Int64()),
-        "last_heard": ("last_heard", time),
-        "third_last_heard": ("third_last_heard", time),
-        "sbp_heard": ("sbp_heard", pl.Float64()),
-        "started_at": ("started_at", time),
-        "born": ("patient__birth_date", pl.Date()),
-        "sbp": ("last_sbp", pl.Float64()),
-    }
+    """The unit's chairs: first those that need someone, then by name, so that a tile keeps its place."""
+    running = Session.objects.running(now).filter(patient__in=patients, patient__unit=unit)
+    by_name = running.order_by("patient__family_name", "patient__given_name", "patient__identifier")
+
     day = clock.local_date(pl.col("started_at"), unit.time_zone)
-    limit = nadir_limit(age_in_years(pl.col("born"), day), unit.nadir_limit)
-    last = pl.col("last_heard")
-    from_machine = last.is_not_null() & pl.col("sbp_heard").is_null()
-    is_fed = from_machine | (last - pl.col("third_last_heard") <= FREQUENT)
-    due = pl.coalesce(last, "started_at") + pl.when(is_fed).then(FRESH).otherwise(CUFF_OVERDUE)
-    rows = frame(running, columns).with_columns(
-        is_low=(pl.col("sbp") < limit).fill_null(False),
-        is_stale=due < now.astimezone(UTC),
+    limit = nadir_limit(age_in_years(pl.col("birth_date"), day), unit.nadir_limit)
+    rows = frame(_with_latest_readings(by_name, now), _COLUMNS).with_columns(
+        is_low=(pl.col("last_cuff_sbp") < limit).fill_null(False),
+        is_stale=_next_reading_due() < now.astimezone(UTC),
     )
-    calm = pl.col("alert_key").is_null() & ~pl.col("is_low")
-    return [Chair(*row) for row in rows.sort(calm, maintain_order=True).select(Chair._fields).iter_rows()]
+
+    is_calm = pl.col("alert_id").is_null() & ~pl.col("is_low")
+    ranked = rows.sort(is_calm, maintain_order=True)
+    return [Chair(*row) for row in ranked.select(Chair._fields).iter_rows()]
+
+
+def _with_latest_readings(sessions: QuerySet[Session], now: datetime) -> QuerySet[Session]:
+    patient, started_at = OuterRef("patient"), OuterRef("started_at")
+    readings = Reading.objects.filter(patient=patient, measured_at__gte=started_at, measured_at__lte=now)
+    newest_first = readings.order_by("-measured_at")
+    waiting = Alert.objects.filter(patient=patient, at__gte=started_at, acknowledged_at=None)
+
+    return sessions.annotate(
+        last_reading_at=Subquery(newest_first.values("measured_at")[:1]),
+        last_reading_sbp=Subquery(newest_first.values("sbp")[:1]),
+        third_last_reading_at=Subquery(newest_first.values("measured_at")[2:3]),
+        last_cuff_sbp=Subquery(newest_first.filter(sbp__isnull=False).values("sbp")[:1]),
+        alert_id=Subquery(waiting.values("pk")[:1]),
+    )
+
+
+def _next_reading_due() -> pl.Expr:
+    last_at = pl.col("last_reading_at")
+    is_from_machine = last_at.is_not_null() & pl.col("last_reading_sbp").is_null()
+    is_frequent = last_at - pl.col("third_last_reading_at") <= FREQUENT
+
+    interval = pl.when(is_from_machine | is_frequent).then(FRESH).otherwise(CUFF_OVERDUE)
+    return pl.coalesce(last_at, "started_at") + interval

@@ -16,32 +16,33 @@ RETRY_AFTER = timedelta(minutes=5)
 
 def find_or_request(session: Session, version: ModelVersion, author: User) -> RiskCurve | Job:
     """The session's curve if it is up to date, or else the job that is making it."""
-    fingerprint = fingerprint_of(session)
     curves = RiskCurve.objects.filter(patient=session.patient_id, started_at=session.started_at)
-    if curve := curves.filter(version=version, fingerprint=fingerprint).first():
+    if curve := curves.filter(version=version, fingerprint=fingerprint_of(session)).first():
         return curve
+
     arguments = {"session": session.pk, "version": version.pk}
-    lately = Job.objects.filter(
+    recent_jobs = Job.objects.filter(
         kind=RISK_CURVE,
         patient=session.patient,
         arguments=arguments,
         created_at__gt=timezone.now() - RETRY_AFTER,
     )
-    return lately.exclude(state=Job.State.DONE).last() or queue.enqueue(
+    if job := recent_jobs.exclude(state=Job.State.DONE).last():
+        return job
+    return queue.enqueue(
         RISK_CURVE, Lane.PREDICTION, "Replay a session", arguments, author=author, patient=session.patient
     )
 
 
 def fingerprint_of(session: Session) -> str:
-    span = session.span.covered
-    readings = Reading.objects.filter(patient=session.patient_id, measured_at__range=span).order_by(
-        "measured_at"
-    )
+    """A hash of the session's span, pressures and readings, which changes whenever its curve should."""
+    covered = session.span.covered
+    readings = Reading.objects.filter(patient=session.patient_id, measured_at__range=covered)
     values = [
-        span,
+        covered,
         session.pre_sbp,
         session.pre_dbp,
         session.pre_pulse,
-        *readings.values_list(*KINDS["readings"].columns),
+        *readings.order_by("measured_at").values_list(*KINDS["readings"].columns),
     ]
     return hashlib.sha256(repr(values).encode()).hexdigest()

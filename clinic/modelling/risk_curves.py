@@ -4,13 +4,14 @@ from typing import Any
 
 import msgspec
 import polars as pl
+from django.utils import timezone
 
 from clinic.jobs import queue
 from clinic.modelling import predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.modelling.curve_requests import fingerprint_of
-from clinic.modelling.families import HOOKS
 from clinic.models import ModelVersion, Patient, RiskCurve, Session
+from clinic.models.alerts import RiskPoint
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
 from predictors.reporting.details import IdhLiveDetails
@@ -19,29 +20,16 @@ from predictors.reporting.json_values import as_json
 
 
 def handle(attempt: queue.Attempt) -> queue.Commit:
+    """Score the session that the job names, and return the function that stores its curve."""
     arguments = attempt.job.arguments
     session = Session.objects.select_related("patient__unit").filter(pk=arguments["session"]).first()
     if session is None:
         raise Refusal("The session has been removed.")
-    version, fingerprint = ModelVersion.objects.get(pk=arguments["version"]), fingerprint_of(session)
-    end, zone = session.span.covered_until, session.patient.unit.time_zone
-    history = HOOKS[FAMILY].history_for_predicting(Patient.objects.filter(pk=session.patient_id), zone, end)
-    minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
-    prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
-    estimates = (
-        FAMILIES[FAMILY]
-        .load()
-        .estimate(predicting.load_model(version, version.sha256), history, prediction_times)
-    )
-    points = [
-        {
-            "at": estimate.at,
-            "risks": {name: quantity.value for name, quantity in estimate.values.items()},
-            "reasons": _reasons(estimate),
-            "refusal": estimate.refusal,
-        }
-        for estimate in estimates
-    ]
+
+    version = ModelVersion.objects.get(pk=arguments["version"])
+    # Taken before the records are read, so that a change in between outdates the curve.
+    fingerprint = fingerprint_of(session)
+    points = [_point(estimate) for estimate in _estimates(session, version)]
 
     def commit() -> dict[str, Any]:
         RiskCurve.objects.update_or_create(
@@ -54,5 +42,20 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
     return commit
 
 
-def _reasons(estimate: Estimate) -> dict[str, list[str]]:
-    return {} if estimate.refusal else msgspec.convert(estimate.details, IdhLiveDetails)["reasons"]
+def _estimates(session: Session, version: ModelVersion) -> list[Estimate]:
+    # A session that nobody closed may be over, by a death or a transfer, before its span is.
+    end = min(session.span.covered_until, timezone.now())
+    patient = Patient.objects.filter(pk=session.patient_id)
+    history = live.recent_history(patient, session.patient.unit.time_zone, end)
+
+    minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
+    prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))
+
+    model = predicting.load_model(version, version.sha256)
+    return FAMILIES[FAMILY].load().estimate(model, history, prediction_times)
+
+
+def _point(estimate: Estimate) -> RiskPoint:
+    reasons = {} if estimate.refusal else msgspec.convert(estimate.details, IdhLiveDetails)["reasons"]
+    risks = {definition: quantity.value for definition, quantity in estimate.values.items()}
+    return RiskPoint(at=estimate.at, risks=risks, reasons=reasons, refusal=estimate.refusal)

@@ -1,5 +1,9 @@
 """Live alerts, the thresholds behind them, and the risk curves of past sessions."""
 
+from datetime import datetime
+from typing import TypedDict
+
+import msgspec
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
@@ -25,9 +29,12 @@ class AlertThreshold(models.Model):
     def event(self) -> str:
         return DEFINITIONS[self.definition]
 
+    def is_reached(self, definition: str, risk: float) -> bool:
+        return definition == self.definition and self.risk is not None and risk >= self.risk
+
 
 class Alert(models.Model):
-    """Like a reading, it belongs to whichever session covers its time."""
+    """A risk that reached the threshold. Like a reading, it belongs to the session that covers its time."""
 
     class Action(models.TextChoices):
         CHECKED = "checked", "Checked the patient and the pressure"
@@ -62,6 +69,16 @@ class Alert(models.Model):
         return self.prediction.idh_live_details["reasons"][self.threshold.definition]
 
 
+class RiskPoint(TypedDict):
+    """The live risk at one minute of a session."""
+
+    at: datetime
+    # Both by definition, and empty where there is a refusal.
+    risks: dict[str, float]
+    reasons: dict[str, list[str]]
+    refusal: str
+
+
 class RiskCurve(models.Model):
     """A past session scored minute by minute, after the event. It is computed again whenever it is outdated."""
 
@@ -70,8 +87,12 @@ class RiskCurve(models.Model):
     version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="+")
     # Of the session's values when it was scored.
     fingerprint = models.CharField(max_length=64)
-    # For each minute: `at`, `risks` and `reasons` by definition, and `refusal`.
+    # A `RiskPoint` for each minute.
     points = models.JSONField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["patient", "started_at"], name="one_curve_a_session")]
+
+    @property
+    def risk_points(self) -> list[RiskPoint]:
+        return msgspec.convert(self.points, list[RiskPoint])

@@ -25,6 +25,8 @@ ACTIONS = {
 
 
 class SessionEvent(Record):
+    """A symptom, an action or a note."""
+
     session = models.ForeignKey(Session, models.PROTECT, db_index=False)
     at = models.DateTimeField()
     event = models.CharField(max_length=20, choices=SYMPTOMS | ACTIONS | {"note": "Note"})
@@ -41,7 +43,7 @@ class SessionEvent(Record):
 
 
 class MissedSession(Record):
-    """Kept apart from sessions, so that no rate or model counts it as a treatment."""
+    """A day on which the patient did not come. It is no `Session`, so that no rate or model counts it."""
 
     date = models.DateField()
     reason = models.CharField(max_length=1000)

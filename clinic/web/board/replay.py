@@ -1,114 +1,130 @@
 """A session's pressures beside its risk at every minute."""
 
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from clinic.accounts import access
+from clinic.care.session_risk import pressures_corrected_at
+from clinic.care.sessions import Cuff, cuffs_of
 from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
-from clinic.web.board.tiles import SHORT_NAMES, cuff_readings
+from clinic.models.alerts import RiskPoint
+from clinic.web.board.tiles import SHORT_NAMES
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import SYSTOLIC_FALL
 from predictors.reporting.report import Axis, Chart, Rule, Series
 
-Point = dict[str, Any]
+
+class Step(NamedTuple):
+    """One position of the scrubber."""
+
+    at: datetime
+    # The same time, as the chart's axis has it.
+    clock: str
+    cuff: Cuff | None
+    # For each definition: its name, its risk and the reasons.
+    risks: list[tuple[str, float, list[str]]]
 
 
 @patient_view(access.CLINICIANS, "Session replay")
 def replay(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
-    found = get_object_or_404(patient.sessions, pk=session)
-    span = found.span.covered
-    cuffs = cuff_readings([found], patient.unit, span).get(patient.identifier, [])
-    raised = list(
-        patient.alerts.filter(at__range=span).select_related("threshold", "acknowledged_by").order_by("at")
-    )
-    version, running = alerts.serving(), found.state_at(timezone.now()) == Session.State.RUNNING
+    found = get_object_or_404(patient.sessions.with_neighbours(), pk=session)
+    is_running = found.is_unfinished_at(timezone.now())
+    version = alerts.serving()
 
     job, points = None, []
-    if running:
-        points = _as_shown(patient, span)
+    if is_running:
+        points = _as_shown(found)
     elif version:
         curve = curve_requests.find_or_request(found, version, request.user)
         if isinstance(curve, Job):
             job = curve
         else:
-            points = [point | {"at": datetime.fromisoformat(point["at"])} for point in curve.points]
+            points = curve.risk_points
+
+    cuffs = cuffs_of([found], patient.unit)[found.pk]
+    covered = patient.alerts.filter(at__range=found.span.covered)
+    raised = list(covered.select_related("threshold", "acknowledged_by", "prediction").order_by("at"))
     scored = [point for point in points if point["risks"]]
+
     context = {
         "patient": patient,
         "session": found,
         "version": version,
-        "running": running,
+        "running": is_running,
         "job": job,
         "chart": _chart(found, cuffs, points, raised),
         "refusal": points[-1]["refusal"] if points and not scored else "",
         "alerts": raised,
         "steps": [_step(point, cuffs) for point in scored],
-        "may_have_learned": bool(version and not running and found.started_at < version.trained_at),
+        "corrected_at": pressures_corrected_at(found),
+        "may_have_learned": version and not is_running and found.started_at < version.trained_at,
     }
     return render(request, "board/replay.html", context)
 
 
-def _as_shown(patient: Patient, span: tuple[datetime, datetime]) -> list[Point]:
+def _as_shown(session: Session) -> list[RiskPoint]:
     """The estimates that the board was given; of two for one minute, the later."""
-    made = (
-        patient.predictions.filter(family=alerts.FAMILY, at__range=span).defer("inputs").order_by("at", "pk")
-    )
+    made = session.patient.predictions.filter(family=alerts.FAMILY, at__range=session.span.covered)
+    by_minute = {prediction.at: prediction for prediction in made.defer("inputs").order_by("at", "pk")}
     return [
-        {
-            "at": prediction.at,
-            "risks": {name: quantity["value"] for name, quantity in prediction.values.items()},
-            "reasons": prediction.idh_live_details["reasons"],
-            "refusal": prediction.refusal,
-        }
-        for prediction in {prediction.at: prediction for prediction in made}.values()
-    ]
-
-
-def _step(point: Point, cuffs: list[Point]) -> Point:
-    return {
-        "at": point["at"],
-        "clock": _clock(point["at"]).isoformat(),
-        "cuff": next((cuff for cuff in reversed(cuffs) if cuff["measured_at"] <= point["at"]), None),
-        "risks": [
-            (label, point["risks"][name], point["reasons"][name])
-            for name, label in SHORT_NAMES.items()
-            if name in point["risks"]
-        ],
-    }
-
-
-def _clock(time: datetime) -> datetime:
-    return timezone.localtime(time).replace(tzinfo=None)
-
-
-def _chart(session: Session, cuffs: list[Point], points: list[Point], raised: list[Alert]) -> Chart:
-    before = {"measured_at": session.started_at, "sbp": session.pre_sbp}
-    pressures = [before, *cuffs] if session.pre_sbp else cuffs
-    times = [_clock(cuff["measured_at"]) for cuff in pressures]
-    series = [Series("Systolic", times, [cuff["sbp"] for cuff in pressures], "line+points", "measured")]
-    series += [
-        Series(
-            f"Risk: {label[0].lower()}{label[1:]}",
-            [_clock(point["at"]) for point in points],
-            [point["risks"].get(name) for point in points],
-            "line",
-            panel=1,
+        RiskPoint(
+            at=prediction.at,
+            risks={definition: quantity["value"] for definition, quantity in prediction.values.items()},
+            reasons=prediction.idh_live_details["reasons"],
+            refusal=prediction.refusal,
         )
-        for name, label in SHORT_NAMES.items()
-        if any(name in point["risks"] for point in points)
+        for prediction in by_minute.values()
     ]
+
+
+def _step(point: RiskPoint, cuffs: list[Cuff]) -> Step:
+    at = point["at"]
+    last_cuff = next((cuff for cuff in reversed(cuffs) if cuff["measured_at"] <= at), None)
+    risks = [
+        (name, point["risks"][definition], point["reasons"][definition])
+        for definition, name in SHORT_NAMES.items()
+        if definition in point["risks"]
+    ]
+    return Step(at, timezone.make_naive(at).isoformat(), last_cuff, risks)
+
+
+def _chart(session: Session, cuffs: list[Cuff], points: list[RiskPoint], raised: list[Alert]) -> Chart:
+    """The systolic above, and below it the risks and alerts, if there are any."""
+    pressures = [(session.started_at, session.pre_sbp)] if session.pre_sbp else []
+    pressures += [(cuff["measured_at"], cuff["sbp"]) for cuff in cuffs]
+    times = [timezone.make_naive(at) for at, _ in pressures]
+    systolic = Series("Systolic", times, [sbp for _, sbp in pressures], "line+points", "measured")
+
+    risks = _risk_series(points, raised)
     axes = [Axis("Systolic (mmHg)")]
-    if raised:
-        at = [_clock(alert.at) for alert in raised]
-        series.append(Series("Alert", at, [alert.risk for alert in raised], "points", "alert", panel=1))
-    if len(series) > 1:
+    if risks:
         axes.append(Axis("Risk in 10 min", (0, 1), percent=True))
-    rules = [Rule("Fall of 20", y=session.pre_sbp - SYSTOLIC_FALL)] if session.pre_sbp else []
-    rules += [Rule(f"Limit, {cuff['nadir_limit']:.0f}", y=cuff["nadir_limit"]) for cuff in cuffs[:1]]
-    return Chart("Pressure and risk", Axis("Time"), axes, series, rules)
+
+    rules = []
+    if session.pre_sbp:
+        rules.append(Rule("Fall of 20", y=session.pre_sbp - SYSTOLIC_FALL))
+    if cuffs:
+        limit = cuffs[0]["nadir_limit"]
+        rules.append(Rule(f"Limit, {limit:.0f}", y=limit))
+
+    return Chart("Pressure and risk", Axis("Time"), axes, [systolic, *risks], rules)
+
+
+def _risk_series(points: list[RiskPoint], raised: list[Alert]) -> list[Series]:
+    times = [timezone.make_naive(point["at"]) for point in points]
+    series = []
+    for definition, name in SHORT_NAMES.items():
+        risks = [point["risks"].get(definition) for point in points]
+        if any(risk is not None for risk in risks):
+            series.append(Series(f"Risk: {name[0].lower()}{name[1:]}", times, risks, "line", panel=1))
+
+    if raised:
+        times = [timezone.make_naive(alert.at) for alert in raised]
+        series.append(Series("Alert", times, [alert.risk for alert in raised], "points", "alert", panel=1))
+    return series

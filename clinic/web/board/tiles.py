@@ -1,30 +1,40 @@
 """What the board shows of each running session. It takes the same few queries for any number of chairs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from operator import itemgetter
-from typing import Any
+from operator import attrgetter
+from typing import NamedTuple
 
-from clinic.care import histories
 from clinic.care.chairs import FRESH, Chair
+from clinic.care.sessions import Cuff, cuffs_of
 from clinic.modelling.alerts import FAMILY
-from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Reading, Session, Unit
+from clinic.models import Alert, AlertThreshold, ModelVersion, Patient, Prediction, Session, Unit
 from clinic.web.board.trace import Trace
-from predictors.dialysis.session_span import LONGEST_SESSION
-from predictors.hypotension.definitions import DEFINITIONS
-from predictors.hypotension.labels import label_readings
 
 SHORT_NAMES = {"fall20": "Fall of 20", "nadir90": "Low systolic", "fall20_map10": "Fall of 20, or MAP of 10"}
+# A tile always shows these definitions, and also whichever raises alerts.
+SYSTOLIC_DEFINITIONS = ("fall20", "nadir90")
+
+
+class Risk(NamedTuple):
+    """The risk of hypotension in the next ten minutes, by one definition."""
+
+    definition: str
+    name: str
+    value: float
+    # At or over the unit's alert threshold.
+    is_raised: bool
+    # The latest reading meets the definition.
+    is_already_low: bool
 
 
 @dataclass(frozen=True)
 class Tile:
+    chair: Chair
     session: Session
-    # The session's cuff readings in order, each with its labels.
-    cuffs: list[dict[str, Any]]
-    last_heard: datetime | None
-    is_stale: bool
+    cuffs: list[Cuff]
     prediction: Prediction | None
     alert: Alert | None
     version: ModelVersion | None
@@ -36,7 +46,11 @@ class Tile:
         return self.session.patient
 
     @property
-    def cuff(self) -> dict[str, Any] | None:
+    def is_stale(self) -> bool:
+        return self.chair.is_stale
+
+    @property
+    def cuff(self) -> Cuff | None:
         return self.cuffs[-1] if self.cuffs else None
 
     @property
@@ -46,55 +60,52 @@ class Tile:
 
     @property
     def silent_minutes(self) -> int:
-        return (self.now - (self.last_heard or self.session.started_at)) // timedelta(minutes=1)
+        since = self.chair.last_reading_at or self.session.started_at
+        return (self.now - since) // timedelta(minutes=1)
 
     @cached_property
     def no_estimate(self) -> str:
         """Why no risk is shown; empty where one is."""
-        prediction = self.prediction
         if self.version is None:
             return "No model is approved."
-        if self.last_heard is None:
+        if self.chair.last_reading_at is None:
             return "No reading has arrived."
-        if self.now - self.last_heard > FRESH:
+        if self.now - self.chair.last_reading_at > FRESH:
             return f"Risk unknown until the next reading. The last was {self.silent_minutes} min ago."
+
+        prediction = self.prediction
         if prediction is None or prediction.at < self.session.started_at or self.now - prediction.at > FRESH:
             return "The latest readings have not been scored."
         return prediction.refusal
 
-    @property
-    def watched(self) -> str:
-        return self.threshold.definition if self.threshold else next(iter(DEFINITIONS))
+    @cached_property
+    def risks(self) -> list[Risk]:
+        if self.prediction is None:
+            return []
 
-    @property
-    def risks(self) -> list[dict[str, Any]]:
-        """The two systolic definitions, and whichever raises alerts."""
-        assert self.prediction
+        threshold = self.threshold
+        shown = {*SYSTOLIC_DEFINITIONS, threshold.definition} if threshold else SYSTOLIC_DEFINITIONS
+        already_low = self.prediction.idh_live_details["already_low"]
         return [
-            {
-                "definition": name,
-                "name": SHORT_NAMES[name],
-                "value": quantity["value"],
-                "is_raised": bool(
-                    self.threshold and name == self.watched and quantity["value"] >= self.threshold.risk
-                ),
-                "already": name in self.prediction.idh_live_details["already_low"],
-            }
-            for name, quantity in self.prediction.values.items()
-            if name in ("fall20", "nadir90", self.watched)
+            Risk(
+                definition,
+                SHORT_NAMES[definition],
+                quantity["value"],
+                is_raised=threshold is not None and threshold.is_reached(definition, quantity["value"]),
+                is_already_low=definition in already_low,
+            )
+            for definition, quantity in self.prediction.values.items()
+            if definition in shown
         ]
 
     @property
     def reasons(self) -> list[str]:
-        """Those of the risk that is raised or else the highest, so that a low one's never reassure."""
-        assert self.prediction
-        main = max(self.risks, key=itemgetter("is_raised", "already", "value"), default=None)
+        """The reasons for the risk that is raised, or else the highest, so that a low one's never reassure."""
+        main = max(self.risks, key=attrgetter("is_raised", "is_already_low", "value"), default=None)
         # A reading that is low now needs no explaining.
-        return (
-            self.prediction.idh_live_details["reasons"][main["definition"]]
-            if main and not main["already"]
-            else []
-        )
+        if self.prediction is None or main is None or main.is_already_low:
+            return []
+        return self.prediction.idh_live_details["reasons"][main.definition]
 
     @property
     def trace(self) -> Trace:
@@ -102,47 +113,33 @@ class Tile:
 
 
 def tiles(
-    chairs: list[Chair],
-    waiting: dict[int | None, Alert],
+    chairs: Sequence[Chair],
+    alerts: Mapping[int, Alert],
     unit: Unit,
     version: ModelVersion | None,
     threshold: AlertThreshold | None,
     now: datetime,
 ) -> list[Tile]:
-    sessions = Session.objects.select_related("patient").in_bulk([chair.session_key for chair in chairs])
-    cuffs = cuff_readings(list(sessions.values()), unit, (now - LONGEST_SESSION, now))
-    current = Prediction.objects.filter(
-        patient__in=[chair.patient_key for chair in chairs], family=FAMILY, is_current=True, version=version
-    )
+    """A tile for each chair whose session is still there. `alerts` holds the waiting ones, by patient."""
+    session_ids = [chair.session_id for chair in chairs]
+    sessions = Session.objects.with_neighbours().select_related("patient").in_bulk(session_ids)
+    cuffs = cuffs_of(list(sessions.values()), unit)
+
+    patient_ids = [chair.patient_id for chair in chairs]
+    current = Prediction.objects.current(FAMILY).filter(patient__in=patient_ids, version=version)
     predictions = {prediction.patient_id: prediction for prediction in current}
+
     return [
         Tile(
-            session,
-            cuffs.get(session.patient.identifier, []),
-            chair.last_heard,
-            chair.is_stale,
-            predictions.get(chair.patient_key),
-            waiting.get(chair.alert_key),
-            version,
-            threshold,
-            now,
+            chair,
+            sessions[chair.session_id],
+            cuffs=[cuff for cuff in cuffs[chair.session_id] if cuff["measured_at"] <= now],
+            prediction=predictions.get(chair.patient_id),
+            alert=alerts.get(chair.patient_id),
+            version=version,
+            threshold=threshold,
+            now=now,
         )
         for chair in chairs
-        if (session := sessions.get(chair.session_key))
+        if chair.session_id in sessions
     ]
-
-
-def cuff_readings(
-    sessions: list[Session], unit: Unit, span: tuple[datetime, datetime]
-) -> dict[str, list[dict[str, Any]]]:
-    """By patient identifier, these sessions' labelled cuff readings."""
-    keys = [session.patient_id for session in sessions]
-    only = {
-        "sessions": Session.objects.filter(pk__in=[session.pk for session in sessions]),
-        "readings": Reading.objects.filter(patient__in=keys, sbp__isnull=False, measured_at__range=span),
-    }
-    history = histories.load(Patient.objects.filter(pk__in=keys), only, unit.time_zone, only=only)
-    labelled = label_readings(
-        history.sessions, history.readings, history.patients, unit.time_zone, unit.nadir_limit
-    )
-    return labelled.rows_by_key("patient_id", named=True)

@@ -1,8 +1,9 @@
 """A tile's pressure trace, as the coordinates of a small SVG. Two hundred Plotly plots would stall a tablet."""
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from clinic.care.sessions import Cuff
 from clinic.models import Session
 from predictors.dialysis.ultrafiltration import USUAL_MINUTES
 
@@ -20,12 +21,15 @@ class Dot(NamedTuple):
 
 
 class Trace:
+    """The systolics so far, on a time axis as long as the planned session."""
+
     width, height, left = WIDTH, HEIGHT, LEFT
 
-    def __init__(self, session: Session, cuffs: list[dict[str, Any]], now: datetime) -> None:
-        points = [(0, session.pre_sbp, False)] if session.pre_sbp else []
+    def __init__(self, session: Session, cuffs: list[Cuff], now: datetime) -> None:
+        points = [(0.0, session.pre_sbp, False)] if session.pre_sbp else []
         points += [(cuff["minutes"], cuff["sbp"], bool(cuff["nadir90"])) for cuff in cuffs]
         self.pressures = [sbp for _, sbp, _ in points]
+
         elapsed = (now - session.started_at) / timedelta(minutes=1)
         length = max(session.planned_minutes or USUAL_MINUTES, elapsed)
         low, high = min(*SCALE, *self.pressures), max(*SCALE, *self.pressures)
@@ -38,5 +42,6 @@ class Trace:
 
         self.dots = [Dot(x(minutes), y(sbp), is_low) for minutes, sbp, is_low in points]
         self.now_x = x(elapsed)
+
         self.limit = cuffs[-1]["nadir_limit"] if cuffs else None
         self.limit_y = y(self.limit) if self.limit else None

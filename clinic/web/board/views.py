@@ -1,3 +1,5 @@
+"""The live board."""
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -19,25 +21,30 @@ PAGE_TILES = 24
 @allow(access.CLINICIANS)
 def board(request: SignedInRequest) -> HttpResponse:
     """A page of tiles. Nothing urgent can hide on another: the counts and the alerts are the whole unit's."""
-    now, version, choice = timezone.now(), alerts.serving(), alerts.latest_choice(request.unit)
-    threshold = alerts.in_force(choice, version and version.pk)
+    now = timezone.now()
+    version, choice = alerts.serving(), alerts.latest_choice(request.unit)
+    threshold = alerts.in_force(choice, version.pk if version else None)
+
     running = chairs(access.patients(request.user), request.unit, now)
     page = page_of(request, running, PAGE_TILES)
-    alerted = [chair for chair in running if chair.alert_key]
-    waiting = Alert.objects.select_related("patient").in_bulk([chair.alert_key for chair in alerted])
+    on_page = {chair.patient_id for chair in page}
 
-    record_look(request, "Live board", [chair.patient_key for chair in (*page, *alerted)])
+    alert_ids = [chair.alert_id for chair in running if chair.alert_id]
+    raised = Alert.objects.filter(pk__in=alert_ids).select_related("patient").order_by("at")
+    waiting = {alert.patient_id: alert for alert in raised}
+
+    record_look(request, "Live board", sorted({*on_page, *waiting}))
 
     context = {
         "page": page,
         "tiles": tiles(list(page), waiting, request.unit, version, threshold, now),
-        "alerts_elsewhere": [waiting[chair.alert_key] for chair in alerted if chair not in page.object_list],
+        "alerts_elsewhere": [alert for alert in waiting.values() if alert.patient_id not in on_page],
         "now": now,
         "version": version,
         "threshold": threshold,
         "model_limit": ADULT_NADIR_LIMIT,
         "lapsed": bool(version and choice and choice.definition and not threshold),
-        "waiting": len(alerted),
+        "waiting": len(waiting),
         "low": sum(chair.is_low for chair in running),
         "stale": sum(chair.is_stale for chair in running),
     }

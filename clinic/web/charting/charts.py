@@ -1,37 +1,37 @@
-"""The course of one session: its pressures as a chart, and everything charted as a list."""
+"""What was charted in one session: its pressures as a chart, and every entry as a list."""
 
 from datetime import datetime
-from typing import Any
+from typing import Literal, NamedTuple
 
 from django.utils import timezone
 
-from clinic.care.sessions import Treatment
+from clinic.care.sessions import Cuff, Treatment
+from clinic.models import SessionEvent
 from predictors.reporting.report import Axis, Chart, Rule, Series
 
 
+class Entry(NamedTuple):
+    """A line of the chart: either a pressure, or a symptom, action or note."""
+
+    at: datetime
+    cuff: Cuff | None = None
+    event: SessionEvent | None = None
+
+
 def pressure_chart(treatment: Treatment) -> Chart | None:
-    session, cuffs = treatment.session, treatment.cuffs
-    if not cuffs:
+    """The pressures from before the session to after it. None until one has been taken during it."""
+    if not treatment.cuffs:
         return None
 
-    def line(name: str, code: str) -> Series:
-        points = [
-            (session.started_at, getattr(session, f"pre_{code}")),
-            *((cuff["measured_at"], cuff[code]) for cuff in cuffs),
-            (session.ended_at, getattr(session, f"post_{code}")),
-        ]
-        known = [(_wall_clock(at), value) for at, value in points if at and value is not None]
-        return Series(name, [at for at, _ in known], [value for _, value in known], "line+points")
-
-    low = [cuff for cuff in cuffs if cuff["nadir90"]]
-    limit = cuffs[0]["nadir_limit"]
+    lows = [cuff for cuff in treatment.cuffs if cuff["nadir90"]]
+    low_times = [timezone.make_naive(cuff["measured_at"]) for cuff in lows]
     series = [
-        line("Systolic", "sbp"),
-        line("Diastolic", "dbp"),
-        Series(
-            "Hypotension", [_wall_clock(c["measured_at"]) for c in low], [c["sbp"] for c in low], role="alert"
-        ),
+        _pressure_line(treatment, "Systolic", "sbp"),
+        _pressure_line(treatment, "Diastolic", "dbp"),
+        Series("Hypotension", low_times, [cuff["sbp"] for cuff in lows], role="alert"),
     ]
+
+    limit = treatment.cuffs[0]["nadir_limit"]
     return Chart(
         "Blood pressure",
         Axis("Time"),
@@ -41,12 +41,19 @@ def pressure_chart(treatment: Treatment) -> Chart | None:
     )
 
 
-def entries(treatment: Treatment) -> list[dict[str, Any]]:
+def entries(treatment: Treatment) -> list[Entry]:
     """Pressures, symptoms and actions, newest first."""
-    found = [{"at": cuff["measured_at"], "cuff": cuff} for cuff in treatment.cuffs]
-    found += [{"at": event.at, "event": event} for event in treatment.events]
-    return sorted(found, key=lambda entry: entry["at"])[::-1]
+    pressures = [Entry(cuff["measured_at"], cuff=cuff) for cuff in treatment.cuffs]
+    events = [Entry(event.at, event=event) for event in treatment.events]
+    return sorted([*pressures, *events], key=lambda entry: entry.at)[::-1]
 
 
-def _wall_clock(at: datetime) -> datetime:
-    return timezone.make_naive(at)
+def _pressure_line(treatment: Treatment, name: str, code: Literal["sbp", "dbp"]) -> Series:
+    session = treatment.session
+    points = [
+        (session.started_at, getattr(session, f"pre_{code}")),
+        *((cuff["measured_at"], cuff[code]) for cuff in treatment.cuffs),
+        (session.ended_at, getattr(session, f"post_{code}")),
+    ]
+    known = [(timezone.make_naive(at), value) for at, value in points if at and value is not None]
+    return Series(name, [at for at, _ in known], [value for _, value in known], "line+points")
