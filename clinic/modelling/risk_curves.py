@@ -10,6 +10,7 @@ from clinic.jobs import queue
 from clinic.modelling import predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.modelling.curve_requests import fingerprint_of
+from clinic.modelling.families import HOOKS
 from clinic.models import ModelVersion, Patient, RiskCurve, Session
 from clinic.models.alerts import RiskPoint
 from clinic.refusal import Refusal
@@ -46,7 +47,7 @@ def _estimates(session: Session, version: ModelVersion) -> list[Estimate]:
     # A session that nobody closed may be over, by a death or a transfer, before its span is.
     end = min(session.span.covered_until, timezone.now())
     patient = Patient.objects.filter(pk=session.patient_id)
-    history = live.recent_history(patient, session.patient.unit.time_zone, end)
+    history = HOOKS[FAMILY].history_for_predicting(patient, session.patient.unit.time_zone, end)
 
     minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
     prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))

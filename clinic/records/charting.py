@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -10,38 +9,46 @@ from django.utils import timezone
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import MissedSession, Patient, Session, SessionEvent
 from clinic.records.corrections import finish_write
+from clinic.records.kind import Value
 from clinic.records.registry import kind_of
 from clinic.records.rules import CLOCK_ERROR
 from clinic.records.single import Conflict, Invalid, Saved, add, locked
 from predictors import clock
-from predictors.dialysis.session_span import LONGEST_SESSION
-from predictors.hypotension.labels import LONGEST_OPEN_SESSION
+from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION
 
 
 @transaction.atomic
-def open_session(patient: Patient, values: Mapping[str, Any], actor: Actor) -> Saved:
-    """A file may hold sessions with no end, but two people at one chair must not each open their own."""
+def open_session(patient: Patient, values: Mapping[str, Value], actor: Actor) -> Saved[Session]:
+    """Add a session, unless another is open near its start: two people at a chair must not each open one."""
     _, patient = locked(patient, actor)
     saved = add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
+
     start = saved.record.started_at
     nearby = (start - LONGEST_OPEN_SESSION, start + LONGEST_OPEN_SESSION)
-    if (
-        other := patient.sessions.filter(ended_at=None, started_at__range=nearby)
-        .exclude(started_at=start)
-        .first()
-    ):
+    still_open = patient.sessions.filter(ended_at=None, started_at__range=nearby).exclude(started_at=start)
+    if other := still_open.first():
         since = other.started_at.astimezone(patient.unit.zone)
         raise Conflict(other, ("started_at", f"The session of {since:%H:%M} is still open. Close it first."))
+
+    # The session that the patient had on the day they left does not bring them back into care.
+    patient.refresh_from_db(fields=["left_on"])
+    if patient.left_on and saved.record.span.is_running(timezone.now()):
+        saved.questions.append(
+            "The patient is recorded as having left, so this session will not be on the live board, and will "
+            "raise no alert."
+        )
     return saved
 
 
 @transaction.atomic
 def note_event(session: Session, at: datetime, event: str, note: str, actor: Actor) -> SessionEvent:
+    """Chart a symptom, an action or a note. Charting the same one again changes nothing."""
     session, patient = locked(session, actor)
     if at > timezone.now() + CLOCK_ERROR:
         raise Invalid(("at", "This time is in the future."))
     if not session.started_at <= at <= session.started_at + LONGEST_SESSION:
         raise Invalid(("at", "This time is outside the session."))
+
     entry, created = session.events.get_or_create(
         at=at, event=event, defaults={"patient": patient, "note": note, "author": author_of(actor)}
     )
@@ -54,11 +61,13 @@ def note_event(session: Session, at: datetime, event: str, note: str, actor: Act
 
 @transaction.atomic
 def note_missed_session(patient: Patient, day: date, reason: str, actor: Actor) -> MissedSession:
+    """Record that the patient did not come on a day."""
     _, patient = locked(patient, actor)
     if day > patient.unit.today():
         raise Invalid(("date", "This date is in the future."))
     if patient.sessions.filter(started_at__range=clock.day_span(day, patient.unit.time_zone)).exists():
         raise Invalid(("date", "The patient has a session on this day."))
+
     missed, created = patient.missed_sessions.get_or_create(
         date=day, defaults={"reason": reason, "author": author_of(actor)}
     )

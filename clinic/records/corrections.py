@@ -75,7 +75,7 @@ def amend(
     return change
 
 
-def delete(record: Model, actor: Actor, reason: str) -> None:
+def delete(record: R, actor: Actor, reason: str) -> Change[R]:
     """Take a record out of its table. The patient's history keeps its values."""
     kind = kind_of(record)
     change = Change(copy(record), None, actor, reason)
@@ -88,6 +88,7 @@ def delete(record: Model, actor: Actor, reason: str) -> None:
     except ProtectedError:
         raise Refusal("Other entries belong to this record. Remove them first.") from None
     kind.after_change(change)
+    return change
 
 
 def keep(

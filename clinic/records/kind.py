@@ -44,7 +44,7 @@ class Change(Generic[R]):
     reason: str = ""
     # The upload that made the change, or whose undoing did.
     upload: Upload | None = None
-    # A hook may add to these. They reach whoever adds or corrects one record.
+    # A hook may add to these. They reach whoever adds, corrects or removes one record.
     questions: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
 
@@ -242,6 +242,12 @@ class RecordKind(Generic[R]):
 
     def before_removal(self, change: Change[R]) -> None:
         """Deal with what belongs to a record that is about to be removed, or refuse."""
+
+    def check_undo(self, added: QuerySet[R]) -> None:
+        """Refuse to undo an upload while something that names none of these records depends on them."""
+
+    def before_undo(self, added: QuerySet[R]) -> None:
+        """Deal with what belongs to records that undoing an upload is about to delete."""
 
     def after_change(self, change: Change[R]) -> None:
         """Follow up one record that was added singly, changed in any way, or removed singly.

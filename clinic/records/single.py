@@ -49,7 +49,7 @@ class StaleEdit(Refusal):
 class Saved(Generic[R]):
     record: R
     warnings: list[str]
-    # "new", "filled", "corrected" or "unchanged".
+    # "new", "filled", "corrected", "unchanged" or "removed".
     status: str
     # What a person should confirm first. A form asks, and rolls the change back until they have.
     questions: list[str] = field(default_factory=list)
@@ -133,11 +133,12 @@ def correct(
 
 
 @transaction.atomic
-def remove(record: Model, actor: Actor, reason: str, seen: str | None = None) -> None:
-    """Take out a record that was entered in error. The patient's history keeps its values."""
+def remove(record: R, actor: Actor, reason: str, seen: str | None = None) -> Saved[R]:
+    """Take out a record that was entered in error, with what belongs to it. The patient's history keeps it all."""
     record, patient = locked(record, actor, seen)
-    delete(record, actor, _reason(reason, needed=True))
+    change = delete(record, actor, _reason(reason, needed=True))
     finish_write(kind_of(record), [patient.pk], actor, "removed")
+    return Saved(record, change.cautions, "removed", change.questions)
 
 
 @transaction.atomic

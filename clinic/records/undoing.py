@@ -1,6 +1,7 @@
 """Undoes an upload: puts back what it overwrote, and removes what it added."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import polars as pl
 from django.db import models
@@ -14,9 +15,10 @@ from clinic.frames import frame
 from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
 from clinic.records.batches import Checked
 from clinic.records.corrections import amend, finish_write, json_values, values_of
+from clinic.records.kind import RecordKind
 from clinic.records.locking import lock, one_of_many_transactions
 from clinic.records.lookups import BLOCK_PATIENTS, KEYS_A_QUERY
-from clinic.records.registry import file_kinds, kind_named
+from clinic.records.registry import file_kinds
 from clinic.records.storing import CHUNK_CHANGES
 from clinic.refusal import Refusal
 from predictors.catalogue import FAMILIES
@@ -28,9 +30,10 @@ def uploads_repeated(checked: Checked) -> list[int]:
     """The uploads that added, or changed, the records that a batch only repeats."""
     if checked.repeated.is_empty():
         return []
-    keys = checked.repeated["pk"]
+
+    record_ids = checked.repeated["pk"]
     changes = frame(
-        _standing(checked.kind.name).filter(record_id__range=(keys.min(), keys.max())),
+        _changes_in_force(checked.kind).filter(record_id__range=(record_ids.min(), record_ids.max())),
         {"pk": ("record_id", pl.Int64()), "upload": ("upload", pl.Int64())},
     )
     both = pl.concat([checked.repeated, changes.join(checked.repeated, on="pk", how="semi")])
@@ -38,37 +41,55 @@ def uploads_repeated(checked: Checked) -> list[int]:
 
 
 def check_undo(upload: Upload, actor: Actor) -> None:
-    """Refuse if undoing the upload would lose anything that came after it."""
-    mine = access.patients(actor)
+    """Refuse if the actor may not undo the upload, or if undoing it would lose anything that came after it."""
     for kind in file_kinds():
-        added, changes = kind.records.filter(upload=upload), _changes(upload, kind.name)
-        if not (added.exists() or changes.exists()):
+        added = kind.records.filter(upload=upload)
+        if not (added.exists() or _changes_by(upload, kind).exists()):
             continue
-        kind.authorise(actor, upload.unit)
-        whose = f"{kind.patient_field}__in"
-        if added.exclude(**{whose: mine}).exists() or changes.exclude(patient__in=mine).exists():
-            raise Refusal(
-                "This upload cannot be undone here, because some of its patients are in another unit."
-            )
-        label = kind.label.lower().replace("bcm", "BCM")
-        later = _standing(kind.name).exclude(upload=upload)
-        # Only a change made after the upload's own can depend on it.
-        after_change = later.filter(record_id=OuterRef("record_id"), pk__gt=OuterRef("pk"))
-        edited = later.filter(Exists(added.filter(pk=OuterRef("record_id")))).values("record_id").distinct()
-        kept = Exists(kind.records.filter(pk=OuterRef("record_id")))
-        if count := edited.count() + changes.filter(Exists(after_change), kept).count():
-            raise Refusal(
-                f"This upload cannot be undone, because {count:,} of its {label} changed afterwards. "
-                "Undo the later upload first, or correct the records one by one."
-            )
+
+        _check_access(upload, kind, actor)
+        _check_unchanged_since(upload, kind)
+        kind.check_undo(added)
         for dependants in _dependants(added, upload):
             if dependants.exists():
                 raise Refusal(
-                    f"This upload cannot be undone, because its {label} have gained "
+                    f"This upload cannot be undone, because its {_label(kind)} have gained "
                     f"{dependants.model._meta.verbose_name_plural}. Undo or remove those first."
                 )
-    others = Upload.objects.filter(kind=upload.kind, state__in=[Upload.State.STORING, Upload.State.STORED])
-    others = others.filter(began_at__isnull=False).exclude(pk=upload.pk).order_by("-began_at")
+
+    _check_not_repeated(upload)
+
+
+def _check_access(upload: Upload, kind: RecordKind, actor: Actor) -> None:
+    kind.authorise(actor, upload.unit)
+
+    patients = access.patients(actor)
+    added_elsewhere = kind.records.filter(upload=upload).exclude(**{f"{kind.patient_field}__in": patients})
+    changed_elsewhere = _changes_by(upload, kind).exclude(patient__in=patients)
+    if added_elsewhere.exists() or changed_elsewhere.exists():
+        raise Refusal("This upload cannot be undone here, because some of its patients are in another unit.")
+
+
+def _check_unchanged_since(upload: Upload, kind: RecordKind) -> None:
+    record = kind.records.filter(pk=OuterRef("record_id"))
+    by_others = _changes_in_force(kind).exclude(upload=upload)
+    added_then_changed = by_others.filter(Exists(record.filter(upload=upload))).values("record_id").distinct()
+
+    # Only a change made after the upload's own can depend on it.
+    later = by_others.filter(record_id=OuterRef("record_id"), pk__gt=OuterRef("pk"))
+    changed_again = _changes_by(upload, kind).filter(Exists(later), Exists(record))
+
+    if count := added_then_changed.count() + changed_again.count():
+        raise Refusal(
+            f"This upload cannot be undone, because {count:,} of its {_label(kind)} changed afterwards. "
+            "Undo the later upload first, or correct the records one by one."
+        )
+
+
+def _check_not_repeated(upload: Upload) -> None:
+    stored = Upload.objects.filter(kind=upload.kind, state__in=[Upload.State.STORING, Upload.State.STORED])
+    others = stored.filter(began_at__isnull=False).exclude(pk=upload.pk).order_by("-began_at")
+
     for uploaded_at, repeats in others.values_list("created_at", "report__repeats"):
         if upload.pk in (repeats or []):
             when = date_format(uploaded_at.astimezone(upload.unit.zone), "DATETIME_FORMAT")
@@ -78,43 +99,55 @@ def check_undo(upload: Upload, actor: Actor) -> None:
             )
 
 
+class _Step(NamedTuple):
+    """A part of an undo: `apply` takes its `rows` out of the queryset, `size` at a time."""
+
+    kind: RecordKind
+    apply: Callable[[RecordKind, QuerySet, Actor], None]
+    rows: QuerySet
+    size: int
+
+
 def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None = None) -> None:
-    """It works in short transactions. After a crash, calling it again finishes it."""
+    """Undo the upload, in short transactions. After a crash, calling it again finishes it."""
     check_undo(upload, actor)
+
+    steps = []
     # Patients go last, once their records have gone.
-    work = [
-        (kind, step, rows, size)
-        for kind in reversed(file_kinds())
-        for step, rows, size in (
-            (_restore, _changes(upload, kind.name).order_by("-pk"), CHUNK_CHANGES),
-            (
-                _delete,
-                kind.records.filter(upload=upload),
-                BLOCK_PATIENTS if kind.table is Patient else KEYS_A_QUERY,
-            ),
-        )
-    ]
-    total, done = sum(rows.count() for _, _, rows, _ in work), 0
-    for kind, step, rows, size in work:
-        while found := list(rows.values_list("pk", "pk" if rows.model is Patient else "patient")[:size]):
-            patients = {patient for _, patient in found}
-            with one_of_many_transactions():
-                lock(patients)
-                step(rows.filter(pk__in=[key for key, _ in found]), actor)
-                if rows.model is not Patient:
-                    _withdraw_personal_models(upload, kind.name, patients, actor)
-                    finish_write(kind, patients, actor, f"upload {upload.pk} undone")
-                else:
-                    audit.record(
-                        actor, audit.Action.CHANGE, f"{kind.label}: upload {upload.pk} undone", patients
-                    )
-            done += len(found)
+    for kind in reversed(file_kinds()):
+        size = BLOCK_PATIENTS if kind.table is Patient else KEYS_A_QUERY
+        steps.append(_Step(kind, _restore, _changes_by(upload, kind).order_by("-pk"), CHUNK_CHANGES))
+        steps.append(_Step(kind, _delete, kind.records.filter(upload=upload), size))
+
+    total, done = sum(step.rows.count() for step in steps), 0
+    for step in steps:
+        while count := _undo_some(step, upload, actor):
+            done += count
             if progress:
                 progress(done / total)
 
 
+def _undo_some(step: _Step, upload: Upload, actor: Actor) -> int:
+    """Undo the step's next rows in one transaction, and return how many they were."""
+    deletes_patients = step.rows.model is Patient
+    patient_of = dict(step.rows.values_list("pk", "pk" if deletes_patients else "patient")[: step.size])
+    if not patient_of:
+        return 0
+
+    patients, how = set(patient_of.values()), f"upload {upload.pk} undone"
+    with one_of_many_transactions():
+        lock(patients)
+        step.apply(step.kind, step.rows.filter(pk__in=patient_of), actor)
+        if deletes_patients:
+            audit.record(actor, audit.Action.CHANGE, f"{step.kind.label}: {how}", patients)
+        else:
+            _withdraw_personal_models(upload, step.kind.name, patients, actor)
+            finish_write(step.kind, patients, actor, how)
+    return len(patient_of)
+
+
 def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], actor: Actor) -> None:
-    """A model of one patient rests on few records, and may rest wholly on someone else's."""
+    """Withdraw the patients' own models trained since the upload, which may rest wholly on its records."""
     versions = ModelVersion.objects.filter(
         family__in=[name for name, entry in FAMILIES.items() if kind in entry.reads],
         patient__in=patients,
@@ -124,18 +157,24 @@ def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], act
     for version in versions:
         subject = f"Model {version.pk} ({version.family}) withdrawn: upload {upload.pk} undone"
         audit.record(actor, audit.Action.CHANGE, subject, [version.patient_id])
+
     Prediction.objects.filter(version__in=versions, is_current=True).update(is_current=False)
     versions.update(
         status=ModelVersion.Status.WITHDRAWN, decided_by=author_of(actor), decided_at=timezone.now()
     )
 
 
-def _standing(kind: str) -> QuerySet[Correction]:
-    return Correction.objects.filter(kind=kind, undone=False, action__in=[Action.COMPLETED, Action.CORRECTED])
+def _label(kind: RecordKind) -> str:
+    return kind.label.lower().replace("bcm", "BCM")
 
 
-def _changes(upload: Upload, kind: str) -> QuerySet[Correction]:
-    return _standing(kind).filter(upload=upload)
+def _changes_in_force(kind: RecordKind) -> QuerySet[Correction]:
+    changes = Correction.objects.filter(kind=kind.name, action__in=[Action.COMPLETED, Action.CORRECTED])
+    return changes.filter(undone=False)
+
+
+def _changes_by(upload: Upload, kind: RecordKind) -> QuerySet[Correction]:
+    return _changes_in_force(kind).filter(upload=upload)
 
 
 def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
@@ -147,20 +186,24 @@ def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
             yield rows.exclude(upload=upload) if imported else rows
 
 
-def _restore(changes: QuerySet[Correction], actor: Actor) -> None:
+def _restore(kind: RecordKind, changes: QuerySet[Correction], actor: Actor) -> None:
     for change in changes:
-        record = kind_named(change.kind).records.filter(pk=change.record_id).first()
-        if record is not None:
-            held = json_values(values_of(record))
-            if any(held.get(name) != value for name, value in change.new.items()):
-                raise Refusal(
-                    "The undo stopped, because someone has just changed one of the upload's records."
-                )
-            amend(record, change.old, Action.RESTORED, actor, "The upload was undone", change.upload)
+        record = kind.records.filter(pk=change.record_id).first()
+        if record is None:
+            continue
+
+        held = json_values(values_of(record))
+        if any(held.get(name) != value for name, value in change.new.items()):
+            raise Refusal("The undo stopped, because someone has just changed one of the upload's records.")
+        amend(record, change.old, Action.RESTORED, actor, "The upload was undone", change.upload)
+
     changes.update(undone=True)
 
 
-def _delete(rows: QuerySet, actor: Actor) -> None:
+def _delete(kind: RecordKind, rows: QuerySet, actor: Actor) -> None:
+    # Asked again, now that the patients are locked.
+    kind.check_undo(rows)
+    kind.before_undo(rows)
     try:
         rows.delete()
     except models.ProtectedError:

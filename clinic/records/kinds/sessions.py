@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator
 from datetime import timedelta
 
 import polars as pl
+from django.db.models import QuerySet
 
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Session, Unit
+from clinic.records import session_contents
 from clinic.records.columns import earliest
-from clinic.records.kind import RecordKind
+from clinic.records.kind import Change, RecordKind
 from clinic.records.kinds import missed_sessions, outcomes, readings
 from clinic.records.lookups import around, blocks
 from clinic.records.rules import Rule, remarks
@@ -41,7 +43,7 @@ class Sessions(RecordKind[Session]):
         yield from super().record_rules(unit)
 
     def clashes(self, records: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-        """Sessions that overlap. One treatment, charted at 07:02 and imported as 07:00, must not count twice."""
+        """Sessions that overlap. One session, charted at 07:02 and imported as 07:00, must not count twice."""
         span = {name: (name, records.schema[name]) for name in ("pk", "patient", "started_at", "ended_at")}
         nearby = pl.concat(
             frame(Session.objects.filter(around(block, "started_at", LONGEST_SESSION, LONGEST_SESSION)), span)
@@ -89,6 +91,21 @@ class Sessions(RecordKind[Session]):
                 unusual_weights(self, rows),
             ]
         )
+
+    def before_removal(self, change: Change[Session]) -> None:
+        assert change.before is not None
+        session_contents.remove_with_session(change.before, change)
+
+    def check_undo(self, added: QuerySet[Session]) -> None:
+        session_contents.refuse_if_charted_on(added)
+
+    def before_undo(self, added: QuerySet[Session]) -> None:
+        session_contents.forget_risks(added)
+
+    def after_change(self, change: Change[Session]) -> None:
+        # An upload cannot move a start, and there is nobody to ask about an end.
+        if change.after is not None and change.upload is None:
+            session_contents.follow_times(change.after, change)
 
     def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
         missed_sessions.remove_attended(patient_pks, actor)

@@ -129,7 +129,6 @@ class CloseForm(RecordForm):
 
     def __init__(self, request: SignedInRequest, treatment: Treatment) -> None:
         super().__init__(request, treatment.patient, treatment.session)
-        self.last_cuff = max((cuff["measured_at"] for cuff in treatment.cuffs), default=None)
         self.fields["ended_at"] = ClockField(treatment, VARIABLES["ended_at"].label)
         self.session = treatment.session
         if self.session.ended_at:
@@ -148,12 +147,6 @@ class CloseForm(RecordForm):
         saved = super().store(values)
         if why := self.cleaned_data["early"]:
             records.note_event(saved.record, saved.record.ended_at, "ended_early", why, self.request.user)
-
-        if self.last_cuff and self.last_cuff - saved.record.ended_at >= timedelta(minutes=1):
-            last = timezone.localtime(self.last_cuff)
-            saved.warnings.append(
-                f"The pressure taken at {last:%H:%M} is after the end, so the session leaves it out."
-            )
         return saved
 
 

@@ -103,8 +103,7 @@ class RemovalForm(PatientDataForm):
         return values_in_words(self.record, self.lab)
 
     def write(self) -> Sequence[str]:
-        records.remove(self.record, self.request.user, self.cleaned_data["why"])
-        return []
+        return records.remove(self.record, self.request.user, self.cleaned_data["why"]).questions
 
 
 class BcmDecisionForm(PatientDataForm):

@@ -203,6 +203,6 @@ def test_undo_never_loses_what_staff_charted_or_reaches_another_unit(patient, nu
     with pytest.raises(Refusal, match="cannot change"):
         records.undo(source, outsider)
     records.note_event(patient.sessions.get(), at(30), "cramps", "", nurse)
-    with pytest.raises(Refusal, match="sessions have gained session events"):
+    with pytest.raises(Refusal, match="of patient P1 now holds 1 symptom or action"):
         records.undo(source, nurse)
     assert patient.sessions.exists()
