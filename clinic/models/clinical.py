@@ -245,14 +245,3 @@ class Outcome(Record):
         constraints = [
             models.UniqueConstraint(fields=["patient", "date", "outcome"], name="one_outcome_a_day")
         ]
-
-
-TABLES: dict[str, type[models.Model]] = {
-    "patients": Patient,
-    "sessions": Session,
-    "readings": Reading,
-    "labs": LabResult,
-    "bcm": BcmMeasurement,
-    "dry_weights": DryWeight,
-    "outcomes": Outcome,
-}

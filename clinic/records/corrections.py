@@ -11,16 +11,10 @@ from django.db.models import Model, ProtectedError, TextChoices
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
-from clinic.models import Correction, MissedSession, SessionEvent, Upload
-from clinic.models.clinical import TABLES
+from clinic.models import Correction, Upload
 from clinic.records.kind import Change, R, RecordKind, Value
 from clinic.records.registry import kind_of
 from clinic.refusal import Refusal
-
-KIND_OF = {table: name for name, table in TABLES.items()} | {
-    SessionEvent: "events",
-    MissedSession: "missed_sessions",
-}
 
 
 def values_of(record: Model) -> dict[str, Value]:

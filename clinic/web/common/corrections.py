@@ -8,22 +8,12 @@ from django.db.models import Model
 from django.utils import formats, timezone
 
 from clinic.models import Correction, Patient, SessionEvent, Unit
-from clinic.records.corrections import KIND_OF, json_values, values_of
+from clinic.records import kind_named, kind_of
+from clinic.records.corrections import json_values, values_of
 from clinic.web.templatetags.ward import day
 from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import VARIABLES
 
-NAMES = {
-    "patients": "Patient details",
-    "sessions": "Session",
-    "readings": "Reading",
-    "labs": "Lab result",
-    "bcm": "BCM measurement",
-    "dry_weights": "Dry weight",
-    "outcomes": "Outcome",
-    "events": "Charted entry",
-    "missed_sessions": "Missed session",
-}
 OTHER_LABELS = {"review": "Review", "note": "Note", "at": "Time", "event": "Entry"}
 MAX_OF_ONE_RECORD = 50
 
@@ -42,7 +32,7 @@ class Change(NamedTuple):
 
 
 def changes_to(patient: Patient, record: Model) -> list[Change]:
-    corrections = patient.corrections.filter(kind=KIND_OF[type(record)], record_id=record.pk)
+    corrections = patient.corrections.filter(kind=kind_of(record).name, record_id=record.pk)
     return described(corrections.select_related("author").order_by("-pk")[:MAX_OF_ONE_RECORD], patient.unit)
 
 
@@ -53,7 +43,7 @@ def described(corrections: Iterable[Correction], unit: Unit) -> list[Change]:
 def values_in_words(record: Model, lab: Callable[[str], LabDisplay]) -> dict[str, str]:
     """A record's values by label, as its history would give them."""
     values = json_values(values_of(record))
-    whole = Correction(kind=KIND_OF[type(record)], record_key=values, old=values, new=values)
+    whole = Correction(kind=kind_of(record).name, record_key=values, old=values, new=values)
     return {value.label: value.new for value in _values(whole, lab) if value.new}
 
 
@@ -61,7 +51,9 @@ def _record(correction: Correction) -> str:
     key = correction.record_key
     parts = [_shown(name, value) for name, value in key.items() if value]
     # The date goes first, whichever way the database has ordered the keys.
-    return ", ".join([NAMES[correction.kind], *sorted(parts, key=lambda part: not part[0].isdigit())])
+    return ", ".join(
+        [kind_named(correction.kind).singular, *sorted(parts, key=lambda part: not part[0].isdigit())]
+    )
 
 
 def _values(correction: Correction, lab: Callable[[str], LabDisplay]) -> list[ChangedValue]:
@@ -79,7 +71,9 @@ def _values(correction: Correction, lab: Callable[[str], LabDisplay]) -> list[Ch
         def result(values: dict[str, Any]) -> str:
             if values.get("value") is None:
                 return values.get("original_text") or values.get("qualifier") or ""
-            return (values.get("qualifier") or "") + display.show(values["value"])
+            return (
+                f"{display.result(values['value'], values.get('qualifier'))} {display.variable.unit}".strip()
+            )
 
         rows.append(ChangedValue(display.variable.label, result(old), result(new)))
     return rows

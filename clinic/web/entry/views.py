@@ -1,15 +1,15 @@
-from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
+from django.db.models import Model
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
 from clinic import records
 from clinic.accounts import access
-from clinic.models import Patient
-from clinic.web.common.corrections import NAMES, changes_to
+from clinic.models import Patient, Reading, Session, SessionEvent
+from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.record_forms import RecordForm, this_minute
 from clinic.web.common.requests import SignedInRequest
@@ -93,12 +93,12 @@ def _form_page(
 def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: int) -> HttpResponse:
     if kind not in EDITING:
         raise Http404
-    if kind == "dry_weights" and not request.user.is_nephrologist:
+    if not access.has_role(request.user, records.kind_named(kind).writers):
         raise PermissionDenied
 
     found = get_object_or_404(getattr(patient, kind), pk=record)
     form_class, listing = EDITING[kind]
-    back = _session_page(patient, kind, found) or _page(listing, patient)
+    back = _session_page(patient, found) or _page(listing, patient)
 
     is_removing = "remove" in request.POST
     form = form_class(request, patient, found, bound=not is_removing) if form_class else None
@@ -108,12 +108,12 @@ def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: i
     removal = RemovalForm(request, patient, found, bound=is_removing)
     if removal.save():
         messages.success(request, "The record is removed. Its values stay in the patient’s history.")
-        return redirect(_page(listing, patient) if kind == "sessions" else back)
+        return redirect(_page(listing, patient) if isinstance(found, Session) else back)
 
     context = {
         "patient": patient,
         "record": found,
-        "name": NAMES[kind],
+        "name": records.kind_named(kind).singular,
         "form": form,
         "removal": removal,
         "back": back,
@@ -131,11 +131,17 @@ def _page(name: str, patient: Patient) -> str:
     return reverse(name, args=[patient.pk])
 
 
-def _session_page(patient: Patient, kind: str, record: Any) -> str | None:
-    if kind == "readings":
-        record = patient.sessions.filter(started_at__lte=record.measured_at).order_by("-started_at").first()
-    elif kind == "events":
-        record = record.session
-    elif kind != "sessions":
-        return None
-    return record and reverse("session", args=[patient.pk, record.pk])
+def _session_page(patient: Patient, record: Model) -> str | None:
+    """The page of the session that a record was charted in, if it was."""
+    match record:
+        case Reading():
+            session = (
+                patient.sessions.filter(started_at__lte=record.measured_at).order_by("-started_at").first()
+            )
+        case SessionEvent():
+            session = record.session
+        case Session():
+            session = record
+        case _:
+            session = None
+    return reverse("session", args=[patient.pk, session.pk]) if session else None

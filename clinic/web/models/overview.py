@@ -13,7 +13,7 @@ from clinic.accounts import access, audit
 from clinic.modelling import approval
 from clinic.modelling.requests import TRAIN
 from clinic.models import Job, ModelVersion, MonthlyScore, Patient
-from clinic.models.clinical import TABLES
+from clinic.records.registry import file_kinds
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import PAGE_ROWS, page_of
 from clinic.web.common.requests import SignedInRequest
@@ -47,7 +47,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
 
     visible = _with_monitoring(access.model_versions(request.user))
     pooled = {version.family: version for version in visible.filter(status=Status.APPROVED, patient=None)}
-    empty_kinds = [kind for kind, table in TABLES.items() if not table._default_manager.exists()]
+    empty_kinds = [kind.name for kind in file_kinds() if not kind.records.exists()]
     cards = [
         _card(FAMILIES[family], pooled.get(family), empty_kinds) for family in access.families(request.user)
     ]
