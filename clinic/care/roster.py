@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import date, datetime, time
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from django.db.models import (
     Case,
@@ -22,6 +22,7 @@ from django.db.models import (
 )
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast, Coalesce, Round, Substr
+from django_stubs_ext import WithAnnotations
 
 from clinic.care import session_risk
 from clinic.care.concerns.sessions import often_hypotensive, with_enough_pressures
@@ -41,6 +42,10 @@ class Group(IntEnum):
     OTHERS = 2
     MISSED = 3
     LEFT = 4
+
+
+class OnShift(TypedDict):
+    shift: str
 
 
 class Place(NamedTuple):
@@ -113,7 +118,7 @@ class Roster:
             for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
         ]
 
-    def _charted(self) -> QuerySet[Session]:
+    def _charted(self) -> QuerySet[WithAnnotations[Session, OnShift]]:
         listed = self.began_that_day
         if self.day == self.now.date():
             # Last night's patients stay on the morning's list for as long as they are on the machine.
@@ -133,7 +138,7 @@ class Roster:
         is_visible = Exists(self.patients.filter(pk=OuterRef("patient")))
         return Session.objects.filter(listed, is_visible).annotate(shift=shift)
 
-    def _uncharted(self) -> QuerySet[Patient]:
+    def _uncharted(self) -> QuerySet[WithAnnotations[Patient, OnShift]]:
         # Either side has an index, so past patients are never read.
         listed = self.missed
         if self.day >= self.now.date():

@@ -48,7 +48,7 @@ def are_stale(patient_ids: Collection[int]) -> bool:
 
 def total_months() -> None:
     """Add up every unit's months, since a patient who moves or is removed changes those of the unit left."""
-    totals = PatientMonth.objects.values_list("unit", "month").annotate(*map(Sum, MONTH_COUNTS))
+    totals = PatientMonth.objects.values_list("unit", "month").annotate(*(Sum(name) for name in MONTH_COUNTS))
     rows = [
         UnitMonth(unit_id=unit, month=month, **dict(zip(MONTH_COUNTS, counts, strict=True)))
         for unit, month, *counts in totals

@@ -1,7 +1,6 @@
 """How values read on a page. Every template has these without loading them."""
 
 from datetime import date, datetime
-from typing import Any
 
 from django import template
 from django.utils import timezone
@@ -37,7 +36,9 @@ def percent(share: float | None) -> str:
     """A model is never certain, so a probability never rounds to 0% or 100%."""
     if share is None:
         return NOT_RECORDED
-    return "<1%" if share < 0.005 else ">99%" if share > 0.995 else f"{share:.0%}"
+    if share < 0.005:
+        return "<1%"
+    return ">99%" if share > 0.995 else f"{share:.0%}"
 
 
 @register.filter
@@ -61,7 +62,7 @@ def day(value: date | str | None, precision: str = "day") -> str:
 
 
 @register.inclusion_tag("parts/block.html", takes_context=True)
-def show(context: template.Context, block: StoredBlock | Table | Chart) -> dict[str, Any]:
+def show(context: template.Context, block: StoredBlock | Table | Chart) -> dict[str, object]:
     """Draw a sentence, `Table` or `Chart`, fresh or as stored, in the lab units of the page's dialysis unit."""
 
     def lab(test: str) -> LabDisplay:
