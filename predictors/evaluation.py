@@ -11,6 +11,7 @@ import polars as pl
 from predictors.family import BASELINE, Candidate, CannotTrain, Family, Fold, Model, Options, Trial
 from predictors.history import History
 from predictors.numerics.splits import take
+from predictors.reporting.readiness import Readiness
 from predictors.reporting.report import Report, Section, Table
 
 # Told the share done, from 0 to 1, and what is happening now.
@@ -50,6 +51,8 @@ def train(
     progress(0.85, "Writing the report")
     assessment = family.assess(trial)
     report = assessment.report
+    if trial.method == BASELINE:
+        report = replace(report, rule_serves=True)
     if len(contenders) > 1:
         report = replace(report, sections=[*report.sections, _choice_section(trial)])
 
@@ -63,6 +66,21 @@ def train(
         seconds=time.perf_counter() - started,
         risk_groups=assessment.risk_groups,
     )
+
+
+def readiness(family: Family, history: History, options: Options | None = None) -> Readiness:
+    """Whether there is enough to train on. It takes training's own first steps, and fits nothing."""
+    options = options or Options()
+    has_a_choice = len(_contenders(family.candidates(options), options)) > 1
+
+    try:
+        examples = family.examples(history, options)
+        for train_rows, _ in family.split(examples, options, inner=False):
+            if has_a_choice:
+                family.split(take(examples, train_rows), options, inner=True)
+    except CannotTrain as why:
+        return Readiness(str(why), why.counts)
+    return Readiness()
 
 
 def run_trial(

@@ -11,6 +11,7 @@ import polars as pl
 from predictors.history import History
 from predictors.numerics.arrays import Split
 from predictors.reporting.estimate import Estimate
+from predictors.reporting.readiness import Count
 from predictors.reporting.report import Report
 
 BASELINE = "baseline"
@@ -18,6 +19,16 @@ BASELINE = "baseline"
 
 class CannotTrain(Exception):
     """The data or the options do not allow a model. The message says what is needed, and names no patient."""
+
+    def __init__(self, message: str, *counts: Count) -> None:
+        super().__init__(message)
+        self.counts = counts
+
+
+def require(message: str, *counts: Count) -> None:
+    """Raise CannotTrain unless every count is met. The Models page shows the counts as progress."""
+    if not all(count.is_met for count in counts):
+        raise CannotTrain(message, *counts)
 
 
 @dataclass(frozen=True)
@@ -126,7 +137,7 @@ class Family(Protocol):
         """Each prediction time, in order, with inputs from what was then known: to train and to predict."""
 
     def examples(self, history: History, options: Options) -> pl.DataFrame:
-        """Features with their outcomes. Raises CannotTrain where there are too few."""
+        """Features with their outcomes. Where there are too few, `require` raises CannotTrain."""
 
     def split(self, examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:
         """The hold-out or folds. An `inner` split, of a training part, chooses among the contenders."""

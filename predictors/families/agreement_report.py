@@ -10,8 +10,10 @@ from predictors.estimators.correction import Correction
 from predictors.family import BASELINE, Trial
 from predictors.metrics import agreement
 from predictors.numerics.arrays import Floats, thinned
+from predictors.numerics.interval import Interval
 from predictors.reporting.details import AgreementReportDetails
-from predictors.reporting.report import Axis, Chart, Report, Rule, Section, Series, Table
+from predictors.reporting.report import Axis, Chart, FirstScreen, Report, Rule, Section, Series, Table
+from predictors.reporting.verdicts import Verdict
 from predictors.reporting.wording import number, span
 
 # Two days that happen to agree give a narrow interval, and would pass for proof.
@@ -65,7 +67,34 @@ class Scores:
         baseline = self.trial.predicted[BASELINE] - self.observed
         return agreement.rmse_interval(predicted - self.observed, self.groups, minus=baseline)
 
-    def report(self, held_out_on: str, sections: list[Section]) -> Report:
+    def gain_over(self, other: Floats) -> Interval | None:
+        """How much smaller the RMSE is than that of other predictions; None on too few groups."""
+        ends = agreement.rmse_interval(other - self.observed, self.groups, minus=self.errors)
+        if ends is None or len(np.unique(self.groups)) < MIN_GROUPS_TO_COMPARE:
+            return None
+        return Interval(sum(ends) / 2, *ends)
+
+    def verdict(self) -> Verdict:
+        """Knowing nothing is giving everyone one value, the best that hindsight allows."""
+        constant = np.full(len(self.observed), self.observed.mean())
+        return Verdict.judge(
+            self.target,
+            self.name[0].upper() + self.name[1:],
+            skill=self.gain_over(constant),
+            gain=self.gain_over(self.trial.predicted[BASELINE]),
+        )
+
+    def counts(self, tolerance: float) -> str:
+        ours, theirs = (
+            np.mean(np.abs(predicted - self.observed) <= tolerance)
+            for predicted in (self.trial.proposed, self.trial.predicted[BASELINE])
+        )
+        return (
+            f"Of 100 estimates, {100 * ours:.0f} are within {tolerance:g} {self.unit} of the {self.source} "
+            f"{self.name}; with the simple rule, {100 * theirs:.0f} are."
+        )
+
+    def report(self, held_out_on: str, first_screen: FirstScreen, sections: list[Section]) -> Report:
         baseline = self.trial.predicted[BASELINE]
         ours = agreement.error_summary(self.observed, self.trial.proposed)
         theirs = agreement.error_summary(self.observed, baseline)
@@ -91,7 +120,8 @@ class Scores:
         limits = agreement.bland_altman(self.errors, self.groups)
         return Report(
             summary=f"On {held_out_on} the RMSE was {number(ours['rmse'])} {self.unit}; {verdict}.",
-            beats_baseline=better and self.trial.method != BASELINE,
+            verdicts=[self.verdict()],
+            first_screen=first_screen,
             held_out={**ours, "bias": limits.bias, "coverage": self.coverage()},
             baseline=theirs,
             sections=sections,

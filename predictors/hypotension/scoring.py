@@ -9,11 +9,16 @@ from predictors import clock
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
+from predictors.numerics.interval import Interval
 from predictors.reporting.report import Axis, Chart, Series, Table
+from predictors.reporting.verdicts import Verdict
 from predictors.reporting.wording import p_value, with_interval
 
 # With fewer patients than this, resampling them gives intervals that cannot be trusted.
 MIN_PATIENTS_TO_RESAMPLE = 20
+MIN_EVENTS_TO_JUDGE = 5
+# Staff act on a low systolic. A fall of 20 from a high start is common and mostly harmless.
+ACTED_ON = "nadir90"
 CURVE_POINTS = 120
 
 
@@ -73,8 +78,40 @@ def _by_patient(rows: pl.DataFrame) -> bool:
     return rows["patient_id"].n_unique() >= MIN_PATIENTS_TO_RESAMPLE
 
 
-def verdict(table: pl.DataFrame, held_out: str, baseline: str, time_zone: str) -> tuple[str, bool]:
-    """A report's summary, for the first definition that can be scored, and whether it beats the baseline.
+def verdicts(table: pl.DataFrame, time_zone: str) -> list[Verdict]:
+    """A verdict for each definition, by AUROC."""
+    found = []
+    for definition, label in DEFINITIONS.items():
+        rows = table.filter(definition=definition)
+        events = int(rows["observed"].sum())
+
+        skill = gain = None
+        if min(events, len(rows) - events) >= MIN_EVENTS_TO_JUDGE:
+            scored = areas(rows, time_zone)
+            skill = Interval(scored.auroc.value - 0.5, scored.auroc.low - 0.5, scored.auroc.high - 0.5)
+            gain = scored.auroc_gain
+        found.append(
+            Verdict.judge(definition, label, skill=skill, gain=gain, acted_on=definition == ACTED_ON)
+        )
+    return found
+
+
+def counts(table: pl.DataFrame, rows_are: str) -> list[str]:
+    """How many lows fall among the tenth of rows with the highest risk, by the model and by the baseline."""
+    rows = table.filter(definition=ACTED_ON)
+    if not (lows := rows["observed"].sum()):
+        return []
+
+    flagged = max(1, len(rows) // 10)
+    ours, theirs = (rows.top_k(flagged, by=name)["observed"].sum() for name in ("predicted", "baseline"))
+    return [
+        f"Of {len(rows):,} {rows_are}, the {flagged:,} with the highest risk held {ours:,} of the {lows:,} "
+        f"lows; the simple rule's {flagged:,} held {theirs:,}."
+    ]
+
+
+def summary(table: pl.DataFrame, held_out: str, baseline: str, time_zone: str) -> str:
+    """A report's summary, for the first definition that can be scored.
 
     `held_out` and `baseline` are noun phrases: "later sessions", "the patient's recent rate".
     """
@@ -85,10 +122,9 @@ def verdict(table: pl.DataFrame, held_out: str, baseline: str, time_zone: str) -
         event = DEFINITIONS[definition]
         return (
             f"On {len(rows):,} {held_out}, the model ranked the risk of a {event[0].lower()}{event[1:]} "
-            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {with_interval(gain)}.",
-            bool(gain.low > 0),
+            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {with_interval(gain)}."
         )
-    return f"The {held_out} all had the same outcome, so the model could not be scored.", False
+    return f"The {held_out} all had the same outcome, so the model could not be scored."
 
 
 def performance(table: pl.DataFrame, title: str, time_zone: str, key: str = "") -> Table:
@@ -156,6 +192,7 @@ def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
             _share("Predicted risk"),
             _share("Observed rate"),
             [*calibration, ideal],
+            key="calibration",
         ),
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from predictors.reporting.details import NoDetails, ReportDetails
+from predictors.reporting.verdicts import Verdict, deciding
 
 Mark = Literal["points", "line", "line+points", "steps", "bars", "ticks"]
 # Where a value comes from decides how it is drawn. A series with no role takes the next group's style.
@@ -91,16 +92,38 @@ class Section:
 
 
 @dataclass(frozen=True)
+class FirstScreen:
+    """What a nephrologist with no statistics needs, under the recommendation that the verdicts give."""
+
+    # The simple rule that the model is set against, as a noun phrase: "the patient's recent rate".
+    simple_rule: str
+    # What happened in the held-out rows, as counts: "Of 100 sessions it flags 14 and catches 6 of the 8 lows."
+    counts: Sequence[str]
+    # Who it should not be trusted for, one group to a line: "Children: it learned from adults alone."
+    not_for: Sequence[str]
+    # The `key` of the one chart that matters. The chart itself is in a section.
+    chart_key: str
+
+
+@dataclass(frozen=True)
 class Report:
     """How a trained model did on rows that it never saw. It names no patient."""
 
-    # How good the model is beside its baseline, in one sentence.
+    # How good the model is beside its baseline, in one sentence with the figures.
     summary: str
-    # True only where the held-out interval shows it.
-    beats_baseline: bool
+    # One for each outcome that the model predicts, and always one for the outcome that is acted on.
+    verdicts: Sequence[Verdict]
+    first_screen: FirstScreen
     held_out: dict[str, float]
     baseline: dict[str, float]
     # In TRIPOD+AI's order: data, method, performance, limits.
     sections: Sequence[Section]
     # Figures that pages compute from, such as alert rates by threshold.
     details: ReportDetails = field(default_factory=NoDetails)
+    # Whether what serves is the simple rule itself, as when no fitted method did better.
+    rule_serves: bool = False
+
+    @property
+    def beats_baseline(self) -> bool:
+        """True only where the held-out interval shows it, for the outcome that is acted on."""
+        return not self.rule_serves and deciding(self.verdicts).finding == "better"

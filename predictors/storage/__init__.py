@@ -63,6 +63,10 @@ def loads(data: bytes) -> Model:
             raise DamagedModel("it was written by a later version of Euvolem")
 
         model = _unpack(contents["model"], arrays, contents["format"])
+        # It will never be asked, and today's code may be unable to ask it.
+        if why_unsafe(model):
+            return model
+
         answers = model.predict(pl.read_ipc(io.BytesIO(arrays["rows"].tobytes())))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise DamagedModel("it cannot be read") from error
@@ -70,6 +74,14 @@ def loads(data: bytes) -> Model:
     if not np.allclose(answers, arrays["answers"], rtol=1e-4, atol=1e-5, equal_nan=True):
         raise DamagedModel("it no longer gives the answers that it gave when it was trained")
     return model
+
+
+def why_unsafe(model: Model) -> str:
+    """Why a loaded model cannot serve under today's guards; empty where it can.
+
+    An `upgrades.unsafe` step sets the model's `unsafe_because`, or its class defines that as a property.
+    """
+    return getattr(model, "unsafe_because", "")
 
 
 def _as_array(data: bytes | bytearray) -> np.ndarray:

@@ -29,6 +29,19 @@ def add(name: str, value_of: Callable[[State], object]) -> Step:
     return step
 
 
+def unsafe(because: str, where: Callable[[State], bool] = lambda _: True) -> Step:
+    """Mark a model that lacks what today's guards need. `because` completes "It cannot serve because …".
+
+    List it under the outermost object's name. The file still opens, and `storage.why_unsafe` gives the reason.
+    """
+
+    def step(state: State) -> None:
+        if where(state):
+            state["unsafe_because"] = because
+
+    return step
+
+
 # For each format, the steps that lead to it from the one before.
 UPGRADES: dict[int, dict[str, list[Step]]] = {
     2: {

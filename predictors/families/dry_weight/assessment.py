@@ -12,7 +12,7 @@ from predictors.families.dry_weight.tuning_curves import tuning_curves
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
 from predictors.numerics.arrays import Floats, thinned
-from predictors.reporting.report import Axis, Chart, Section, Series, Table
+from predictors.reporting.report import Axis, Chart, FirstScreen, Section, Series, Table
 from predictors.reporting.wording import number, span
 
 # Cheap enough to stand in every report; `compare` adds the rest.
@@ -62,7 +62,13 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", _LIMITS),
     ]
 
-    report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", sections)
+    first_screen = FirstScreen(
+        simple_rule="a fixed share of the latest pre-dialysis weight",
+        counts=[scores.counts(tolerance=1)],
+        not_for=["A patient with no BCM measurement who has been overloaded for weeks, or has lost tissue."],
+        chart_key="bland-altman",
+    )
+    report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", first_screen, sections)
     if _rests_on_bcm(trial) and not report.beats_baseline:
         report = replace(report, summary=f"{report.summary} {_BCM_COST}")
     return Assessment(model, report, scores.predictions())

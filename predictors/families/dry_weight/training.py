@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 
 from predictors.families.dry_weight.inputs import features
-from predictors.family import CannotTrain, Options
+from predictors.family import Options, require
 from predictors.history import History
 from predictors.metrics.agreement import rmse
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
+from predictors.reporting.readiness import Count
 from predictors.timeline import following_by_day, in_force
 
 OUTCOME = ("dry_weight",)
@@ -33,11 +34,11 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     prescribed = prescribed.fill_null(observed(history, last))
 
     rows = features(history, last).with_columns(dry_weight=prescribed).drop_nulls("dry_weight")
-    if len(rows) < MIN_PATIENTS:
-        raise CannotTrain(
-            f"Dry weight needs {MIN_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
-            f"prescribed no more than {REVIEW_DAYS} days after it; there are {len(rows)}."
-        )
+    require(
+        f"Dry weight needs {MIN_PATIENTS} patients with a pre-dialysis weight, and a dry weight "
+        f"prescribed no more than {REVIEW_DAYS} days after it; there are {len(rows)}.",
+        Count(len(rows), MIN_PATIENTS, "patients with a weight and a dry weight"),
+    )
     return rows
 
 

@@ -11,7 +11,7 @@ from predictors.families.hydration.models import LATE_HOURS
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.metrics import agreement
 from predictors.numerics.arrays import thinned
-from predictors.reporting.report import Axis, Chart, Section, Series, Table
+from predictors.reporting.report import Axis, Chart, FirstScreen, Section, Series, Table
 from predictors.reporting.wording import day, number, span
 
 # With fewer patients than this, days are the only repeats there are to learn uncertainty from.
@@ -49,7 +49,13 @@ def assess(trial: Trial) -> Assessment:
         ),
         Section("Limits", _limits(model)),
     ]
-    return Assessment(model, scores.report(part, sections), scores.predictions("measured_at"))
+    first_screen = FirstScreen(
+        simple_rule="the last BCM measurement plus the change in weight",
+        counts=[scores.counts(tolerance=0.5)],
+        not_for=["A patient who has been ill, or has lost or gained tissue, since the last BCM measurement."],
+        chart_key="bland-altman",
+    )
+    return Assessment(model, scores.report(part, first_screen, sections), scores.predictions("measured_at"))
 
 
 def _data(trial: Trial, part: str) -> str:

@@ -6,11 +6,12 @@ import polars as pl
 from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, features, measurements
 from predictors.families.hydration.models import folds
-from predictors.family import CannotTrain, Options
+from predictors.family import CannotTrain, Options, require
 from predictors.history import History
 from predictors.metrics.agreement import rmse
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import latest_share
+from predictors.reporting.readiness import Count
 from predictors.timeline import following
 
 OUTCOME = ("oh",)
@@ -23,11 +24,12 @@ POOLED_ROWS = 800
 def examples(history: History, options: Options) -> pl.DataFrame:
     measured = measurements(history).with_columns(day=history.local_date(pl.col("measured_at")))
     count, days = len(measured), measured["day"].n_unique()
-    if count < PERSONAL_MEASUREMENTS or days < PERSONAL_DAYS:
-        raise CannotTrain(
-            f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
-            f"BCM measurements on at least {PERSONAL_DAYS} days; there are {count} on {days}."
-        )
+    require(
+        f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
+        f"BCM measurements on at least {PERSONAL_DAYS} days; there are {count} on {days}.",
+        Count(count, PERSONAL_MEASUREMENTS, "BCM measurements"),
+        Count(days, PERSONAL_DAYS, "days with a measurement"),
+    )
 
     rows = features(history, measured).with_columns(measured.select("measured_at", "day", "oh"))
     if options.protocol == "published":
@@ -38,12 +40,13 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             )
 
     rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS)
-    if len(rows) < MIN_EXAMPLES or rows["day"].n_unique() < MIN_EXAMPLE_DAYS:
-        raise CannotTrain(
-            f"Hydration needs {MIN_EXAMPLES} BCM measurements, on at least {MIN_EXAMPLE_DAYS} days, that "
-            f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
-            f"on {rows['day'].n_unique()}."
-        )
+    require(
+        f"Hydration needs {MIN_EXAMPLES} BCM measurements, on at least {MIN_EXAMPLE_DAYS} days, that "
+        f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
+        f"on {rows['day'].n_unique()}.",
+        Count(len(rows), MIN_EXAMPLES, "repeat BCM measurements"),
+        Count(rows["day"].n_unique(), MIN_EXAMPLE_DAYS, "days with a repeat measurement"),
+    )
 
     return rows if options.personal else _balanced(rows, options.seed)
 

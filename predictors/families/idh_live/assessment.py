@@ -15,7 +15,7 @@ from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
 from predictors.reporting.details import AlertRate, IdhLiveReportDetails
-from predictors.reporting.report import Report, Section, Table
+from predictors.reporting.report import FirstScreen, Report, Section, Table
 from predictors.reporting.wording import day
 
 LIMITS = [
@@ -41,7 +41,7 @@ def assess(trial: Trial) -> Assessment:
     )
     onsets = scoring.held_out_table(not_yet_low, trial.proposed, trial.predicted[BASELINE])
     subject = "later cuff readings" if default else "cuff readings in five folds"
-    summary, beats_baseline = scoring.verdict(table, subject, "the latest reading", time_zone)
+    summary = scoring.summary(table, subject, "the latest reading", time_zone)
     rates = alert_rates(model, trial.history, held_out) if default else {}
 
     sections = [
@@ -68,9 +68,16 @@ def assess(trial: Trial) -> Assessment:
         of_onsets = scoring.figures(onsets, column, probability=False)
         return scoring.figures(table, column) | {f"onset_{name}": value for name, value in of_onsets.items()}
 
+    first_screen = FirstScreen(
+        simple_rule="the latest reading",
+        counts=scoring.counts(table, "cuff readings"),
+        not_for=["A fall between two cuff readings, which it never sees."],
+        chart_key="calibration",
+    )
     report = Report(
         summary,
-        beats_baseline,
+        scoring.verdicts(table, time_zone),
+        first_screen,
         figures("predicted"),
         figures("baseline"),
         [section for section in sections if section.blocks],

@@ -17,11 +17,12 @@ from predictors.families.idh_live.models import (
     learnable,
 )
 from predictors.families.idh_live.windows import cuff_readings, features
-from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split
+from predictors.family import BASELINE, Candidate, CannotTrain, Options, Split, require
 from predictors.history import History
 from predictors.hypotension.live_rules import HORIZON_MINUTES, MAX_WINDOWS
 from predictors.metrics.classification import log_odds
 from predictors.numerics.splits import latest_share, patient_folds
+from predictors.reporting.readiness import Count
 
 MIN_WINDOWS = 500
 MIN_DAYS = 10
@@ -43,11 +44,12 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     )
 
     days = readings["day"].n_unique()
-    if len(readings) < MIN_WINDOWS or days < MIN_DAYS:
-        raise CannotTrain(
-            f"It needs {MIN_WINDOWS} cuff readings, on at least {MIN_DAYS} days, taken 40 minutes or "
-            f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days."
-        )
+    require(
+        f"It needs {MIN_WINDOWS} cuff readings, on at least {MIN_DAYS} days, taken 40 minutes or "
+        f"more into sessions with a pre-dialysis systolic. There are {len(readings):,}, on {days} days.",
+        Count(len(readings), MIN_WINDOWS, "cuff readings"),
+        Count(days, MIN_DAYS, "days of sessions"),
+    )
 
     units = readings.join(history.patients, on="patient_id", how="left", maintain_order="left")["unit"]
     return features(history, readings).with_columns(*readings.select(*OUTCOME, "day"), units)

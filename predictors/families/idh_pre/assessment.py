@@ -22,7 +22,7 @@ from predictors.hypotension import scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
-from predictors.reporting.report import Chart, Report, Section, Table
+from predictors.reporting.report import Chart, FirstScreen, Report, Section, Table
 from predictors.reporting.wording import day, number
 
 PATIENT_FOLDS = 3
@@ -45,9 +45,8 @@ def assess(trial: Trial) -> Assessment:
 
     rates = np.concatenate([_recent_rates(trial, split) for split in splits])
     predictions = scoring.held_out_table(trial.held_out, trial.proposed, rates)
-    summary, beats_baseline = scoring.verdict(
-        predictions, subject, "the patient's rate over 12 sessions", time_zone
-    )
+    simple_rule = "the patient's rate over 12 sessions"
+    summary = scoring.summary(predictions, subject, simple_rule, time_zone)
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
 
     comparisons = _comparisons(trial, splits)
@@ -68,7 +67,16 @@ def assess(trial: Trial) -> Assessment:
     selection += [paper_tables.convergence(comparisons[0]), paper_tables.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
 
-    return Assessment(model, Report(summary, beats_baseline, held_out, baseline, sections), predictions)
+    first_screen = FirstScreen(
+        simple_rule=simple_rule,
+        counts=scoring.counts(predictions, "sessions"),
+        not_for=["Patients of another unit, or of this one after its charting changes."],
+        chart_key="calibration",
+    )
+    verdicts = scoring.verdicts(predictions, time_zone)
+    return Assessment(
+        model, Report(summary, verdicts, first_screen, held_out, baseline, sections), predictions
+    )
 
 
 def _recent_rates(trial: Trial, split: Split) -> np.ndarray:

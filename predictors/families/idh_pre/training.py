@@ -6,12 +6,13 @@ from sklearn.model_selection import StratifiedKFold
 
 from predictors.families.idh_pre.hour_zero import current_session, session_features
 from predictors.families.idh_pre.models import HEADLINE, MIN_EVENTS, rarer_outcome
-from predictors.family import CannotTrain, Options
+from predictors.family import CannotTrain, Options, require
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY, label_sessions
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import latest_share
+from predictors.reporting.readiness import Count
 
 OUTCOME = tuple(DEFINITIONS)
 MIN_SESSIONS = 200
@@ -32,12 +33,15 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     rows = _labelled(history.only(patients[:BLOCK_PATIENTS]))
     for start in range(BLOCK_PATIENTS, len(patients), BLOCK_PATIENTS):
         rows = _latest(pl.concat([rows, _labelled(history.only(patients[start : start + BLOCK_PATIENTS]))]))
-    if len(rows) < MIN_SESSIONS or rarer_outcome(rows, HEADLINE) < MIN_OF_EACH:
-        raise CannotTrain(
-            f"Training needs {MIN_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
-            f"at least {MIN_OF_EACH} with a fall of 20 mmHg and {MIN_OF_EACH} without. "
-            f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall."
-        )
+    require(
+        f"Training needs {MIN_SESSIONS} sessions with a pre-dialysis systolic and a cuff reading, "
+        f"at least {MIN_OF_EACH} with a fall of 20 mmHg and {MIN_OF_EACH} without. "
+        f"There are {len(rows):,}, of which {rows[HEADLINE].sum():,} had such a fall.",
+        Count(len(rows), MIN_SESSIONS, "sessions with cuff readings"),
+        Count(
+            rarer_outcome(rows, HEADLINE), MIN_OF_EACH, "sessions with a fall of 20 mmHg, and as many without"
+        ),
+    )
     return rows.with_columns(day=history.local_date(pl.col("at")))
 
 

@@ -16,7 +16,8 @@ from predictors.prognosis.cohort import WITHDRAWAL_DAYS
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
 from predictors.reporting.details import MortalityReportDetails
-from predictors.reporting.report import Report, Section, Table
+from predictors.reporting.report import FirstScreen, Report, Section, Table
+from predictors.reporting.verdicts import Verdict
 from predictors.reporting.wording import with_interval
 from predictors.timeline import DAYS_PER_YEAR
 
@@ -98,11 +99,20 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", [*_few_deaths(rows, models["full"]), *LIMITS]),
     ]
 
-    beats_baseline = trial.method != BASELINE and c_index.low > 0.5 and gain.low > 0
-    details = MortalityReportDetails(in_sample_c=in_sample[trial.method])
-    report = Report(
-        _summary(c_index, theirs["c_index"], beats_baseline), beats_baseline, ours, theirs, sections, details
+    skill = Interval(c_index.value - 0.5, c_index.low - 0.5, c_index.high - 0.5)
+    verdict = Verdict.judge("death", "Death", skill=skill, gain=gain)
+    first_screen = FirstScreen(
+        simple_rule="age alone",
+        counts=[
+            f"Of 100 pairs of patients, it gives the higher risk to the one who dies first in "
+            f"{100 * c_index.value:.0f}; age alone does in {100 * theirs['c_index']:.0f}."
+        ],
+        not_for=[] if model.covers_children else ["Children: it learned from adults alone."],
+        chart_key="risk_groups",
     )
+    summary = _summary(c_index, theirs["c_index"], verdict.finding == "better")
+    details = MortalityReportDetails(in_sample_c=in_sample[trial.method])
+    report = Report(summary, [verdict], first_screen, ours, theirs, sections, details)
 
     predictions = held_out.select("patient_id", "days", "died").with_columns(
         predicted=predicted[:, SCORE], baseline=baseline[:, SCORE]

@@ -12,6 +12,7 @@ from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
 from predictors.prognosis.cohort import MIN_FOLLOWED, at_entry, horizons, left_before_records
 from predictors.prognosis.factors import FACTORS
+from predictors.reporting.readiness import Count
 
 OUTCOME: tuple[str, ...] = ("days", "died")
 FOLDS, INNER_FOLDS = 5, 3
@@ -39,7 +40,8 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         )
         raise CannotTrain(
             f"A mortality model needs at least {MIN_DEATHS} deaths, and there are {deaths} among the "
-            f"{len(rows):,} patients with follow-up. {advice}"
+            f"{len(rows):,} patients with follow-up. {advice}",
+            Count(int(deaths), MIN_DEATHS, "deaths"),
         )
     if not horizons(rows):
         raise CannotTrain(

@@ -21,6 +21,7 @@ from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.reporting import details
 from predictors.reporting.json_values import as_json
+from predictors.reporting.report import Chart
 from predictors.reporting.stored import StoredChart, StoredInput, StoredQuantity, StoredTable
 
 NOW = datetime(2026, 6, 10, 10, 30, tzinfo=ZoneInfo("Europe/London"))
@@ -109,8 +110,21 @@ def test_too_little_data_is_refused_with_what_is_needed(name, patients):
     few = history().only(history().patients["patient_id"].head(patients))
     first_week = few.until(history().sessions["started_at"].min() + timedelta(days=7))
 
-    with pytest.raises(CannotTrain, match=r"needs?\b.*\d+"):
+    with pytest.raises(CannotTrain, match=r"needs?\b.*\d+") as refused:
         evaluation.train(FAMILIES[name].load(), first_week)
+
+    readiness = evaluation.readiness(FAMILIES[name].load(), first_week)
+    assert readiness.refusal == str(refused.value)
+    assert any(count.have < count.need for count in readiness.counts)
+
+
+def test_the_first_screen_has_a_verdict_counts_and_a_chart(name):
+    report = trained(name).report
+    blocks = [block for section in report.sections for block in section.blocks]
+
+    assert sum(verdict.acted_on for verdict in report.verdicts) == 1
+    assert report.first_screen.counts
+    assert report.first_screen.chart_key in {block.key for block in blocks if isinstance(block, Chart)}
 
 
 def test_the_report_stands_beside_a_baseline_and_can_be_drawn(name):
