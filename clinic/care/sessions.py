@@ -8,7 +8,7 @@ from typing import TypedDict, cast
 import polars as pl
 from django.utils import timezone
 
-from clinic.care.session_figures import Rate, SessionFigures, figures_of
+from clinic.care.session_figures import SessionFigures, figures_of
 from clinic.frames import frame
 from clinic.models import DryWeight, Patient, Reading, Session, SessionEvent, Unit
 from predictors import clock
@@ -52,7 +52,7 @@ class Cuff(TypedDict):
 
 
 @dataclass(frozen=True)
-class Treatment:
+class ChartedSession:
     """A session with everything that its page shows."""
 
     session: Session
@@ -70,7 +70,7 @@ class Treatment:
         return self.session.state_at(timezone.now())
 
     @property
-    def is_running(self) -> bool:
+    def is_unfinished(self) -> bool:
         return self.session.is_unfinished_at(timezone.now())
 
     @property
@@ -110,25 +110,8 @@ class Treatment:
         """Each symptom once, in the order that they began."""
         return list(dict.fromkeys(event.get_event_display() for event in self.events if event.is_symptom))
 
-    # FLAT
-    @property
-    def until(self) -> datetime:
-        return self.session.span.covered_until
 
-    @property
-    def gain_kg(self) -> float | None:
-        return self.figures.gain_kg
-
-    @property
-    def over_dry_weight_kg(self) -> float | None:
-        return self.figures.over_dry_weight_kg
-
-    @property
-    def achieved_rate(self) -> Rate | None:
-        return self.figures.achieved_rate
-
-
-def treatments(patient: Patient, sessions: Sequence[Session]) -> list[Treatment]:
+def charted_sessions(patient: Patient, sessions: Sequence[Session]) -> list[ChartedSession]:
     """Each of a patient's sessions with its chart. For sessions read `with_neighbours`, it takes a few queries."""
     if not sessions:
         return []
@@ -140,7 +123,7 @@ def treatments(patient: Patient, sessions: Sequence[Session]) -> list[Treatment]
     events = SessionEvent.objects.filter(session__in=sessions).select_related("author").order_by("at", "pk")
 
     return [
-        Treatment(
+        ChartedSession(
             session,
             dry_weight=dry_weights.get(session.pk),
             figures=figures[session.pk],

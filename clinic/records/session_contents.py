@@ -156,6 +156,24 @@ def follow_times(session: Session, change: Change[Session]) -> None:
             change.questions.append(f"Kept, but outside the session's times: {_in_words(outside, zone)}.")
 
 
+def follow_reading(before: Reading, after: Reading, change: Change[Reading]) -> None:
+    """Ask before a corrected time takes a reading out of its session."""
+    if before.measured_at == after.measured_at:
+        return
+
+    def session_at(at: datetime) -> Session | None:
+        latest = after.patient.sessions.filter(started_at__lte=at).order_by("started_at").last()
+        return latest if latest and latest.span.covers(at) else None
+
+    old, new = session_at(before.measured_at), session_at(after.measured_at)
+    if old and old != new:
+        zone = after.patient.unit.zone
+        counted_in = _session_in_words(new.started_at, zone) if new else "none"
+        change.questions.append(
+            f"The reading will leave {_session_in_words(old.started_at, zone)}, and be counted in {counted_in}."
+        )
+
+
 def _near(field: str, session: Session, before: Session | None, margin: timedelta) -> Q:
     """The times around a session's start, both as it is and as it was."""
     near = Q()

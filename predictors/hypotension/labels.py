@@ -9,7 +9,6 @@ import polars as pl
 
 from predictors import clock
 from predictors.dialysis.age import age_in_years
-from predictors.dialysis.session_span import LONGEST_OPEN_SESSION as LONGEST_OPEN_SESSION
 from predictors.dialysis.session_span import with_spans
 from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, events, mean_pressure, nadir_limit
 

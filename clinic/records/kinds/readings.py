@@ -8,7 +8,8 @@ from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 
 from clinic.frames import frame
 from clinic.models import Patient, Reading, Unit
-from clinic.records.kind import RecordKind
+from clinic.records import session_contents
+from clinic.records.kind import Change, RecordKind
 from clinic.records.lookups import around, blocks
 from clinic.records.rules import Rule, remarks
 from predictors.schema.kinds import KINDS
@@ -69,6 +70,10 @@ class Readings(RecordKind[Reading]):
     def record_rules(self, unit: Unit) -> Iterator[Rule]:
         yield diastolic_below_systolic()
         yield from super().record_rules(unit)
+
+    def after_change(self, change: Change[Reading]) -> None:
+        if change.before and change.after:
+            session_contents.follow_reading(change.before, change.after, change)
 
     def for_models(self, patients: QuerySet[Patient]) -> QuerySet[Reading]:
         """Only those with a cuff pressure, since the others are most of a database."""

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from django.utils import timezone
 
-from clinic.care.sessions import Cuff, Treatment
+from clinic.care.sessions import ChartedSession, Cuff
 from clinic.models import SessionEvent
 from predictors.reporting.report import Axis, Chart, Rule, Series
 
@@ -18,20 +18,20 @@ class Entry(NamedTuple):
     event: SessionEvent | None = None
 
 
-def pressure_chart(treatment: Treatment) -> Chart | None:
+def pressure_chart(charted: ChartedSession) -> Chart | None:
     """The pressures from before the session to after it. None until one has been taken during it."""
-    if not treatment.cuffs:
+    if not charted.cuffs:
         return None
 
-    lows = [cuff for cuff in treatment.cuffs if cuff["nadir90"]]
+    lows = [cuff for cuff in charted.cuffs if cuff["nadir90"]]
     low_times = [timezone.make_naive(cuff["measured_at"]) for cuff in lows]
     series = [
-        _pressure_line(treatment, "Systolic", "sbp"),
-        _pressure_line(treatment, "Diastolic", "dbp"),
+        _pressure_line(charted, "Systolic", "sbp"),
+        _pressure_line(charted, "Diastolic", "dbp"),
         Series("Hypotension", low_times, [cuff["sbp"] for cuff in lows], role="alert"),
     ]
 
-    limit = treatment.cuffs[0]["nadir_limit"]
+    limit = charted.cuffs[0]["nadir_limit"]
     return Chart(
         "Blood pressure",
         Axis("Time"),
@@ -41,18 +41,18 @@ def pressure_chart(treatment: Treatment) -> Chart | None:
     )
 
 
-def entries(treatment: Treatment) -> list[Entry]:
+def entries(charted: ChartedSession) -> list[Entry]:
     """Pressures, symptoms and actions, newest first."""
-    pressures = [Entry(cuff["measured_at"], cuff=cuff) for cuff in treatment.cuffs]
-    events = [Entry(event.at, event=event) for event in treatment.events]
+    pressures = [Entry(cuff["measured_at"], cuff=cuff) for cuff in charted.cuffs]
+    events = [Entry(event.at, event=event) for event in charted.events]
     return sorted([*pressures, *events], key=lambda entry: entry.at)[::-1]
 
 
-def _pressure_line(treatment: Treatment, name: str, code: Literal["sbp", "dbp"]) -> Series:
-    session = treatment.session
+def _pressure_line(charted: ChartedSession, name: str, code: Literal["sbp", "dbp"]) -> Series:
+    session = charted.session
     points = [
         (session.started_at, getattr(session, f"pre_{code}")),
-        *((cuff["measured_at"], cuff[code]) for cuff in treatment.cuffs),
+        *((cuff["measured_at"], cuff[code]) for cuff in charted.cuffs),
         (session.ended_at, getattr(session, f"post_{code}")),
     ]
     known = [(timezone.make_naive(at), value) for at, value in points if at and value is not None]

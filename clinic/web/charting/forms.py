@@ -8,7 +8,7 @@ from django import forms
 from django.utils import timezone
 
 from clinic import records
-from clinic.care.sessions import Treatment
+from clinic.care.sessions import ChartedSession
 from clinic.models import Patient
 from clinic.models.charting import ACTIONS, SYMPTOMS
 from clinic.records.rules import CLOCK_ERROR
@@ -23,12 +23,12 @@ from predictors.schema.variables import VARIABLES
 class ClockField(forms.TimeField):
     """A time of day in a session. After a start at 22:00, 02:00 is the next morning."""
 
-    def __init__(self, treatment: Treatment, label: str = "Time") -> None:
-        self.start, self.until = treatment.session.started_at, treatment.until
+    def __init__(self, charted: ChartedSession, label: str = "Time") -> None:
+        self.start, self.until = charted.session.started_at, charted.session.span.covered_until
         # A time filled in when the page loaded would be wrong by the time the next cuff is read.
-        hint = "Empty means now." if treatment.is_running else ""
+        hint = "Empty means now." if charted.is_unfinished else ""
         widget = forms.TimeInput({"type": "time"}, "%H:%M")
-        super().__init__(label=label, required=not treatment.is_running, help_text=hint, widget=widget)
+        super().__init__(label=label, required=not charted.is_unfinished, help_text=hint, widget=widget)
 
     def prepare_value(self, value: object) -> object:
         return f"{timezone.localtime(value):%H:%M}" if isinstance(value, datetime) else value
@@ -68,9 +68,9 @@ class PlanForm(RecordForm):
     codes = PLAN
     routine_reason = "Plan changed during the session"
 
-    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
-        super().__init__(request, treatment.patient, treatment.session, bound=bound)
-        self.session = treatment.session
+    def __init__(self, request: SignedInRequest, charted: ChartedSession, *, bound: bool) -> None:
+        super().__init__(request, charted.patient, charted.session, bound=bound)
+        self.session = charted.session
 
     def facts(self) -> dict[str, str]:
         return {"The session": "closed" if self.session.ended_at else "open"}
@@ -81,9 +81,9 @@ class PressureForm(RecordForm):
     codes = ("measured_at", "sbp", "dbp", "pulse")
     needed = ("sbp",)
 
-    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
-        super().__init__(request, treatment.patient, bound=bound)
-        self.fields["measured_at"] = ClockField(treatment)
+    def __init__(self, request: SignedInRequest, charted: ChartedSession, *, bound: bool) -> None:
+        super().__init__(request, charted.patient, bound=bound)
+        self.fields["measured_at"] = ClockField(charted)
 
     def store(self, values: dict[str, object]) -> records.Saved:
         try:
@@ -101,12 +101,12 @@ class EventForm(PatientDataForm):
         choices={"": "Choose", "Symptom": SYMPTOMS, "Action": ACTIONS, "Other": {"note": "Note"}},
     )
 
-    def __init__(self, request: SignedInRequest, treatment: Treatment, *, bound: bool) -> None:
-        super().__init__(request, treatment.patient, bound=bound)
-        self.session = treatment.session
+    def __init__(self, request: SignedInRequest, charted: ChartedSession, *, bound: bool) -> None:
+        super().__init__(request, charted.patient, bound=bound)
+        self.session = charted.session
 
         note = field_for(replace(VARIABLES["reason"], label="Note"))
-        self.fields = {"at": ClockField(treatment), **self.fields, "note": note}
+        self.fields = {"at": ClockField(charted), **self.fields, "note": note}
 
     def clean_note(self) -> str:
         if self.cleaned_data.get("event") == "note" and not self.cleaned_data["note"]:
@@ -127,10 +127,10 @@ class CloseForm(RecordForm):
 
     early = forms.CharField(label="If it ended early, why?", required=False, max_length=1000)
 
-    def __init__(self, request: SignedInRequest, treatment: Treatment) -> None:
-        super().__init__(request, treatment.patient, treatment.session)
-        self.fields["ended_at"] = ClockField(treatment, VARIABLES["ended_at"].label)
-        self.session = treatment.session
+    def __init__(self, request: SignedInRequest, charted: ChartedSession) -> None:
+        super().__init__(request, charted.patient, charted.session)
+        self.fields["ended_at"] = ClockField(charted, VARIABLES["ended_at"].label)
+        self.session = charted.session
         if self.session.ended_at:
             # The form was opened before the session closed. Where it gives no time, the recorded one stands.
             self.fields["ended_at"].required = False

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from clinic.care.session_figures import Rate
 from clinic.care.session_risk import FAMILY, risks_of
-from clinic.care.sessions import Treatment
+from clinic.care.sessions import ChartedSession
 from clinic.models import ModelVersion, Prediction, Stale
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
 from predictors.reporting.details import PlanGrid, WhatIf
@@ -54,38 +54,38 @@ class Outlook:
     is_waiting: bool = False
 
 
-def outlook_of(treatment: Treatment, goal_ml: float | None, minutes: float | None) -> Outlook:
+def outlook_of(charted: ChartedSession, goal_ml: float | None, minutes: float | None) -> Outlook:
     """The rate, the risks and the state at the end under a plan. A finished session has only its stored risk."""
-    session = treatment.session
+    session = charted.session
     stale = set(Stale.objects.filter(patient=session.patient).values_list("topic", flat=True).distinct())
-    outlook = Outlook(treatment.figures.planned_rate(goal_ml, minutes))
-    outlook.is_waiting = treatment.is_running and not stale.isdisjoint([FAMILY, "hydration"])
+    outlook = Outlook(charted.figures.planned_rate(goal_ml, minutes))
+    outlook.is_waiting = charted.is_unfinished and not stale.isdisjoint([FAMILY, "hydration"])
 
     risk = risks_of([session], timezone.now()).get(session.pk)
     # While it could still guide care, a risk made from values that were never true is not shown at all.
-    if risk is None or (treatment.is_running and not risk.holds_but_for_plan):
-        outlook.absent = _why_absent(treatment, is_stale=FAMILY in stale)
+    if risk is None or (charted.is_unfinished and not risk.holds_but_for_plan):
+        outlook.absent = _why_absent(charted, is_stale=FAMILY in stale)
     else:
         outlook.prediction = risk.prediction
         outlook.risks = risk.prediction.quantities
-        if treatment.is_running:
+        if charted.is_unfinished:
             _follow_plan(outlook, risk.prediction, goal_ml, minutes)
         if not outlook.follows_plan:
             outlook.amended = sorted(VARIABLES[code].label.lower() for code in risk.changed)
 
-    if treatment.is_running and goal_ml is not None:
+    if charted.is_unfinished and goal_ml is not None:
         if session.pre_weight_kg is not None:
             outlook.end_weight_kg = session.pre_weight_kg - goal_ml / 1000
-        if hydration := _hydration(treatment, is_stale="hydration" in stale):
+        if hydration := _hydration(charted, is_stale="hydration" in stale):
             outlook.end_oh = _end_overhydration(hydration, goal_ml)
 
     return outlook
 
 
-def slider_ranges(treatment: Treatment) -> dict[str, SliderRange]:
+def slider_ranges(charted: ChartedSession) -> dict[str, SliderRange]:
     """The range of each of the plan's sliders, around this patient's weight and saved plan."""
-    session = treatment.session
-    weight = treatment.figures.reference_kg or USUAL_WEIGHT_KG
+    session = charted.session
+    weight = charted.figures.reference_kg or USUAL_WEIGHT_KG
 
     step = 10 if weight < SMALL_CHILD_KG else 50
     wanted = max(1000 * LARGEST_GOAL_SHARE * weight, 1.2 * (session.uf_goal_ml or 0))
@@ -100,10 +100,10 @@ def slider_ranges(treatment: Treatment) -> dict[str, SliderRange]:
     }
 
 
-def _why_absent(treatment: Treatment, *, is_stale: bool) -> str:
+def _why_absent(charted: ChartedSession, *, is_stale: bool) -> str:
     if not ModelVersion.objects.approved().filter(family=FAMILY).exists():
         return "No model for hypotension before a session has been approved."
-    if treatment.is_running and is_stale:
+    if charted.is_unfinished and is_stale:
         return "The risk is being worked out. You can go on charting."
     return "None was made for this session."
 
@@ -129,9 +129,9 @@ def _under_plan(curves: WhatIf, grid: PlanGrid, goal_ml: float, minutes: float) 
     return _interpolate(goal_ml, curves["goals_ml"], by_goal)
 
 
-def _hydration(treatment: Treatment, *, is_stale: bool) -> Prediction | None:
+def _hydration(charted: ChartedSession, *, is_stale: bool) -> Prediction | None:
     """The estimate made in this session, unless the values before dialysis have since been amended."""
-    session, patient = treatment.session, treatment.patient
+    session, patient = charted.session, charted.patient
     prediction = patient.predictions.current("hydration").filter(at__gte=session.started_at).first()
     if prediction is None or not is_stale:
         return prediction

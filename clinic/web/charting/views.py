@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts import access
-from clinic.care.sessions import Treatment, treatments
+from clinic.care.sessions import ChartedSession, charted_sessions
 from clinic.models import Patient, Session
 from clinic.web.charting import charts
 from clinic.web.charting.forms import (
@@ -39,8 +39,8 @@ SESSIONS_A_PAGE = 26
 def sessions(request: SignedInRequest, patient: Patient) -> HttpResponse:
     page = page_of(request, patient.sessions.with_neighbours().order_by("-started_at"), SESSIONS_A_PAGE)
     rows: list[dict[str, Any]] = [
-        {"day": timezone.localdate(treatment.session.started_at), "treatment": treatment}
-        for treatment in treatments(patient, list(page))
+        {"day": timezone.localdate(charted.session.started_at), "charted": charted}
+        for charted in charted_sessions(patient, list(page))
     ]
     missed = patient.missed_sessions.filter(date__range=_days_of(page)).order_by("-date")
     rows += [{"day": entry.date, "missed": entry} for entry in missed[: 4 * SESSIONS_A_PAGE]]
@@ -92,10 +92,10 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
 
 @patient_view(access.CLINICIANS, "Session")
 def session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
-    treatment, sent = _treatment(patient, session), request.POST.get("form")
-    plan = PlanForm(request, treatment, bound=sent == "plan")
-    pressure = PressureForm(request, treatment, bound=sent == "pressure")
-    event = EventForm(request, treatment, bound=sent == "event")
+    charted, sent = _charted_session(patient, session), request.POST.get("form")
+    plan = PlanForm(request, charted, bound=sent == "plan")
+    pressure = PressureForm(request, charted, bound=sent == "pressure")
+    event = EventForm(request, charted, bound=sent == "event")
 
     if plan.save() or pressure.save() or event.save():
         drafts.hold(request)
@@ -104,21 +104,21 @@ def session(request: SignedInRequest, patient: Patient, session: int) -> HttpRes
         return redirect(request.path if plan.is_bound else f"{request.path}#during")
 
     drafts.restore(request, {"plan": plan, "pressure": pressure, "event": event})
-    ranges = slider_ranges(treatment)
+    ranges = slider_ranges(charted)
     typed_plan = {code: plan[code].value() for code in PLAN}
     context = {
         "patient": patient,
-        "treatment": treatment,
-        "session": treatment.session,
+        "charted": charted,
+        "session": charted.session,
         "plan": plan,
         "sliders": [(plan[code], ranges[code]) for code in PLAN],
         "pressure": pressure,
         "event": event,
-        "chart": charts.pressure_chart(treatment),
-        "entries": charts.entries(treatment),
-        "changes": changes_to(patient, treatment.session),
+        "chart": charts.pressure_chart(charted),
+        "entries": charts.entries(charted),
+        "changes": changes_to(patient, charted.session),
     }
-    return render(request, "charting/session.html", context | _outlook(treatment, typed_plan))
+    return render(request, "charting/session.html", context | _outlook(charted, typed_plan))
 
 
 @allow(access.CLINICIANS)
@@ -126,17 +126,17 @@ def outlook(request: SignedInRequest, patient: int, session: int) -> HttpRespons
     """Asked for at each move of a slider. The session's page has already audited the look."""
     found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
     timezone.activate(found.unit.zone)
-    treatment = _treatment(found, session)
-    context = {"patient": found, "treatment": treatment, "session": treatment.session}
-    return render(request, "charting/outlook.html", context | _outlook(treatment, request.GET.dict()))
+    charted = _charted_session(found, session)
+    context = {"patient": found, "charted": charted, "session": charted.session}
+    return render(request, "charting/outlook.html", context | _outlook(charted, request.GET.dict()))
 
 
-def _outlook(treatment: Treatment, typed: Mapping[str, str]) -> dict[str, object]:
+def _outlook(charted: ChartedSession, typed: Mapping[str, str]) -> dict[str, object]:
     """The outlook under the plan in the form's boxes, or else under the saved one."""
-    saved = [getattr(treatment.session, code) for code in PLAN]
+    saved = [getattr(charted.session, code) for code in PLAN]
     plan = [_possible_value(code, typed.get(code)) for code in PLAN] if typed.keys() & PLAN else saved
     is_unsaved = [_as_typed(value) for value in plan] != [_as_typed(value) for value in saved]
-    return {"outlook": outlook_of(treatment, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
+    return {"outlook": outlook_of(charted, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
 
 
 def _as_typed(value: float | None) -> str:
@@ -154,14 +154,14 @@ def _possible_value(code: str, text: str | None) -> float | None:
 
 @patient_view(access.CLINICIANS, "Closing a session")
 def close_session(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
-    treatment, back = _treatment(patient, session), reverse("session", args=[patient.pk, session])
-    if treatment.session.ended_at and request.method != "POST":
+    charted, back = _charted_session(patient, session), reverse("session", args=[patient.pk, session])
+    if charted.session.ended_at and request.method != "POST":
         messages.warning(
             request, "This session is already closed, with the values below. Amend it to change them."
         )
         return redirect(back)
 
-    form = CloseForm(request, treatment)
+    form = CloseForm(request, charted)
     form.fields["post_weight_kg"].widget.attrs["autofocus"] = not form.is_bound
     if form.save():
         messages.success(request, "The session is closed.")
@@ -171,8 +171,8 @@ def close_session(request: SignedInRequest, patient: Patient, session: int) -> H
         "patient": patient,
         "form": form,
         "back": back,
-        "treatment": treatment,
-        "session": treatment.session,
+        "charted": charted,
+        "session": charted.session,
         "title": "Close the session",
     }
     return render(request, "charting/close.html", context)
@@ -189,5 +189,5 @@ def missed_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
     return render(request, "entry/form.html", context)
 
 
-def _treatment(patient: Patient, session: int) -> Treatment:
-    return treatments(patient, [get_object_or_404(patient.sessions.with_neighbours(), pk=session)])[0]
+def _charted_session(patient: Patient, session: int) -> ChartedSession:
+    return charted_sessions(patient, [get_object_or_404(patient.sessions.with_neighbours(), pk=session)])[0]

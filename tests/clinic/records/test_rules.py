@@ -137,7 +137,7 @@ def test_rows_of_one_key_merge_unless_they_disagree(patient):
     assert list(patient.readings.values_list("sbp", "uf_rate")) == [(120, 500)]
 
 
-def test_one_treatment_cannot_be_stored_under_two_start_times(patient):
+def test_one_session_cannot_be_stored_under_two_start_times(patient):
     add("sessions", started_at=at(2))
     [message] = check("sessions", VALID["sessions"]).problems["message"]
     assert "overlaps the patient's session of 4 Mar 2024, 08:02" in message

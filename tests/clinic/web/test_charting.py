@@ -152,7 +152,7 @@ def test_a_pressure_can_be_repeated_within_the_minute_but_a_double_click_counts_
     assert list(running.patient.readings.order_by("measured_at").values_list("sbp", flat=True)) == [84, 96]
 
 
-def test_a_missed_session_is_listed_but_is_no_treatment(client, patient):
+def test_a_missed_session_is_listed_but_is_no_session(client, patient):
     add("sessions", started_at=at())
     missed = reverse("session-missed", args=[patient.pk])
     assert "has a session on this day" in client.post(missed, {"date": "2024-03-04", "reason": "Snow"}).text
@@ -170,9 +170,9 @@ def test_gain_is_blank_after_a_gap_and_the_rate_uses_the_dry_weight_then_in_forc
         "sessions", *({"started_at": at(days=day), "ended_at": at(240, day), **values} for day in (0, 2, 30))
     )
     rows = [
-        row["treatment"] for row in client.get(reverse("patient-sessions", args=[patient.pk])).context["rows"]
+        row["charted"] for row in client.get(reverse("patient-sessions", args=[patient.pk])).context["rows"]
     ]
-    assert [row.gain_kg for row in rows] == [None, 2.5, None]
+    assert [row.figures.gain_kg for row in rows] == [None, 2.5, None]
     assert [round(row.figures.achieved_rate.value, 1) for row in rows] == [15, 15, 10.7]
 
 
