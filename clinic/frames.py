@@ -12,12 +12,13 @@ CHUNK_ROWS = 50_000
 
 
 def frame(rows: QuerySet, columns: Mapping[str, tuple[str, pl.DataType]]) -> pl.DataFrame:
-    """`columns` maps each column's name to its field path and type. Empty text becomes null."""
+    """The rows as a frame. `columns` gives each column's field path and type. Empty text becomes null."""
     as_text = {name for name, (_, dtype) in columns.items() if dtype.is_temporal() or dtype == pl.String}
     selected = [
         Cast(path, TextField()) if name in as_text else F(path) for name, (path, _) in columns.items()
     ]
     fetched = {name: pl.String() if name in as_text else dtype for name, (_, dtype) in columns.items()}
+
     chunks = [pl.DataFrame(schema=fetched)]
     try:
         query = rows.values_list(*selected).query.sql_with_params()
@@ -28,6 +29,7 @@ def frame(rows: QuerySet, columns: Mapping[str, tuple[str, pl.DataType]]) -> pl.
             cursor.execute(*query)
             while chunk := cursor.fetchmany(CHUNK_ROWS):
                 chunks.append(pl.DataFrame(chunk, schema=fetched, orient="row", strict=False))
+
     return pl.concat(chunks).with_columns(_from_text(pl.col(name), columns[name][1]) for name in as_text)
 
 

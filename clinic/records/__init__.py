@@ -7,9 +7,11 @@ What is particular to a kind of record is in its module of `kinds`.
 from clinic.records.batches import Checked, Counts, check
 from clinic.records.charting import note_event, note_missed_session, open_session
 from clinic.records.corrections import fingerprint, values_of
+from clinic.records.kinds.bcm import review_bcm
 from clinic.records.registry import kind_named, kind_of
-from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove, review_bcm
-from clinic.records.storing import feed, store
+from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove
+from clinic.records.storing import store
+from clinic.records.streaming import feed
 from clinic.records.undoing import check_undo, undo, uploads_repeated
 
 __all__ = [

@@ -11,10 +11,10 @@ from django.db.models import Model, QuerySet
 
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
-from clinic.models import BcmMeasurement, Correction, Patient, Unit
+from clinic.models import Correction, Patient, Unit
 from clinic.records import identity
 from clinic.records.batches import check
-from clinic.records.corrections import amend, delete, fingerprint, finish_write, json_values, keep, values_of
+from clinic.records.corrections import amend, delete, fingerprint, finish_write, json_values, values_of
 from clinic.records.kind import Change, R, RecordKind, Value
 from clinic.records.locking import lock
 from clinic.records.registry import kind_named, kind_of
@@ -119,7 +119,7 @@ def correct(
     action = Correction.Action.CORRECTED if overwrites else Correction.Action.COMPLETED
     try:
         with transaction.atomic():
-            change = amend(record, after, action, actor, _reason(reason, needed=overwrites))
+            change = amend(record, after, action, actor, checked_reason(reason, needed=overwrites))
     except IntegrityError:
         taken = "Another record of this patient has this date or time."
         raise Invalid((kind.schema.dated_by or "patient_id", taken)) from None
@@ -136,23 +136,9 @@ def correct(
 def remove(record: R, actor: Actor, reason: str, seen: str | None = None) -> Saved[R]:
     """Take out a record that was entered in error, with what belongs to it. The patient's history keeps it all."""
     record, patient = locked(record, actor, seen)
-    change = delete(record, actor, _reason(reason, needed=True))
+    change = delete(record, actor, checked_reason(reason, needed=True))
     finish_write(kind_of(record), [patient.pk], actor, "removed")
     return Saved(record, change.cautions, "removed", change.questions)
-
-
-@transaction.atomic
-def review_bcm(measurement: BcmMeasurement, accept: bool, actor: Actor, reason: str = "") -> None:
-    """Let a measurement into models and trends, or keep it out, whatever the rule for failures says."""
-    measurement, patient = locked(measurement, actor)
-    decision = BcmMeasurement.Review.ACCEPTED if accept else BcmMeasurement.Review.REJECTED
-    if measurement.review == decision:
-        return
-
-    old, new = {"review": measurement.review}, {"review": decision.value}
-    keep(measurement, Correction.Action.REVIEWED, old, new, actor, _reason(reason, needed=False))
-    BcmMeasurement.objects.filter(pk=measurement.pk).update(review=decision)
-    finish_write(kind_of(measurement), [patient.pk], actor, "reviewed")
 
 
 def locked(record: R, actor: Actor, seen: str | None = None) -> tuple[R, Patient]:
@@ -215,7 +201,7 @@ def _refuse(problems: pl.DataFrame) -> None:
         raise Invalid(*problems.select("column", "message").iter_rows())
 
 
-def _reason(reason: str, *, needed: bool) -> str:
+def checked_reason(reason: str, *, needed: bool) -> str:
     if needed and not reason.strip():
         raise Invalid(("why", "Give a reason for the change."))
     if len(reason) > MAX_REASON_LENGTH:

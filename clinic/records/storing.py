@@ -2,17 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from datetime import timedelta
 
 import polars as pl
-from django.db import transaction
-from django.utils import timezone
 
-from clinic.accounts import audit
-from clinic.accounts.actors import Actor, author_of
-from clinic.jobs import staleness
-from clinic.models import AuditedPatient, Correction, Patient, Unit, Upload
-from clinic.records.batches import Checked, Counts, check
+from clinic.models import Correction, Patient, Upload
+from clinic.records.batches import Checked, Counts
 from clinic.records.comparing import compare
 from clinic.records.corrections import amend, finish_write
 from clinic.records.inserting import insert
@@ -22,9 +16,6 @@ from clinic.records.lookups import blocks
 # Each takes about a tenth of a second. A change is slower than an insert, since it keeps the old values.
 CHUNK_VALUES = 500_000
 CHUNK_CHANGES = 200
-
-FEED_SUBJECT = "Live readings"
-FEED_AUDITED_EVERY = timedelta(hours=1)
 
 
 def store(
@@ -38,7 +29,7 @@ def store(
     """Write the rows that were not rejected. A conflicting row is written only with `replace`."""
     pending = checked.pending if replace else checked.pending.filter(pl.col("status") != "conflicting")
     done = late_conflicts = 0
-    for chunk in _chunks(pending):
+    for chunk in chunks(pending):
         with one_of_many_transactions():
             patients, conflicts = write(checked, chunk, upload, replace=replace, reason=reason)
             if patients:
@@ -55,7 +46,8 @@ def store(
     )
 
 
-def _chunks(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def chunks(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows in parts, each short enough to write in one transaction."""
     yield from blocks(pending.filter(status="new"), CHUNK_VALUES // len(pending.columns))
     yield from blocks(pending.filter(pl.col("status") != "new"), CHUNK_CHANGES)
 
@@ -94,28 +86,3 @@ def write(
         why = (reason or "Replaced on request") if row["conflicting"] else ""
         amend(records[row["pk"]], {name: row[name] for name in names}, action, actor, why, upload)
     return sorted(patients.union(allowed["patient"])), merged.height - allowed.height
-
-
-def feed(readings: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
-    """Store the good rows of a machine's feed. Repeats are harmless, and nothing is replaced.
-
-    Only the live model is marked as stale. The others catch up when the session closes.
-    """
-    checked = check("readings", readings, actor, unit)
-    for chunk in _chunks(checked.pending.filter(pl.col("status") != "conflicting")):
-        with transaction.atomic():
-            patients, _ = write(checked, chunk)
-            staleness.mark(staleness.LIVE_FAMILIES, patients)
-            _audit_feed(actor, patients)
-    return checked
-
-
-def _audit_feed(actor: Actor, patients: list[int]) -> None:
-    """An entry a minute would bury the log, and each reading already names its author."""
-    recent = AuditedPatient.objects.filter(
-        entry__at__gte=timezone.now() - FEED_AUDITED_EVERY,
-        entry__subject=FEED_SUBJECT,
-        entry__user=author_of(actor),
-    )
-    if unnoted := set(patients) - set(recent.values_list("patient", flat=True)):
-        audit.record(actor, audit.Action.CHANGE, FEED_SUBJECT, unnoted)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal, TypedDict, Unpack
 
 Type = Literal["number", "text", "choice", "flag", "date", "time"]
 
@@ -46,10 +46,23 @@ def _by_code(*variables: Variable) -> dict[str, Variable]:
     return {variable.code: variable for variable in variables}
 
 
+class _LabOptions(TypedDict, total=False):
+    usual: tuple[float, float]
+    aliases: str
+    conversions: Mapping[str, float]
+    si_unit: str
+
+
 def _lab(
-    code: str, label: str, unit: str, decimals: int, possible: tuple[float, float], **rest: Any
+    code: str,
+    label: str,
+    unit: str,
+    decimals: int,
+    possible: tuple[float, float],
+    shelf_life_days: int = 120,
+    **options: Unpack[_LabOptions],
 ) -> Variable:
-    return Variable(code, label, unit, decimals, possible, **{"shelf_life_days": 120, **rest})
+    return Variable(code, label, unit, decimals, possible, shelf_life_days=shelf_life_days, **options)
 
 
 LAB_TESTS = _by_code(

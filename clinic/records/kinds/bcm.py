@@ -5,15 +5,18 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import polars as pl
+from django.db import transaction
 from django.db.models import QuerySet
 
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import BcmMeasurement, Patient, Unit
+from clinic.models import BcmMeasurement, Correction, Patient, Unit
+from clinic.records.corrections import finish_write, keep
 from clinic.records.kind import RecordKind, Value
 from clinic.records.kinds import readings
 from clinic.records.lookups import KEYS_A_QUERY
 from clinic.records.rules import Rule
+from clinic.records.single import checked_reason, locked
 from clinic.records.weights import unusual_weights
 from predictors.dialysis.failed_bcm import with_failed
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
@@ -108,6 +111,20 @@ class Bcm(RecordKind[BcmMeasurement]):
         for measurements, review in ((doubted, Review.FLAGGED), (cleared, Review.SOUND)):
             for part in measurements.iter_slices(KEYS_A_QUERY):
                 BcmMeasurement.objects.filter(pk__in=part["pk"].to_list()).update(review=review)
+
+
+@transaction.atomic
+def review_bcm(measurement: BcmMeasurement, accept: bool, actor: Actor, reason: str = "") -> None:
+    """Let a measurement into models and trends, or keep it out, whatever the rule for failures says."""
+    measurement, patient = locked(measurement, actor)
+    decision = Review.ACCEPTED if accept else Review.REJECTED
+    if measurement.review == decision:
+        return
+
+    old, new = {"review": measurement.review}, {"review": decision.value}
+    keep(measurement, Correction.Action.REVIEWED, old, new, actor, checked_reason(reason, needed=False))
+    BcmMeasurement.objects.filter(pk=measurement.pk).update(review=decision)
+    finish_write(KIND, [patient.pk], actor, "reviewed")
 
 
 def _measured(spectrum: dict[str, Value]) -> dict[str, Value]:
