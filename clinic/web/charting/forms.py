@@ -11,6 +11,7 @@ from clinic import records
 from clinic.care.sessions import ChartedSession
 from clinic.models import Patient
 from clinic.models.charting import ACTIONS, SYMPTOMS
+from clinic.records.kind import Value
 from clinic.records.rules import CLOCK_ERROR
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import RecordForm, field_for, this_minute
@@ -59,7 +60,7 @@ class OpenForm(RecordForm):
     codes = (*BEFORE, *PLAN, *PRESCRIPTION)
     groups = {"Before dialysis": BEFORE, "Plan": PLAN, "Prescription": PRESCRIPTION}
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         return records.open_session(self.patient, values, self.request.user)
 
 
@@ -85,7 +86,7 @@ class PressureForm(RecordForm):
         super().__init__(request, charted.patient, bound=bound)
         self.fields["measured_at"] = ClockField(charted)
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         try:
             return super().store(values)
         except records.Conflict:
@@ -135,7 +136,7 @@ class CloseForm(RecordForm):
             # The form was opened before the session closed. Where it gives no time, the recorded one stands.
             self.fields["ended_at"].required = False
 
-    def values(self) -> dict[str, object]:
+    def values(self) -> dict[str, Value]:
         values = super().values()
         if self["ended_at"].data:
             return values
@@ -143,7 +144,7 @@ class CloseForm(RecordForm):
         values.pop("ended_at", None)
         return values if self.session.ended_at else values | {"ended_at": self.cleaned_data["ended_at"]}
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         saved = super().store(values)
         if why := self.cleaned_data["early"]:
             records.note_event(saved.record, saved.record.ended_at, "ended_early", why, self.request.user)

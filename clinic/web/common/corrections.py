@@ -1,20 +1,24 @@
 """Corrections, put into words."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from django.db.models import Model
 from django.utils import formats, timezone
 
-from clinic.models import Correction, Patient, SessionEvent, Unit
-from clinic.records import kind_named, kind_of
-from clinic.records.corrections import json_values, values_of
+from clinic import records
+from clinic.models import Correction, Patient, Unit
+from clinic.records.corrections import json_values
 from clinic.web.templatetags.ward import day
 from predictors.schema.lab_units import LabDisplay
-from predictors.schema.variables import VARIABLES
+from predictors.schema.variables import VARIABLES, Variable
 
-OTHER_LABELS = {"review": "Review", "note": "Note", "at": "Time", "event": "Entry"}
+# A record's values by column, as a correction's JSON holds them.
+Values: TypeAlias = Mapping[str, str | float | bool | None]
+
+REVIEW = Variable("review", "Review", type="text")
+RESULT_COLUMNS = {"value", "qualifier", "original_text"}
 MAX_OF_ONE_RECORD = 50
 
 
@@ -32,7 +36,7 @@ class Change(NamedTuple):
 
 
 def changes_to(patient: Patient, record: Model) -> list[Change]:
-    corrections = patient.corrections.filter(kind=kind_of(record).name, record_id=record.pk)
+    corrections = patient.corrections.filter(kind=records.kind_of(record).name, record_id=record.pk)
     return described(corrections.select_related("author").order_by("-pk")[:MAX_OF_ONE_RECORD], patient.unit)
 
 
@@ -42,61 +46,63 @@ def described(corrections: Iterable[Correction], unit: Unit) -> list[Change]:
 
 def values_in_words(record: Model, lab: Callable[[str], LabDisplay]) -> dict[str, str]:
     """A record's values by label, as its history would give them."""
-    values = json_values(values_of(record))
-    whole = Correction(kind=kind_of(record).name, record_key=values, old=values, new=values)
+    values = json_values(records.values_of(record))
+    whole = Correction(kind=records.kind_of(record).name, record_key=values, old=values, new=values)
     return {value.label: value.new for value in _values(whole, lab) if value.new}
 
 
+def _variables(correction: Correction) -> dict[str, Variable]:
+    own = records.kind_named(correction.kind).schema.variables
+    return {**VARIABLES, **{variable.code: variable for variable in (*own, REVIEW)}}
+
+
 def _record(correction: Correction) -> str:
-    key = correction.record_key
-    parts = [_shown(name, value) for name, value in key.items() if value]
+    key, variables = correction.record_key, _variables(correction)
+    parts = [_in_words(variables[name], key) for name in key if key[name]]
+
     # The date goes first, whichever way the database has ordered the keys.
-    return ", ".join(
-        [kind_named(correction.kind).singular, *sorted(parts, key=lambda part: not part[0].isdigit())]
-    )
+    parts.sort(key=lambda part: not part[0].isdigit())
+    return ", ".join([records.kind_named(correction.kind).singular, *parts])
 
 
 def _values(correction: Correction, lab: Callable[[str], LabDisplay]) -> list[ChangedValue]:
-    """A label, the old value and the new, for each value that a clinician would know by name."""
+    """Each changed value that a clinician would know by name."""
     old, new = correction.old, correction.new
     rows = [
-        ChangedValue(label, _shown(name, old[name], old), _shown(name, new.get(name), new))
-        for name, label in ({code: one.label for code, one in VARIABLES.items()} | OTHER_LABELS).items()
-        if name in old and name != "value" and (new or name not in correction.record_key)
+        ChangedValue(variable.label, _in_words(variable, old), _in_words(variable, new))
+        for name, variable in _variables(correction).items()
+        if name in old and name not in RESULT_COLUMNS and (new or name not in correction.record_key)
     ]
 
-    if correction.kind == "labs" and old.keys() & {"value", "qualifier", "original_text"}:
+    if old.keys() & RESULT_COLUMNS:
         display = lab(correction.record_key["test"])
-
-        def result(values: dict[str, Any]) -> str:
-            if values.get("value") is None:
-                return values.get("original_text") or values.get("qualifier") or ""
-            return (
-                f"{display.result(values['value'], values.get('qualifier'))} {display.variable.unit}".strip()
-            )
-
-        rows.append(ChangedValue(display.variable.label, result(old), result(new)))
+        rows.append(ChangedValue(display.variable.label, _result(display, old), _result(display, new)))
     return rows
 
 
-def _shown(name: str, value: Any, beside: dict[str, Any] | None = None) -> str:
+def _result(display: LabDisplay, values: Values) -> str:
+    value, qualifier = values.get("value"), values.get("qualifier") or ""
+    if value is None:
+        return str(values.get("original_text") or qualifier)
+    return f"{display.result(float(value), str(qualifier))} {display.variable.unit}".strip()
+
+
+def _in_words(variable: Variable, values: Values) -> str:
+    value = values.get(variable.code)
     if value is None:
         return ""
-    if name == "event":
-        return SessionEvent(event=value).get_event_display()
-    if name in ("review", "note"):
-        return str(value)
-    variable = VARIABLES["measured_at" if name == "at" else name]
+
     match variable.type:
         case "number":
-            return variable.show(value)
+            return variable.show(float(value))
         case "time":
-            return formats.date_format(timezone.localtime(datetime.fromisoformat(value)), "DATETIME_FORMAT")
+            local = timezone.localtime(datetime.fromisoformat(str(value)))
+            return formats.date_format(local, "DATETIME_FORMAT")
         case "date":
-            return day(value, (beside or {}).get(f"{name}_precision", "day"))
+            return day(str(value), str(values.get(f"{variable.code}_precision", "day")))
         case "flag":
             return "Yes" if value else "No"
         case "choice":
-            return variable.choices[value]
+            return variable.choices[str(value)]
         case _:
             return str(value)

@@ -215,4 +215,4 @@ def _hidden(initial: object) -> forms.Field:
 class _UnnumberedInput(forms.HiddenInput):
     """A hidden input with no id, since a page may hold many forms."""
 
-    template_name = "parts/hidden.html"
+    template_name = "parts/hidden_input.html"

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from clinic import records
 from clinic.models import Patient
+from clinic.records.kind import Value
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
@@ -174,7 +175,7 @@ class RecordForm(PatientDataForm):
         values = records.values_of(self.record)
         return {code: values[code] for code in self.codes}
 
-    def values(self) -> dict[str, object]:
+    def values(self) -> dict[str, Value]:
         """What to store. A correction leaves out what was not touched, so that rounding changes nothing."""
         return {code: self.cleaned_data[code] for code in self.codes if not self.record or self.touched(code)}
 
@@ -189,10 +190,10 @@ class RecordForm(PatientDataForm):
         self.saved = self.store(self.values())
         return self.saved.questions
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         actor, patient = self.request.user, self.patient
         if self.record is None:
-            return records.add(self.kind, {"patient_id": patient.identifier} | values, actor, patient.unit)
+            return records.add(self.kind, {"patient_id": patient.identifier, **values}, actor, patient.unit)
 
         if not values:
             # A second click on the button finds its own change already made.

@@ -9,6 +9,7 @@ from clinic import records
 from clinic.accounts import access
 from clinic.models import BcmMeasurement, Patient, Precision
 from clinic.records.columns import IMPRECISE_DATES
+from clinic.records.kind import Value
 from clinic.web.common.corrections import values_in_words
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import RecordForm, reason_field
@@ -56,7 +57,7 @@ class ReadingForm(RecordForm):
     kind = "readings"
     groups = {"Cuff": KINDS["readings"].columns[1:6], "Machine": KINDS["readings"].columns[6:]}
 
-    def values(self) -> dict[str, object]:
+    def values(self) -> dict[str, Value]:
         values = super().values()
         # A mean pressure that belonged to the old values would go on counting as a fall.
         return {"map": None} | values if values.keys() & {"sbp", "dbp"} else values
@@ -71,7 +72,7 @@ class BcmForm(RecordForm):
         "Device": ("re_ohm", "ri_ohm", "quality"),
     }
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         saved = super().store(values)
         if saved.record.review == saved.record.Review.FLAGGED:
             saved.warnings.append(

@@ -7,6 +7,7 @@ from django import forms
 
 from clinic import records
 from clinic.models import LabResult, Patient
+from clinic.records.kind import Value
 from clinic.web.common.record_forms import RecordForm, as_typed, this_minute, typed_number
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.lab_units import LabDisplay
@@ -52,14 +53,14 @@ class PanelForm(RecordForm):
         super().__init__(request, patient, initial={"sampled_at": this_minute(), "timing": "pre"})
         self.fields |= {test: ResultField(self.lab(test)) for test in LAB_TESTS}
 
-    def store(self, values: dict[str, object]) -> records.Saved:
+    def store(self, values: dict[str, Value]) -> records.Saved:
         tests = [test for test in LAB_TESTS if self.cleaned_data[test]]
         if not tests:
             raise records.Invalid(("", "Enter at least one result."))
 
         sample = values | {"patient_id": self.patient.identifier}
         rows = pl.DataFrame([sample | {"test": test} | self.cleaned_data[test] for test in tests])
-        checked = records.check("labs", rows, self.request.user, self.patient.unit)
+        checked = records.check(self.kind, rows, self.request.user, self.patient.unit, typed=True)
 
         taken = checked.conflicts.select("row", "column", pl.lit("This sample already has another result."))
         problems = [
@@ -70,7 +71,11 @@ class PanelForm(RecordForm):
             raise records.Invalid(*dict.fromkeys(problems))
 
         records.store(checked)
-        return records.Saved(None, checked.warnings["message"].unique().to_list(), "new")
+        cautions, questions = (
+            found["message"].unique(maintain_order=True).to_list()
+            for found in (checked.cautions, checked.questions)
+        )
+        return records.Saved(None, cautions, "new", questions)
 
 
 class ResultForm(RecordForm):
@@ -87,6 +92,6 @@ class ResultForm(RecordForm):
     def stored(self) -> dict[str, object]:
         return super().stored() | {"value": records.values_of(self.result)}
 
-    def values(self) -> dict[str, object]:
+    def values(self) -> dict[str, Value]:
         values = super().values()
         return values | self.cleaned_data["value"] if "value" in values else values

@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
@@ -23,16 +25,25 @@ from clinic.web.entry.forms import (
 )
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
 
-# For each kind: the form that corrects it, if it can be more than removed, and the page that lists it.
-EDITING: dict[str, tuple[type[RecordForm] | None, str]] = {
-    "sessions": (SessionForm, "patient-sessions"),
-    "readings": (ReadingForm, "patient-sessions"),
-    "events": (None, "patient-sessions"),
-    "missed_sessions": (None, "patient-sessions"),
-    "labs": (ResultForm, "patient-labs"),
-    "bcm": (BcmForm, "patient-bcm"),
-    "dry_weights": (DryWeightForm, "patient-history"),
-    "outcomes": (OutcomeForm, "patient-history"),
+
+class Editing(NamedTuple):
+    """How one kind of record is amended."""
+
+    # None for a kind that can only be removed.
+    form: type[RecordForm] | None
+    # The name of the page that lists it.
+    listing: str
+
+
+EDITING = {
+    "sessions": Editing(SessionForm, "patient-sessions"),
+    "readings": Editing(ReadingForm, "patient-sessions"),
+    "events": Editing(None, "patient-sessions"),
+    "missed_sessions": Editing(None, "patient-sessions"),
+    "labs": Editing(ResultForm, "patient-labs"),
+    "bcm": Editing(BcmForm, "patient-bcm"),
+    "dry_weights": Editing(DryWeightForm, "patient-history"),
+    "outcomes": Editing(OutcomeForm, "patient-history"),
 }
 
 
@@ -92,11 +103,11 @@ def _form_page(
 def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: int) -> HttpResponse:
     if kind not in EDITING:
         raise Http404
-    if not access.has_role(request.user, records.kind_named(kind).writers):
+    record_kind, (form_class, listing) = records.kind_named(kind), EDITING[kind]
+    if not access.has_role(request.user, record_kind.writers):
         raise PermissionDenied
 
-    found = get_object_or_404(getattr(patient, kind), pk=record)
-    form_class, listing = EDITING[kind]
+    found = get_object_or_404(record_kind.of_patients([patient.pk]), pk=record)
     back = _session_page(patient, found) or _page(listing, patient)
 
     is_removing = "remove" in request.POST
@@ -112,7 +123,7 @@ def edit_record(request: SignedInRequest, patient: Patient, kind: str, record: i
     context = {
         "patient": patient,
         "record": found,
-        "name": records.kind_named(kind).singular,
+        "name": record_kind.singular,
         "form": form,
         "removal": removal,
         "back": back,
@@ -131,16 +142,15 @@ def _page(name: str, patient: Patient) -> str:
 
 
 def _session_page(patient: Patient, record: Model) -> str | None:
-    """The page of the session that a record was charted in, if it was."""
+    """The page of the session that a record is, or was charted in."""
     match record:
-        case Reading():
-            session = (
-                patient.sessions.filter(started_at__lte=record.measured_at).order_by("-started_at").first()
-            )
-        case SessionEvent():
-            session = record.session
         case Session():
-            session = record
+            session_pk = record.pk
+        case SessionEvent():
+            session_pk = record.session_id
+        case Reading():
+            earlier = patient.sessions.filter(started_at__lte=record.measured_at)
+            session_pk = earlier.order_by("started_at").values_list("pk", flat=True).last()
         case _:
-            session = None
-    return reverse("session", args=[patient.pk, session.pk]) if session else None
+            session_pk = None
+    return reverse("session", args=[patient.pk, session_pk]) if session_pk else None

@@ -8,9 +8,10 @@ from django.utils import formats, timezone
 from clinic import records
 from clinic.accounts import audit
 from clinic.models import DryWeight, FluidReview, Patient, Prediction
+from clinic.records.kind import Value
 from clinic.refusal import Refusal
 from clinic.web.common.guarded_forms import PatientDataForm
-from clinic.web.common.record_forms import NumberField, as_typed, field_for
+from clinic.web.common.record_forms import NumberField, field_for
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.variables import VARIABLES
 
@@ -81,9 +82,7 @@ class DecisionForm(PatientDataForm):
 
         decision, author = self.cleaned_data, self.request.user
         weight = decision["dry_weight_kg"]
-        questions = [] if weight is None else self._step(weight)
-        if weight is not None:
-            questions += self._prescribe(weight).questions
+        questions = [] if weight is None else self._prescribe(weight).questions
 
         FluidReview.objects.create(
             patient=self.patient,
@@ -96,20 +95,9 @@ class DecisionForm(PatientDataForm):
         audit.record(author, audit.Action.CHANGE, "Fluid review", [self.patient])
         return questions
 
-    def _step(self, weight: float) -> list[str]:
-        current = self._in_force()
-        if current is None:
-            return []
-        old = current.dry_weight_kg
-        step = round(weight - old, 3)
-        if abs(step) <= self.patient.unit.largest_dry_weight_step(old, self.patient.age):
-            return []
-        direction = "lower" if step < 0 else "higher"
-        return [f"{as_typed(weight)} kg is {abs(step):g} kg {direction} than the present {old:g} kg."]
-
     def _prescribe(self, weight: float) -> records.Saved:
         author, unit, reason = self.request.user, self.patient.unit, self.cleaned_data["reason"]
-        values = {"dry_weight_kg": weight, "reason": reason}
+        values: dict[str, Value] = {"dry_weight_kg": weight, "reason": reason}
 
         current = self._in_force()
         if current and current.set_on == unit.today():

@@ -1,7 +1,5 @@
 """What a nephrologist does to models: train, approve, withdraw."""
 
-from collections.abc import Callable
-
 from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse, QueryDict
@@ -12,10 +10,12 @@ from django.views.decorators.http import require_POST
 from clinic.accounts import access
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import ModelVersion, User
+from clinic.models import ModelVersion
 from clinic.refusal import Refusal
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.models.forms import StatusForm
+from clinic.web.models.report import report_page
 from predictors.catalogue import FAMILIES, FamilySpec
 
 
@@ -63,8 +63,11 @@ def train(request: SignedInRequest, family: str) -> HttpResponse:
 @require_POST
 def approve(request: SignedInRequest, version: int) -> HttpResponse:
     found = get_object_or_404(access.model_versions(request.user), pk=version)
-    if _carry_out(request, approval.approve, found):
-        messages.success(request, f"Model {found.pk} is in use. Its predictions appear in a moment.")
+    form = StatusForm(request, found, ModelVersion.Status.APPROVED)
+    if not form.save():
+        return report_page(request, found, form)
+
+    messages.success(request, f"Model {found.pk} is in use. Its predictions appear in a moment.")
     return redirect(found)
 
 
@@ -72,8 +75,11 @@ def approve(request: SignedInRequest, version: int) -> HttpResponse:
 @require_POST
 def withdraw(request: SignedInRequest, version: int) -> HttpResponse:
     found = get_object_or_404(access.model_versions(request.user), pk=version)
-    if _carry_out(request, approval.withdraw, found):
-        messages.success(request, f"Model {found.pk} is withdrawn, and its predictions are no longer shown.")
+    form = StatusForm(request, found, ModelVersion.Status.WITHDRAWN)
+    if not form.save():
+        return report_page(request, found, form)
+
+    messages.success(request, f"Model {found.pk} is withdrawn, and its predictions are no longer shown.")
     return redirect(found)
 
 
@@ -85,16 +91,14 @@ def approve_several(request: SignedInRequest) -> HttpResponse:
     convincing = approval.waiting(access.model_versions(request.user)).filter(
         pk__in=shown, beats_baseline=True
     )
-    count = sum(_carry_out(request, approval.approve, version) for version in convincing)
+    count = sum(_approve(request, version) for version in convincing)
     messages.success(request, f"{count} model{pluralize(count)} approved.")
     return redirect("models")
 
 
-def _carry_out(
-    request: SignedInRequest, decide: Callable[[ModelVersion, User], None], version: ModelVersion
-) -> bool:
+def _approve(request: SignedInRequest, version: ModelVersion) -> bool:
     try:
-        decide(version, request.user)
+        approval.approve(version, request.user)
     except Refusal as refusal:
         messages.error(request, str(refusal))
         return False

@@ -8,6 +8,7 @@ from clinic.modelling import approval
 from clinic.models import ModelReport, ModelVersion
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.models.forms import StatusForm
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.reporting.report import Table
 
@@ -26,12 +27,17 @@ METRIC_WORDS = {
 def report(request: SignedInRequest, version: int) -> HttpResponse:
     visible = access.model_versions(request.user).select_related("patient__unit", "trained_by", "decided_by")
     shown = get_object_or_404(visible, pk=version)
+    status = Status.WITHDRAWN if shown.status == Status.APPROVED else Status.APPROVED
+    return report_page(request, shown, StatusForm(request, shown, status))
+
+
+def report_page(request: SignedInRequest, shown: ModelVersion, form: StatusForm) -> HttpResponse:
     if shown.patient:
         audit.record(request.user, audit.Action.VIEW, "Personal model report", [shown.patient])
-
     in_use = approval.rivals(shown).filter(status=Status.APPROVED).exclude(pk=shown.pk).first()
     context = {
         "version": shown,
+        "form": form,
         "patient": shown.patient,
         "in_use": in_use,
         "comparison": in_use and _comparison(shown, in_use),

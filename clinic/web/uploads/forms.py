@@ -1,15 +1,21 @@
 """The mapping page's form, and the decision that ends a preview."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from django import forms
 
+from clinic.intake import uploads
 from clinic.intake.files import headings, words
 from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
 from clinic.intake.files.layout import UNIT_OF_PREVIOUS
 from clinic.intake.files.report import Report, Row
+from clinic.models import Upload
+from clinic.refusal import Refusal
+from clinic.web.common.guarded_forms import GuardedForm
+from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import VARIABLES
 
@@ -38,9 +44,28 @@ def _options(kind: str, target: str) -> Options:
     ]
 
 
-class MappingForm(forms.Form):
-    def __init__(self, data: Any, report: Report, answers: Answers) -> None:
-        super().__init__(data)
+class DraftForm(GuardedForm):
+    """A form that rests on the latest check of an upload's file."""
+
+    def __init__(self, request: SignedInRequest, upload: Upload, *, bound: bool = True) -> None:
+        super().__init__(request, bound=bound)
+        self.upload = upload
+
+    def lock(self) -> None:
+        # The fields were built from the report, so this form cannot catch up with a newer one.
+        checked_by = self.upload.job_id
+        self.upload.refresh_from_db(from_queryset=Upload.objects.select_for_update())
+        if self.upload.is_draft and self.upload.job_id != checked_by:
+            raise Refusal("The file has been checked again since you opened that page.")
+
+    def facts(self) -> dict[str, str]:
+        return {"The latest check of the file": f"number {self.upload.job_id}"}
+
+
+class MappingForm(DraftForm):
+    def __init__(self, request: SignedInRequest, upload: Upload, report: Report) -> None:
+        super().__init__(request, upload)
+        answers = Answers(**upload.answers)
         self.report, self.answers = report, answers
         self.asked = {(each["topic"], each["heading"]): each["text"] for each in report.questions}
         self.by_heading = {each["heading"]: each["text"] for each in report.questions if each["heading"]}
@@ -59,7 +84,7 @@ class MappingForm(forms.Form):
             self.fields["patient"] = forms.CharField(
                 label="Patient ID, if the file has none", required=False, initial=answers.patient
             )
-        self.topics = list(self.fields)
+        self.topics = [name for name, field in self.fields.items() if not field.widget.is_hidden]
         for name in self.topics:
             self.fields[name].help_text = self.asked.get((name, ""), "")
         self._add_columns()
@@ -106,7 +131,7 @@ class MappingForm(forms.Form):
                 )
         if "test" in self.report.strange_words:
             self.fields["only_matched"] = forms.BooleanField(
-                label="Leave out every test that is not matched here", required=False
+                label="Leave out every test that is not matched here", required=False, initial=False
             )
 
     def general_questions(self) -> list[str]:
@@ -129,6 +154,13 @@ class MappingForm(forms.Form):
     def word_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in self.words]
 
+    def stored(self) -> dict[str, object]:
+        return {name: field.initial for name, field in self.fields.items() if not field.widget.is_hidden}
+
+    def write(self) -> Sequence[str]:
+        uploads.answer(self.upload, self.given(), self.request.user)
+        return []
+
     def given(self) -> Answers:
         """What was left as shown stays for the file to settle, this time and the next."""
         data, before = self.cleaned_data, self.answers
@@ -150,13 +182,19 @@ class MappingForm(forms.Form):
         return replace(answers, targets=targets, units=units, words=meanings)
 
 
-class DecisionForm(forms.Form):
+class DecisionForm(DraftForm):
     """Its button says what is skipped and whose the file is taken to be, so pressing it agrees to both."""
 
-    seen = forms.IntegerField()
     conflicts = forms.ChoiceField(choices=[("keep", ""), ("replace", "")], required=False)
     reason = forms.CharField(max_length=1000, required=False)
     create_sessions = forms.BooleanField(required=False)
+
+    def is_repeat(self) -> bool:
+        return not self.upload.is_draft
+
+    def write(self) -> Sequence[str]:
+        uploads.accept(self.upload, self.decision(), self.request.user, self.upload.job_id)
+        return []
 
     def decision(self) -> Decision:
         data = self.cleaned_data

@@ -76,6 +76,10 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
 
 @upload_view
 def upload_page(request: SignedInRequest, upload: Upload) -> HttpResponse:
+    return _page(request, upload, DecisionForm(request, upload, bound=False))
+
+
+def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpResponse:
     if upload.state == State.ASKING:
         return redirect("upload-columns", upload.pk)
     if upload.state in Upload.WORKING:
@@ -87,7 +91,7 @@ def upload_page(request: SignedInRequest, upload: Upload) -> HttpResponse:
     return render(
         request,
         "uploads/report.html",
-        {"upload": upload, "report": report, **_details(upload, report, request)},
+        {"upload": upload, "report": report, "form": form, **_details(upload, report, request)},
     )
 
 
@@ -121,11 +125,8 @@ def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
     if upload.state not in (State.ASKING, State.READY):
         return redirect(upload)
     report = Report(**upload.report)
-    if request.POST and request.POST.get("seen") != str(upload.job_id):
-        raise Refusal("The file has been checked again since you opened that page.")
-    form = MappingForm(request.POST or None, report, Answers(**upload.answers))
-    if form.is_valid():
-        uploads.answer(upload, form.given(), request.user)
+    form = MappingForm(request, upload, report)
+    if form.save():
         return redirect(upload)
     audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", uploads.patients_in(upload))
     context = {
@@ -140,13 +141,8 @@ def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
 @upload_view
 @require_POST
 def accept(request: SignedInRequest, upload: Upload) -> HttpResponse:
-    form = DecisionForm(request.POST)
-    if not form.is_valid():
-        raise Refusal("The form was not complete. Try again.")
-    # A second click on the button asks for nothing new.
-    if upload.is_draft:
-        uploads.accept(upload, form.decision(), request.user, form.cleaned_data["seen"])
-    return redirect(upload)
+    form = DecisionForm(request, upload)
+    return redirect(upload) if form.save() else _page(request, upload, form)
 
 
 @upload_view

@@ -71,14 +71,14 @@ class Uploader:
         by_label = {field.label: field.name for field in form}
         shown = {field.name: field.value() or "" for field in form}
         chosen = {by_label[label]: choice for label, choice in (columns or {}).items()}
-        response = self.client.post(
-            self.url + "columns/", shown | chosen | fields | {"seen": self.upload.job_id}
-        )
+        response = self.client.post(self.url + "columns/", shown | chosen | fields)
         assert response.status_code == 302
         return self.page()
 
     def press(self, action="import", **fields):
-        self.client.post(f"{self.url}{action}/", {"seen": self.upload.job_id} | fields)
+        form = self.client.get(self.url, follow=True).context.get("form")
+        shown = {"shown": form["shown"].value()} if form else {}
+        self.client.post(f"{self.url}{action}/", shown | fields)
         return self.page()
 
     def questions(self):
