@@ -8,6 +8,7 @@ from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
 from clinic.demo.schedule import SESSIONS_A_MONTH
 from clinic.demo.treatment import Treatment
+from clinic.demo.weighing import draw_wheelchairs, record_weights
 
 DENSE_DAYS = 180
 NEVER_MEASURED_SHARE = 0.08
@@ -16,6 +17,7 @@ ECW_ERROR, ICW_ERROR = 0.012, 0.025
 # Litres of water in a kilogram of lean tissue, adipose tissue and excess fluid.
 LEAN_ECW, ADIPOSE_ECW, EXCESS_ECW = 0.266, 0.127, 0.98
 LEAN_ICW, ADIPOSE_ICW = 0.437, 0.070
+TRUTH_COLUMNS = ["true_oh_l", "failed", "true_weight_kg", "weight_error", "true_dry_weight_kg"]
 
 
 def _frequencies_khz() -> np.ndarray:
@@ -30,7 +32,7 @@ FREQUENCIES_KHZ = _frequencies_khz()
 def bcm_table(
     cohort: Cohort, treatment: Treatment, dense: np.ndarray, clock: Clock, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """The import columns, then `true_oh_l` and `failed`. `dense` marks patients measured every hour."""
+    """The import columns, then `TRUTH_COLUMNS`. `dense` marks patients measured every hour."""
     schedule, course, body = treatment.schedule, treatment.course, treatment.body
     session, minute = _occasions(cohort, treatment, dense, clock, rng)
 
@@ -48,11 +50,10 @@ def bcm_table(
     step = minute.clip(0, schedule.minutes[session]) // STEP_MINUTES
     removed = course.removed_l(session)[np.arange(count), step]
     true_oh = treatment.truth["true_pre_oh_l"].to_numpy()[session] - removed
-    lean, adipose, shortfall = (
-        body.lean_kg[session],
-        body.adipose_kg[session],
-        course.shortfall[session, step],
-    )
+    day = schedule.day_index[session]
+    lean, adipose = body.lean_kg[patient, day], body.adipose_kg[patient, day]
+    shortfall = course.shortfall[session, step]
+
     # The limbs, which the current mostly sees, still hold what has left the blood but not been refilled.
     seen_oh = true_oh + 0.5 * shortfall * BLOOD_L_PER_KG * (lean + adipose)
     build = rng.lognormal(0, 0.015, len(cohort))[patient]
@@ -62,23 +63,31 @@ def bcm_table(
     before, after = minute < 0, minute > schedule.minutes[session]
     charted = treatment.sessions[session]
     weight = np.where(after, charted["post_weight_kg"], charted["pre_weight_kg"] - removed).round(1)
+    # A repeat keeps the weight that was typed for the failed measurement.
+    typed_weight, weight_error = record_weights(weight, draw_wheelchairs(count, rng), rng)
+    typed_for = np.arange(count) + failed
+    typed_weight, weight_error = typed_weight[typed_for], weight_error[typed_for]
+
     sbp = np.rint(rng.normal(course.sbp[session, step], CUFF_ERROR_MMHG))
     cuff = cuff_values(treatment.circulation, patient, sbp, shortfall, treatment.pulse_today[session], rng)
     pressures = {
         name: np.select([before, after], [charted[f"pre_{name}"], charted[f"post_{name}"]], cuff[name])
         for name in ("sbp", "dbp")
     }
+
     height = cohort.height_cm[patient]
-    device = _device_report(
-        ecw * rng.lognormal(0, ECW_ERROR, count), icw * rng.lognormal(0, ICW_ERROR, count), weight, height
-    )
+    ecw_constant, icw_constant = _mixture_constants(weight, height)
+    re_ohm = (ecw_constant / (ecw * rng.lognormal(0, ECW_ERROR, count))) ** 1.5
+    ri_ohm = (icw_constant / (icw * rng.lognormal(0, ICW_ERROR, count))) ** 1.5
+    device = _device_report(re_ohm, ri_ohm, typed_weight, height)
     characteristic_khz = rng.lognormal(np.log(55), 0.15, len(cohort))[patient] * rng.lognormal(0, 0.03, count)
+
     return pl.DataFrame(
         {
             "patient_id": charted["patient_id"],
             "measured_at": clock.timestamps(at),
             "oh_l": device.pop("oh_l"),
-            "weight_kg": weight,
+            "weight_kg": typed_weight,
             "height_cm": height,
             **{name: values.astype(int) for name, values in pressures.items()},
             **device,
@@ -86,6 +95,9 @@ def bcm_table(
             **_spectrum(device["re_ohm"], device["ri_ohm"], characteristic_khz, rng),
             "true_oh_l": true_oh,
             "failed": failed,
+            "true_weight_kg": weight,
+            "weight_error": weight_error,
+            "true_dry_weight_kg": lean + adipose,
         }
     ).filter(at + 2 * failed <= clock.now)
 
@@ -109,16 +121,26 @@ def _occasions(
     return sessions[row], minutes[row, column] + rng.integers(0, STEP_MINUTES, len(row))
 
 
+def _mixture_constants(weight: np.ndarray, height_cm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ECW and ICW, the constant of mixture theory: volume = constant / resistance^⅔."""
+    bmi = weight / (height_cm / 100) ** 2
+    geometry = (height_cm**2 * np.sqrt(weight)) ** (2 / 3)
+    return (0.188 / bmi + 0.2883) * geometry, (5.8758 / bmi + 0.4194) * geometry
+
+
 def _device_report(
-    ecw: np.ndarray, icw: np.ndarray, weight: np.ndarray, height_cm: np.ndarray
+    re_ohm: np.ndarray, ri_ohm: np.ndarray, weight: np.ndarray, height_cm: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Everything that the device derives from its two water volumes, and the resistances behind them."""
+    """Everything that the device derives from two resistances and the weight typed into it, right or wrong."""
+    ecw_constant, icw_constant = _mixture_constants(weight, height_cm)
+    ecw, icw = ecw_constant / re_ohm ** (2 / 3), icw_constant / ri_ohm ** (2 / 3)
+
     oh = 1.136 * ecw - 0.430 * icw - 0.114 * weight
     tissue = weight - oh
     lean = np.minimum((icw - ADIPOSE_ICW * tissue) / (LEAN_ICW - ADIPOSE_ICW), 0.97 * weight)
     adipose = np.maximum(tissue - lean, 0.03 * weight)
     height_m2 = (height_cm / 100) ** 2
-    bmi, geometry = weight / height_m2, height_cm**2 * np.sqrt(weight)
+
     report = {
         "tbw_l": ecw + icw,
         "ecw_l": ecw,
@@ -130,9 +152,8 @@ def _device_report(
         "fat_kg": 0.735 * adipose,
         "cell_mass_kg": 0.56 * lean,
         "v_urea_l": 0.94 * (ecw + icw),
-        # Mixture theory, turned round: volume = k · (height² · √weight / resistance)^⅔, with k set by BMI.
-        "re_ohm": geometry * ((0.188 / bmi + 0.2883) / ecw) ** 1.5,
-        "ri_ohm": geometry * ((5.8758 / bmi + 0.4194) / icw) ** 1.5,
+        "re_ohm": re_ohm,
+        "ri_ohm": ri_ohm,
     }
     return {"oh_l": oh.round(2)} | {
         name: values.round(2 if name.endswith("w_l") else 1) for name, values in report.items()

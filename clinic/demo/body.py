@@ -1,50 +1,54 @@
-"""Lean and fat tissue, whose slow change moves the true dry weight."""
+"""Lean and fat tissue, whose change moves the true dry weight."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from clinic.demo.clock import DAY, YEAR_DAYS, Clock
+from clinic.demo.clock import YEAR_DAYS
 from clinic.demo.cohort import Cohort
-from clinic.demo.schedule import Schedule
+from clinic.demo.episodes import Episodes
 
 CHILD_GROWTH_A_YEAR = 0.08
+# Illness wastes muscle before fat.
+LEAN_SHARE_OF_HOSPITAL_LOSS = 0.7
 
 
 @dataclass(frozen=True)
 class Body:
-    """Normally hydrated tissue at each session."""
+    """Normally hydrated tissue, as a grid of current patients by days."""
 
     lean_kg: np.ndarray
     adipose_kg: np.ndarray
 
     @property
     def dry_weight_kg(self) -> np.ndarray:
-        """The weight at which overhydration is nil."""
+        """The weight at which overhydration is nil: the normohydration weight."""
         return self.lean_kg + self.adipose_kg
 
 
-def draw_body(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Generator) -> Body:
+def draw_body(cohort: Cohort, episodes: Episodes, rng: np.random.Generator) -> Body:
     bmi = cohort.weight_kg / (cohort.height_cm / 100) ** 2
     lean_share = 0.63 - 0.09 * cohort.female - 0.016 * (bmi - 23) - 0.03 * cohort.frailty
-    lean_share = (lean_share + rng.normal(0, 0.04, len(cohort))).clip(0.32, 0.78)
+    lean_share = (lean_share + rng.normal(0, 0.04, len(cohort))).clip(0.32, 0.78)[cohort.current, None]
 
-    patient = schedule.patient
-    years = (schedule.start - clock.now) / DAY / YEAR_DAYS
-    trend = np.where(cohort.child, CHILD_GROWTH_A_YEAR, -0.01 * cohort.frailty)
-    weight = cohort.weight_kg[patient] * np.exp(trend[patient] * years)
+    trend = np.where(cohort.child, CHILD_GROWTH_A_YEAR, -0.01 * cohort.frailty)[cohort.current, None]
+    change = trend * episodes.days / YEAR_DAYS + episodes.tissue_change()
+    weight = cohort.weight_kg[cohort.current, None] * np.exp(change)
+    lean = weight * lean_share * np.exp(0.02 * _drift(*weight.shape, rng=rng))
+    adipose = weight * (1 - lean_share) * np.exp(0.06 * _drift(*weight.shape, rng=rng))
+
+    lost = weight * episodes.tissue_lost_in_hospital()
     return Body(
-        lean_kg=weight * lean_share[patient] * np.exp(0.02 * _drift(schedule, rng)),
-        adipose_kg=weight * (1 - lean_share[patient]) * np.exp(0.06 * _drift(schedule, rng)),
+        lean_kg=lean * np.exp(-LEAN_SHARE_OF_HOSPITAL_LOSS * lost / lean),
+        adipose_kg=adipose * np.exp(-(1 - LEAN_SHARE_OF_HOSPITAL_LOSS) * lost / adipose),
     )
 
 
-def _drift(schedule: Schedule, rng: np.random.Generator) -> np.ndarray:
+def _drift(patients: int, days: int, rng: np.random.Generator) -> np.ndarray:
     """A smooth wander of unit variance for each patient, turning over weeks and months."""
-    shape = (schedule.patient.max() + 1, schedule.turn.max() + 1)
-    pace, level = rng.normal(size=(2, shape[0]))
-    path = np.empty(shape)
-    for turn in range(shape[1]):
-        pace = 0.95 * pace + 0.31 * rng.normal(size=shape[0])
-        path[:, turn] = level = 0.99 * level + 0.025 * pace
-    return path[schedule.patient, schedule.turn]
+    pace, level = rng.normal(size=(2, patients))
+    path = np.empty((patients, days))
+    for day in range(days):
+        pace = 0.978 * pace + 0.208 * rng.normal(size=patients)
+        path[:, day] = level = 0.9957 * level + 0.0107 * pace
+    return path

@@ -17,6 +17,12 @@ STEP_HOURS = STEP_MINUTES / 60
 BLOOD_L_PER_KG = 0.07
 CUFF_ERROR_MMHG = 5.0
 LOWEST_SBP, HIGHEST_SBP = 50, 245
+# Steps between cuff readings: half an hour in a chair with a feed, and an hour in one without.
+FED_CUFF_STEPS, UNFED_CUFF_STEPS = 6, 12
+# A repeated low this near the end stops the session.
+LAST_MINUTES = 60
+# Adults whose systolic is about 100 before dialysis. They have most of a unit's lows.
+CHRONIC_HYPOTENSION_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -58,16 +64,19 @@ class Course:
 
 def draw_circulation(cohort: Cohort, rng: np.random.Generator) -> Circulation:
     count, age, child = len(cohort), cohort.age_today, cohort.child
-    pressure = rng.normal(size=count).clip(-2, 2.5)
-    sbp = np.where(child, 96 + 1.6 * age + 7 * pressure, 137 + 15 * pressure + 5 * (cohort.diabetes - 0.26))
+    pressure = rng.normal(size=count).clip(-2.2, 2.5)
+    sbp = np.where(child, 96 + 1.6 * age + 7 * pressure, 141 + 18 * pressure + 5 * (cohort.diabetes - 0.26))
+    always_low = ~child & (rng.random(count) < CHRONIC_HYPOTENSION_SHARE)
+    sbp = np.where(always_low, rng.normal(100, 5, count), sbp)
     dbp = np.where(child, 0.6 * sbp, 65 + 0.3 * (sbp - 137) - 0.35 * (age - 61))
+
     return Circulation(
         usual_sbp=sbp,
         usual_dbp=np.minimum(dbp + rng.normal(0, 6, count), 0.7 * sbp),
         usual_pulse=np.where(child, 110 - 2 * age, 71) + rng.normal(0, 8, count),
         hypotension_sbp=np.minimum(90, 70 + 2 * np.floor(age)),
         refill_per_hour=1.2 * rng.lognormal(-0.08 * cohort.frailty, 0.18),
-        early_fall=rng.normal(0.08 + 0.016 * pressure, 0.035),
+        early_fall=rng.normal(-0.034 + 0.016 * pressure, 0.035),
         susceptibility=0.55 * rng.lognormal(0.12 * cohort.frailty + 0.2 * (cohort.diabetes - 0.26), 0.35),
         tolerated_shortfall=rng.normal(0.135 - 0.008 * cohort.frailty, 0.02),
     )
@@ -84,8 +93,10 @@ def run_sessions(
     uf_rate_l_h: np.ndarray,
     minutes: np.ndarray,
     dialysate_temp: np.ndarray,
-) -> Course:
-    """One session for each of `patient`, side by side."""
+    has_feed: np.ndarray,
+    may_stop_early: np.ndarray,
+) -> tuple[Course, np.ndarray]:
+    """Run one session for each of `patient`, side by side. Returns their course, and how long each lasted."""
     count = len(patient)
     course = Course.blank(count)
     blood_l = BLOOD_L_PER_KG * dry_weight_kg
@@ -98,9 +109,11 @@ def run_sessions(
 
     sway_noise, cuff_noise = rng.normal(size=(2, STEPS, count))
     dip_chance, dip_depth = rng.random((2, STEPS, count))
-    cuff_interval = rng.choice([5, 6, 7], (STEPS, count), p=[0.15, 0.7, 0.15])
+    usual_interval = np.where(has_feed, FED_CUFF_STEPS, UNFED_CUFF_STEPS)
+    cuff_interval = usual_interval + rng.choice([-1, 0, 1], (STEPS, count), p=[0.15, 0.7, 0.15])
     shortfall, sway, dip, paused_until = np.zeros((4, count))
-    next_cuff = np.ones(count)
+    next_cuff = np.where(has_feed, 1, cuff_interval[0])
+
     for step in range(STEPS):
         running = step * STEP_MINUTES < minutes
         strain = np.maximum(shortfall - tolerated, 0)
@@ -117,6 +130,9 @@ def run_sessions(
         # Nurses know only what the cuff shows: they pause ultrafiltration, resume it lower, and check sooner.
         low = cuff < low_sbp
         uf_rate_l_h = np.where(low & (step >= paused_until), 0.75 * uf_rate_l_h, uf_rate_l_h)
+        repeated = low & (paused_until > 0)
+        stopping = repeated & may_stop_early & (minutes - step * STEP_MINUTES <= LAST_MINUTES)
+        minutes = np.where(stopping, (step + 1) * STEP_MINUTES, minutes)
         paused_until[low] = step + 4
         next_cuff = np.where(np.isnan(cuff), next_cuff, step + np.where(low, 3, cuff_interval[step]))
 
@@ -126,7 +142,8 @@ def run_sessions(
         sway = 0.88 * sway + 0.022 * sway_noise[step]
         dips = dip_chance[step] < 0.001 + susceptibility * (0.03 * shortfall + 0.4 * strain)
         dip = 0.8 * dip + dips * (0.1 + 0.25 * dip_depth[step])
-    return course
+
+    return course, minutes
 
 
 def cuff_values(

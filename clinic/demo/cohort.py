@@ -13,6 +13,8 @@ TREES = (
     "Maple Myrtle Oak Olive Pine Poplar Rowan Spruce Sycamore Walnut Willow Yew"
 )
 BIRDS = "Avocet Crane Dove Finch Heron Ibis Kestrel Lark Linnet Merlin Oriole Plover Robin Swift Teal Wren"
+# Of past patients, those whose admission was their first dialysis.
+INCIDENT_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Cohort:
     patient_id: pl.Series
     current: np.ndarray
     child: np.ndarray
+    has_feed: np.ndarray
     admitted_day: np.ndarray
     age: np.ndarray
     years_on_dialysis: np.ndarray
@@ -47,8 +50,10 @@ def draw_cohort(size: Size, rng: np.random.Generator) -> Cohort:
     number = np.arange(count)
     current = number < size.current_patients
     child = current & (number >= size.current_patients - size.children)
+    # Spread evenly, so that even a small unit has its share of chairs with no feed.
+    has_feed = np.floor((number + 1) * size.unfed_share) == np.floor(number * size.unfed_share)
 
-    # Past patients are one prevalent cohort, as in the mortality paper. A few current adults are new.
+    # Past patients were admitted together, as in the mortality paper. A few current adults are new.
     admitted_day = np.where(
         current, -size.session_days - rng.integers(1, 700, count), -rng.integers(2200, 2400, count)
     )
@@ -59,16 +64,19 @@ def draw_cohort(size: Size, rng: np.random.Generator) -> Cohort:
     female = rng.random(count) < 0.55
     diabetes = ~child & (rng.random(count) < 0.26)
     years = np.where(child, rng.uniform(0, 1.5, count), np.minimum(rng.gamma(3, 2.1, count), age - 18))
-    years[newcomer] = 0
+    incident = ~current & (rng.random(count) < INCIDENT_SHARE)
+    years[newcomer | incident] = 0
 
     child_height = 80 + 5.2 * np.minimum(age - admitted_day / YEAR_DAYS, 16)
     height = np.where(child, child_height, np.where(female, 158, 170)) + rng.normal(0, 6, count)
     bmi = np.where(child, 17 * rng.lognormal(0, 0.08, count), 22.8 * rng.lognormal(0, 0.125, count))
     frailty = 0.45 * (age - 60) / 12.5 * ~child + 0.5 * (diabetes - 0.26) + rng.normal(0, 0.87, count)
+
     return Cohort(
         patient_id=pl.Series([f"DEMO-{n + 1:03d}" for n in number]),
         current=current,
         child=child,
+        has_feed=has_feed,
         admitted_day=admitted_day,
         age=age,
         years_on_dialysis=years,

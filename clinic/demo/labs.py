@@ -21,6 +21,13 @@ class Analyte(NamedTuple):
     between_panels: float
     frailty: float
 
+    def value_at(self, score: np.ndarray) -> np.ndarray:
+        """The usual value of a patient with this standard score."""
+        return self.median * np.exp(self.between_patients * score)
+
+    def score_of(self, value: float) -> float:
+        return np.log(value / self.median) / self.between_patients
+
 
 ANALYTES = {
     "hemoglobin": Analyte(10.64, 0.10, 0.05, -0.25),
@@ -42,6 +49,15 @@ ANALYTES = {
 QUARTERLY = ["pth", "ferritin", "tsat", "cardiothoracic_ratio"]
 ARCHIVE_INTERVAL_DAYS = 182
 LOST_SHARE = 0.015
+# A passing crisis, such as a bleed or a dietary lapse: the test, its share of panels, and the range reached.
+CRISES = [
+    ("potassium", 0.008, (6.6, 7.8)),
+    ("potassium", 0.003, (2.6, 3.2)),
+    ("hemoglobin", 0.006, (5.8, 7.4)),
+    ("phosphate", 0.005, (9.0, 12.0)),
+    ("phosphate", 0.003, (1.1, 1.9)),
+    ("calcium", 0.002, (11.8, 13.2)),
+]
 
 
 def draw_levels(cohort: Cohort, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -63,13 +79,7 @@ def labs_table(
     """Monthly panels at sessions, and two a year from admission to each patient's `last_day` before those."""
     panels = pl.concat([_archive_panels(cohort, last_day, clock), _session_panels(treatment, clock)])
     patient, start, minutes, uf_share, full = (column.to_numpy() for column in panels)
-    values = {}
-    for test, analyte in ANALYTES.items():
-        usual = analyte.between_patients * levels[test][patient]
-        noise = analyte.between_panels * rng.normal(size=len(patient)).clip(-3, 3)
-        values[test] = analyte.median * np.exp(usual + noise)
-    values["creatinine"] *= np.where(cohort.child[patient], 0.65, 1)
-    values = {test: value.round(LAB_TESTS[test].decimals) for test, value in values.items()}
+    values = _draw_results(cohort, levels, patient, rng)
     after = _clearance(values["bun"], values.pop("ktv"), minutes / 60, uf_share)
 
     def rows(test: str, value: np.ndarray | pl.Series, timing: str | None, at: np.ndarray) -> pl.DataFrame:
@@ -89,6 +99,24 @@ def labs_table(
         results.append(rows(test, value, timing, start - 5).filter((full | (test not in QUARTERLY)) & ~lost))
     labs = pl.concat(results).sort("patient", "sampled_at", "test")
     return labs.select(cohort.patient_id[labs["patient"]].alias("patient_id"), pl.exclude("patient"))
+
+
+def _draw_results(
+    cohort: Cohort, levels: dict[str, np.ndarray], patient: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Every test's result in a panel for each of `patient`."""
+    count = len(patient)
+    values = {}
+    for test, analyte in ANALYTES.items():
+        noise = analyte.between_panels * rng.normal(size=count).clip(-3, 3)
+        values[test] = analyte.value_at(levels[test][patient]) * np.exp(noise)
+    values["creatinine"] *= np.where(cohort.child[patient], 0.65, 1)
+
+    for test, share, (lowest, highest) in CRISES:
+        in_crisis = rng.random(count) < share
+        values[test][in_crisis] = rng.uniform(lowest, highest, in_crisis.sum())
+
+    return {test: value.round(LAB_TESTS[test].decimals) for test, value in values.items()}
 
 
 def _clearance(pre_bun: np.ndarray, aim: np.ndarray, hours: np.ndarray, uf_share: np.ndarray) -> pl.DataFrame:

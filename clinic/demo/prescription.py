@@ -7,6 +7,8 @@ from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
 
 REVIEW_CHANCE = 0.1
+# A prescription this many steps out shows at the bedside: it is reviewed sooner, and moved two steps.
+OBVIOUS_STEPS = 3
 MIN_DAYS_BETWEEN_CHANGES = 7
 FIRST = "First assessment on record"
 LOWERED = "Signs of overload; flesh weight lost"
@@ -38,16 +40,20 @@ class Prescriber:
         hypotension = self.recent_hypotension[patient]
         judged = self.bias_kg[patient] + true_kg * self.rng.normal(1 + 0.02 * hypotension, 0.004)
         first = np.isnan(before)
-        reviewed = in_unit & (self.rng.random(len(patient)) < REVIEW_CHANCE + 0.3 * hypotension)
+        gap = np.abs(judged - before)
+        obvious = gap > OBVIOUS_STEPS * step
+
+        review_chance = REVIEW_CHANCE + 0.3 * hypotension + 0.15 * obvious
+        reviewed = in_unit & (self.rng.random(len(patient)) < review_chance)
         reviewed &= at - self.set_at[patient] >= MIN_DAYS_BETWEEN_CHANGES * DAY
-        changed = first | (reviewed & (np.abs(judged - before) >= step))
-        stepped = before + np.sign(judged - before) * step * np.where(
-            np.abs(judged - before) > 3 * step, 2, 1
-        )
+        changed = first | (reviewed & (gap >= step))
+
+        stepped = before + np.sign(judged - before) * step * np.where(obvious, 2, 1)
         after = np.where(first, judged, stepped).round(1)
         reason = np.select(
             [first, after < before, hypotension > 0.3], [FIRST, LOWERED, RAISED_FOR_HYPOTENSION], RAISED
         )
+
         self.prescribed_kg[patient[changed]], self.set_at[patient[changed]] = after[changed], at[changed]
         change = {"patient": patient, "at": at, "dry_weight_kg": after, "reason": reason}
         self.changes.append(pl.DataFrame({name: values[changed] for name, values in change.items()}))

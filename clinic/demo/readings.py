@@ -5,19 +5,23 @@ import polars as pl
 
 from clinic.demo.circulation import STEP_MINUTES, STEPS, cuff_values
 from clinic.demo.clock import Clock
+from clinic.demo.cohort import Cohort
 from clinic.demo.treatment import Treatment
 
 KEY = ["session", "minute"]
 
 
 def readings_table(
-    treatment: Treatment, machine_feed_from: int, clock: Clock, rng: np.random.Generator
+    cohort: Cohort, treatment: Treatment, machine_feed_from: int, clock: Clock, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """A row a minute once the machine feed began. Before that, nurses chart the machine with each cuff."""
+    """A row a minute where and when there is a feed. Otherwise, nurses chart the machine with each cuff."""
     schedule = treatment.schedule
-    fed = np.flatnonzero(~schedule.away & (schedule.end > machine_feed_from))
+    fed = np.flatnonzero(
+        ~schedule.away & cohort.has_feed[schedule.patient] & (schedule.end > machine_feed_from)
+    )
     row, minute = np.nonzero(np.arange(STEPS * STEP_MINUTES) <= schedule.minutes[fed, None])
     feed = pl.DataFrame({"session": fed[row], "minute": minute})
+
     cuffs = _cuff_readings(treatment, rng).join(feed, on=KEY, how="full", coalesce=True).sort(KEY)
     session, minute = (cuffs[name].to_numpy() for name in KEY)
     return cuffs.select(

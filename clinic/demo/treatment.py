@@ -1,6 +1,6 @@
 """Session after session: fluid gained, a dry weight prescribed, fluid removed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -17,18 +17,23 @@ from clinic.demo.circulation import (
 )
 from clinic.demo.clock import DAY, Clock
 from clinic.demo.cohort import Cohort
+from clinic.demo.episodes import Episodes
 from clinic.demo.prescription import Prescriber
 from clinic.demo.schedule import Schedule
+from clinic.demo.weighing import weigh
 
 DAILY_GAIN_SHARE = 0.0165
 ADULT_UF_LIMIT_L_KG_H = 0.015
 CHILD_UF_LIMIT_SHARE = 0.05
-SCALE_ERROR_KG = 0.06
+OVERLOAD_SPELL_THIRST = 1.3
 
 
 @dataclass(frozen=True)
 class Treatment:
-    """Everything that happened, in the schedule's order: `sessions` as charted, and the truth behind it."""
+    """Everything that happened, in the schedule's order.
+
+    `sessions` is a faultless record: it holds what the scale showed, and the plan as it stood at the start.
+    """
 
     schedule: Schedule
     body: Body
@@ -38,37 +43,47 @@ class Treatment:
     truth: pl.DataFrame
     dry_weights: pl.DataFrame
     pulse_today: np.ndarray
+    stopped_early: np.ndarray
 
 
-def treat(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Generator) -> Treatment:
-    body = draw_body(cohort, schedule, clock, rng)
+def treat(
+    cohort: Cohort, episodes: Episodes, schedule: Schedule, clock: Clock, rng: np.random.Generator
+) -> Treatment:
+    """Run every session. Each patient's are taken in turn, since one leaves the fluid that the next finds."""
+    body = draw_body(cohort, episodes, rng)
     circulation = draw_circulation(cohort, rng)
     settings = _machine_settings(cohort, rng)[schedule.patient]
     dialysate_temp = settings["dialysate_temp"].to_numpy()
     prescriber = Prescriber(cohort, rng)
-    course = Course.blank(len(schedule))
-    dry_weight = body.dry_weight_kg
-    gain = _fluid_gained(cohort, schedule, rng) * dry_weight
-    pre_oh, post_oh, pre_weight, uf_goal, removed, prescribed = np.zeros((6, len(schedule)))
 
+    dry_weight = body.dry_weight_kg[schedule.patient, schedule.day_index]
+    left_on = episodes.fluid_left_on()[schedule.patient, schedule.day_index] * dry_weight
+    gain = _fluid_gained(cohort, schedule, rng) * dry_weight * np.where(left_on > 0, OVERLOAD_SPELL_THIRST, 1)
+    in_unit = ~schedule.away & (schedule.start <= clock.now)
+    # Those still to finish run their full time, which the schedule relies on to keep the board busy.
+    finished = schedule.end <= clock.now
+
+    course, minutes = Course.blank(len(schedule)), schedule.minutes.copy()
+    pre_oh, post_oh, pre_weight, uf_goal, removed, prescribed = np.zeros((6, len(schedule)))
     oh, pressure_spell = prescriber.bias_kg.copy(), np.zeros(len(cohort))
+
     for turn in range(schedule.turn.max() + 1):
         rows = np.flatnonzero(schedule.turn == turn)
         patient, dry, hours = schedule.patient[rows], dry_weight[rows], schedule.planned_minutes[rows] / 60
-        # Someone left well overloaded drinks less, so that overload levels off.
-        gain[rows] *= np.exp(-15 * np.maximum(oh[patient] / dry - 0.02, 0))
+        # Outside a spell, someone left well overloaded drinks less, so that overload levels off.
+        gain[rows] *= np.exp(-15 * np.maximum((oh[patient] - left_on[rows]) / dry - 0.02, 0))
         pre_oh[rows] = oh[patient] + gain[rows]
-        pre_weight[rows] = _weigh(dry + pre_oh[rows], rng)
+        pre_weight[rows] = weigh(dry + pre_oh[rows], rng)
 
-        in_unit = ~schedule.away[rows] & (schedule.start[rows] <= clock.now)
-        prescribed[rows] = prescriber.review(patient, schedule.start[rows], dry, in_unit)
+        prescribed[rows] = prescriber.review(patient, schedule.start[rows], dry, in_unit[rows])
         limit = dry * np.where(cohort.child[patient], CHILD_UF_LIMIT_SHARE, ADULT_UF_LIMIT_L_KG_H * hours)
-        uf_goal[rows] = (pre_weight[rows] - prescribed[rows]).clip(0, np.floor(limit * 10) / 10).round(1)
+        excess = pre_weight[rows] - prescribed[rows] - left_on[rows]
+        uf_goal[rows] = excess.clip(0, np.floor(limit * 10) / 10).round(1)
 
         pressure_spell[patient] = rng.normal(0.9 * pressure_spell[patient], 0.022)
         overload = pre_oh[rows] / dry - 0.038
-        pressure = rng.lognormal(1.6 * overload + pressure_spell[patient], 0.06)
-        part = run_sessions(
+        pressure = rng.lognormal(1.6 * overload + pressure_spell[patient], 0.085)
+        part, minutes[rows] = run_sessions(
             circulation,
             patient,
             rng,
@@ -78,12 +93,17 @@ def treat(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Gener
             uf_rate_l_h=uf_goal[rows] / hours,
             minutes=schedule.minutes[rows],
             dialysate_temp=dialysate_temp[rows],
+            has_feed=cohort.has_feed[patient],
+            may_stop_early=finished[rows],
         )
+
         course.store(rows, part)
         removed[rows] = part.removed_l()[:, -1]
         oh[patient] = post_oh[rows] = pre_oh[rows] - removed[rows]
-        prescriber.note(patient, np.nanmin(part.cuff_sbp, axis=1) < circulation.hypotension_sbp[patient])
+        prescriber.note(patient, (part.cuff_sbp < circulation.hypotension_sbp[patient, None]).any(axis=1))
 
+    stopped_early = minutes < schedule.minutes
+    schedule = replace(schedule, minutes=minutes)
     pulse_today = rng.normal(circulation.usual_pulse[schedule.patient], 5.5)
     key = {"patient_id": cohort.patient_id[schedule.patient], "started_at": clock.timestamps(schedule.start)}
     sessions = pl.DataFrame(
@@ -92,13 +112,14 @@ def treat(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Gener
             "ended_at": clock.timestamps(schedule.end),
             "planned_minutes": schedule.planned_minutes,
             "pre_weight_kg": pre_weight,
-            "post_weight_kg": _weigh(dry_weight + post_oh, rng),
+            "post_weight_kg": weigh(dry_weight + post_oh, rng),
             **_charted_pressures(schedule, circulation, course, pulse_today, rng),
             "body_temp_c": rng.normal(36.4, 0.28, len(schedule)).round(1),
             "uf_goal_ml": np.rint(uf_goal * 1000).astype(int),
             "uf_removed_ml": np.rint(removed * 1000).astype(int),
         }
     ).hstack(settings)
+
     truth = pl.DataFrame(
         {
             **key,
@@ -107,14 +128,17 @@ def treat(cohort: Cohort, schedule: Schedule, clock: Clock, rng: np.random.Gener
             "true_gain_l": gain,
             "true_pre_oh_l": pre_oh,
             "true_post_oh_l": post_oh,
+            "starting_uf_goal_ml": sessions["uf_goal_ml"],
+            "starting_planned_minutes": schedule.planned_minutes,
+            "stopped_for_hypotension": stopped_early,
+            "has_feed": cohort.has_feed[schedule.patient],
         }
     )
+
     dry_weights = prescriber.table(cohort, clock)
-    return Treatment(schedule, body, circulation, course, sessions, truth, dry_weights, pulse_today)
-
-
-def _weigh(true_kg: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return rng.normal(true_kg, SCALE_ERROR_KG).round(1)
+    return Treatment(
+        schedule, body, circulation, course, sessions, truth, dry_weights, pulse_today, stopped_early
+    )
 
 
 def _fluid_gained(cohort: Cohort, schedule: Schedule, rng: np.random.Generator) -> np.ndarray:
