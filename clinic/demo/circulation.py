@@ -22,7 +22,7 @@ FED_CUFF_STEPS, UNFED_CUFF_STEPS = 6, 12
 # A repeated low this near the end stops the session.
 LAST_MINUTES = 60
 # Adults whose systolic is about 100 before dialysis. They have most of a unit's lows.
-CHRONIC_HYPOTENSION_SHARE = 0.08
+CHRONIC_HYPOTENSION_SHARE = 0.11
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def draw_circulation(cohort: Cohort, rng: np.random.Generator) -> Circulation:
         usual_pulse=np.where(child, 110 - 2 * age, 71) + rng.normal(0, 8, count),
         hypotension_sbp=np.minimum(90, 70 + 2 * np.floor(age)),
         refill_per_hour=1.2 * rng.lognormal(-0.08 * cohort.frailty, 0.18),
-        early_fall=rng.normal(-0.034 + 0.016 * pressure, 0.035),
+        early_fall=rng.normal(-0.04 + 0.016 * pressure, 0.035),
         susceptibility=0.55 * rng.lognormal(0.12 * cohort.frailty + 0.2 * (cohort.diabetes - 0.26), 0.35),
         tolerated_shortfall=rng.normal(0.135 - 0.008 * cohort.frailty, 0.02),
     )
