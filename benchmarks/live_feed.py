@@ -36,7 +36,9 @@ def fill_the_chairs() -> pl.DataFrame:
     from predictors.schema.kinds import CLOSING_COLUMNS
 
     unit, now = Unit.first(), datetime.now(UTC)
-    size = Size(CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0)
+    size = Size(
+        CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0, unfed_share=0
+    )
     tables = simulate(size, seed=0, now=now - timedelta(days=1)).tables
     for kind in ("patients", "sessions", "readings"):
         records.store(records.check(kind, tables[kind], SYSTEM, unit))

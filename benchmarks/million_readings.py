@@ -78,7 +78,13 @@ def _prepare(installation: Installation) -> tuple[Path, float]:
     from clinic.worker.importing import import_file
 
     size = Size(
-        current_patients=48, children=0, past_patients=10, session_days=230, minute_days=230, dense_children=0
+        current_patients=48,
+        children=0,
+        past_patients=10,
+        session_days=230,
+        minute_days=230,
+        dense_children=0,
+        unfed_share=0,
     )
     tables = simulate(size, seed=1, now=datetime.now(UTC)).tables
     files = {kind: installation.folder / f"{kind}.csv" for kind in ("patients", "sessions", "readings")}

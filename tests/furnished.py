@@ -127,7 +127,8 @@ def furnish(size):
         uploads.receive(
             file, doctor, unit, Answers(kind="patients"), Decision() if state == "stored" else None
         )
-    alerts.choose(unit, alerts.serving(), "fall20", 0.5, doctor)
+    highest = max(rate["threshold"] for rate in alerts.rates(alerts.serving())["fall20"])
+    alerts.choose(unit, alerts.serving(), "fall20", highest, doctor)
     Job.objects.filter(arguments__topic=staleness.PERSONAL_MODELS).delete()
     runner.drain()
     live = patient.predictions.get(family=alerts.FAMILY, is_current=True)

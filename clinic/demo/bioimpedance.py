@@ -13,6 +13,7 @@ from clinic.demo.weighing import draw_wheelchairs, record_weights
 DENSE_DAYS = 180
 NEVER_MEASURED_SHARE = 0.08
 FAILED_SHARE = 0.03
+MAX_OH_L = 20
 ECW_ERROR, ICW_ERROR = 0.012, 0.025
 # Litres of water in a kilogram of lean tissue, adipose tissue and excess fluid.
 LEAN_ECW, ADIPOSE_ECW, EXCESS_ECW = 0.266, 0.127, 0.98
@@ -82,6 +83,8 @@ def bcm_table(
     device = _device_report(re_ohm, ri_ohm, typed_weight, height)
     characteristic_khz = rng.lognormal(np.log(55), 0.15, len(cohort))[patient] * rng.lognormal(0, 0.03, count)
 
+    # A large patient's worst overload can pass what a record may hold.
+    in_range = pl.col("oh_l").abs() <= MAX_OH_L
     return pl.DataFrame(
         {
             "patient_id": charted["patient_id"],
@@ -99,7 +102,7 @@ def bcm_table(
             "weight_error": weight_error,
             "true_dry_weight_kg": lean + adipose,
         }
-    ).filter(at + 2 * failed <= clock.now)
+    ).filter(at + 2 * failed <= clock.now, in_range)
 
 
 def _occasions(

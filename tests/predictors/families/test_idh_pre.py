@@ -128,7 +128,8 @@ def test_a_cell_of_the_grid_is_the_estimate_for_that_plan(model, history, start)
 
 def test_a_weight_and_a_systolic_are_enough(model, history, start):
     absent = dict.fromkeys(["uf_goal_ml", "planned_minutes", "pre_dbp", "pre_pulse", "body_temp_c"])
-    found = estimate(model, with_session(history, start, **absent), start)
+    usual_weight = history.dry_weights.filter(patient_id=PATIENT)["dry_weight_kg"].max() + 2
+    found = estimate(model, with_session(history, start, pre_weight_kg=usual_weight, **absent), start)
     assert list(found.values) == ["fall20", "nadir90"]
     assert found.details["what_if"]["goal_ml"] > 0
 
