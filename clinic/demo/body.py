@@ -34,8 +34,9 @@ def draw_body(cohort: Cohort, episodes: Episodes, rng: np.random.Generator) -> B
     trend = np.where(cohort.child, CHILD_GROWTH_A_YEAR, -0.01 * cohort.frailty)[cohort.current, None]
     change = trend * episodes.days / YEAR_DAYS + episodes.tissue_change()
     weight = cohort.weight_kg[cohort.current, None] * np.exp(change)
-    lean = weight * lean_share * np.exp(0.02 * _drift(*weight.shape, rng=rng))
-    adipose = weight * (1 - lean_share) * np.exp(0.06 * _drift(*weight.shape, rng=rng))
+    patients, days = weight.shape
+    lean = weight * lean_share * np.exp(0.02 * _drift(patients, days, rng))
+    adipose = weight * (1 - lean_share) * np.exp(0.06 * _drift(patients, days, rng))
 
     lost = weight * episodes.tissue_lost_in_hospital()
     return Body(

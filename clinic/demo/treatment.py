@@ -100,7 +100,8 @@ def treat(
         course.store(rows, part)
         removed[rows] = part.removed_l()[:, -1]
         oh[patient] = post_oh[rows] = pre_oh[rows] - removed[rows]
-        prescriber.note(patient, (part.cuff_sbp < circulation.hypotension_sbp[patient, None]).any(axis=1))
+        lows = (part.cuff_sbp < circulation.hypotension_sbp[patient, None]).sum(axis=1)
+        prescriber.note(patient, lows > 0)
 
     stopped_early = minutes < schedule.minutes
     schedule = replace(schedule, minutes=minutes)

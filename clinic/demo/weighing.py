@@ -29,8 +29,12 @@ def record_weights(
     mistyped = ~in_wheelchair & (rng.random(len(scale_kg)) < MISTYPED_SHARE)
     recorded = np.where(mistyped, _mistype(scale_kg, rng), scale_kg + wheelchair_kg).round(1)
 
-    error = pl.when(pl.Series(in_wheelchair)).then(pl.lit("wheelchair"))
-    error = error.when(pl.Series(mistyped)).then(pl.lit("mistyped"))
+    error = (
+        pl.when(pl.Series(in_wheelchair))
+        .then(pl.lit("wheelchair"))
+        .when(pl.Series(mistyped))
+        .then(pl.lit("mistyped"))
+    )
     return recorded, pl.select(error).to_series()
 
 
@@ -43,7 +47,8 @@ def with_wrong_weights(sessions: pl.DataFrame, rng: np.random.Generator) -> tupl
     # Half of the time the wheelchair is forgotten on the way out too, and the weight lost looks right.
     wheelchairs = {"pre": before, "post": before * (rng.random(len(sessions)) < 0.5)}
 
-    charted, truth = {}, {}
+    charted: dict[str, np.ndarray] = {}
+    truth: dict[str, pl.Series] = {}
     for when, wheelchair_kg in wheelchairs.items():
         column = f"{when}_weight_kg"
         charted[column], error = record_weights(sessions[column].to_numpy(), wheelchair_kg, rng)
