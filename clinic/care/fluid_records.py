@@ -7,13 +7,22 @@ import polars as pl
 from django.utils import timezone
 
 from clinic.care import bcm
+from clinic.care.session_figures import MEASUREMENTS
 from clinic.care.summaries import sessions
 from clinic.frames import frame
 from clinic.models import Patient
 from predictors.history import History, dtype
-from predictors.schema.kinds import KINDS
+from predictors.schema.variables import VARIABLES
 
 col = pl.col
+
+# Only what the plots are made from is read.
+COLUMNS = {
+    "sessions": ("started_at", "ended_at", "pre_sbp", "pre_dbp", "post_sbp", "post_dbp", *MEASUREMENTS),
+    "readings": ("measured_at", "sbp", "dbp", "map"),
+    "bcm": ("measured_at", "oh_l", "ecw_l", "weight_kg", "sbp", "lti", "fti"),
+    "dry_weights": ("set_on", "dry_weight_kg"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,6 @@ def _history(patient: Patient, since: datetime, bcm_since: datetime) -> History:
         "patients": pl.DataFrame({"patient_id": [patient.identifier], "birth_date": [patient.birth_date]})
     }
     for kind, rows in records.items():
-        columns = {variable.code: (variable.code, dtype(variable)) for variable in KINDS[kind].variables}
-        tables[kind] = frame(rows, columns | {"patient_id": ("patient__identifier", pl.String())})
+        columns = {code: (code, dtype(VARIABLES[code])) for code in COLUMNS[kind]}
+        tables[kind] = frame(rows, columns).with_columns(patient_id=pl.lit(patient.identifier))
     return History.of(tables, patient.unit.time_zone)

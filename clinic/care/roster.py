@@ -76,12 +76,11 @@ class Roster:
         self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
         self.charted = self._charted()
         self.uncharted = self._uncharted()
+        self.charted_counts = _count_by_shift(self.charted)
+        self.uncharted_counts = _count_by_shift(self.uncharted)
 
     def counts(self) -> dict[Shift, int]:
-        found: Counter[str] = Counter()
-        for rows in (self.charted, self.uncharted):
-            found.update(dict(rows.values_list("shift").annotate(Count("pk"))))
-        return {shift: found[shift] for shift in Shift}
+        return {shift: self.charted_counts[shift] + self.uncharted_counts[shift] for shift in Shift}
 
     def shift_in_hand(self, counts: dict[Shift, int]) -> Shift:
         """The shift by the clock or, where nobody is on it, the next that has anyone, else the last that had."""
@@ -94,25 +93,29 @@ class Roster:
 
     def places(self, shift: Shift, rows: slice) -> list[Place]:
         """By group, then by the risk of a low systolic, then of a fall. A past day is in order of arrival."""
-        charted = self.charted.filter(shift=shift).annotate(
-            person=F("patient"), visit=F("pk"), filed_as=F("patient__sort_name")
-        )
-        uncharted = self.uncharted.filter(shift=shift).annotate(
-            person=F("pk"), visit=Value(None, IntegerField()), filed_as=F("sort_name")
-        )
-
-        came: QuerySet[Session]
-        absent: QuerySet[Patient]
-        if self.day < self.now.date():
-            came = charted.annotate(group=Value(Group.OTHERS.value), arrived=F("started_at"))
-            absent = uncharted.annotate(group=Value(Group.MISSED.value), arrived=Value(self.now))
-            order = ["group", "arrived", "filed_as", "person"]
-        else:
-            came, absent = self._by_prediction(charted), self._by_history(uncharted)
-            order = ["group", "-low", "-fall", "filed_as", "person"]
-
+        is_past = self.day < self.now.date()
+        order = ["group", *(["arrived"] if is_past else ["-low", "-fall"]), "filed_as", "person"]
         columns = ["visit", *(name.removeprefix("-") for name in order)]
-        everyone = came.values_list(*columns).union(absent.values_list(*columns), all=True)
+
+        # Building a ranking costs more than running it, so an empty one is not built.
+        rankings = []
+        if self.charted_counts[shift]:
+            sessions = self.charted.filter(shift=shift).annotate(
+                person=F("patient"), visit=F("pk"), filed_as=F("patient__sort_name")
+            )
+            came = self._by_arrival(sessions) if is_past else self._by_prediction(sessions)
+            rankings.append(came.values_list(*columns))
+        if self.uncharted_counts[shift]:
+            patients = self.uncharted.filter(shift=shift).annotate(
+                person=F("pk"), visit=Value(None, IntegerField()), filed_as=F("sort_name")
+            )
+            absent = self._as_missed(patients) if is_past else self._by_history(patients)
+            rankings.append(absent.values_list(*columns))
+        if not rankings:
+            return []
+
+        first, *others = rankings
+        everyone = first.union(*others, all=True) if others else first
         return [
             Place(patient_id, session_id, Group(group))
             for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
@@ -151,6 +154,12 @@ class Roster:
             .exclude(pk__in=Session.objects.filter(self.began_that_day).values("patient"))
             .annotate(shift=shift)
         )
+
+    def _by_arrival(self, sessions: QuerySet[Session]) -> QuerySet[Session]:
+        return sessions.annotate(group=Value(Group.OTHERS.value), arrived=F("started_at"))
+
+    def _as_missed(self, patients: QuerySet[Patient]) -> QuerySet[Patient]:
+        return patients.annotate(group=Value(Group.MISSED.value), arrived=Value(self.now))
 
     def _by_history(self, patients: QuerySet[Patient]) -> QuerySet[Patient]:
         group = Case(
@@ -194,6 +203,12 @@ class Roster:
         low = Coalesce("nadir", f"{history}__nadir_share")
         fall = Coalesce("risk__value", f"{history}__fall_share")
         return sessions.annotate(group=group, **_sort_keys(low, fall))
+
+
+def _count_by_shift(
+    rows: QuerySet[WithAnnotations[Session, OnShift]] | QuerySet[WithAnnotations[Patient, OnShift]],
+) -> Counter[str]:
+    return Counter(dict(rows.values_list("shift").annotate(Count("pk"))))
 
 
 def _sort_keys(low: F | Func, fall: F | Func) -> dict[str, Func]:

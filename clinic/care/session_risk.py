@@ -59,9 +59,16 @@ def risks_of(sessions: Sequence[Session], now: datetime, *, brief: bool = False)
         # A withdrawn model's risk is history, and must not guide a session that is still to run.
         if session is None or (session.is_unfinished_at(now) and not prediction.is_current):
             continue
+        prediction.patient = session.patient
         latest[session.pk] = prediction
         if prediction.is_stale or not prediction.is_current:
             unchecked.add(prediction.pk)
+
+    # A refusal is worded from its inputs, so those are read together, and not one by one by the page.
+    refused = {row.pk: row for row in latest.values() if row.refusal}
+    if brief and refused:
+        for pk, inputs in Prediction.objects.filter(pk__in=refused).values_list("pk", "inputs"):
+            refused[pk].inputs = inputs
 
     # A worker has checked the others against the records as they are.
     doubtful = {session_id: row for session_id, row in latest.items() if row.pk in unchecked}

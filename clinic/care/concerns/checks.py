@@ -1,5 +1,6 @@
 """Is the patient due a routine check?"""
 
+from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 
@@ -26,14 +27,22 @@ class DueCheck(NamedTuple):
         return Concern(f"{self.check.name} due", detail, self.check.evidence)
 
 
-def recorded_by(unit: Unit) -> list[Check]:
-    """The checks that the unit records. Where there is no BCM, nobody is overdue for one."""
+def recorded_by(unit: Unit, at_hand: Collection[Summary]) -> list[Check]:
+    """The checks that the unit records. Where there is no BCM, nobody is overdue for one.
+
+    The summaries `at_hand`, which are of the unit's patients, nearly always answer without a query.
+    """
     every = [
         Check("BCM", "last_bcm_on", unit.bcm_due_days, Evidence.BCM),
         Check("Labs", "last_labs_on", unit.labs_due_days, Evidence.LABS),
     ]
-    summaries = Summary.objects.filter(patient__unit=unit)
-    return [check for check in every if summaries.exclude(**{check.dated_by: None}).exists()]
+
+    def is_recorded(check: Check) -> bool:
+        if any(getattr(summary, check.dated_by) for summary in at_hand):
+            return True
+        return Summary.objects.filter(patient__unit=unit).exclude(**{check.dated_by: None}).exists()
+
+    return [check for check in every if is_recorded(check)]
 
 
 def due(checks: list[Check], summary: Summary, today: date) -> list[DueCheck]:

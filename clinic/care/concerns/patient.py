@@ -12,7 +12,7 @@ def all_concerns(fluid: FluidStatus, lab_series: list[LabSeries]) -> list[Concer
     if patient.left_on:
         return []
 
-    due_checks = checks.due(checks.recorded_by(patient.unit), summary, today)
+    due_checks = checks.due(checks.recorded_by(patient.unit, [summary]), summary, today)
     return urgent_first(
         [
             *sessions.absence(summary, today),

@@ -96,17 +96,16 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
         return []
 
     ids = [place.patient_id for place in places]
-    patients = Patient.objects.only(*PATIENT_FIELDS).in_bulk(ids)
-    summaries = Summary.objects.only(*SUMMARY_FIELDS).in_bulk(ids)
+    fields = [*PATIENT_FIELDS, *(f"summary__{name}" for name in SUMMARY_FIELDS)]
+    patients = Patient.objects.select_related("summary").only(*fields).in_bulk(ids)
     dry_weights = _dry_weights(ids, day)
 
     lines = []
     for place in places:
         patient = patients[place.patient_id]
         patient.unit = unit
-        lines.append(
-            Line(place, patient, summaries.get(patient.pk) or Summary(), dry_weights[patient.pk], day)
-        )
+        summary = getattr(patient, "summary", None) or Summary()
+        lines.append(Line(place, patient, summary, dry_weights[patient.pk], day))
 
     _add_sessions(lines, unit, now)
     under_care = [line for line in lines if not line.has_left]
@@ -169,7 +168,7 @@ def _mark_low_starts(lines: list[Line], unit: Unit, day: date) -> None:
 
 
 def _add_due_checks(lines: list[Line], unit: Unit) -> None:
-    recorded = checks.recorded_by(unit)
+    recorded = checks.recorded_by(unit, [line.summary for line in lines])
     for line in lines:
         line.due = checks.due(recorded, line.summary, line.day)
 

@@ -1,6 +1,8 @@
 from datetime import date, datetime
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from clinic.models import AuditedPatient, BcmMeasurement, DryWeight, MissedSession, Patient, Prediction, Stale
 from clinic.web.today.views import SHEET_ROWS
@@ -200,3 +202,16 @@ def test_a_shift_too_large_for_one_sheet_goes_on_to_the_next(unit, today):
         predict(patient, opened(patient, at(0)).started_at, fall20=number / 100)
     assert list(rows(today())) == [f"P{number}" for number in range(SHEET_ROWS, 0, -1)]
     assert list(rows(today(page=2))) == ["P0"]
+
+
+def test_more_refusals_take_no_more_queries(unit, today):
+    counts = []
+    for names in ("A", "BCD"):
+        for name in names:
+            session = opened(person(unit, name), at(0))
+            Prediction.objects.create(patient=session.patient, family="idh-pre", at=at(0), refusal="Odd.")
+        today()
+        with CaptureQueriesContext(connection) as queries:
+            assert "Odd." in rows(today())["A"]
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
