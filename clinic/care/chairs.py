@@ -47,7 +47,7 @@ class Chair(NamedTuple):
 def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair]:
     """The unit's chairs: first those that need someone, then by name, so that a tile keeps its place."""
     running = Session.objects.running(now).filter(patient__in=patients, patient__unit=unit)
-    by_name = running.order_by("patient__family_name", "patient__given_name", "patient__identifier")
+    by_name = running.order_by("patient__sort_name", "patient")
 
     day = clock.local_date(pl.col("started_at"), unit.time_zone)
     limit = nadir_limit(age_in_years(pl.col("birth_date"), day), unit.nadir_limit)
