@@ -1,18 +1,22 @@
 """Days on which a patient did not come. A session on such a day takes the entry's place."""
 
 from collections.abc import Collection
+from datetime import date
 
 import polars as pl
 
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import MissedSession, Session
-from clinic.records.corrections import delete, finish_write
+from clinic.models import Correction, MissedSession, Session
+from clinic.records.corrections import delete, finish_write, keep
 from clinic.records.kind import RecordKind
 from clinic.records.lookups import of_patients
 from clinic.records.rules import Rule, day_text, remarks
 from predictors import clock
 from predictors.schema.kinds import Kind
+
+# Stored in the history, where it marks the entries that may be put back.
+REPLACED_BY_SESSION = "A session was recorded on this day"
 
 
 class MissedSessions(RecordKind[MissedSession]):
@@ -39,14 +43,25 @@ def sessions_on_missed_days(sessions: pl.DataFrame) -> pl.DataFrame:
     return remarks(on_missed_days, [Rule("started_at", pl.col("day").is_not_null(), message)])
 
 
-def remove_attended(patient_pks: Collection[int], actor: Actor) -> None:
-    """Remove each of the patients' missed sessions that has a session on its day. Their history keeps it."""
+def reconcile(patient_pks: Collection[int], actor: Actor) -> None:
+    """Remove the entries whose day now has a session, and put back those whose session has gone again."""
+    restored = _restore_unattended(patient_pks, actor)
+    if restored:
+        finish_write(KIND, restored, actor, "restored")
+
+    removed = _remove_attended(patient_pks, actor)
+    if removed:
+        finish_write(KIND, removed, actor, "removed")
+
+
+def _remove_attended(patient_pks: Collection[int], actor: Actor) -> set[int]:
     columns = {
         "pk": ("pk", pl.Int64()),
         "patient": ("patient", pl.Int64()),
         "day": ("date", pl.Date()),
         "time_zone": ("patient__unit__time_zone", pl.String()),
     }
+    patients = set()
     for (time_zone,), missed in frame(KIND.of_patients(patient_pks), columns).group_by("time_zone"):
         since = clock.start_of_day(missed.select(pl.col("day").min()).item(), time_zone)
         sessions = Session.objects.filter(started_at__gte=since)
@@ -55,9 +70,33 @@ def remove_attended(patient_pks: Collection[int], actor: Actor) -> None:
 
         attended = missed.join(days, on=["patient", "day"], how="semi")
         for entry in KIND.records.filter(pk__in=attended["pk"].to_list()):
-            delete(entry, actor, "A session was recorded on this day")
-        if attended.height:
-            finish_write(KIND, set(attended["patient"]), actor, "removed")
+            patients.add(entry.patient_id)
+            delete(entry, actor, REPLACED_BY_SESSION)
+    return patients
+
+
+def _restore_unattended(patient_pks: Collection[int], actor: Actor) -> set[int]:
+    history = Correction.objects.filter(kind=KIND.name, patient__in=patient_pks).select_related(
+        "patient__unit"
+    )
+    latest = {(change.patient_id, change.record_key["date"]): change for change in history.order_by("pk")}
+
+    patients = set()
+    for change in latest.values():
+        if change.reason != REPLACED_BY_SESSION:
+            continue
+
+        patient, day = change.patient, date.fromisoformat(change.record_key["date"])
+        if patient.sessions.filter(started_at__range=clock.day_span(day, patient.unit.time_zone)).exists():
+            continue
+
+        entry, created = patient.missed_sessions.get_or_create(
+            date=day, defaults={"reason": change.old["reason"]}
+        )
+        if created:
+            keep(entry, Correction.Action.RESTORED, {}, change.old, actor, "The day no longer has a session")
+            patients.add(patient.pk)
+    return patients
 
 
 KIND = MissedSessions()

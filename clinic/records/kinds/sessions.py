@@ -108,7 +108,7 @@ class Sessions(RecordKind[Session]):
             session_contents.follow_times(change.after, change)
 
     def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
-        missed_sessions.remove_attended(patient_pks, actor)
+        missed_sessions.reconcile(patient_pks, actor)
         outcomes.note_departures(patient_pks)
 
 

@@ -36,6 +36,19 @@ def test_a_session_on_a_missed_day_is_asked_about_and_takes_the_entrys_place(pat
     assert Correction.objects.get(kind="missed_sessions").old["reason"] == "No transport"
 
     assert len(asked_on_correcting(patient.sessions.get(), started_at=at(days=-2))) == 1
+    assert [missed.date for missed in patient.missed_sessions.all()] == [START.date()]
+
+
+def test_undoing_an_upload_brings_back_the_missed_day_that_it_replaced_once(patient):
+    records.note_missed_session(patient, START.date(), "No transport", SYSTEM)
+    source = upload("sessions", {"started_at": at()})
+    assert not patient.missed_sessions.exists()
+
+    records.undo(source, SYSTEM)
+    assert patient.missed_sessions.get().reason == "No transport"
+
+    records.remove(patient.missed_sessions.get(), SYSTEM, "Wrong patient")
+    add("sessions", started_at=at(days=2))
     assert not patient.missed_sessions.exists()
 
 
