@@ -52,7 +52,7 @@ def train(
     assessment = family.assess(trial)
     report = assessment.report
     if trial.method == BASELINE:
-        report = replace(report, rule_serves=True)
+        report = _as_the_simple_rule(report)
     if len(contenders) > 1:
         report = replace(report, sections=[*report.sections, _choice_section(trial)])
 
@@ -170,6 +170,15 @@ def _validate(
         finite = [loss for loss in losses if np.isfinite(loss)]
         validation[name] = float(np.mean(finite)) if finite else np.inf
     return validation
+
+
+def _as_the_simple_rule(report: Report) -> Report:
+    """Mark the report of a baseline that serves. Calibration shifts its figures, but it cannot beat itself."""
+    verdicts = [
+        replace(verdict, finding="no_gain") if verdict.finding in ("better", "worse") else verdict
+        for verdict in report.verdicts
+    ]
+    return replace(report, verdicts=verdicts, rule_serves=True)
 
 
 def _choice_section(trial: Trial) -> Section:

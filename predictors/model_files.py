@@ -15,7 +15,14 @@ def save_model(family: str, trained: Trained, path: str | Path) -> None:
 
 
 def load_model(family: str, path: str | Path) -> Model:
-    """Read a model of the named family. Raises DamagedModel where it is unreadable or its answers have changed."""
+    """Read a model of the named family.
+
+    Raises DamagedModel where it is unreadable, its answers have changed, or it lacks what today's guards need.
+    """
     # Importing the family registers the classes that its files name.
     FAMILIES[family].load()
-    return storage.loads(Path(path).read_bytes())
+    model = storage.loads(Path(path).read_bytes())
+
+    if because := storage.why_unsafe(model):
+        raise storage.DamagedModel(because)
+    return model

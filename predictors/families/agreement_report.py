@@ -1,7 +1,7 @@
 """The parts of a report that the hydration and dry weight families share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from predictors.reporting.wording import number, span
 
 # Two days that happen to agree give a narrow interval, and would pass for proof.
 MIN_GROUPS_TO_COMPARE = 3
+MIN_GROUPS_FOR_SKILL = 10
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,13 @@ class Scores:
     def verdict(self) -> Verdict:
         """Knowing nothing is giving everyone one value, the best that hindsight allows."""
         constant = np.full(len(self.observed), self.observed.mean())
+        # A handful of days gives no useful interval. Rows do, and hindsight keeps the test a hard one.
+        enough_groups = len(np.unique(self.groups)) >= MIN_GROUPS_FOR_SKILL
+        for_skill = self if enough_groups else replace(self, groups=np.arange(len(constant)))
         return Verdict.judge(
             self.target,
             self.name[0].upper() + self.name[1:],
-            skill=self.gain_over(constant),
+            skill=for_skill.gain_over(constant),
             gain=self.gain_over(self.trial.predicted[BASELINE]),
         )
 

@@ -19,7 +19,7 @@ class Verdict:
     outcome: str
     label: str
     finding: Finding
-    # Whether it was shown to do better than knowing nothing, which a model trained on noise is not.
+    # Whether this outcome rules out that the model was trained on noise.
     shows_skill: bool
     # Whether staff act on this outcome. Exactly one of a report's verdicts says so.
     acted_on: bool = True
@@ -34,10 +34,10 @@ class Verdict:
         `gain` is the gain over the simple rule. Either is None where the patients or events are too few
         for an honest interval.
         """
-        finding: Finding
         if skill is None or isnan(skill.low):
             return cls(outcome, label, "too_few", False, acted_on)
 
+        finding: Finding
         if skill.low <= 0:
             finding = "no_skill"
         elif gain is None or isnan(gain.low):
@@ -48,7 +48,10 @@ class Verdict:
             finding = "worse"
         else:
             finding = "no_gain"
-        return cls(outcome, label, finding, finding != "no_skill", acted_on)
+
+        # Each further outcome is another chance for noise to pass, so it must clear twice the margin.
+        shows_skill = skill.low > (0 if acted_on else max(0, skill.value / 2))
+        return cls(outcome, label, finding, shows_skill, acted_on)
 
 
 def deciding(verdicts: Sequence[Verdict]) -> Verdict:
@@ -60,11 +63,32 @@ def deciding(verdicts: Sequence[Verdict]) -> Verdict:
 def approval(verdicts: Sequence[Verdict]) -> Approval:
     """Whether a model may go into use. The outcome that is acted on decides.
 
-    Where that outcome was too rare to judge, skill at another outcome shows that the model is not noise.
+    Where that outcome is too rare to show skill, clear skill at another shows that the model is not noise.
     """
     verdict = deciding(verdicts)
-    if verdict.finding == "no_skill" or not any(other.shows_skill for other in verdicts):
+    if not any(other.shows_skill for other in verdicts):
         return "refused"
     if verdict.finding == "worse" or not verdict.shows_skill:
         return "needs_reason"
     return "allowed"
+
+
+def recommendation(verdicts: Sequence[Verdict], *, rule_serves: bool) -> str:
+    """What to do with the model, for a reader with no statistics."""
+    verdict = deciding(verdicts)
+
+    if approval(verdicts) == "refused":
+        if verdict.finding == "too_few":
+            return "Do not use it yet. There are too few records to tell it from guessing."
+        return "Do not use it. It was not shown to do better than guessing."
+    if not verdict.shows_skill:
+        return "Use it only with a reason. It is unproven for the outcome that staff act on."
+    if verdict.finding == "worse":
+        return "Use it only with a reason. It did worse than the simple rule."
+    if rule_serves:
+        return "It can be used. What it gives is the simple rule itself."
+    if verdict.finding == "too_few":
+        return "It can be used, but there are too few records to say whether it beats the simple rule."
+    if verdict.finding == "no_gain":
+        return "It can be used, but expect no more of it than of the simple rule."
+    return "Use it. It did better than the simple rule."

@@ -164,6 +164,6 @@ def test_the_published_protocol_has_five_folds_and_no_earlier_sessions(monkeypat
 def test_real_systolic_readings_beat_the_latest_reading(shared_data):
     report = evaluation.train(idh_live, History.read(shared_data / "hemobp"), Options("xgboost")).report
     assert report.baseline["auroc_fall20"] == pytest.approx(0.828, abs=0.001)
-    assert report.beats_baseline
+    assert {verdict.outcome: verdict.finding for verdict in report.verdicts}["fall20"] == "better"
     assert 0.8 <= report.held_out["calibration_slope_fall20"] <= 1.2
     assert "auroc_fall20_map10" not in report.held_out
