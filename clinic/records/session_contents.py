@@ -45,7 +45,8 @@ def remove_with_session(session: Session, change: Change[Session]) -> None:
     events = list(session.events.order_by("at"))
     alerts = list(patient.alerts.filter(at__range=covered).order_by("at"))
 
-    if contents := [*readings, *events, *alerts]:
+    contents: list[Content] = [*readings, *events, *alerts]
+    if contents:
         change.questions.append(_removal_question(contents, patient.unit.zone))
 
     for records in (readings, events):
