@@ -5,7 +5,7 @@ staff saw, so every page must say when that was made from other values than thos
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -72,13 +72,10 @@ def risks_of(sessions: Sequence[Session], now: datetime, *, brief: bool = False)
 
     # A worker has checked the others against the records as they are.
     doubtful = {session_id: row for session_id, row in latest.items() if row.pk in unchecked}
-    later: dict[int, list[Correction]] = defaultdict(list)
-    for correction in Correction.objects.filter(kind="sessions", record_id__in=doubtful).order_by("pk"):
-        if correction.at > doubtful[correction.record_id].made_at:
-            later[correction.record_id].append(correction)
+    later = _corrections_since(doubtful)
 
     return {
-        session_id: SessionRisk(prediction, _net_changes(later[session_id]))
+        session_id: SessionRisk(prediction, _net_changes(later.get(session_id, [])))
         for session_id, prediction in latest.items()
     }
 
@@ -97,6 +94,18 @@ def pressures_corrected_at(session: Session) -> datetime | None:
         if span.covers(datetime.fromisoformat(was_measured_at)):
             return correction.at
     return None
+
+
+def _corrections_since(predictions: Mapping[int, Prediction]) -> dict[int, list[Correction]]:
+    """By session, the corrections made after its prediction, in order."""
+    if not predictions:
+        return {}
+
+    later = defaultdict(list)
+    for correction in Correction.objects.filter(kind="sessions", record_id__in=predictions).order_by("pk"):
+        if correction.at > predictions[correction.record_id].made_at:
+            later[correction.record_id].append(correction)
+    return later
 
 
 def _net_changes(corrections: Iterable[Correction]) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import TypedDict, cast
 
 import polars as pl
@@ -52,14 +53,39 @@ class Cuff(TypedDict):
 
 
 @dataclass(frozen=True)
+class _Contents:
+    """What several sessions hold. It is read when first asked for, which a plan's slider never does."""
+
+    sessions: Sequence[Session]
+    unit: Unit
+
+    @cached_property
+    def cuffs(self) -> dict[int, list[Cuff]]:
+        return cuffs_of(self.sessions, self.unit)
+
+    @cached_property
+    def events(self) -> list[SessionEvent]:
+        theirs = SessionEvent.objects.filter(session__in=self.sessions)
+        return list(theirs.select_related("author").order_by("at", "pk"))
+
+
+@dataclass(frozen=True)
 class ChartedSession:
     """A session with everything that its page shows."""
 
     session: Session
     dry_weight: DryWeight | None
     figures: SessionFigures
-    cuffs: list[Cuff]
-    events: list[SessionEvent]
+    # Shared with the other sessions of the page.
+    contents: _Contents
+
+    @property
+    def cuffs(self) -> list[Cuff]:
+        return self.contents.cuffs[self.session.pk]
+
+    @property
+    def events(self) -> list[SessionEvent]:
+        return [event for event in self.contents.events if event.session_id == self.session.pk]
 
     @property
     def patient(self) -> Patient:
@@ -119,17 +145,10 @@ def charted_sessions(patient: Patient, sessions: Sequence[Session]) -> list[Char
     days = {session.pk: session.started_at.astimezone(patient.unit.zone).date() for session in sessions}
     dry_weights = _dry_weights_by_session(patient, days)
     figures = figures_of(sessions, {pk: row.dry_weight_kg for pk, row in dry_weights.items()})
-    cuffs = cuffs_of(sessions, patient.unit)
-    events = SessionEvent.objects.filter(session__in=sessions).select_related("author").order_by("at", "pk")
+    contents = _Contents(sessions, patient.unit)
 
     return [
-        ChartedSession(
-            session,
-            dry_weight=dry_weights.get(session.pk),
-            figures=figures[session.pk],
-            cuffs=cuffs[session.pk],
-            events=[event for event in events if event.session_id == session.pk],
-        )
+        ChartedSession(session, dry_weights.get(session.pk), figures[session.pk], contents)
         for session in sessions
     ]
 
@@ -167,10 +186,9 @@ def cuffs_of(sessions: Sequence[Session], unit: Unit) -> dict[int, list[Cuff]]:
 def _dry_weights_by_session(patient: Patient, days: dict[int, date]) -> dict[int, DryWeight]:
     """The dry weight in force on each session's day, where there is one."""
     first_day, last_day = min(days.values()), max(days.values())
-    newest_first = [
-        *patient.dry_weights.in_force(last_day).filter(set_on__gt=first_day),
-        *patient.dry_weights.in_force(first_day)[:1],
-    ]
+    newest_first = list(patient.dry_weights.in_force(first_day)[:1])
+    if last_day > first_day:
+        newest_first = [*patient.dry_weights.in_force(last_day).filter(set_on__gt=first_day), *newest_first]
 
     found = {}
     for session_id, day in days.items():

@@ -56,8 +56,8 @@ def remove_with_session(session: Session, change: Change[Session]) -> None:
             finish_write(kind_of(records[0]), [patient.pk], change.actor, "removed with their session")
 
     for alert in alerts:
-        note = _alert_in_words(alert, patient.unit.zone)
-        keep(session, Correction.Action.REMOVED, {"note": note}, {}, change.actor, reason)
+        held = {"alert": _alert_in_words(alert, patient.unit.zone)}
+        keep(session, Correction.Action.REMOVED, held, {}, change.actor, reason)
         alert.delete()
 
     patient.predictions.filter(family=DURING_SESSION, at__range=covered).delete()
@@ -309,7 +309,7 @@ def _session_in_words(started_at: datetime, zone: ZoneInfo) -> str:
 
 
 def _alert_in_words(alert: Alert, zone: ZoneInfo) -> str:
-    raised = f"Alert at {alert.at.astimezone(zone):%H:%M}, risk {alert.risk:.0%} ({alert.threshold.event})."
+    raised = f"Raised at {alert.at.astimezone(zone):%H:%M}, risk {alert.risk:.0%} ({alert.threshold.event})."
     if alert.acknowledged_at is None:
         return f"{raised} Not acknowledged."
 

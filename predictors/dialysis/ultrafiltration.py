@@ -47,7 +47,7 @@ def with_figures(sessions: pl.DataFrame) -> pl.DataFrame:
     lost_ml = (1000 * (before - after)).clip(lower_bound=0)
     lasted = (pl.col("ended_at") - pl.col("started_at")).dt.total_seconds() / 60
 
-    rows = sessions.with_columns(
+    rows = sessions.lazy().with_columns(
         gain_kg=before - after_last,
         reference_kg=pl.coalesce("dry_weight_kg", after, after_last, before),
         removed_ml=pl.coalesce("uf_removed_ml", lost_ml),
@@ -58,7 +58,7 @@ def with_figures(sessions: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         gain_percent=100 * pl.col("gain_kg") / weight,
         uf_rate=pl.when(minutes >= MIN_MINUTES).then(rate(pl.col("removed_ml"), minutes, weight)),
-    )
+    ).collect()
 
 
 class Flag(NamedTuple):

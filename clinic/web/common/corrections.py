@@ -18,6 +18,8 @@ from predictors.schema.variables import VARIABLES, Variable
 Values: TypeAlias = Mapping[str, str | float | bool | None]
 
 REVIEW = Variable("review", "Review", type="text")
+# An alert that went with its session, in words.
+ALERT = Variable("alert", "Alert", type="text")
 RESULT_COLUMNS = {"value", "qualifier", "original_text"}
 MAX_OF_ONE_RECORD = 50
 
@@ -53,7 +55,7 @@ def values_in_words(record: Model, lab: Callable[[str], LabDisplay]) -> dict[str
 
 def _variables(correction: Correction) -> dict[str, Variable]:
     own = records.kind_named(correction.kind).schema.variables
-    return {**VARIABLES, **{variable.code: variable for variable in (*own, REVIEW)}}
+    return {**VARIABLES, **{variable.code: variable for variable in (*own, REVIEW, ALERT)}}
 
 
 def _record(correction: Correction) -> str:
