@@ -5,12 +5,12 @@ from django.urls import include, path
 from clinic.web import exports, health, jobs
 from clinic.web.account import signin
 from clinic.web.account import views as account
-from clinic.web.administration import audit_log, status, tokens, units, users
+from clinic.web.administration import status
+from clinic.web.administration import views as administration
 from clinic.web.board import alerts, replay
 from clinic.web.board import views as board
 from clinic.web.charting import views as charting
 from clinic.web.common import idle_timeout, navigation
-from clinic.web.entry import bcm_review, history
 from clinic.web.entry import views as entry
 from clinic.web.fluid import views as fluid
 from clinic.web.models import decisions, report
@@ -37,9 +37,9 @@ one_patient = [
     path("schedule/", schedule.edit, name="patient-schedule"),
     path("fluid/", fluid.patient_fluid, name="patient-fluid"),
     path("fluid/next/", fluid.skip, name="fluid-next"),
-    path("fluid/bcm/", bcm_review.measurements, name="patient-bcm"),
+    path("fluid/bcm/", entry.bcm_measurements, name="patient-bcm"),
     path("fluid/bcm/new/", entry.new_bcm, name="bcm-new"),
-    path("fluid/bcm/<int:measurement>/review/", bcm_review.decide, name="bcm-decide"),
+    path("fluid/bcm/<int:measurement>/review/", entry.decide_bcm, name="bcm-decide"),
     path("sessions/", charting.sessions, name="patient-sessions"),
     path("sessions/open/", charting.open_session, name="session-open"),
     path("sessions/missed/", charting.missed_session, name="session-missed"),
@@ -48,7 +48,7 @@ one_patient = [
     path("labs/", labs.labs, name="patient-labs"),
     path("labs/new/", entry.new_labs, name="lab-new"),
     path("prognosis/", prognosis.prognosis, name="patient-prognosis"),
-    path("history/", history.history, name="patient-history"),
+    path("history/", entry.history, name="patient-history"),
     path("history/outcome/", entry.new_outcome, name="outcome-new"),
     path("history/<slug:kind>/<int:record>/", entry.edit_record, name="record-edit"),
     path("exports/<slug:kind>.csv", exports.export_patient, name="patient-export"),
@@ -89,7 +89,7 @@ urlpatterns = [
     path("patients/<int:patient>/", include(one_patient)),
     # Reviews
     path("fluid-round/", fluid.fluid_round, name="fluid-round"),
-    path("fluid/bcm-review/", bcm_review.flagged, name="bcm-review"),
+    path("fluid/bcm-review/", entry.flagged_bcm, name="bcm-review"),
     path("survival/", explorer.explorer, name="explorer"),
     path("survival/<slug:table>.csv", explorer.download, name="explorer-download"),
     path("unit/", review.review, name="unit-review"),
@@ -113,15 +113,15 @@ urlpatterns = [
     path("jobs/", jobs.jobs, name="jobs"),
     path("jobs/<int:job>/", jobs.progress, name="job-progress"),
     # Administration
-    path("users/", users.user_list, name="users"),
-    path("users/new/", users.new_user, name="user-new"),
-    path("users/<int:user>/", users.user_access, name="user"),
-    path("users/<int:user>/password/", users.password, name="user-password"),
-    path("users/<int:user>/change/", users.press, name="user-change"),
-    path("units/", units.units, name="units"),
-    path("units/<int:unit>/", units.unit, name="unit-edit"),
-    path("tokens/", tokens.live_tokens, name="tokens"),
-    path("tokens/<int:token>/revoke/", tokens.revoke, name="token-revoke"),
-    path("audit/", audit_log.audit_log, name="audit"),
+    path("users/", administration.user_list, name="users"),
+    path("users/new/", administration.new_user, name="user-new"),
+    path("users/<int:user>/", administration.user_access, name="user"),
+    path("users/<int:user>/password/", administration.reset_password, name="user-password"),
+    path("users/<int:user>/change/", administration.change_account, name="user-change"),
+    path("units/", administration.unit_list, name="units"),
+    path("units/<int:unit>/", administration.edit_unit, name="unit-edit"),
+    path("tokens/", administration.token_list, name="tokens"),
+    path("tokens/<int:token>/revoke/", administration.revoke_token, name="token-revoke"),
+    path("audit/", administration.audit_log, name="audit"),
     path("status/", status.status, name="status"),
 ]

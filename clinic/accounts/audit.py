@@ -14,5 +14,5 @@ Action = AuditEntry.Action
 def record(actor: Actor, action: str, subject: str, patients: Iterable[Patient | int] = ()) -> None:
     """Admins read `subject`, so it must hold no patient data."""
     entry = AuditEntry.objects.create(user=author_of(actor), action=action, subject=subject[:300])
-    keys = {getattr(patient, "pk", patient) for patient in patients}
+    keys = {patient if isinstance(patient, int) else patient.pk for patient in patients}
     AuditedPatient.objects.bulk_create(AuditedPatient(entry=entry, patient_id=key) for key in keys)

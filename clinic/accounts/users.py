@@ -122,7 +122,8 @@ def second_factor(user: User) -> TOTPDevice | None:
 def locked_names() -> set[str]:
     recent = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME)
     failures = recent.order_by().values("username").annotate(count=Sum("failures_since_start"))
-    return {row["username"] for row in failures.filter(count__gte=settings.AXES_FAILURE_LIMIT)}
+    locked = failures.filter(count__gte=settings.AXES_FAILURE_LIMIT)
+    return {row["username"] for row in locked if row["username"]}
 
 
 def _choose_password(actor: Actor, user: User, password: str) -> None:

@@ -1,7 +1,7 @@
 """Downloads of the unit's records, or of one patient's."""
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from clinic import exporting
@@ -19,18 +19,18 @@ def exports(request: SignedInRequest) -> HttpResponse:
 
 
 @allow(access.CLINICIANS)
-def export(request: SignedInRequest, kind: str) -> HttpResponse:
+def export(request: SignedInRequest, kind: str) -> StreamingHttpResponse:
     return _download(request, kind, access.patients(request.user).filter(unit=request.unit))
 
 
 @allow(access.CLINICIANS)
-def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpResponse:
+def export_patient(request: SignedInRequest, patient: int, kind: str) -> StreamingHttpResponse:
     patients = access.patients(request.user).filter(pk=patient)
     get_object_or_404(patients)
     return _download(request, kind, patients)
 
 
-def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponse:
+def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> StreamingHttpResponse:
     if kind not in KINDS:
         raise Http404
     return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))

@@ -65,10 +65,8 @@ def test_a_tab_stays_in_its_unit_when_another_switches(page_of, patient, nephrol
     page.get_by_role("link", name="Today", exact=True).click()
     press(page, "Show")
     page.get_by_role("link", name="Patients", exact=True).click()
-    with page.expect_response("**/patients/?*q=test*") as search:
-        page.get_by_role("searchbox").press_sequentially("test")
-    assert "Test-Alder" in search.value.text()
-    assert "Test-Birch" not in search.value.text()
+    expect(page.get_by_role("link", name="Test-Alder")).to_be_visible()
+    expect(page.get_by_role("link", name="Test-Birch")).to_have_count(0)
 
 
 def test_a_double_click_issues_one_token(page_of, nurse):

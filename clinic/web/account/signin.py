@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 
 from clinic.accounts import audit, users
 from clinic.models import Role, User
-from clinic.web.account.second_factor import CodeForm, EnrolmentForm
+from clinic.web.account.forms import CodeForm, EnrolmentForm, SignInForm
 from clinic.web.common.guard import ANYONE, allow
 from clinic.web.common.idle_timeout import note_activity
 
@@ -29,22 +29,15 @@ DEMO_ACCOUNTS = {
 }
 
 
-class SignInForm(AuthenticationForm):
-    error_messages = {
-        **AuthenticationForm.error_messages,
-        "invalid_login": "That username and password do not match. Capital letters count in both.",
-    }
-
-
 class SignIn(LoginView):
     template_name = "signin/login.html"
     form_class = SignInForm
     extra_context = {"demo_accounts": DEMO_ACCOUNTS}
 
-    def form_valid(self, form: SignInForm) -> HttpResponse:
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
         return _go_on(self.request, form.get_user(), self.get_success_url())
 
-    def form_invalid(self, form: SignInForm) -> HttpResponse:
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         # An unknown name is left out of the log, since it is often a password typed in the wrong box.
         if user := User.objects.filter(username=form.cleaned_data.get("username")).first():
             _record_failure(self.request, user, "password")
@@ -68,13 +61,16 @@ def code(request: HttpRequest) -> HttpResponse:
     user = _half_signed_in(request)
     if user is None:
         return redirect("login")
+
     credentials = {"username": user.username}
     if not AxesProxyHandler.is_allowed(request, credentials):
         return render(request, settings.AXES_LOCKOUT_TEMPLATE, status=429)
+
     form = (CodeForm if users.second_factor(user) else EnrolmentForm)(request, user)
     if form.is_valid():
         form.save()
         return _admit(request, user, request.session.pop(HALF_WAY)["next"])
+
     if form.is_bound:
         auth.user_login_failed.send(__name__, credentials=credentials, request=request)
         _record_failure(request, user, "code")
@@ -95,6 +91,7 @@ def _go_on(request: HttpRequest, user: User, destination: str) -> HttpResponse:
     auth.logout(request)
     if not (user.needs_second_factor or users.second_factor(user)):
         return _admit(request, user, destination)
+
     request.session[HALF_WAY] = {
         "user": user.pk,
         "hash": user.get_session_auth_hash(),

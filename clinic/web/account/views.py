@@ -1,45 +1,18 @@
 """A user's own account: their password, second factor and tokens."""
 
-from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
-from django.contrib.auth.forms import PasswordChangeForm
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access, audit, tokens, users
-from clinic.models import AuditEntry, Token
-from clinic.web.account.second_factor import CodeForm, EnrolmentForm
+from clinic.models import AuditEntry
+from clinic.web.account.forms import CodeForm, EnrolmentForm, NewPasswordForm, PersonalTokenForm
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
 
 RECENT_EVENTS = 8
-
-
-class PersonalTokenForm(forms.ModelForm):
-    scope = forms.ChoiceField(
-        label="May", choices=[(scope.value, scope.label) for scope in (Token.Scope.READ, Token.Scope.WRITE)]
-    )
-
-    class Meta:
-        model = Token
-        fields = ["name"]
-        labels = {"name": "What will use it"}
-
-
-class NewPasswordForm(PasswordChangeForm):
-    def __init__(self, request: SignedInRequest) -> None:
-        super().__init__(request.user, request.POST or None)
-        self.fields["old_password"].label = "Current password"
-        self.fields["new_password1"].help_text = users.PASSWORD_RULES
-        self.fields["new_password2"].label = "New password again"
-        self.fields["new_password2"].help_text = ""
-
-    def clean_new_password1(self) -> str:
-        if self.cleaned_data["new_password1"] == self.cleaned_data.get("old_password"):
-            raise forms.ValidationError("Choose one that differs from your current password.")
-        return self.cleaned_data["new_password1"]
 
 
 @allow(access.EVERY_ROLE)
@@ -48,6 +21,7 @@ def account(request: SignedInRequest) -> HttpResponse:
     if form.is_valid():
         secret = tokens.issue_personal(user, user, **form.cleaned_data)
         form = PersonalTokenForm()
+
     events = AuditEntry.objects.filter(user=user, action__in=[audit.Action.SIGN_IN, audit.Action.OWN_ACCESS])
     context = {
         "form": form,
@@ -64,6 +38,7 @@ def password(request: SignedInRequest) -> HttpResponse:
     form = NewPasswordForm(request)
     if not form.is_valid():
         return render(request, "account/password.html", {"form": form})
+
     users.change_password(request.user, form.cleaned_data["new_password1"])
     update_session_auth_hash(request, request.user)
     messages.success(request, "Your password is changed, and you are signed out everywhere else.")
@@ -77,6 +52,7 @@ def second_factor(request: SignedInRequest) -> HttpResponse:
     if removing and user.needs_second_factor:
         messages.warning(request, "Your second factor is required. An admin can reset it for a new phone.")
         return redirect("account")
+
     # Its code would be right, and would remove what another tab has just set up.
     if removing and "set_up" in request.POST:
         messages.info(request, "Your second factor is already set up.")
@@ -85,6 +61,7 @@ def second_factor(request: SignedInRequest) -> HttpResponse:
     form = (CodeForm if removing else EnrolmentForm)(request, user)
     if not form.is_valid():
         return render(request, "account/second_factor.html", {"form": form, "removing": removing})
+
     form.save()
     if removing:
         users.remove_second_factor(user, user)

@@ -1,12 +1,20 @@
-"""The forms that add a user, and change what they may do."""
+"""The admin's forms: users, units, device tokens and the search of the audit log."""
 
 from collections.abc import Sequence
+from datetime import date, datetime, time
+from functools import cache
+from zoneinfo import available_timezones
 
 from django import forms
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from clinic.accounts import access, users
-from clinic.models import Role, Unit, User
-from clinic.web.common.guarded_forms import GuardedForm
+from clinic.accounts import access, audit, users
+from clinic.jobs import staleness
+from clinic.models import AuditedPatient, AuditEntry, Patient, Role, Token, Unit, User
+from clinic.web.common.guarded_forms import GuardedForm, lock_unit
 from clinic.web.common.requests import SignedInRequest
 
 
@@ -95,3 +103,92 @@ class PasswordForm(UserForm):
     def write(self) -> Sequence[str]:
         users.reset_password(self.request.user, self.person, self.cleaned_data["password"])
         return []
+
+
+@cache
+def time_zones() -> list[tuple[str, str]]:
+    names = available_timezones() - {"localtime", "Factory"}
+    return [(name, name.replace("_", " ")) for name in sorted(names)]
+
+
+class UnitForm(GuardedForm):
+    """Changes a unit's name and time zone, or adds a unit that is not yet stored."""
+
+    name = forms.CharField(max_length=Unit._meta.get_field("name").max_length)
+    time_zone = forms.ChoiceField(choices=time_zones, initial=settings.TIME_ZONE)
+
+    def __init__(self, request: SignedInRequest, edited: Unit) -> None:
+        super().__init__(request)
+        self.edited = edited
+
+    def clean_name(self) -> str:
+        name = self.cleaned_data["name"]
+        if Unit.objects.exclude(pk=self.edited.pk).filter(name__iexact=name).exists():
+            raise forms.ValidationError("There is already a unit of this name.")
+        return name
+
+    def lock(self) -> None:
+        if self.edited.pk:
+            lock_unit(self.edited)
+
+    def stored(self) -> dict[str, object]:
+        return {"name": self.edited.name, "time_zone": self.edited.time_zone} if self.edited.pk else {}
+
+    def write(self) -> Sequence[str]:
+        unit, before = self.edited, _describe(self.edited)
+        is_new, has_new_zone = unit.pk is None, self.touched("time_zone")
+        if not (self.touched("name") or has_new_zone):
+            return []
+
+        unit.name, unit.time_zone = self.cleaned_data["name"], self.cleaned_data["time_zone"]
+        unit.save()
+        done = f"Added the unit {_describe(unit)}" if is_new else f"Changed {before} to {_describe(unit)}"
+        audit.record(self.request.user, audit.Action.ADMINISTER, done)
+
+        # Days and shifts are local, so what was computed in the old zone is out of date.
+        if has_new_zone and not is_new:
+            staleness.records_changed("patients", list(unit.patients.values_list("pk", flat=True)))
+        return []
+
+
+def _describe(unit: Unit) -> str:
+    return f"“{unit}” ({unit.time_zone})"
+
+
+class DeviceTokenForm(forms.Form):
+    name = Token._meta.get_field("name").formfield(label="What will use it")
+    unit = forms.ModelChoiceField(Unit.objects.all(), empty_label=None)
+
+
+def _day_field(label: str) -> forms.DateField:
+    limits = [MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 1, 1))]
+    return forms.DateField(
+        label=label, required=False, validators=limits, widget=forms.DateInput({"type": "date"})
+    )
+
+
+class AuditSearchForm(forms.Form):
+    patient = forms.CharField(
+        label="Patient ID", required=False, max_length=64, widget=forms.TextInput({"autocomplete": "off"})
+    )
+    user = forms.ModelChoiceField(User.objects.order_by("username"), required=False, empty_label="Anyone")
+    action = forms.ChoiceField(choices=[("", "Any"), *audit.Action.choices], required=False)
+    since, until = _day_field("From"), _day_field("To")
+    # The log grows for years, so it is paged by key and never counted.
+    before = forms.IntegerField(required=False, min_value=1, widget=forms.HiddenInput)
+
+    def entries(self) -> QuerySet[AuditEntry]:
+        asked = self.cleaned_data
+        conditions = {
+            "user": asked["user"],
+            "action": asked["action"],
+            "at__gte": asked["since"] and timezone.make_aware(datetime.combine(asked["since"], time.min)),
+            "at__lte": asked["until"] and timezone.make_aware(datetime.combine(asked["until"], time.max)),
+        }
+        found = AuditEntry.objects.filter(**{lookup: value for lookup, value in conditions.items() if value})
+
+        if identifier := asked["patient"]:
+            key = Patient.objects.filter(identifier=identifier).values_list("pk", flat=True).first()
+            mentions = AuditedPatient.objects.filter(Q(patient=key or 0) | Q(former_identifier=identifier))
+            found = found.filter(pk__in=mentions.values("entry"))
+        return found

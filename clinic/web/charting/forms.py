@@ -17,6 +17,7 @@ from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import RecordForm, field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
+from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
@@ -130,11 +131,13 @@ class CloseForm(RecordForm):
 
     def __init__(self, request: SignedInRequest, charted: ChartedSession) -> None:
         super().__init__(request, charted.patient, charted.session)
-        self.fields["ended_at"] = ClockField(charted, VARIABLES["ended_at"].label)
         self.session = charted.session
+
+        self.fields["ended_at"] = end = ClockField(charted, VARIABLES["ended_at"].label)
         if self.session.ended_at:
-            # The form was opened before the session closed. Where it gives no time, the recorded one stands.
-            self.fields["ended_at"].required = False
+            # Someone closed it after this form was opened. Their end stands, unless this gives another.
+            end.required, end.help_text = False, ""
+            end.until = self.session.started_at + LONGEST_SESSION
 
     def values(self) -> dict[str, Value]:
         values = super().values()

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from datetime import date
-from typing import Any
+from typing import Required, TypedDict
 
 from django import forms
 from django.contrib import messages
@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.care.sessions import ChartedSession, charted_sessions
-from clinic.models import Patient, Session
+from clinic.models import MissedSession, Patient, Session
 from clinic.web.charting import charts
 from clinic.web.charting.forms import (
     CloseForm,
@@ -32,22 +32,38 @@ from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import PLAN, PRESCRIPTION
 from predictors.schema.variables import VARIABLES
 
-SESSIONS_A_PAGE = 26
+SESSIONS_PER_PAGE = 26
+MAX_MISSED_PER_PAGE = 4 * SESSIONS_PER_PAGE
+
+
+class SessionRow(TypedDict, total=False):
+    """A line of the list: a session, or a day that was missed."""
+
+    day: Required[date]
+    charted: ChartedSession
+    missed: MissedSession
 
 
 @patient_view(access.CLINICIANS, "Sessions")
 def sessions(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    page = page_of(request, patient.sessions.with_neighbours().order_by("-started_at"), SESSIONS_A_PAGE)
-    rows: list[dict[str, Any]] = [
-        {"day": timezone.localdate(charted.session.started_at), "charted": charted}
+    page = page_of(request, patient.sessions.with_neighbours().order_by("-started_at"), SESSIONS_PER_PAGE)
+    missed = patient.missed_sessions.filter(date__range=_days_of(page)).order_by("-date")
+
+    rows = [
+        SessionRow(day=timezone.localdate(charted.session.started_at), charted=charted)
         for charted in charted_sessions(patient, list(page))
     ]
-    missed = patient.missed_sessions.filter(date__range=_days_of(page)).order_by("-date")
-    rows += [{"day": entry.date, "missed": entry} for entry in missed[: 4 * SESSIONS_A_PAGE]]
+    rows += [SessionRow(day=entry.date, missed=entry) for entry in missed[:MAX_MISSED_PER_PAGE]]
     rows.sort(key=lambda row: row["day"], reverse=True)
-    context = {"patient": patient, "page": page, "rows": rows, "running": _running(patient)}
-    # Some units record only pressures, and their list should not be mostly empty columns.
-    context["has_fluid"] = any(one.pre_weight_kg or one.post_weight_kg or one.uf_removed_ml for one in page)
+
+    context = {
+        "patient": patient,
+        "page": page,
+        "rows": rows,
+        "running": _running(patient),
+        # Some units record only pressures, and their list should not be mostly empty columns.
+        "has_fluid": any(one.pre_weight_kg or one.post_weight_kg or one.uf_removed_ml for one in page),
+    }
     return render(request, "charting/sessions.html", context)
 
 

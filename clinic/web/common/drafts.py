@@ -29,7 +29,7 @@ def restore(request: HttpRequest, forms: Mapping[str, GuardedForm]) -> None:
     held = request.session.pop(_key(request), {})
     drafts = {name: QueryDict(text) for name, text in held.items()} | sent_with(request)
     for name in drafts.keys() & forms.keys():
-        forms[name].keep_draft(drafts[name].dict())
+        forms[name].keep_draft(drafts[name])
 
 
 def _key(request: HttpRequest) -> str:

@@ -114,12 +114,12 @@ class GuardedForm(forms.Form):
         """Whether the field differs from what is on record, as far as a page can show."""
         return self._typed(name) != texts(self.fields[name], self.stored().get(name))
 
-    def keep_draft(self, draft: Mapping[str, str]) -> None:
+    def keep_draft(self, draft: QueryDict) -> None:
         """Open with what was typed here, and not yet sent, when another form of the page was sent."""
         shown = Shown.read(draft.get("shown", ""))
         typed = {name: draft.get(name, "") for name in shown.labels if name in self.fields}
         if any(text != "".join(shown.stored.get(name, [])) for name, text in typed.items()):
-            self.initial |= typed | {"shown": draft["shown"]}
+            self.initial.update(typed, shown=draft.get("shown"))
 
     def lab(self, test: str) -> LabDisplay:
         return lab_display(test, self.lab_units == Unit.LabUnits.SI)

@@ -1,20 +1,25 @@
+"""The pages that add, amend and remove records, review BCM measurements, and show a patient's history."""
+
 from typing import NamedTuple
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model
+from django.db.models import Model, OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.views.decorators.http import require_POST
 
 from clinic import records
-from clinic.accounts import access
-from clinic.models import Patient, Reading, Session, SessionEvent
-from clinic.web.common.corrections import changes_to
+from clinic.accounts import access, audit
+from clinic.models import BcmMeasurement, Correction, Patient, Reading, Session, SessionEvent
+from clinic.web.common.corrections import changes_to, described
 from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.paging import page_of
 from clinic.web.common.record_forms import RecordForm, this_minute
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.entry.forms import (
+    BcmDecisionForm,
     BcmForm,
     DryWeightForm,
     OutcomeForm,
@@ -24,6 +29,14 @@ from clinic.web.entry.forms import (
     SessionForm,
 )
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
+from clinic.web.templatetags.ward import day
+from predictors.schema.kinds import KINDS
+
+FLAGGED = BcmMeasurement.Review.FLAGGED
+MAX_FLAGGED = 20
+
+DRY_WEIGHTS_PER_PAGE = 8
+MAX_OUTCOMES = 20
 
 
 class Editing(NamedTuple):
@@ -143,6 +156,7 @@ def _page(name: str, patient: Patient) -> str:
 
 def _session_page(patient: Patient, record: Model) -> str | None:
     """The page of the session that a record is, or was charted in."""
+    session_pk: int | None
     match record:
         case Session():
             session_pk = record.pk
@@ -154,3 +168,84 @@ def _session_page(patient: Patient, record: Model) -> str | None:
         case _:
             session_pk = None
     return reverse("session", args=[patient.pk, session_pk]) if session_pk else None
+
+
+@patient_view(access.CLINICIANS, "BCM measurements")
+def bcm_measurements(request: SignedInRequest, patient: Patient) -> HttpResponse:
+    rows = patient.bcm.defer("spectrum").order_by("-measured_at")
+    page = page_of(request, rows)
+    to_review = _beside_neighbours(rows.filter(review=FLAGGED))[:MAX_FLAGGED]
+    context = {
+        "patient": patient,
+        "page": page,
+        "measurements": [BcmDecisionForm(request, patient, row) for row in page],
+        "flagged": [BcmDecisionForm(request, patient, row) for row in to_review],
+    }
+    return render(request, "entry/bcm.html", context)
+
+
+@allow(access.CLINICIANS)
+def flagged_bcm(request: SignedInRequest) -> HttpResponse:
+    patients = access.patients(request.user).filter(unit=request.unit)
+    rows = BcmMeasurement.objects.filter(patient__in=patients, review=FLAGGED).select_related("patient__unit")
+    page = page_of(request, _beside_neighbours(rows.defer("spectrum").order_by("-measured_at", "pk")))
+    audit.record(request.user, audit.Action.VIEW, "BCM review", [row.patient_id for row in page])
+
+    decisions = [BcmDecisionForm(request, row.patient, row) for row in page]
+    return render(request, "entry/bcm_review.html", {"page": page, "flagged": decisions})
+
+
+@patient_view(access.CLINICIANS, "BCM review")
+@require_POST
+def decide_bcm(request: SignedInRequest, patient: Patient, measurement: int) -> HttpResponse:
+    form = BcmDecisionForm(request, patient, get_object_or_404(patient.bcm, pk=measurement))
+    back = reverse("bcm-review") if "from_unit" in request.GET else reverse("patient-bcm", args=[patient.pk])
+    if form.save():
+        outcome = (
+            "accepted, and models and trends will use it" if form.accepts else "rejected, and is left out"
+        )
+        messages.success(request, f"The measurement is {outcome}.")
+        return redirect(back)
+
+    title = f"Review the BCM measurement of {day(form.measurement.measured_at)}"
+    return render(
+        request, "entry/form.html", {"patient": patient, "form": form, "title": title, "back": back}
+    )
+
+
+def _beside_neighbours(rows: QuerySet) -> QuerySet:
+    """Add the usable measurements before and after each, which a reviewer judges it by."""
+    usable, at = BcmMeasurement.objects.usable().filter(patient=OuterRef("patient")), OuterRef("measured_at")
+    sides = {
+        "before": usable.filter(measured_at__lt=at).order_by("-measured_at"),
+        "after": usable.filter(measured_at__gt=at).order_by("measured_at"),
+    }
+    return rows.annotate(
+        **{
+            f"{side}_{name}": Subquery(neighbours.values(name)[:1])
+            for side, neighbours in sides.items()
+            for name in ("measured_at", "oh_l", "icw_l")
+        }
+    )
+
+
+@patient_view(access.CLINICIANS, "History")
+def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
+    corrections = patient.corrections.select_related("author").order_by("-at", "-pk")
+    # Every closed session fills some empty values, which would bury the real corrections.
+    shows_all = "all" in request.GET
+    page = page_of(
+        request, corrections if shows_all else corrections.exclude(action=Correction.Action.COMPLETED)
+    )
+
+    dry_weights = patient.dry_weights.select_related("author").order_by("-set_on")
+    context = {
+        "patient": patient,
+        "outcomes": patient.outcomes.order_by("-date")[:MAX_OUTCOMES],
+        "dry_weights": page_of(request, dry_weights, DRY_WEIGHTS_PER_PAGE, "weights"),
+        "page": page,
+        "changes": described(page, patient.unit),
+        "shows_all": shows_all,
+        "kinds": KINDS.values(),
+    }
+    return render(request, "entry/history.html", context)

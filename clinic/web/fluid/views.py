@@ -21,7 +21,7 @@ from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.fluid import charts
-from clinic.web.fluid.decision import DRY_WEIGHT, DecisionForm
+from clinic.web.fluid.forms import DRY_WEIGHT, DecisionForm
 from predictors.reporting.stored import StoredChart, StoredTable
 
 DUE = Q(reasons__gt=0, reviewed=False)

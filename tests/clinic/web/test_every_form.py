@@ -77,8 +77,8 @@ def change_the_session(form, arguments):
         new_time_zone(form, arguments)
 
 
-def turn_alerts_off(form, arguments):
-    alerts.choose(models.Unit.first(), alerts.serving(), "", None, models.User.objects.first())
+def choose_a_threshold(form, arguments):
+    alerts.choose(models.Unit.first(), alerts.serving(), "fall20", 0.1, models.User.objects.first())
 
 
 def acknowledge(form, arguments):
@@ -107,7 +107,7 @@ MEANWHILE = {
     "patient-fluid": changing(models.DryWeight, dry_weight_kg=61.1),
     "bcm-decide": changing(models.BcmMeasurement, oh_l=6.1),
     "alert": acknowledge,
-    "alert-threshold": turn_alerts_off,
+    "alert-threshold": choose_a_threshold,
     "unit-settings": changing(models.Unit, ktv_target=1.6),
     "unit-edit": changing(models.Unit, name="Riverside"),
     "user": changing(models.User, needs_second_factor=True),
