@@ -51,7 +51,7 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse):
 
     # No worker is running yet.
     outlook = page.locator("#outlook")
-    expect(outlook).to_contain_text("waiting for a worker")
+    expect(outlook).to_contain_text("being worked out")
     expect(outlook).to_contain_text(f"{500 / dry:.1f} mL/kg/h")
     pressure, event = (
         page.get_by_role("form", name="Pressure"),
