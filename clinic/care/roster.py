@@ -98,7 +98,7 @@ class Roster:
         columns = ["visit", *(name.removeprefix("-") for name in order)]
 
         # Building a ranking costs more than running it, so an empty one is not built.
-        rankings = []
+        rankings: list[QuerySet[Session | Patient, tuple[int, ...]]] = []
         if self.charted_counts[shift]:
             sessions = self.charted.filter(shift=shift).annotate(
                 person=F("patient"), visit=F("pk"), filed_as=F("patient__sort_name")

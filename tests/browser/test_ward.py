@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Schedule, Stale
-from clinic.web.today import SHEET_ROWS
+from clinic.web.today.views import SHEET_ROWS
 from tests.clinic.ward_records import at, finished, lab, opened, person, predict, summarise, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
 
@@ -46,7 +46,7 @@ def test_a_risk_reaches_today_by_itself(unit, nurse, page_of):
     opened(patient, at(0))
     Stale.objects.create(patient=patient, topic="idh-pre")
     page = page_of(nurse)
-    expect(page.get_by_role("row", name="Elm")).to_contain_text("waiting for a worker")
+    expect(page.get_by_role("row", name="Elm")).to_contain_text("being worked out")
     page.get_by_role("link", name="Elm").focus()
     predict(patient, at(0), fall20=0.6, nadir90=0.3)
     expect(page.get_by_role("row", name="Elm")).to_contain_text("30%", timeout=20_000)

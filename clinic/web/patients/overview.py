@@ -49,7 +49,7 @@ MEANS = (
     ("Systolic after", "post_sbp", "0 mmHg"),
     ("Gain between sessions", "gain_kg", "1 kg"),
     ("Ultrafiltration rate", "uf_rate", "1 mL/kg/h"),
-    ("Left over that day’s dry weight", "over_dry_weight_kg", "+1 kg"),
+    ("Weight after, against dry then", "over_dry_weight_kg", "+1 kg"),
 )
 
 

@@ -1,5 +1,6 @@
 """What the monthly review list says of each patient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -17,7 +18,8 @@ YEAR_UNSAID = timedelta(days=183)
 
 class Cell(NamedTuple):
     figure: Figure
-    note: str = ""
+    # Each on a line of its own, so that the columns stay narrow enough for paper.
+    notes: Sequence[str] = ()
     # A second figure, under the first.
     remark: Figure | None = None
 
@@ -49,12 +51,11 @@ class Cells:
 
         flag = "Frequent" if sessions.is_often_hypotensive(summary, self.unit, self.today) else ""
         figure = Figure(f"{summary.nadir_sessions} of {summary.cuff_sessions}", flag, urgent=True)
-        return Cell(
-            figure, f"to {self._dated(summary.last_session_on, sessions.are_current(summary, self.today))}"
-        )
+        is_current = sessions.are_current(summary, self.today)
+        return Cell(figure, self._dated(summary.last_session_on, is_current, prefix="to "))
 
-    def _mean(self, value: float | None, pattern: str, note: str = "") -> Cell | None:
-        return None if value is None else Cell(Figure(fixed(value, pattern), calculated=True), note)
+    def _mean(self, value: float | None, pattern: str, *notes: str) -> Cell | None:
+        return None if value is None else Cell(Figure(fixed(value, pattern), calculated=True), notes)
 
     def _ultrafiltration(self, summary: Summary) -> Cell | None:
         cell = self._mean(summary.uf_rate, "1")
@@ -64,7 +65,7 @@ class Cells:
         # The count carries the flag, since the mean may well be within the limit.
         if sessions.is_often_fast(summary, self.today):
             return cell._replace(remark=Figure(f"{summary.fast_sessions} of {summary.rate_sessions}", "Fast"))
-        return cell._replace(note=f"{summary.fast_sessions} over limit")
+        return cell._replace(notes=[f"{summary.fast_sessions} over limit"])
 
     def _overhydration(self, summary: Summary, hydration: Prediction | None) -> Cell | None:
         measured = overload.last_measured(summary, self.unit)
@@ -73,27 +74,27 @@ class Cells:
 
         current = overload.current(summary, hydration, self.unit, self.today)
         flag = "High" if current and current.is_overload else ""
-        note = self._dated(measured.day, is_current=current is not None)
+        notes = self._dated(measured.day, is_current=current is not None)
         if measured.percent_of_ecw is None:
-            text, note = fixed(measured.litres, "1 L"), f"no ECW, {note}"
+            text, notes = fixed(measured.litres, "1 L"), ["no ECW", *notes]
         else:
             text = fixed(measured.percent_of_ecw, str(overload.PERCENT_DECIMALS))
 
         if current is None or current.is_overload == measured.is_overload:
-            return Cell(Figure(text, flag), note)
+            return Cell(Figure(text, flag), notes)
         # The estimate has overturned the measurement, so the answer goes with the estimate.
-        return Cell(Figure(text), note, Figure(f"now about {fixed(current.litres, '1 L')}", flag))
+        return Cell(Figure(text), notes, Figure(f"now ≈ {fixed(current.litres, '1 L')}", flag))
 
     def _lab(self, result: Result | None) -> Cell | None:
         if result is None:
             return None
 
         figure = latest_lab(result, self.today)
-        note = self._dated(result.day, labs.is_current(result, self.today))
+        notes = self._dated(result.day, labs.is_current(result, self.today))
         if result.test.code == "urr":
-            return Cell(figure._replace(text=f"{figure.text}%"), f"URR, {note}")
-        return Cell(figure, note)
+            return Cell(figure._replace(text=f"{figure.text}%"), ["URR", *notes])
+        return Cell(figure, notes)
 
-    def _dated(self, day: date, is_current: bool) -> str:
+    def _dated(self, day: date, is_current: bool, prefix: str = "") -> list[str]:
         text = f"{day.day} {day:%b}" if self.today - day < YEAR_UNSAID else f"{day.day} {day:%b %Y}"
-        return text if is_current else f"{text}, out of date"
+        return [prefix + text] if is_current else [prefix + text, "out of date"]

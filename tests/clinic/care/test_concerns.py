@@ -26,9 +26,9 @@ def catch_up(patient):
 @pytest.mark.parametrize(
     ("oh_l", "ecw_l", "dry", "cell", "is_overload"),
     [
-        (4.5, None, 70, "High 4.5 L no ECW, 12 Jan", True),
-        (4.5, None, None, "High 4.5 L no ECW, 12 Jan", True),
-        (2.74, None, 70, "2.7 L no ECW, 12 Jan", False),
+        (4.5, None, 70, "High 4.5 L no ECW 12 Jan", True),
+        (4.5, None, None, "High 4.5 L no ECW 12 Jan", True),
+        (2.74, None, 70, "2.7 L no ECW 12 Jan", False),
         (3.008, 20, 70, "15.0 12 Jan", False),
         (3.02, 20, 70, "High 15.1 12 Jan", True),
     ],
@@ -58,11 +58,11 @@ def test_a_child_of_unknown_size_is_not_judged_by_an_adults(unit, pages):
 @pytest.mark.parametrize(
     ("results", "cell", "is_low"),
     [
-        ([("urr", 55, 5)], "Low 55% URR, 9 Jan", True),
+        ([("urr", 55, 5)], "Low 55% URR 9 Jan", True),
         ([("ktv", 1.197, 5)], "1.20 9 Jan", False),
         ([("ktv", 1.194, 5)], "Low 1.19 9 Jan", True),
         ([("ktv", 1.3, 9), ("urr", 55, 5)], "1.30 5 Jan", False),
-        ([("ktv", 1.3, 40), ("urr", 55, 5)], "Low 55% URR, 9 Jan", True),
+        ([("ktv", 1.3, 40), ("urr", 55, 5)], "Low 55% URR 9 Jan", True),
     ],
 )
 def test_every_page_agrees_on_the_dose(unit, pages, results, cell, is_low):
