@@ -1,15 +1,19 @@
 """The messy day: two people, two tabs, and pages left open."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from bs4 import BeautifulSoup
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 from django.urls import reverse
 
 from clinic import records
 from clinic.models import AlertThreshold, FluidReview, Patient, Schedule, Unit, Upload
 from clinic.web.common.record_forms import this_minute
+from clinic.web.patients.forms import WeekForm
 from tests.clinic.api.client import add_model
 from tests.clinic.web.filling import form_on, opened
 from tests.clinic.writing import add, at
@@ -71,6 +75,32 @@ def test_the_second_to_save_a_schedule_is_told_and_then_keeps_both_changes(docto
 
     form_on(refused).send()
     assert Schedule.objects.get().week == "m---e--"
+
+
+def test_of_two_saves_in_one_instant_only_one_is_stored(
+    transactional_db, client_of, nurse, nephrologist, patient, monkeypatch
+):
+    address = reverse("patient-schedule", args=[patient.pk])
+    forms = [opened(client_of(user), address) for user in (nurse, nephrologist)]
+    write = WeekForm.write
+
+    def write_slowly(form):
+        # Long enough for the other save to pass its check, if nothing held it back.
+        time.sleep(0.5)
+        return write(form)
+
+    def send(form, shift):
+        try:
+            return form.send(monday=shift).status_code
+        finally:
+            connection.close()
+
+    monkeypatch.setattr(WeekForm, "write", write_slowly)
+    with ThreadPoolExecutor(2) as pool:
+        statuses = list(pool.map(send, forms, "me"))
+
+    assert sorted(statuses) == [200, 302]
+    assert Schedule.objects.get().week[0] == "me"[statuses.index(302)]
 
 
 def test_two_people_who_change_one_setting_end_with_the_informed_choice(doctor, unit):
