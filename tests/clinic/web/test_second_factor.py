@@ -5,6 +5,7 @@ import pytest
 from django_otp.oath import totp
 
 from clinic.accounts import users
+from tests.clinic.web.filling import form_on
 from tests.clinic.web.test_signin import is_signed_in, sign_in
 
 
@@ -86,3 +87,12 @@ def test_a_user_sets_one_up_and_removes_it(nurse, client_of):
     client.post("/account/second-factor/", code(key, step=1))
     assert is_signed_in(client)
     assert is_signed_in(sign_in("nurse")[0])
+
+
+def test_setting_one_up_in_a_second_tab_does_not_remove_it(nurse, client_of):
+    client = client_of(nurse)
+    first, second = (client.get("/account/second-factor/") for _ in range(2))
+
+    form_on(first).send(**code(key_on(first)))
+    assert "already set up" in form_on(second).send(**code(key_on(second), step=1), follow=True).text
+    assert users.second_factor(nurse)
