@@ -1,6 +1,6 @@
 """Every page's address. The API's are in `clinic.api.urls`."""
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from clinic.web import exports, health, jobs
 from clinic.web.account import signin
@@ -30,7 +30,7 @@ one_session = [
     path("replay/", replay.replay, name="session-replay"),
 ]
 
-one_patient = [
+one_patient: list[URLPattern | URLResolver] = [
     path("", overview.overview, name="patient"),
     path("edit/", entry.edit_patient, name="patient-edit"),
     path("summary/", overview.monthly_summary, name="patient-summary"),
