@@ -26,4 +26,4 @@ if not os.environ["DATABASE_URL"]:
     DATABASES["default"]["TEST"] = {"NAME": str(HOME / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 # pytest collects the logs. A handler of our own would outlive the stream that pytest lent it.
-LOGGING["root"]["handlers"] = []
+LOGGING["root"] = {"handlers": [], "level": "WARNING"}
