@@ -8,6 +8,7 @@ from clinic.models.clinical import BcmMeasurement, DryWeight, LabResult, Outcome
 from clinic.models.corrections import Correction
 from clinic.models.fluid import FluidRank, FluidReview
 from clinic.models.jobs import Job, Lane, Stale
+from clinic.models.merges import MergeJournal, PatientMerge
 from clinic.models.modelling import ModelReport, ModelVersion, MonthlyScore, Prediction
 from clinic.models.operations import Backup, Worker
 from clinic.models.patients import Patient, Precision
@@ -19,8 +20,8 @@ from clinic.models.uploads import SavedMapping, Upload
 
 __all__ = [
     "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement", "Correction",
-    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MissedSession",
-    "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "Outcome", "Patient", "PatientMonth",
+    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MergeJournal", "MissedSession",
+    "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "Outcome", "Patient", "PatientMerge", "PatientMonth",
     "Precision", "Prediction", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
     "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "Unit", "UnitMonth",
     "Upload", "User", "Worker",

@@ -8,6 +8,7 @@ from clinic.records.batches import Checked, Counts, check
 from clinic.records.charting import note_event, note_missed_session, open_session
 from clinic.records.corrections import fingerprint, values_of
 from clinic.records.kinds.bcm import review_bcm
+from clinic.records.merging import merge, undo_merge
 from clinic.records.registry import kind_named, kind_of
 from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove
 from clinic.records.storing import store
@@ -29,6 +30,7 @@ __all__ = [
     "fingerprint",
     "kind_named",
     "kind_of",
+    "merge",
     "note_event",
     "note_missed_session",
     "open_session",
@@ -36,6 +38,7 @@ __all__ = [
     "review_bcm",
     "store",
     "undo",
+    "undo_merge",
     "uploads_repeated",
     "values_of",
 ]

@@ -8,8 +8,9 @@ from django.db.models import Case, QuerySet, When
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import Patient
+from clinic.models import Patient, PatientMerge
 from clinic.records.columns import could_be_same_day
+from clinic.records.locking import lock
 from clinic.records.lookups import KEYS_A_QUERY
 from clinic.records.rules import Rule
 
@@ -26,9 +27,34 @@ FACTS = {
 
 def with_patients(rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:
     """Add the `FACTS` of each row's patient, which are null where the actor has no such patient."""
-    known = facts_of(access.patients(actor), rows["patient_id"])
+    patients = access.patients(actor)
+    rows = rows.with_columns(current_identifiers(patients, rows["patient_id"]))
+    known = facts_of(patients, rows["patient_id"])
     facts = rows.select("patient_id").join(known, on="patient_id", how="left", maintain_order="left")
     return rows.hstack(facts.drop("patient_id"))
+
+
+def current_identifiers(patients: QuerySet[Patient], identifiers: pl.Series) -> pl.Series:
+    """The IDs, with the survivor's in place of each that was retired in a merge into one of the patients."""
+    merges = PatientMerge.objects.filter(survivor__in=patients)
+    successors = dict(merges.values_list("retired_identifier", "survivor__identifier"))
+    return identifiers.replace(successors) if successors else identifiers
+
+
+def taken(identifiers: pl.Series, by: QuerySet[Patient]) -> list[str]:
+    """Those of the IDs that one of the patients has, or that any merge has retired."""
+    retired = set(PatientMerge.objects.values_list("retired_identifier", flat=True)).intersection(identifiers)
+    return [*facts_of(by, identifiers)["patient_id"], *retired]
+
+
+def after_merges(rows: pl.DataFrame) -> pl.DataFrame:
+    """Lock the rows' patients, and give the survivor the rows of any who was merged since they were checked."""
+    patient_pks = rows["patient"].drop_nulls().unique().to_list()
+    lock(patient_pks)
+
+    merges = PatientMerge.objects.filter(retired_pk__in=patient_pks)
+    survivors = dict(merges.values_list("retired_pk", "survivor"))
+    return rows.with_columns(pl.col("patient").replace(survivors)) if survivors else rows
 
 
 def facts_of(patients: QuerySet[Patient], identifiers: pl.Series) -> pl.DataFrame:

@@ -20,7 +20,7 @@ from clinic.accounts import access
 from clinic.accounts.actors import Actor, Device
 from clinic.frames import frame
 from clinic.models import Patient, Unit, Upload
-from clinic.records import columns
+from clinic.records import columns, identity
 from clinic.records.cells import Cell
 from clinic.records.rules import REMARKS, Rule, possible_values, remarks
 from clinic.refusal import Refusal
@@ -205,7 +205,7 @@ class RecordKind(Generic[R]):
 
     def prepare_write(self, rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:
         """Checked rows as they are to be written. It runs in the write's transaction."""
-        return rows
+        return identity.after_merges(rows)
 
     def table_values(self, rows: pl.DataFrame, unit: Unit) -> dict[str, pl.Expr]:
         """What new rows put in each field of the table. Other fields take their defaults."""
@@ -237,6 +237,17 @@ class RecordKind(Generic[R]):
         return frame(
             records, {name: paths[name] for name in ["patient", *self.schema.columns] if name in paths}
         )
+
+    # When two patients are merged
+
+    def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+        """The `pk` of each of their stored rows that one person cannot have beside our `twin`."""
+        key = self.key_fields
+        return theirs.join(ours.select(*key, twin="pk"), on=key, nulls_equal=True).select("pk", "twin")
+
+    def disproved_by_merge(self, patients: Sequence[Patient]) -> list[int]:
+        """The records that cannot be true, if these patients are one person."""
+        return []
 
     # What follows a write. Each hook runs in the write's transaction, with the patients locked.
 

@@ -12,6 +12,7 @@ from django.db.models import Model, QuerySet
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.models import Correction, Patient, Unit
+from clinic.models.merges import known_as
 from clinic.records import identity
 from clinic.records.batches import check
 from clinic.records.corrections import amend, delete, fingerprint, finish_write, json_values, values_of
@@ -193,7 +194,7 @@ def _whole_cells(kind: RecordKind, changes: Mapping[str, Value]) -> dict[str, Va
 
 def _same_key(kind: RecordKind[R], row: Mapping[str, Value]) -> QuerySet[R]:
     key = {name: "" if row[name] is None else row[name] for name in kind.key_fields}
-    return kind.of_patients(Patient.objects.filter(identifier=row["patient_id"])).filter(**key)
+    return kind.of_patients(Patient.objects.filter(known_as([str(row["patient_id"])]))).filter(**key)
 
 
 def _refuse(problems: pl.DataFrame) -> None:

@@ -42,6 +42,12 @@ def uploads_repeated(checked: Checked) -> list[int]:
 
 def check_undo(upload: Upload, actor: Actor) -> None:
     """Refuse if the actor may not undo the upload, or if undoing it would lose anything that came after it."""
+    if upload.merges.exists():
+        raise Refusal(
+            "This upload cannot be undone, because a merge of two patients rests on it. Undo the merge first, "
+            "from the patient's history."
+        )
+
     for kind in file_kinds():
         added = kind.records.filter(upload=upload)
         if not (added.exists() or _changes_by(upload, kind).exists()):

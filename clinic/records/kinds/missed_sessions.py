@@ -1,13 +1,13 @@
 """Days on which a patient did not come. A session on such a day takes the entry's place."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
 
 import polars as pl
 
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import Correction, MissedSession, Session
+from clinic.models import Correction, MissedSession, Patient, Session
 from clinic.records.corrections import delete, finish_write, keep
 from clinic.records.kind import RecordKind
 from clinic.records.lookups import of_patients
@@ -31,6 +31,15 @@ class MissedSessions(RecordKind[MissedSession]):
     table = MissedSession
     singular = "Missed session"
     in_files = False
+
+    def disproved_by_merge(self, patients: Sequence[Patient]) -> list[int]:
+        """The days on which the person had a session under their other ID."""
+        sessions = Session.objects.filter(patient__in=patients)
+        starts = frame(sessions, {"started_at": ("started_at", clock.INSTANT)})
+        days = starts.select(date=clock.local_date(pl.col("started_at"), patients[-1].unit.time_zone))
+
+        missed = self.stored(self.of_patients([patient.pk for patient in patients]))
+        return missed.join(days, on="date", how="semi")["pk"].to_list()
 
 
 def sessions_on_missed_days(sessions: pl.DataFrame) -> pl.DataFrame:

@@ -46,6 +46,12 @@ class Outcomes(RecordKind[Outcome]):
         after_death = super().questions(rows.filter(~is_death), unit)
         return pl.concat([after_death, remarks(rows.join(lasts, on="patient"), rules)])
 
+    def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+        """Two deaths collide, whatever their dates."""
+        their_death, our_death = theirs.filter(outcome="death"), ours.filter(outcome="death")
+        deaths = their_death.select("pk").join(our_death.select(twin="pk"), how="cross")
+        return pl.concat([super().twins(theirs, ours), deaths])
+
     def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
         note_departures(patient_pks)
 

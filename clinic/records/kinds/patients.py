@@ -60,13 +60,13 @@ class Patients(RecordKind[Patient]):
 
     def owner_rules(self, rows: pl.DataFrame, actor: Actor) -> Iterator[Rule]:
         unknown = rows.filter(pl.col("patient").is_null())["patient_id"]
-        taken = identity.facts_of(Patient.objects.all(), unknown)["patient_id"].to_list()
+        taken = identity.taken(unknown, by=Patient.objects.all())
         yield Rule("patient_id", pl.col("patient_id").is_in(taken), TAKEN)
         yield _own_unit(actor)
 
     def correction_rules(self, row: pl.DataFrame, actor: Actor) -> Iterator[Rule]:
         others = Patient.objects.exclude(pk=row["pk"].item())
-        taken = identity.facts_of(others, row["patient_id"])["patient_id"].to_list()
+        taken = identity.taken(row["patient_id"], by=others)
         yield Rule("patient_id", pl.col("patient_id").is_in(taken), TAKEN)
         yield _own_unit(actor)
         yield Rule("unit", pl.col("unit").is_null(), "Unit is required.")
@@ -102,6 +102,7 @@ class Patients(RecordKind[Patient]):
     def prepare_write(self, rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:
         # A patient who is not there yet has no row to lock, and may have been added since the check.
         list(Unit.objects.select_for_update(no_key=True))
+        rows = rows.with_columns(identity.current_identifiers(access.patients(actor), rows["patient_id"]))
         known = access.patients(actor).filter(identifier__in=rows["patient_id"].to_list())
         pks = dict(known.values_list("identifier", "pk"))
         return rows.with_columns(
@@ -128,6 +129,9 @@ class Patients(RecordKind[Patient]):
             record.unit = unit
         else:
             raise Refusal(f"There is no longer a unit called “{value}”.")
+
+    def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+        return theirs.select("pk").join(ours.select(twin="pk"), how="cross")
 
     def before_removal(self, change: Change[Patient]) -> None:
         raise Refusal("A patient cannot be removed. Record an outcome instead.")

@@ -17,7 +17,7 @@ from clinic.records.lookups import around, blocks
 from clinic.records.rules import Rule, remarks
 from clinic.records.weights import unusual_weights
 from predictors import clock
-from predictors.dialysis.session_span import LONGEST_SESSION
+from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION
 from predictors.schema.kinds import KINDS
 
 CUFF_PREFIXES = ("pre_", "post_")
@@ -90,6 +90,20 @@ class Sessions(RecordKind[Session]):
                 outcomes.sessions_after_leaving(days),
                 unusual_weights(self, rows),
             ]
+        )
+
+    def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
+        """Sessions that overlap are one session, charted twice."""
+        start = pl.col("started_at")
+        end = pl.coalesce("ended_at", start + LONGEST_OPEN_SESSION)
+        return (
+            theirs.select("pk", start=start, end=end)
+            .join_where(
+                ours.select(twin="pk", twin_start=start, twin_end=end),
+                pl.col("start") < pl.col("twin_end"),
+                pl.col("end") > pl.col("twin_start"),
+            )
+            .select("pk", "twin")
         )
 
     def before_removal(self, change: Change[Session]) -> None:
