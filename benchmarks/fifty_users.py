@@ -77,7 +77,7 @@ def fill_the_unit(folder: Path) -> tuple[Path, int]:
         TrainingRequest(family).queue()
     runner.drain()
     for version in ModelVersion.objects.all():
-        approval.approve(version, SYSTEM)
+        approval.approve(version, SYSTEM, "To time it")
     runner.drain()
     return log, len(readings)
 

@@ -44,7 +44,9 @@ def fill_the_chairs() -> pl.DataFrame:
         records.store(records.check(kind, tables[kind], SYSTEM, unit))
     request = TrainingRequest("idh-live", method="cnn")
     trained = training.train(request, lambda *_: None)
-    approval.approve(training.save(request, trained, training.model_file(request, trained)), SYSTEM)
+    approval.approve(
+        training.save(request, trained, training.model_file(request, trained)), SYSTEM, "To time it"
+    )
 
     sessions, readings = latest_sessions(Patient.objects.all(), unit, CHAIRS, MINUTES_IN)
     past = pl.col("measured_at") < datetime.now(UTC)

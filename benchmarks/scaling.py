@@ -69,7 +69,9 @@ def costs(times: int) -> dict[str, Cost]:
         for kind in KINDS:
             found[f"export_data {kind}"] = cost(site, "export_data", kind)
         for family in FAMILIES:
-            found[f"train {family} --approve"] = cost(site, "train", family, "--approve")
+            found[f"train {family} --approve"] = cost(
+                site, "train", family, "--approve", "--reason", "To time it"
+            )
             found[f"predict {family}"] = cost(site, "predict", family, "--patient", patient)
         found["backup"] = cost(site, "backup", backup := site.folder / "backup.zip")
         with Installation() as empty:

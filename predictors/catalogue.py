@@ -4,12 +4,22 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
+from predictors.reporting.readiness import Count
+
 if TYPE_CHECKING:
     from predictors.family import Family
 
 # What a personal model needs: this many BCM measurements, on this many days.
 PERSONAL_MEASUREMENTS = 40
 PERSONAL_DAYS = 8
+
+
+def personal_counts(measurements: int, days: int) -> list[Count]:
+    """How far a patient is from having enough for a personal model."""
+    return [
+        Count(measurements, PERSONAL_MEASUREMENTS, "BCM measurements"),
+        Count(days, PERSONAL_DAYS, "days with a measurement"),
+    ]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@
 
   async function drawPlots() {
     for (const plot of document.querySelectorAll(".plot:not([data-drawn])")) {
+      // A folded plot has no width yet, and may never be looked at.
+      if (plot.closest("details:not([open])")) continue;
+
       plot.dataset.drawn = "";
       const { data, layout } = JSON.parse(plot.nextElementSibling.textContent);
       plot.style.height = `${layout.height}px`;
@@ -68,6 +71,7 @@
   const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
 
   document.addEventListener("htmx:load", drawPlots);
+  document.addEventListener("toggle", drawPlots, { capture: true });
   matchMedia("print").addEventListener("change", fitPlots);
   document.addEventListener("htmx:beforeCleanupElement", ({ target }) => {
     if (target.matches?.(".js-plotly-plot")) Plotly.purge(target);

@@ -140,7 +140,7 @@ def furnish(size):
 
 
 def approve_new_model(family, size):
-    approval.approve(training.save(*_trained(family, size)), SYSTEM)
+    approval.approve(training.save(*_trained(family, size)), SYSTEM, "Any model fills a page")
 
 
 @cache

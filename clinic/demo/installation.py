@@ -23,6 +23,7 @@ SEED = 2022
 UNIT_NAME = "Simulated unit"
 # The simulation runs a day past its start. After that the board would stand still.
 LIFETIME = timedelta(hours=20)
+APPROVAL_REASON = "The demo shows it on simulated patients. A real unit should weigh this verdict first."
 
 # Holds the simulation's start, from which it can be rebuilt.
 MARK = settings.HOME / home.SIMULATED_MARK
@@ -90,7 +91,7 @@ def _train(simulated: SimulatedUnit) -> None:
         busy = unfinished.filter(kind=TRAIN) | unfinished.filter(arguments__topic=staleness.PERSONAL_MODELS)
         finished = not busy.exists()
         for version in approval.waiting(candidates):
-            approval.approve(version, SYSTEM)
+            approval.approve(version, SYSTEM, APPROVAL_REASON if version.needs_reason else "")
         if finished:
             return
         time.sleep(0.5)

@@ -9,7 +9,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from clinic import home
-from clinic.models import Patient, Unit
+from clinic.models import ModelVersion, Patient, Unit
 from clinic.refusal import Refusal
 
 
@@ -43,6 +43,12 @@ class EuvolemCommand(BaseCommand):
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0)
             Unit.first()
+
+            if ModelVersion.objects.filter(awaits_safety_check=True).exists():
+                # Imported here, since it loads the model libraries.
+                from clinic.modelling.safety_check import check_stored_models
+
+                check_stored_models()
 
     def print_json(self, value: Mapping[str, object]) -> None:
         self.stdout.write(json.dumps(value, indent=2, allow_nan=False))

@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 
 from clinic.modelling import files
 from clinic.models import ModelVersion, Patient, Prediction
+from clinic.refusal import Refusal
 from predictors import storage
 from predictors.catalogue import FamilySpec
 from predictors.family import Model
@@ -81,9 +82,13 @@ def load_model(version: ModelVersion, sha256: str) -> Model:
     """Read the version's model, once. The hash is part of the cache's key, since a restore can reuse a number."""
     version.spec.load()
     try:
-        return storage.loads(files.read(version))
+        model = storage.loads(files.read(version))
     except storage.DamagedModel as why:
         raise files.UnusableModelFile(version, str(why)) from None
+
+    if because := storage.why_unsafe(model):
+        raise Refusal(f"Model {version.pk} cannot be used, because {because}. Train a new model.")
+    return model
 
 
 def _estimates(
@@ -91,7 +96,7 @@ def _estimates(
 ) -> list[Estimate]:
     try:
         model = load_model(version, version.sha256) if version else None
-    except files.UnusableModelFile as why:
+    except Refusal as why:
         return _refusals(prediction_times, str(why))
 
     try:

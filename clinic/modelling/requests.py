@@ -13,7 +13,8 @@ from clinic.jobs import queue
 from clinic.models import BcmMeasurement, Job, Lane, ModelVersion, Patient, Unit, User
 from clinic.refusal import Refusal
 from predictors import clock
-from predictors.catalogue import FAMILIES, PERSONAL_DAYS, PERSONAL_MEASUREMENTS
+from predictors.catalogue import FAMILIES, personal_counts
+from predictors.reporting.readiness import Count
 
 TRAIN = "train"
 
@@ -47,18 +48,22 @@ class TrainingRequest:
         return queue.enqueue(TRAIN, Lane.TRAINING, title, arguments, author=self.author, patient=self.patient)
 
 
+def personal_progress(patients: QuerySet[Patient], time_zone: str) -> dict[int, list[Count]]:
+    """How far each patient with a BCM measurement is from having enough for a model of their own."""
+    usable = BcmMeasurement.objects.usable().filter(patient__in=patients)
+    measurements = frame(usable, {"patient": ("patient", pl.Int64()), "at": ("measured_at", clock.INSTANT)})
+    day = clock.local_date(pl.col("at"), time_zone)
+    totals = measurements.group_by("patient").agg(pl.len(), days=day.n_unique())
+
+    return {patient_pk: personal_counts(count, days) for patient_pk, count, days in totals.iter_rows()}
+
+
 def queue_personal_models(patients: QuerySet[Patient], time_zone: str) -> None:
     """Queue a candidate for each of these patients who has enough measurements for a model of their own."""
-    usable = BcmMeasurement.objects.usable().filter(patient__in=patients, patient__left_on=None)
-    measurements = frame(usable, {"patient": ("patient", pl.Int64()), "at": ("measured_at", clock.INSTANT)})
-    enough = (
-        measurements.with_columns(day=clock.local_date(pl.col("at"), time_zone))
-        .group_by("patient")
-        .agg(pl.len(), days=pl.col("day").n_unique())
-        .filter(pl.col("len") >= PERSONAL_MEASUREMENTS, pl.col("days") >= PERSONAL_DAYS)
-    )
+    progress = personal_progress(patients.filter(left_on=None), time_zone)
+    enough = [pk for pk, counts in progress.items() if all(count.is_met for count in counts)]
 
-    for patient in Patient.objects.filter(pk__in=enough["patient"].to_list()):
+    for patient in Patient.objects.filter(pk__in=enough):
         for spec in FAMILIES.values():
             if spec.personal:
                 TrainingRequest(spec.name, patient).queue()

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from clinic.jobs import queue
-from clinic.modelling import files
+from clinic.modelling import files, readiness
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import Job, ModelReport, ModelVersion, Patient
@@ -17,6 +17,7 @@ from predictors.evaluation import Progress, Trained
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.reporting.json_values import as_json
+from predictors.reporting.readiness import Readiness
 
 
 def handle(attempt: queue.Attempt) -> queue.Commit:
@@ -26,6 +27,19 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
     return lambda: {"version": save(request, trained, data).pk}
 
 
+def handle_count(attempt: queue.Attempt) -> queue.Commit:
+    """Find out whether a family's pooled model could be trained, for the Models page."""
+    request = TrainingRequest(attempt.job.arguments["family"])
+    began = timezone.now()
+    found = evaluation.readiness(FAMILIES[request.family].load(), _whole_history(request, attempt.report))
+
+    def commit() -> queue.Result:
+        readiness.store(request.family, found, began)
+        return {}
+
+    return commit
+
+
 def train(request: TrainingRequest, progress: Progress) -> Trained:
     options = Options(
         method=request.method,
@@ -33,11 +47,14 @@ def train(request: TrainingRequest, progress: Progress) -> Trained:
         protocol="published" if request.protocol == "published" else "default",
         personal=request.patient is not None,
     )
+    began = timezone.now()
     history = _whole_history(request, progress)
 
     try:
         return evaluation.train(FAMILIES[request.family].load(), history, options, progress)
     except CannotTrain as why:
+        if options == Options():
+            readiness.store(request.family, Readiness(str(why), why.counts), began)
         raise Refusal(str(why)) from None
 
 
@@ -59,6 +76,8 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
         method_label=trained.label,
         summary=report.summary,
         beats_baseline=bool(report.beats_baseline),
+        verdicts=as_json(report.verdicts),
+        rule_serves=report.rule_serves,
         held_out=as_json(report.held_out),
         baseline=as_json(report.baseline),
         seconds=trained.seconds,
@@ -67,11 +86,17 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
 
     if data:
         files.write(version, data)
+        version.barred_because = version.why_never_approvable
     version.save()
     ModelReport.objects.create(
-        version=version, sections=as_json(report.sections), details=as_json(report.details)
+        version=version,
+        first_screen=as_json(report.first_screen),
+        sections=as_json(report.sections),
+        details=as_json(report.details),
     )
 
+    if data and not request.patient:
+        readiness.store(request.family, Readiness(), version.trained_at)
     if data:
         HOOKS[request.family].after_training(version, trained)
     return version

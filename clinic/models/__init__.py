@@ -9,7 +9,7 @@ from clinic.models.corrections import Correction
 from clinic.models.fluid import FluidRank, FluidReview
 from clinic.models.jobs import Job, Lane, Stale
 from clinic.models.merges import MergeJournal, PatientMerge
-from clinic.models.modelling import ModelReport, ModelVersion, MonthlyScore, Prediction
+from clinic.models.modelling import ModelReport, ModelVersion, MonthlyScore, Prediction, TrainingReadiness
 from clinic.models.operations import Backup, Worker
 from clinic.models.patients import Patient, Precision
 from clinic.models.schedules import Schedule
@@ -23,6 +23,6 @@ __all__ = [
     "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MergeJournal", "MissedSession",
     "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "Outcome", "Patient", "PatientMerge", "PatientMonth",
     "Precision", "Prediction", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
-    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "Unit", "UnitMonth",
-    "Upload", "User", "Worker",
+    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit",
+    "UnitMonth", "Upload", "User", "Worker",
 ]  # fmt: skip

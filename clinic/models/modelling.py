@@ -19,14 +19,26 @@ from predictors.reporting.details import (
     MortalityDetails,
 )
 from predictors.reporting.lab_wording import reword
+from predictors.reporting.readiness import Count
 from predictors.reporting.stored import StoredChart, StoredInput, StoredQuantity, StoredSection, StoredTable
+from predictors.reporting.verdicts import Finding, Verdict, approval, deciding, recommendation
 
 Details = TypeVar("Details")
+UNSCORED = Verdict("", "Not scored", "too_few", shows_skill=False)
 
 
 class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
     def approved(self) -> Self:
         return self.filter(status=ModelVersion.Status.APPROVED)
+
+    def bar(self, because: str) -> None:
+        """Take these versions out of use for good. Their reports and past predictions stay."""
+        versions = ModelVersion.objects.filter(pk__in=list(self.values_list("pk", flat=True)))
+        in_play = [ModelVersion.Status.APPROVED, ModelVersion.Status.CANDIDATE]
+
+        versions.update(barred_because=because, barred_at=timezone.now())
+        versions.filter(status__in=in_play).update(status=ModelVersion.Status.WITHDRAWN)
+        Prediction.objects.filter(version__in=versions, is_current=True).update(is_current=False)
 
 
 class ModelVersion(models.Model):
@@ -35,6 +47,7 @@ class ModelVersion(models.Model):
         APPROVED = "approved"
         REPLACED = "replaced"
         WITHDRAWN = "withdrawn"
+        DECLINED = "declined"
         # Trained by a paper's own protocol, which can never be approved.
         COMPARISON = "comparison", "For comparison"
 
@@ -46,6 +59,9 @@ class ModelVersion(models.Model):
     method_label = models.CharField(max_length=200)
     summary = models.TextField()
     beats_baseline = models.BooleanField()
+    # Read these through `outcome_verdicts`.
+    verdicts = models.JSONField(default=list)
+    rule_serves = models.BooleanField(default=False)
     held_out = models.JSONField()
     baseline = models.JSONField()
     seconds = models.FloatField()
@@ -56,6 +72,14 @@ class ModelVersion(models.Model):
     trained_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     decided_at = models.DateTimeField(null=True)
     decided_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    # Why it was approved, where its verdicts ask for that.
+    approval_reason = models.TextField(blank=True, default="")
+
+    # Why it can never be approved. It completes "…, because".
+    barred_because = models.TextField(blank=True, default="")
+    barred_at = models.DateTimeField(null=True)
+    # Set by a migration, and cleared by `modelling.safety_check`.
+    awaits_safety_check = models.BooleanField(default=False)
 
     objects = ModelVersionQuerySet.as_manager()
 
@@ -78,11 +102,42 @@ class ModelVersion(models.Model):
     def spec(self) -> FamilySpec:
         return FAMILIES[self.family]
 
+    @property
+    def outcome_verdicts(self) -> list[Verdict]:
+        """A verdict for each outcome, beginning with the one that is acted on."""
+        stored = msgspec.convert(self.verdicts, list[Verdict])
+        return sorted(stored, key=lambda verdict: not verdict.acted_on) or [UNSCORED]
+
+    @property
+    def finding(self) -> Finding:
+        """What was found for the outcome that is acted on."""
+        return deciding(self.outcome_verdicts).finding
+
+    @property
+    def needs_reason(self) -> bool:
+        return approval(self.outcome_verdicts) != "allowed"
+
+    @property
+    def why_never_approvable(self) -> str:
+        """What in its held-out figures bars it, if anything."""
+        if approval(self.outcome_verdicts) != "refused":
+            return ""
+        if self.finding == "too_few":
+            return "there were too few records to tell it from guessing"
+        return "it was not shown to do better than guessing"
+
+    @property
+    def recommendation(self) -> str:
+        if self.barred_because:
+            return f"It cannot be used, because {self.barred_because}."
+        return recommendation(self.outcome_verdicts, rule_serves=self.rule_serves)
+
 
 class ModelReport(models.Model):
     """The long parts of a `predictors.reporting.report.Report`, kept apart so that lists of versions stay light."""
 
     version = models.OneToOneField(ModelVersion, models.CASCADE, primary_key=True, related_name="report")
+    first_screen = models.JSONField(default=dict)
     sections = models.JSONField()
     details = models.JSONField()
 
@@ -96,6 +151,19 @@ class ModelReport(models.Model):
     def alert_rates(self) -> dict[str, list[AlertRate]]:
         """For a live hypotension model: by definition, what each threshold meant in held-out sessions."""
         return msgspec.convert(self.details, IdhLiveReportDetails)["alert_rates"]
+
+
+class TrainingReadiness(models.Model):
+    """A stored `predictors.reporting.readiness.Readiness`, for a family's pooled model."""
+
+    family = models.CharField(max_length=20, primary_key=True)
+    refusal = models.TextField(blank=True)
+    counts = models.JSONField(default=list)
+    counted_at = models.DateTimeField()
+
+    @property
+    def progress(self) -> list[Count]:
+        return msgspec.convert(self.counts, list[Count])
 
 
 class PredictionQuerySet(models.QuerySet["Prediction"]):

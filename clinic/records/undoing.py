@@ -6,13 +6,12 @@ from typing import NamedTuple
 import polars as pl
 from django.db import models
 from django.db.models import Exists, OuterRef, QuerySet
-from django.utils import timezone
 from django.utils.formats import date_format
 
 from clinic.accounts import access, audit
-from clinic.accounts.actors import Actor, author_of
+from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import Correction, ModelVersion, Patient, Prediction, Upload
+from clinic.models import Correction, ModelVersion, Patient, Upload
 from clinic.records.batches import Checked
 from clinic.records.corrections import amend, finish_write, json_values, values_of
 from clinic.records.kind import RecordKind
@@ -147,28 +146,24 @@ def _undo_some(step: _Step, upload: Upload, actor: Actor) -> int:
         if deletes_patients:
             audit.record(actor, audit.Action.CHANGE, f"{step.kind.label}: {how}", patients)
         else:
-            _withdraw_personal_models(upload, step.kind.name, patients, actor)
+            _bar_personal_models(upload, step.kind.name, patients, actor)
             finish_write(step.kind, patients, actor, how)
     return len(patient_of)
 
 
-def _withdraw_personal_models(upload: Upload, kind: str, patients: set[int], actor: Actor) -> None:
-    """Withdraw the patients' own models trained since the upload, which may rest wholly on its records."""
+def _bar_personal_models(upload: Upload, kind: str, patients: set[int], actor: Actor) -> None:
+    """Bar the patients' own models trained since the upload, which may rest wholly on its records."""
     versions = ModelVersion.objects.filter(
         family__in=[name for name, entry in FAMILIES.items() if kind in entry.reads],
         patient__in=patients,
-        status__in=[ModelVersion.Status.APPROVED, ModelVersion.Status.CANDIDATE],
+        barred_because="",
         trained_at__gte=upload.began_at or upload.created_at,
     )
     for version in versions:
-        assert version.patient_id is not None
         subject = f"Model {version.pk} ({version.family}) withdrawn: upload {upload.pk} undone"
         audit.record(actor, audit.Action.CHANGE, subject, [version.patient_id])
 
-    Prediction.objects.filter(version__in=versions, is_current=True).update(is_current=False)
-    versions.update(
-        status=ModelVersion.Status.WITHDRAWN, decided_by=author_of(actor), decided_at=timezone.now()
-    )
+    versions.bar(f"it learned from upload {upload.pk}, which was undone")
 
 
 def _label(kind: RecordKind) -> str:

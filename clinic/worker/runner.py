@@ -21,6 +21,7 @@ HANDLERS = {
     "check": "clinic.intake.upload_jobs.handle",
     queue.STORE: "clinic.intake.upload_jobs.handle",
     "train": "clinic.modelling.training.handle",
+    "count-records": "clinic.modelling.training.handle_count",
     "monitor": "clinic.modelling.monitoring.handle",
 }
 

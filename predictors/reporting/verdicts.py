@@ -10,6 +10,14 @@ from predictors.numerics.interval import Interval
 Finding = Literal["no_skill", "too_few", "worse", "no_gain", "better"]
 Approval = Literal["refused", "needs_reason", "allowed"]
 
+FINDINGS: dict[Finding, str] = {
+    "no_skill": "Not shown to beat guessing",
+    "too_few": "Too few records to say",
+    "worse": "Worse than the simple rule",
+    "no_gain": "No proven gain",
+    "better": "Better than the simple rule",
+}
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -23,6 +31,10 @@ class Verdict:
     shows_skill: bool
     # Whether staff act on this outcome. Exactly one of a report's verdicts says so.
     acted_on: bool = True
+
+    @property
+    def in_words(self) -> str:
+        return FINDINGS[self.finding]
 
     @classmethod
     def judge(

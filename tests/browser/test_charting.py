@@ -36,7 +36,7 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse):
             records.store(records.check(kind, rows, SYSTEM, unit))
     TrainingRequest("idh-pre", method="logistic").queue()
     drain()
-    approval.approve(ModelVersion.objects.get(family="idh-pre"), SYSTEM)
+    approval.approve(ModelVersion.objects.get(family="idh-pre"), SYSTEM, "For the test")
     patient = Patient.objects.filter(bcm__isnull=False).first()
     dry = patient.dry_weights.latest("set_on").dry_weight_kg
 

@@ -25,7 +25,7 @@ def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologi
     TrainingRequest("hydration", child, method="en-gbr").queue()
     drain()
     for version in approval.waiting(ModelVersion.objects.all()):
-        approval.approve(version, nephrologist)
+        approval.approve(version, nephrologist, "For the test")
     drain()
 
     page = page_of(nephrologist)

@@ -17,7 +17,7 @@ from tests.predictors import live_unit
 def approve_model(method="xgboost"):
     request, trained = TrainingRequest("idh-live"), live_unit.trained(method)
     version = training.save(request, trained, training.model_file(request, trained))
-    approval.approve(version, SYSTEM)
+    approval.approve(version, SYSTEM, "For the tests")
     return version
 
 

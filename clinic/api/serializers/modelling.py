@@ -1,16 +1,25 @@
 """Model versions and stored predictions."""
 
+from typing import get_args
+
 from rest_framework import serializers
 
 from clinic.api.serializers.fields import StrictSerializer
 from clinic.models import ModelVersion, Prediction
 from predictors.catalogue import FAMILIES
+from predictors.reporting.verdicts import Finding
 
 FAMILY_CHOICES = [(name, entry.title) for name, entry in FAMILIES.items()]
 
 
 def _metrics(help_text: str) -> serializers.Field:
     return serializers.DictField(child=serializers.FloatField(allow_null=True), help_text=help_text)
+
+
+class VerdictSerializer(serializers.Serializer):
+    outcome = serializers.CharField()
+    finding = serializers.ChoiceField(get_args(Finding))
+    acted_on = serializers.BooleanField(help_text="True for the one outcome that decides approval.")
 
 
 class ModelSerializer(serializers.ModelSerializer):
@@ -20,13 +29,21 @@ class ModelSerializer(serializers.ModelSerializer):
     held_out = _metrics("On data that the model never saw.")
     baseline = _metrics("The simple baseline, on the same data.")
     decided_by = serializers.CharField(allow_null=True)
+    verdicts = VerdictSerializer(many=True, source="outcome_verdicts")
+    recommendation = serializers.CharField()
+    needs_reason = serializers.BooleanField(help_text="Whether approving it takes a `reason`.")
 
     class Meta:
         model = ModelVersion
         fields = [
             "id", "family", "patient_id", "status", "method", "method_label", "summary", "beats_baseline",
-            "held_out", "baseline", "trained_at", "decided_at", "decided_by",
+            "held_out", "baseline", "trained_at", "decided_at", "decided_by", "verdicts", "rule_serves",
+            "recommendation", "needs_reason", "approval_reason", "barred_because",
         ]  # fmt: skip
+
+
+class ApprovalSerializer(StrictSerializer):
+    reason = serializers.CharField(default="", allow_blank=True, help_text="Where the model `needs_reason`.")
 
 
 class TrainingSerializer(StrictSerializer):

@@ -1,6 +1,7 @@
 """Model versions and stored predictions. Only nephrologists are shown the mortality family."""
 
 from collections.abc import Callable
+from functools import partial
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -13,7 +14,12 @@ from clinic.accounts import access
 from clinic.api.filters import ModelFilterSet, PredictionFilterSet
 from clinic.api.serializers.fields import validated
 from clinic.api.serializers.jobs import JobSerializer
-from clinic.api.serializers.modelling import ModelSerializer, PredictionSerializer, TrainingSerializer
+from clinic.api.serializers.modelling import (
+    ApprovalSerializer,
+    ModelSerializer,
+    PredictionSerializer,
+    TrainingSerializer,
+)
 from clinic.api.views.base import AuditedReadViewSet
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
@@ -42,11 +48,18 @@ class ModelVersionViewSet(AuditedReadViewSet[ModelVersion]):
         job = TrainingRequest(**asked, author=self.user).queue()
         return Response(JobSerializer(job).data, status=status.HTTP_202_ACCEPTED)
 
-    @extend_schema(request=None)
+    @extend_schema(request=ApprovalSerializer)
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, id: int) -> Response:
         """Put this version in use, in place of the one that is."""
-        return self.decide(approval.approve)
+        asked = validated(ApprovalSerializer(data=request.data))
+        return self.decide(partial(approval.approve, reason=asked["reason"]))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def decline(self, request: Request, id: int) -> Response:
+        """Turn this candidate down, so that it no longer waits."""
+        return self.decide(approval.decline)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

@@ -20,7 +20,19 @@ from predictors import clock
 from predictors.catalogue import FAMILIES
 from predictors.evaluation import Trained
 
-JSON_FIELDS = ("family", "method", "seconds", "held_out", "baseline", "beats_baseline", "summary", "status")
+JSON_FIELDS = (
+    "family",
+    "method",
+    "seconds",
+    "held_out",
+    "baseline",
+    "beats_baseline",
+    "summary",
+    "status",
+    "verdicts",
+    "rule_serves",
+    "recommendation",
+)
 
 
 class Command(EuvolemCommand):
@@ -35,12 +47,15 @@ class Command(EuvolemCommand):
         parser.add_argument("--compare", action="store_true", help="score every comparator in the paper too")
         parser.add_argument("--protocol", choices=["default", "published"], default="default")
         parser.add_argument("--approve", action="store_true", help="put the model into use")
+        parser.add_argument("--reason", default="", help="why to approve a model whose verdict asks for one")
         parser.add_argument("--predictions", type=Path, metavar="FILE", help="write the held-out predictions")
         parser.add_argument("--json", action="store_true")
 
     def handle(self, family: str, approve: bool, predictions: Path | None, **options: Any) -> None:
         if approve and options["protocol"] == "published":
             raise Refusal("The published protocol is for comparison, and its model cannot be approved.")
+        if options["reason"] and not approve:
+            raise Refusal("--reason goes with --approve.")
         if predictions and (predictions.is_dir() or not predictions.parent.is_dir()):
             raise Refusal(f"{predictions} cannot be written: name a file in a folder that exists.")
 
@@ -61,25 +76,43 @@ class Command(EuvolemCommand):
 
         if predictions:
             _write_predictions(trained, predictions, request.time_zone)
-        if approve:
-            approval.approve(version, SYSTEM)
-            runner.drain(kind=staleness.REFRESH, arguments__topic=family)
-        self.report(version, as_json=options["json"])
 
-    def report(self, version: ModelVersion, *, as_json: bool) -> None:
-        if as_json:
-            self.print_json({"version": version.pk} | {name: getattr(version, name) for name in JSON_FIELDS})
-            return
+        # The figures are printed even where approval is refused, since they show why.
+        refusal = _approve(version, options["reason"]) if approve else None
+        if options["json"]:
+            fields = {name: getattr(version, name) for name in JSON_FIELDS}
+            self.print_json({"version": version.pk} | fields | ({"refusal": refusal} if refusal else {}))
+        else:
+            self.print_report(version)
+        if refusal:
+            raise Refusal(refusal)
 
+    def print_report(self, version: ModelVersion) -> None:
         self.stdout.write(
             f"Model {version.pk}, {version.method_label}: {version.get_status_display().lower()}."
         )
+        self.stdout.write(version.recommendation)
+        for verdict in version.outcome_verdicts:
+            self.stdout.write(f"  {verdict.label}: {verdict.in_words.lower()}.")
+
         self.stdout.write(f"{version.summary}\n\n{'':32}{'Held out':>10}{'Baseline':>10}")
         for name, value in version.held_out.items():
             cells = (
                 "" if figure is None else f"{figure:.3f}" for figure in (value, version.baseline.get(name))
             )
             self.stdout.write(f"{name:32}" + "".join(f"{cell:>10}" for cell in cells))
+
+
+def _approve(version: ModelVersion, reason: str) -> str | None:
+    """Put the version into use and store its predictions, or else return why not."""
+    try:
+        approval.approve(version, SYSTEM, reason)
+    except Refusal as refusal:
+        lacks_reason = not (version.barred_because or reason.strip())
+        return f"{refusal} Give one with --reason, or on its page." if lacks_reason else str(refusal)
+
+    runner.drain(kind=staleness.REFRESH, arguments__topic=version.family)
+    return None
 
 
 def _write_predictions(trained: Trained, path: Path, time_zone: str) -> None:

@@ -10,6 +10,7 @@ from django.urls import resolve, reverse
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access
+from clinic.modelling import approval
 from clinic.models import Patient
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
@@ -46,6 +47,8 @@ class Link(NamedTuple):
     label: str
     url: str
     is_current: bool
+    # How many things wait there for this user.
+    waiting: int = 0
 
 
 def context(request: SignedInRequest) -> dict[str, object]:
@@ -60,9 +63,14 @@ def context(request: SignedInRequest) -> dict[str, object]:
 
 def _menus(request: SignedInRequest) -> dict[str, list[Link]]:
     """Administration folds away for an admin who also works on the ward."""
-    if request.user.is_clinician:
-        return {"main": _links(request, MAIN_MENU), "folded": _links(request, ADMINISTRATION)}
-    return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
+    if not request.user.is_clinician:
+        return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
+
+    main = _links(request, MAIN_MENU)
+    if request.user.is_nephrologist:
+        waiting = {MAIN_MENU["models"]: approval.waiting(access.model_versions(request.user)).count()}
+        main = [link._replace(waiting=waiting.get(link.label, 0)) for link in main]
+    return {"main": main, "folded": _links(request, ADMINISTRATION)}
 
 
 def patient_tabs(request: SignedInRequest, patient: Patient) -> list[Link]:

@@ -16,6 +16,7 @@ from clinic.accounts import access, audit
 from clinic.care import fluid_records, summaries
 from clinic.care.concerns.fluid import FluidStatus, fluid_statuses
 from clinic.care.fluid_round import in_order, reviewed_at
+from clinic.modelling.personal import personal_model
 from clinic.models import BcmMeasurement, ModelReport, ModelVersion, Patient, Prediction, Unit
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
@@ -134,6 +135,7 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "end_of_session": charts.end_of_session(status.hydration),
         "composition": [chart for chart in composition if chart],
         "agreement": _agreement(status.hydration),
+        "personal_model": personal_model(patient),
         "flagged": patient.bcm.filter(review=BcmMeasurement.Review.FLAGGED).count(),
         "prescriptions": patient.dry_weights.select_related("author").order_by("-set_on")[:HISTORY_ROWS],
         "reviews": patient.fluid_reviews.select_related(

@@ -1,22 +1,26 @@
-"""What a nephrologist does to models: train, approve, withdraw."""
+"""What a nephrologist does to models: train, approve, decline, withdraw."""
 
 from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access
 from clinic.modelling import approval
+from clinic.modelling.personal import PERSONAL_FAMILY
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import ModelVersion
+from clinic.models import ModelVersion, Patient
 from clinic.refusal import Refusal
-from clinic.web.common.guard import allow
+from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.models.forms import StatusForm
 from clinic.web.models.report import report_page
 from predictors.catalogue import FAMILIES, FamilySpec
+
+Status = ModelVersion.Status
 
 
 class TrainingForm(forms.Form):
@@ -59,27 +63,40 @@ def train(request: SignedInRequest, family: str) -> HttpResponse:
     return redirect("models")
 
 
+@patient_view(access.NEPHROLOGISTS, "Personal model")
+@require_POST
+def train_personal(request: SignedInRequest, patient: Patient) -> HttpResponse:
+    TrainingRequest(PERSONAL_FAMILY, patient, author=request.user).queue()
+    return redirect(reverse("patient-fluid", args=[patient.pk], fragment="personal-model"))
+
+
 @allow(access.NEPHROLOGISTS)
 @require_POST
 def approve(request: SignedInRequest, version: int) -> HttpResponse:
-    found = get_object_or_404(access.model_versions(request.user), pk=version)
-    form = StatusForm(request, found, ModelVersion.Status.APPROVED)
-    if not form.save():
-        return report_page(request, found, form)
+    return _decide(request, version, Status.APPROVED, "is in use. Its predictions appear in a moment.")
 
-    messages.success(request, f"Model {found.pk} is in use. Its predictions appear in a moment.")
-    return redirect(found)
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def decline(request: SignedInRequest, version: int) -> HttpResponse:
+    return _decide(request, version, Status.DECLINED, "is declined, and no longer waits.")
 
 
 @allow(access.NEPHROLOGISTS)
 @require_POST
 def withdraw(request: SignedInRequest, version: int) -> HttpResponse:
+    return _decide(
+        request, version, Status.WITHDRAWN, "is withdrawn, and its predictions are no longer shown."
+    )
+
+
+def _decide(request: SignedInRequest, version: int, status: str, outcome: str) -> HttpResponse:
     found = get_object_or_404(access.model_versions(request.user), pk=version)
-    form = StatusForm(request, found, ModelVersion.Status.WITHDRAWN)
+    form = StatusForm(request, found, status)
     if not form.save():
         return report_page(request, found, form)
 
-    messages.success(request, f"Model {found.pk} is withdrawn, and its predictions are no longer shown.")
+    messages.success(request, f"Model {found.pk} {outcome}")
     return redirect(found)
 
 
@@ -88,9 +105,9 @@ def withdraw(request: SignedInRequest, version: int) -> HttpResponse:
 def approve_several(request: SignedInRequest) -> HttpResponse:
     """Only the candidates that were on screen: one that has arrived since has not been seen."""
     shown = [int(key) for key in request.POST.getlist("version") if key.isdecimal()]
-    convincing = approval.waiting(access.model_versions(request.user)).filter(
-        pk__in=shown, beats_baseline=True
-    )
+    waiting = approval.waiting(access.model_versions(request.user)).filter(pk__in=shown)
+    convincing = [version for version in waiting if version.finding == "better"]
+
     count = sum(_approve(request, version) for version in convincing)
     messages.success(request, f"{count} model{pluralize(count)} approved.")
     return redirect("models")

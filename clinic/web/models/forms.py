@@ -1,6 +1,8 @@
-"""The form that approves or withdraws one version of a model."""
+"""The form that approves, declines or withdraws one version of a model."""
 
 from collections.abc import Sequence
+
+from django import forms
 
 from clinic.modelling import approval
 from clinic.models import ModelVersion
@@ -17,6 +19,16 @@ class StatusForm(GuardedForm):
         super().__init__(request)
         self.version, self.status = version, status
 
+        if status == Status.APPROVED and version.needs_reason:
+            self.fields["reason"] = forms.CharField(
+                label="Why use it anyway?",
+                help_text="The reason is kept, and shown with the model.",
+                max_length=approval.MAX_REASON_LENGTH,
+                # `approval` refuses without one, and says why it is needed.
+                required=False,
+                widget=forms.Textarea({"rows": 2, "required": True, "form": "approval"}),
+            )
+
     def lock(self) -> None:
         list(approval.rivals(self.version).select_for_update().order_by("pk").values_list("pk"))
         self.version.refresh_from_db()
@@ -32,6 +44,11 @@ class StatusForm(GuardedForm):
         return self.version.status == self.status
 
     def write(self) -> Sequence[str]:
-        decide = approval.approve if self.status == Status.APPROVED else approval.withdraw
-        decide(self.version, self.request.user)
+        version, user = self.version, self.request.user
+        if self.status == Status.APPROVED:
+            approval.approve(version, user, self.cleaned_data.get("reason", ""))
+        elif self.status == Status.DECLINED:
+            approval.decline(version, user)
+        else:
+            approval.withdraw(version, user)
         return []

@@ -1,7 +1,7 @@
 """For each family: what is approved, how good it is, and what it lacks."""
 
-from dataclasses import dataclass
 from typing import TypedDict
+from zlib import crc32
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
@@ -12,31 +12,18 @@ from django_stubs_ext import WithAnnotations
 from clinic.accounts import access, audit
 from clinic.modelling import approval
 from clinic.modelling.requests import TRAIN
-from clinic.models import Job, ModelVersion, MonthlyScore, Patient
-from clinic.records.registry import file_kinds
+from clinic.models import Job, ModelVersion, MonthlyScore, Patient, TrainingReadiness
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import PAGE_ROWS, page_of
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.models.cards import family_cards
 from clinic.web.models.decisions import TrainingForm, visible_family
-from predictors.catalogue import FAMILIES, FamilySpec
-from predictors.schema.kinds import KINDS
 
 Status = ModelVersion.Status
 
 
 class Monitored(TypedDict):
     behind_baseline: bool | None
-
-
-@dataclass(frozen=True)
-class FamilyCard:
-    spec: FamilySpec
-    approved: ModelVersion | None
-    # The latest attempt to train it. A failed one says what is needed.
-    job: Job | None
-    # Kinds of record that nobody has yet: those that it cannot train without, and those that it can.
-    missing_required: list[str]
-    missing_optional: list[str]
 
 
 @allow(access.CLINICIANS)
@@ -46,11 +33,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
         return HttpResponse(status=204) if request.GET.get("seen") == latest else HttpResponseClientRefresh()
 
     visible = _with_monitoring(access.model_versions(request.user))
-    pooled = {version.family: version for version in visible.filter(status=Status.APPROVED, patient=None)}
-    empty_kinds = [kind.name for kind in file_kinds() if not kind.records.exists()]
-    cards = [
-        _card(FAMILIES[family], pooled.get(family), empty_kinds) for family in access.families(request.user)
-    ]
+    cards = family_cards(access.families(request.user), visible)
 
     personal = visible.filter(status=Status.APPROVED, patient__isnull=False)
     personal_count = personal.count()
@@ -60,29 +43,17 @@ def overview(request: SignedInRequest) -> HttpResponse:
 
     context = {
         "latest": latest,
+        "is_counting": any(not (card.readiness or card.missing_required) for card in cards),
         "cards": cards,
         "waiting": waiting,
-        "convincing": [version for version in waiting if version.beats_baseline],
+        "convincing": [version for version in waiting if version.finding == "better"],
         "worse_than_baseline": worse_than_baseline,
         "personal_count": personal_count,
-        "has_patients": "patients" not in empty_kinds,
-        "can_train": any(not card.missing_required for card in cards),
-        "in_use": bool(pooled or personal_count),
+        "has_patients": Patient.objects.exists(),
+        "can_train": any(card.can_train for card in cards),
+        "in_use": bool(personal_count or any(card.approved for card in cards)),
     }
     return render(request, "models/overview.html", context)
-
-
-def _card(spec: FamilySpec, approved: ModelVersion | None, empty_kinds: list[str]) -> FamilyCard:
-    training = Job.objects.filter(kind=TRAIN, patient=None, arguments__family=spec.name)
-    optional = set(spec.reads) - set(spec.requires)
-
-    return FamilyCard(
-        spec,
-        approved,
-        job=training.order_by("pk").last(),
-        missing_required=[KINDS[kind].label for kind in empty_kinds if kind in spec.requires],
-        missing_optional=[KINDS[kind].label for kind in empty_kinds if kind in optional],
-    )
 
 
 @allow(access.CLINICIANS)
@@ -94,14 +65,17 @@ def versions(request: SignedInRequest, family: str) -> HttpResponse:
     page = page_of(request, listed.filter(patient__isnull=not personal))
     _audit(request, list(page))
 
-    context = {"spec": spec, "page": page, "personal": personal, "form": TrainingForm(spec)}
+    [card] = family_cards([family], access.model_versions(request.user))
+    context = {"spec": spec, "card": card, "page": page, "personal": personal, "form": TrainingForm(spec)}
     return render(request, "models/versions.html", context)
 
 
 def _latest_work(request: SignedInRequest) -> str:
-    """Changes when training starts or a candidate arrives, which an upload or the schedule can cause."""
+    """Changes when training starts, a candidate arrives or a count moves. An upload can cause each."""
     started = Job.objects.filter(kind=TRAIN, patient=None), access.model_versions(request.user)
-    return "-".join(str(rows.aggregate(last=Max("pk"))["last"]) for rows in started)
+    last_pks = [rows.aggregate(last=Max("pk"))["last"] for rows in started]
+    counts = list(TrainingReadiness.objects.order_by("pk").values_list("family", "refusal"))
+    return str(crc32(repr([last_pks, counts]).encode()))
 
 
 def _with_monitoring(versions: QuerySet[ModelVersion]) -> QuerySet[WithAnnotations[ModelVersion, Monitored]]:

@@ -35,6 +35,9 @@ def report_page(request: SignedInRequest, shown: ModelVersion, form: StatusForm)
     if shown.patient:
         audit.record(request.user, audit.Action.VIEW, "Personal model report", [shown.patient])
     in_use = approval.rivals(shown).filter(status=Status.APPROVED).exclude(pk=shown.pk).first()
+    stored = ModelReport.objects.get(version=shown)
+    chart_key = stored.first_screen.get("chart_key")
+
     context = {
         "version": shown,
         "form": form,
@@ -42,8 +45,10 @@ def report_page(request: SignedInRequest, shown: ModelVersion, form: StatusForm)
         "in_use": in_use,
         "comparison": in_use and _comparison(shown, in_use),
         "monitoring": _monitoring(shown),
-        "sections": ModelReport.objects.values_list("sections", flat=True).get(version=shown),
-        "may_approve": shown.status in approval.MAY_BECOME[Status.APPROVED],
+        "first_screen": stored.first_screen,
+        "chart": chart_key and stored.block(chart_key),
+        "sections": stored.sections,
+        "may_approve": approval.may_approve(shown),
     }
     return render(request, "models/report.html", context)
 

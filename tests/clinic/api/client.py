@@ -12,6 +12,8 @@ from clinic.intake.files.report import Report
 from clinic.modelling import files
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import AlertThreshold, ModelReport, ModelVersion, Prediction, Upload
+from predictors.reporting.json_values import as_json
+from predictors.reporting.verdicts import Verdict
 
 SAMPLES = {
     "sessions": {"started_at": "2026-03-02T07:30:00Z", "pre_weight_kg": 72.4, "dialyser": "FX80"},
@@ -32,11 +34,16 @@ def api_of(user, scope="write"):
     return holding(tokens.issue_personal(user, user, "Test script", scope))
 
 
-def add_model(family, patient=None, status="candidate", details=None):
+def verdicts(finding):
+    return [as_json(Verdict("outcome", "The outcome", finding, shows_skill=finding != "no_skill"))]
+
+
+def add_model(family, patient=None, status="candidate", details=None, finding="better"):
     """A version as the tables hold it, with no model behind it."""
     version = ModelVersion(
         family=family, patient=patient, status=status, method="linear", method_label="Linear",
         summary="A summary.", beats_baseline=True, held_out={"rmse": 0.5}, baseline={"rmse": 0.7}, seconds=1,
+        verdicts=verdicts(finding),
     )  # fmt: skip
     files.write(version, b"not a real model")
     version.save()

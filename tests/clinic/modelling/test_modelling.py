@@ -21,6 +21,7 @@ from clinic.models import Job, Lane, ModelVersion, MonthlyScore, Patient, Predic
 from clinic.refusal import Refusal
 from clinic.worker import runner
 from predictors.families import hydration
+from tests.clinic.api.client import verdicts
 
 SMALL = Size(
     current_patients=3, children=2, past_patients=0, session_days=60, minute_days=0, dense_children=1
@@ -125,7 +126,8 @@ def test_approving_several_takes_only_those_shown_that_beat_their_baseline(
     scopes = Patient.objects.all()
     shown, weak, unseen = (another(candidate) for _ in scopes)
     for version, patient in zip((shown, weak, unseen), scopes, strict=True):
-        ModelVersion.objects.filter(pk=version.pk).update(patient=patient, beats_baseline=version != weak)
+        finding = "no_gain" if version == weak else "better"
+        ModelVersion.objects.filter(pk=version.pk).update(patient=patient, verdicts=verdicts(finding))
 
     client_of(nephrologist).post("/models/approve/", {"version": [candidate.pk, shown.pk, weak.pk]})
     assert list(ModelVersion.objects.filter(status="approved")) == [shown]

@@ -43,7 +43,7 @@ def model(unit, nephrologist, tmp_path):
     for kind, rows in simulated.tables.items():
         records.store(records.check(kind, rows, SYSTEM, unit))
     runner.drain()
-    approval.approve(version := ModelVersion.objects.get(), nephrologist)
+    approval.approve(version := ModelVersion.objects.get(), nephrologist, "For the test")
     runner.drain()
     return version
 

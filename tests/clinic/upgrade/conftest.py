@@ -25,6 +25,7 @@ ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
 
 @dataclass(frozen=True)
 class Release:
+    archive: Path
     home: Path
     backup: Path
     # What the release answered, and the passwords and tokens that it issued.
@@ -40,7 +41,7 @@ def release(request, tmp_path_factory):
 
     observed = json.loads((folder / "observed.json").read_text())
     with time_machine.travel(datetime.fromisoformat(observed["at"]) + timedelta(minutes=5)):
-        yield Release(folder / "home", folder / "backup.zip", observed)
+        yield Release(request.param, folder / "home", folder / "backup.zip", observed)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,10 @@ from clinic.backups import archive, tables
 CHANGED_ON_PURPOSE = {
     f"clinic_summary.{column}": "A copy of the dry weights table, which no page read."
     for column in ("dry_weight_on", "dry_weight_kg", "dry_weight_step_kg")
-}
+} | dict.fromkeys(
+    ["clinic_modelversion.status", "clinic_prediction.is_current"],
+    "A model that cannot serve safely is withdrawn: see test_stored_models.",
+)
 
 
 def losses(backup):

@@ -89,10 +89,17 @@ def test_exports_are_the_same(release, upgraded):
 
 
 def test_api_lists_give_what_they_gave(release, api):
+    barred = set(ModelVersion.objects.exclude(barred_because="").values_list("pk", flat=True))
     for url, old_rows in release.observed["lists"].items():
         today = {row["id"]: row for row in api.get(url).json()["results"]}
         assert old_rows, url
         for old in old_rows:
+            if old.get("model") in barred:
+                today[old["id"]] = api.get(f"/api/v1/predictions/{old['id']}/").json()
+                old = old | {"is_current": False}
+            elif "/models/" in url and old["id"] in barred and old["status"] in ("approved", "candidate"):
+                old = old | {"status": "withdrawn"}
+
             new = today[old["id"]]
             assert old.keys() <= new.keys(), url
             for name in old.keys() - NOT_COMPARED_IN_LISTS:
@@ -109,8 +116,10 @@ def test_each_model_gives_the_answers_that_it_gave(release, api):
     for recorded in release.observed["predictions"]:
         old = recorded["answer"]
         version = ModelVersion.objects.get(pk=old["version"])
+        if version.barred_because:
+            continue
         if version.status != ModelVersion.Status.APPROVED:
-            post(api, f"models/{version.pk}/approve")
+            post(api, f"models/{version.pk}/approve", reason="To compare its answers")
         new = json.loads(printed(*recorded["command"]))
 
         which = f"{version.family} by {version.method}"
@@ -137,12 +146,15 @@ def test_every_page_answers_before_and_after_the_workers_catch_up(release, api):
         return {page.name for page in furnished.pages(patient)}
 
     before = visit_everything()
-    assert list(Job.objects.exclude(state=Job.State.DONE).values("title", "error")) == []
+    # The stored unit is too small to train a barred model's replacement.
+    barred = set(ModelVersion.objects.exclude(barred_because="").values_list("family", flat=True))
+    other_jobs = Job.objects.exclude(kind="train", arguments__family__in=barred, error__contains="need")
+    assert list(other_jobs.exclude(state=Job.State.DONE).values("title", "error")) == []
     assert not Stale.objects.exists()
     assert (upload("checking").state, upload("storing").state) == ("ready", "stored")
 
     answered = patient.predictions.current(*FAMILIES).filter(refusal="").exclude(version=None)
-    assert set(answered.values_list("family", flat=True)) == set(FAMILIES)
+    assert set(answered.values_list("family", flat=True)) >= set(FAMILIES) - barred
     assert visit_everything() >= before >= {"today", "board", "alert", "session-replay", "model"}
 
 

@@ -42,6 +42,7 @@ OVERWRITES_NOTHING = {
     "upload-undo": "refused under the lock unless the upload is still stored",
     "upload-again": "does nothing unless the upload is still stalled",
     "model-train": "queues a candidate, which replaces nothing until it is approved",
+    "patient-train": "queues a candidate, which replaces nothing until it is approved",
     "models-approve": "approves only the candidates shown, and only those still waiting",
 }
 
@@ -112,6 +113,7 @@ MEANWHILE = {
     "unit-edit": changing(models.Unit, name="Riverside"),
     "user": changing(models.User, needs_second_factor=True),
     "model-approve": changing(models.ModelVersion, status="withdrawn"),
+    "model-decline": changing(models.ModelVersion, status="withdrawn"),
     "model-withdraw": changing(models.ModelVersion, status="replaced"),
     "upload-columns": check_the_file_again,
     "upload-accept": check_the_file_again,

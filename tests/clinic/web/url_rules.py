@@ -114,6 +114,8 @@ RULES = {
     "model-train": NEPHROLOGISTS,
     "models-approve": NEPHROLOGISTS,
     "model-approve": one_units(NEPHROLOGISTS),
+    "model-decline": one_units(NEPHROLOGISTS),
+    "patient-train": one_units(NEPHROLOGISTS),
     "model-withdraw": one_units(NEPHROLOGISTS),
     # The REST API
     "api:schema": ANYONE,
@@ -144,6 +146,7 @@ RULES = {
     "api:models-list": NEPHROLOGISTS_WRITE,
     "api:models-detail": one_units(CLINICIANS),
     "api:models-approve": one_units(NEPHROLOGISTS),
+    "api:models-decline": one_units(NEPHROLOGISTS),
     "api:models-withdraw": one_units(NEPHROLOGISTS),
     "api:predictions-list": CLINICIANS,
     "api:predictions-detail": one_units(CLINICIANS),

@@ -1,0 +1,123 @@
+"""An earlier release's models get verdicts, and those that cannot serve safely stop at the upgrade."""
+
+import json
+import sqlite3
+import tarfile
+from contextlib import closing
+from zipfile import ZipFile
+
+import pytest
+import safetensors.numpy
+from django.db import connection
+
+from clinic.accounts.actors import SYSTEM
+from clinic.backups import archive
+from clinic.management.base import EuvolemCommand
+from clinic.modelling import approval, files, predicting
+from clinic.modelling.safety_check import check_stored_models
+from clinic.models import Job, ModelVersion, Prediction, User
+from clinic.refusal import Refusal
+from predictors.storage import upgrades
+from tests import furnished
+from tests.clinic.upgrade.conftest import working_in
+
+
+def findings(**which):
+    version = ModelVersion.objects.get(patient=None, **which)
+    return {verdict.outcome: verdict.finding for verdict in version.outcome_verdicts}
+
+
+def as_released(release, table_name):
+    [table] = [table for table in archive.verify(release.backup).tables if table.name == table_name]
+    with ZipFile(release.backup) as zipped:
+        lines = zipped.read(table.member).splitlines()
+    return [dict(zip(table.columns, row, strict=True)) for line in lines for row in json.loads(line)]
+
+
+def assert_stopped(version, because):
+    assert (version.status, because in version.barred_because) == ("withdrawn", True)
+    assert not version.predictions.filter(is_current=True).exists()
+    assert Job.objects.filter(
+        kind="train", state="queued", arguments__family=version.family, patient=version.patient
+    ).exists()
+    with pytest.raises(Refusal, match=because):
+        approval.approve(version, SYSTEM, "We liked it")
+
+
+def test_verdicts_come_from_the_stored_figures(upgraded):
+    assert findings(family="hydration", method="en-svr") == {"oh": "no_gain"}
+    assert findings(family="mortality") == {"death": "no_gain"}
+    # Its AUROC for a low systolic was 0.673 (0.427 to 0.861), and that release showed it in green.
+    assert findings(family="idh-pre", method="xgboost") == {
+        "nadir90": "no_skill", "fall20": "better", "fall20_map10": "better",
+    }  # fmt: skip
+    assert not ModelVersion.objects.filter(awaits_safety_check=True).exists()
+
+
+def test_only_barred_models_change_status_or_leave_the_screen(release, upgraded):
+    barred = set(ModelVersion.objects.exclude(barred_because="").values_list("pk", flat=True))
+    statuses = dict(ModelVersion.objects.values_list("pk", "status"))
+    current = dict(Prediction.objects.values_list("pk", "is_current"))
+
+    for old in as_released(release, "clinic_modelversion"):
+        stopped = old["id"] in barred and old["status"] in ("approved", "candidate")
+        assert statuses[old["id"]] == ("withdrawn" if stopped else old["status"])
+    for old in as_released(release, "clinic_prediction"):
+        assert current[old["id"]] == (bool(old["is_current"]) and old["version_id"] not in barred)
+
+
+def test_a_model_that_lacks_what_a_guard_needs_stops_and_keeps_its_past(release, upgraded, monkeypatch):
+    version = ModelVersion.objects.get(family="mortality")
+    past = version.predictions.count()
+    ModelVersion.objects.filter(family="mortality").update(
+        status="approved", barred_because="", awaits_safety_check=True
+    )
+    predicting.load_model.cache_clear()
+    monkeypatch.setattr(upgrades, "UPGRADES", _with_step(version, upgrades.unsafe("it lacks a range")))
+
+    # Even before the check, it gives no number.
+    with pytest.raises(Refusal, match="it lacks a range"):
+        predicting.load_model(version, version.sha256)
+
+    check_stored_models()
+    version.refresh_from_db()
+    assert_stopped(version, "it lacks a range")
+    assert version.predictions.count() == past > 0
+
+    browser = furnished.client_for(User.objects.get(username="nephrologist"))
+    for url in ("/models/", version.get_absolute_url()):
+        assert "it lacks a range" in browser.get(url).text
+
+
+def _with_step(version, step):
+    """Today's upgrades, with one more step for the outermost object in the version's file."""
+    contents = safetensors.numpy.load(files.read(version))["contents"].tobytes()
+    name = json.loads(contents)["model"]["object"]
+    latest = upgrades.UPGRADES[upgrades.FORMAT]
+    return upgrades.UPGRADES | {upgrades.FORMAT: latest | {name: [*latest.get(name, []), step]}}
+
+
+def test_noise_and_a_restored_model_of_an_undone_upload_stop_serving(
+    release, tmp_path, django_db_setup, django_db_blocker
+):
+    if connection.vendor != "sqlite":
+        pytest.skip("It edits the release's SQLite file")
+
+    with tarfile.open(release.archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    with closing(sqlite3.connect(tmp_path / "home/euvolem.sqlite3")) as old, old:
+        in_use = "SELECT id FROM clinic_modelversion WHERE status = 'approved' AND family = 'hydration'"
+        pooled, personal = (pk for (pk,) in old.execute(f"{in_use} ORDER BY patient_id"))
+        old.execute(
+            "UPDATE clinic_modelversion SET held_out = json_set(held_out, '$.r2', -0.04) WHERE id = ?",
+            [pooled],
+        )
+        old.execute(
+            "INSERT INTO clinic_auditentry (at, action, subject) VALUES ('2100-01-01 00:00:00', 'change', ?)",
+            [f"Model {personal} (hydration) withdrawn: upload 999 undone"],
+        )
+
+    with django_db_blocker.unblock(), working_in(tmp_path / "home"):
+        EuvolemCommand().prepare()
+        assert_stopped(ModelVersion.objects.get(pk=pooled), "better than guessing")
+        assert_stopped(ModelVersion.objects.get(pk=personal), "upload 999, which was undone")
