@@ -113,12 +113,16 @@ def with_labs(
     return prediction_times
 
 
-def with_departure(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+def with_departure(
+    history: History, prediction_times: pl.DataFrame, *, deaths_only: bool = False
+) -> pl.DataFrame:
     """Add `left_on`, `left_because` and the sentence `departure`, all null for a patient then under care.
 
-    A session after a transfer or transplant means that the patient came back.
+    A session after a transfer or transplant means that the patient came back. `deaths_only` is for the risks
+    of a session, since a patient who leaves that day is still on the machine.
     """
-    departures = history.outcomes.filter(pl.col("outcome") != "last_contact").select(
+    is_departure = pl.col("outcome") == "death" if deaths_only else pl.col("outcome") != "last_contact"
+    departures = history.outcomes.filter(is_departure).select(
         "patient_id", left_on="date", left_because="outcome"
     )
     found = in_force(prediction_times.select("patient_id", "at"), departures, "left_on", history.time_zone)

@@ -74,6 +74,7 @@ class Roster:
         self.midnight, last_instant = clock.day_span(day, unit.time_zone)
         self.began_that_day = Q(started_at__range=(self.midnight, last_instant))
         self.missed = Q(pk__in=MissedSession.objects.filter(date=day).values("patient"))
+        self.staying = self._staying()
         self.charted = self._charted()
         self.uncharted = self._uncharted()
         self.charted_counts = _count_by_shift(self.charted)
@@ -121,12 +122,15 @@ class Roster:
             for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
         ]
 
+    def _staying(self) -> list[int]:
+        """The sessions that keep a place for as long as they last: last night's, and those of patients who leave."""
+        if self.day != self.now.date():
+            return []
+        would_go = Q(started_at__lt=self.midnight) | Q(patient__left_on__isnull=False)
+        return list(Session.objects.unfinished(self.now).filter(would_go).values_list("pk", flat=True))
+
     def _charted(self) -> QuerySet[WithAnnotations[Session, OnShift]]:
-        listed = self.began_that_day
-        if self.day == self.now.date():
-            # Last night's patients stay on the morning's list for as long as they are on the machine.
-            overnight = Session.objects.running(self.now).filter(started_at__lt=self.midnight)
-            listed |= Q(pk__in=overnight.values("pk"))
+        listed = self.began_that_day | Q(pk__in=self.staying)
 
         def from_time(shift: Shift, local_time: time) -> When:
             begins = datetime.combine(self.day, local_time, self.unit.zone)
@@ -187,7 +191,7 @@ class Roster:
 
         history = "patient__summary"
         group = Case(
-            When(patient__left_on__lte=self.day, then=Group.LEFT.value),
+            When(Q(patient__left_on__lte=self.day) & ~Q(pk__in=self.staying), then=Group.LEFT.value),
             When(
                 often_hypotensive(history, self.unit, self.day) | Q(nadir__gte=WATCH_RISK),
                 then=Group.WATCHED.value,

@@ -31,7 +31,10 @@ class Record(models.Model):
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def running(self, at: datetime) -> Self:
-        """Those on the machine at that time: at most one a patient, and none of one who has died or left."""
+        """Those on the machine at that time: at most one a patient, and none of one who has died.
+
+        A transfer or a transplant is often recorded during the last session, which must still be watched.
+        """
         return self.unfinished(at).filter(started_at__lte=at)
 
     def unfinished(self, at: datetime) -> Self:
@@ -41,7 +44,7 @@ class SessionQuerySet(models.QuerySet["Session"]):
             patient=OuterRef("patient"), started_at__gt=OuterRef("started_at"), started_at__lte=at
         )
         # The bound on the start lets the database use its index.
-        recent = self.filter(started_at__gt=at - LONGEST_SESSION, patient__left_on=None)
+        recent = self.filter(started_at__gt=at - LONGEST_SESSION).exclude(patient__left_because="death")
         return recent.filter(still_open | Q(ended_at__gt=at), ~Exists(successors))
 
     def with_neighbours(self) -> Self:
@@ -102,7 +105,7 @@ class Session(Record):
         return self._neighbours["last_started_at"], self._neighbours["last_post_weight_kg"]
 
     def state_at(self, at: datetime) -> State:
-        if self.patient.left_on is None:
+        if not self.patient.has_died:
             if at < self.started_at:
                 return self.State.UPCOMING
             if self.span.is_running(at):

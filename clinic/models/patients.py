@@ -54,6 +54,10 @@ class Patient(models.Model):
         return ", ".join(filter(None, [self.family_name, self.given_name])) or self.identifier
 
     @property
+    def has_died(self) -> bool:
+        return self.left_because == "death"
+
+    @property
     def age(self) -> int:
         """Whole years, today or on leaving the unit."""
         return self.age_on(self.left_on or self.unit.today())

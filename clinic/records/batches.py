@@ -97,6 +97,8 @@ def check(kind_name: str, rows: pl.DataFrame, actor: Actor, unit: Unit, *, typed
     rows = rows.hstack(rows.select("row").join(statuses, on="row", maintain_order="left").drop("row"))
     pending = rows.filter(pl.col("status").is_in(["new", "filled", "conflicting"]))
     questions = kind.questions(pending, unit) if pending.height else cautions.clear()
+    if not typed:
+        questions = pl.concat([questions, kind.side_effects(pending, unit)])
     return Checked(
         kind,
         actor,

@@ -30,11 +30,9 @@ def open_session(patient: Patient, values: Mapping[str, Value], actor: Actor) ->
         since = other.started_at.astimezone(patient.unit.zone)
         raise Conflict(other, ("started_at", f"The session of {since:%H:%M} is still open. Close it first."))
 
-    # The session that the patient had on the day they left does not bring them back into care.
-    patient.refresh_from_db(fields=["left_on"])
-    if patient.left_on and saved.record.span.is_running(timezone.now()):
+    if patient.has_died and saved.record.span.is_running(timezone.now()):
         saved.questions.append(
-            "The patient is recorded as having left, so this session will not be on the live board, and will "
+            "The patient is recorded as having died, so this session will not be on the live board, and will "
             "raise no alert."
         )
     return saved

@@ -178,6 +178,10 @@ class RecordKind(Generic[R]):
             rows, [Rule(self.schema.dated_by or "", after_death, "This is after the patient's death.")]
         )
 
+    def side_effects(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+        """What a batch's rows will do to other records. A single change says so itself, in `after_change`."""
+        return REMARKS.to_frame()
+
     # Between rows and the table
 
     @property

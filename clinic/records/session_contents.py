@@ -7,21 +7,26 @@ to none, and whoever makes the change is asked first.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from zoneinfo import ZoneInfo
 
+import polars as pl
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.utils.text import get_text_list
 
+from clinic.frames import frame
 from clinic.models import Alert, Correction, Prediction, Reading, RiskCurve, Session, SessionEvent
 from clinic.records.corrections import amend, delete, finish_write, keep
 from clinic.records.kind import Change
+from clinic.records.lookups import around, blocks
 from clinic.records.registry import kind_of
-from clinic.records.rules import CLOCK_ERROR
+from clinic.records.rules import CLOCK_ERROR, REMARKS
 from clinic.refusal import Refusal
+from predictors import clock
 from predictors.dialysis.session_span import LONGEST_SESSION, Span
 
 # Entered by a person. Readings from a machine or a file carry times of their own.
@@ -30,6 +35,18 @@ TYPED = Q(author__isnull=False, upload=None)
 BEFORE_SESSION, DURING_SESSION = "idh-pre", "idh-live"
 # A question lists this many pressures one by one.
 MAX_LISTED = 3
+
+_SPAN_FIELDS = ("started_at", "ended_at", "next_started_at")
+# The times that a session will no longer cover: after `measured_at`, up to `until`.
+_GAPS = pl.Schema(
+    {"row": pl.Int64, "patient": pl.Int64, "measured_at": clock.INSTANT, "until": clock.INSTANT}
+)
+_PRESSURE_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
+    "patient": ("patient", pl.Int64()),
+    "measured_at": ("measured_at", clock.INSTANT),
+    "sbp": ("sbp", pl.Float64()),
+    "dbp": ("dbp", pl.Float64()),
+}
 
 Content = Reading | SessionEvent | Alert
 
@@ -144,7 +161,7 @@ def follow_times(session: Session, change: Change[Session]) -> None:
     for (old_owner, new_owner), contents in handed_over.items():
         if new_owner is None:
             assert old_owner is not None
-            what_happens = f"Left out of {names[old_owner]}, and then counted in none"
+            what_happens = _left_out(names[old_owner])
         elif old_owner is None:
             what_happens = f"Already on record, and now counted in {names[new_owner]}"
         else:
@@ -173,6 +190,43 @@ def follow_reading(before: Reading, after: Reading, change: Change[Reading]) -> 
         change.questions.append(
             f"The reading will leave {_session_in_words(old.started_at, zone)}, and be counted in {counted_in}."
         )
+
+
+def left_out_by_ends(rows: pl.DataFrame, zone: ZoneInfo) -> pl.DataFrame:
+    """A remark for each row of a batch that ends a stored session before some of its pressures."""
+    lost: dict[int, list[Reading]] = defaultdict(list)
+    for block in blocks(rows.drop_nulls(["pk", "ended_at"])):
+        for row, measured_at, sbp, dbp in _pressures_cut_off(block):
+            lost[row].append(Reading(measured_at=measured_at, sbp=sbp, dbp=dbp))
+
+    messages = [
+        (row, "ended_at", f"{_left_out('this session')}: {_in_words(pressures, zone)}.")
+        for row, pressures in lost.items()
+    ]
+    return pl.DataFrame(messages, REMARKS, orient="row")
+
+
+def _pressures_cut_off(rows: pl.DataFrame) -> list[tuple[int, datetime, float, float | None]]:
+    """Each pressure that a row's session covers now, and will not with that row's end, after the row's number."""
+    stored = Session.objects.with_neighbours().filter(around(rows, "started_at"))
+    spans = {pk: Span(*times) for pk, *times in stored.values_list("pk", *_SPAN_FIELDS)}
+
+    shortened = []
+    for row, patient, pk, ended_at in rows.select("row", "patient", "pk", "ended_at").iter_rows():
+        old, new = spans[pk], replace(spans[pk], ended_at=ended_at)
+        if new.covered_until < old.covered_until:
+            shortened.append((row, patient, new.covered_until, old.covered_until))
+    if not shortened:
+        return []
+
+    gaps = pl.DataFrame(shortened, _GAPS, orient="row").sort("measured_at")
+    nearby = Reading.objects.filter(around(gaps, "measured_at", after=LONGEST_SESSION), sbp__isnull=False)
+    pressures = frame(nearby.order_by("measured_at"), _PRESSURE_COLUMNS)
+
+    in_gaps = pressures.join_asof(
+        gaps, on="measured_at", by="patient", allow_exact_matches=False, check_sortedness=False
+    ).filter(pl.col("measured_at") <= pl.col("until"))
+    return in_gaps.select("row", "measured_at", "sbp", "dbp").rows()
 
 
 def _near(field: str, session: Session, before: Session | None, margin: timedelta) -> Q:
@@ -265,6 +319,10 @@ def _carry_risks(session: Session, old_start: datetime) -> None:
 
 
 # In words
+
+
+def _left_out(session: str) -> str:
+    return f"Outside the new times of {session}, and so no longer counted in any"
 
 
 def _is_typed(record: Reading) -> bool:

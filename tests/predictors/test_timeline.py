@@ -53,3 +53,14 @@ def test_a_session_after_a_transfer_means_that_the_patient_came_back():
 
     departures = timeline.with_departure(record, prediction_times)["departure"]
     assert departures.to_list() == [None, "Transferred on 1 Feb 2026.", None]
+
+
+def test_only_a_death_ends_the_risks_of_that_days_session():
+    outcomes = [
+        {"patient_id": "A", "date": date(2026, 2, 1), "outcome": "transfer"},
+        {"patient_id": "A", "date": date(2026, 2, 3), "outcome": "death"},
+    ]
+    prediction_times = pl.DataFrame({"patient_id": "A", "at": [at(2026, 2, 1, 9), at(2026, 2, 3, 9)]})
+
+    found = timeline.with_departure(history(outcomes=outcomes), prediction_times, deaths_only=True)
+    assert found["left_because"].to_list() == [None, "death"]

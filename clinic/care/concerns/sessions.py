@@ -1,5 +1,6 @@
 """Do the recent sessions show frequent hypotension, or fast ultrafiltration?"""
 
+import math
 from datetime import date, timedelta
 
 from django.db.models import Q
@@ -10,6 +11,7 @@ from predictors.reporting import wording
 
 # One monthly review to the next, with a few days to spare.
 SHELF_LIFE = timedelta(days=35)
+# A share is taken of at least this many, so that one bad session of one is no pattern, and three of three is.
 MIN_SESSIONS_FOR_A_SHARE = 4
 # The share of sessions over the limit that makes a pattern.
 FAST_SHARE = 0.5
@@ -21,17 +23,17 @@ def are_current(summary: Summary, today: date) -> bool:
 
 
 def is_often_fast(summary: Summary, today: date) -> bool:
-    has_enough = are_current(summary, today) and summary.rate_sessions >= MIN_SESSIONS_FOR_A_SHARE
-    return has_enough and summary.fast_sessions >= FAST_SHARE * summary.rate_sessions
+    sessions = max(summary.rate_sessions, MIN_SESSIONS_FOR_A_SHARE)
+    return are_current(summary, today) and summary.fast_sessions >= FAST_SHARE * sessions
 
 
 def is_often_hypotensive(summary: Summary, unit: Unit, today: date) -> bool:
-    has_enough = are_current(summary, today) and summary.cuff_sessions >= MIN_SESSIONS_FOR_A_SHARE
-    return has_enough and (summary.nadir_share or 0) >= _frequent_share(unit)
+    sessions = max(summary.cuff_sessions, MIN_SESSIONS_FOR_A_SHARE)
+    return are_current(summary, today) and summary.nadir_sessions >= _frequent_share(unit) * sessions
 
 
 def with_enough_pressures(path: str, today: date) -> Q:
-    """Picks the rows whose summary, reached by `path`, can say whether hypotension is frequent."""
+    """Picks the rows whose summary, reached by `path`, can say that hypotension is not frequent."""
     return Q(
         (f"{path}__last_session_on__gte", today - SHELF_LIFE),
         (f"{path}__cuff_sessions__gte", MIN_SESSIONS_FOR_A_SHARE),
@@ -40,7 +42,12 @@ def with_enough_pressures(path: str, today: date) -> Q:
 
 def often_hypotensive(path: str, unit: Unit, today: date) -> Q:
     """`is_often_hypotensive` for the database, which ranks a shift without reading it."""
-    return with_enough_pressures(path, today) & Q((f"{path}__nadir_share__gte", _frequent_share(unit)))
+    share = _frequent_share(unit)
+    return Q(
+        (f"{path}__last_session_on__gte", today - SHELF_LIFE),
+        (f"{path}__nadir_share__gte", share),
+        (f"{path}__nadir_sessions__gte", math.ceil(share * MIN_SESSIONS_FOR_A_SHARE)),
+    )
 
 
 def concerns(summary: Summary, unit: Unit, today: date) -> list[Concern]:

@@ -92,6 +92,7 @@ class Sessions(RecordKind[Session]):
             ]
         )
 
+<<<<<<< Updated upstream
     def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
         """Sessions that overlap are one session, charted twice."""
         start = pl.col("started_at")
@@ -105,6 +106,10 @@ class Sessions(RecordKind[Session]):
             )
             .select("pk", "twin")
         )
+=======
+    def side_effects(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+        return session_contents.left_out_by_ends(rows, unit.zone)
+>>>>>>> Stashed changes
 
     def before_removal(self, change: Change[Session]) -> None:
         assert change.before is not None
@@ -117,7 +122,7 @@ class Sessions(RecordKind[Session]):
         session_contents.forget_risks(added)
 
     def after_change(self, change: Change[Session]) -> None:
-        # An upload cannot move a start, and there is nobody to ask about an end.
+        # An upload cannot move a start, and `side_effects` has spoken of its ends.
         if change.after is not None and change.upload is None:
             session_contents.follow_times(change.after, change)
 

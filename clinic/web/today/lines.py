@@ -68,8 +68,14 @@ class Line:
     awaits_risk: bool = False
 
     @property
+    def is_unfinished(self) -> bool:
+        return self.state in (Session.State.UPCOMING, Session.State.RUNNING)
+
+    @property
     def has_left(self) -> bool:
         """Whether the patient had died or left by the end of the day. The line then asks nothing of anyone."""
+        if self.is_unfinished:
+            return False
         return self.patient.left_on is not None and self.patient.left_on <= self.day
 
     @property
@@ -111,7 +117,7 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
     under_care = [line for line in lines if not line.has_left]
     _mark_low_starts(under_care, unit, day)
     if day >= now.date():
-        _add_due_checks(under_care, unit)
+        _add_due_checks([line for line in lines if not line.patient.left_on], unit)
     if day == now.date():
         _add_hydration(under_care, clock.start_of_day(day, unit.time_zone))
     return lines

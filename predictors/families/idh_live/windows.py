@@ -64,7 +64,7 @@ def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         *_windows(rows, _timeline(history, sessions.join(rows, on=SESSION_KEY, how="semi"))),
         with_patient(history, prediction_times)["age"],
-        with_departure(history, prediction_times)["departure"],
+        with_departure(history, prediction_times, deaths_only=True)["departure"],
     )
 
 

@@ -41,7 +41,7 @@ def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
 
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
     assert isinstance(model, RiskModel | RecentRate)
-    rows = with_departure(history, features(history, prediction_times))
+    rows = with_departure(history, features(history, prediction_times), deaths_only=True)
     if rows.is_empty():
         return []
 

@@ -163,4 +163,8 @@ def test_the_pages_agree(unit, client_of, nephrologist, seed, lab_units):
         assert name not in on_round.keys() | listed.keys()
         assert pages.attention(patient) == pages.attention(patient, "summary/") == {}
         assert (name in today) == patient.sessions.filter(started_at=at(0)).exists()
-        assert not {"Watch", "Running", "BCM", "Labs"} & set(today.get(name, "").split())
+        line = set(today.get(name, "").split())
+        assert not {"BCM", "Labs"} & line
+        # One who leaves alive is watched for as long as they are on the machine.
+        assert ("Running" in line) == (name in today and not patient.has_died)
+        assert "Running" in line or "Watch" not in line

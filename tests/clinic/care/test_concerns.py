@@ -6,10 +6,22 @@ import pytest
 
 from clinic import records
 from clinic.care import fluid_round
+from clinic.care.chairs import chairs
+from clinic.care.concerns.sessions import is_often_hypotensive
 from clinic.models import DryWeight, Patient, Summary
 from clinic.worker import runner
 from tests.clinic.care.pages import Pages
-from tests.clinic.ward_records import at, finished, lab, opened, person, predict, summarise, thrice_weekly
+from tests.clinic.ward_records import (
+    NOW,
+    at,
+    finished,
+    lab,
+    opened,
+    person,
+    predict,
+    summarise,
+    thrice_weekly,
+)
 from tests.clinic.ward_records import set_clock as set_clock
 
 
@@ -86,6 +98,11 @@ def test_a_departure_on_a_day_with_a_session_ends_the_watch(unit, pages, nephrol
 
     values = {"patient_id": ash.identifier, "date": unit.today(), "outcome": outcome}
     records.add("outcomes", values, nephrologist, unit)
+    if outcome != "death":
+        # Still on the machine, so still watched until the session is closed.
+        assert {"Watch", "Running", "Low"} <= set(pages.today()["Ash"].split())
+        assert "Ash" in [Patient.objects.get(pk=chair.patient_id).name for chair in chairs_of(unit)]
+        records.correct(ash.sessions.latest("started_at"), {"ended_at": at(0, 8, 30)}, nephrologist)
 
     lines = pages.today()
     said = {
@@ -97,6 +114,24 @@ def test_a_departure_on_a_day_with_a_session_ends_the_watch(unit, pages, nephrol
     assert list(lines) == ["Elm", "Ash"]
     assert f"{said[outcome]} 14 Jan 2026" in lines["Ash"]
     assert not {"Watch", "Running", "Low", "80%"} & set(lines["Ash"].split())
+
+
+def chairs_of(unit):
+    return chairs(unit.patients.all(), unit, NOW)
+
+
+@pytest.mark.parametrize(
+    ("nadirs", "is_watched"), [([80, 80, 80], True), ([80, 80], True), ([80], False), ([80, 125, 125], False)]
+)
+def test_a_new_patient_is_watched_once_more_sessions_could_not_clear_them(unit, pages, nadirs, is_watched):
+    ash = person(unit, "Ash")
+    for days_ago, nadir in zip((2, 5, 7), nadirs, strict=False):
+        finished(ash, at(days_ago), nadir)
+    opened(ash, at(0))
+    summary = summarise(ash)
+
+    assert ("Watch" in pages.today()["Ash"]) == is_watched
+    assert is_often_hypotensive(summary, unit, unit.today()) == is_watched
 
 
 @pytest.mark.parametrize(

@@ -112,3 +112,19 @@ def test_eight_oclock_in_vancouver_is_eight_oclock_by_every_way_in_and_out(unit,
 
     lines = exported().splitlines()[1:] + exported("sessions").splitlines()[1:]
     assert [line.split(",")[1] for line in lines] == eights
+
+
+def test_a_file_that_ends_a_session_says_which_pressures_it_leaves_out(load):
+    for day in (0, 2):
+        add("sessions", started_at=at(days=day))
+        add("readings", measured_at=at(180, days=day), sbp=120)
+    add("readings", measured_at=at(210), sbp=78, dbp=40)
+    # Already outside any session.
+    add("readings", measured_at=at(13 * 60, days=2), sbp=99)
+
+    ends = "P1,2024-03-04 08:00,2024-03-04 11:00\nP1,2024-03-06 08:00,2024-03-06 11:00\n"
+    result = load("sessions", f"patient_id,started_at,ended_at\n{ends}", "--dry-run")
+
+    [warning] = result["warnings"]
+    assert warning["row"] == 2
+    assert "1 pressure (78/40 at 11:30)" in warning["message"]

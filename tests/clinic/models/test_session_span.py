@@ -42,7 +42,7 @@ def test_sql_polars_and_python_agree(unit):
         assert len({sessions[pk].patient_id for pk in in_sql}) == len(in_sql)
 
 
-def test_nobody_who_has_left_is_running(patient):
+def test_nobody_who_has_died_is_running(patient):
     session = Session.objects.create(patient=patient, started_at=START)
     assert session.state_at(START - timedelta(minutes=5)) == Session.State.UPCOMING
     assert Session.objects.running(START).get() == session

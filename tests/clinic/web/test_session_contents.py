@@ -145,7 +145,7 @@ def test_a_machines_readings_and_alerts_keep_their_day_and_the_api_says_so(past,
     warnings = " ".join(api_of(nurse).patch(f"/api/v1/sessions/{past.pk}/", moved).json()["warnings"])
 
     assert systolics(past) == [72]
-    assert "counted in none: 1 pressure (118/70 at 09:00) and 1 alert" in warnings
+    assert "no longer counted in any: 1 pressure (118/70 at 09:00) and 1 alert" in warnings
 
 
 def test_an_end_before_the_last_pressure_is_asked_about_and_can_be_put_back(client, past, nurse):
