@@ -32,7 +32,7 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
     # An upload that was discarded, or has a newer job, needs nothing from this one.
     upload = Upload.objects.select_related("unit").filter(job=attempt.job).first()
     steps = {State.CHECKING: _check, State.STORING: _store, State.UNDOING: _undo}
-    return steps[upload.state](upload, attempt) if upload and upload.state in steps else dict
+    return steps[State(upload.state)](upload, attempt) if upload and upload.state in steps else dict
 
 
 def _check(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
@@ -81,9 +81,10 @@ def _finish(upload: Upload, report: Report) -> dict[str, Any]:
             units=sorted({*report.units, *added.values()}),
         )
     _save(upload, report, state=State.STORED)
-    # A script states its answers each time, and must not leave them behind for the next one.
-    answers = replace(Answers(**upload.answers), kind=report.kind) if upload.author else None
-    saved_mappings.remember(upload.unit, report.signature, answers, report.conventions)
+    answers = replace(Answers(**upload.answers), kind=report.kind)
+    saved_mappings.remember(
+        upload.unit, report.signature, answers, report.conventions, watched=bool(upload.author)
+    )
     return {"upload": upload.pk}
 
 
@@ -130,7 +131,7 @@ def _keep_rejected_rows(upload: Upload, found: Examination) -> str:
     """Returns the file's name in storage, or nothing if every row is good."""
     if found.reasons is None or found.reasons.is_empty():
         return ""
-    sheet, _ = choose_sheet(_source(upload), Answers(**upload.answers))
+    sheet, _ = choose_sheet(_source(upload), found.report.in_force(Answers(**upload.answers)))
     return default_storage.save(
         storage_name(upload, ""), ContentFile(downloads.rejected_rows(sheet, found.reasons))
     )

@@ -121,7 +121,6 @@ def _sound_rows(
     rules = [
         *kind.cell_rules(rows.columns, unit),
         *kind.owner_rules(rows, actor),
-        *identity.birth_date_rules(rows),
         *kind.record_rules(unit),
     ]
     problems = [remarks(rows, rules)]

@@ -1,7 +1,5 @@
 """Whose each row is. To the actor, a patient of another unit looks like no patient at all."""
 
-from collections.abc import Iterator
-
 import polars as pl
 from django.db.models import Case, QuerySet, When
 
@@ -9,10 +7,8 @@ from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Patient, PatientMerge
-from clinic.records.columns import could_be_same_day
 from clinic.records.locking import lock
 from clinic.records.lookups import KEYS_A_QUERY
-from clinic.records.rules import Rule
 
 FACTS = {
     "patient_id": ("identifier", pl.String()),
@@ -65,10 +61,3 @@ def facts_of(patients: QuerySet[Patient], identifiers: pl.Series) -> pl.DataFram
         frame(patients.filter(identifier__in=wanted[start : start + KEYS_A_QUERY]), FACTS)
         for start in range(0, len(wanted) or 1, KEYS_A_QUERY)
     )
-
-
-def birth_date_rules(rows: pl.DataFrame) -> Iterator[Rule]:
-    """A date of birth beside an ID must be that patient's."""
-    if "birth_date" in rows:
-        message = "This ID belongs to a patient with a different date of birth."
-        yield Rule("birth_date", ~could_be_same_day("birth_date", "born"), message)

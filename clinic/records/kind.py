@@ -141,6 +141,10 @@ class RecordKind(Generic[R]):
         unknown = pl.col("patient").is_null() & pl.col("patient_id").is_not_null()
         yield Rule("patient_id", unknown, "No patient has this ID. Add the patient first.")
 
+        if "birth_date" in rows:
+            message = "This ID belongs to a patient with a different date of birth."
+            yield Rule("birth_date", ~columns.could_be_same_day("birth_date", "born"), message)
+
     def correction_rules(self, row: pl.DataFrame, actor: Actor) -> Iterator[Rule]:
         """Rules that only a corrected record can break."""
         yield Rule(self.cells()[0].name if self.empty_message else "", self.is_empty(), self.empty_message)

@@ -9,14 +9,14 @@ from rest_framework import serializers
 
 from clinic import records
 from clinic.api.serializers.fields import SpectrumField, StrictSerializer, field_for, fields_for
-from clinic.intake.files.headings import find_unit, scale, units_of
+from clinic.intake.files.headings import find_unit, original_unit, scale, units_of
 from clinic.models import BcmMeasurement, LabResult, Patient
 from clinic.models.clinical import Record
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.records.kind import R, RecordKind
 from clinic.records.kinds import bcm, dry_weights, labs, outcomes, patients, readings, sessions
 from clinic.records.single import MAX_REASON_LENGTH
-from predictors.schema.variables import LAB_TESTS, VARIABLES
+from predictors.schema.variables import LAB_TESTS, REPORTED_TESTS, VARIABLES
 
 LAB_RESULT = {"test", "value", "unit", "qualifier", "original_text"}
 SAVED_STATUSES = ["new", "filled", "corrected", "unchanged"]
@@ -82,6 +82,10 @@ class ReadingRecordSerializer(RecordSerializer):
 class LabRecordSerializer(RecordSerializer[LabResult]):
     kind = labs.KIND
 
+    test = serializers.ChoiceField(
+        [(name, test.label) for name, test in REPORTED_TESTS.items()],
+        help_text="A `urea` is stored as `bun`.",
+    )
     value = serializers.FloatField(allow_null=True, help_text="Null where the laboratory gave only words.")
     unit = serializers.CharField(
         required=False,
@@ -105,6 +109,10 @@ class LabRecordSerializer(RecordSerializer[LabResult]):
         """Convert to the stored unit. Scales overlap, so the unit is never guessed."""
         if self.instance:
             values = self._without_echoes(values, self.instance)
+        name = values.get("test", self.instance.test) if self.instance else values["test"]
+        test = REPORTED_TESTS[name]
+        if "test" in values:
+            values["test"] = test.code
 
         if "value" not in values:
             if values.keys() & {"test", "unit", "qualifier", "original_text"}:
@@ -117,7 +125,6 @@ class LabRecordSerializer(RecordSerializer[LabResult]):
                 raise serializers.ValidationError({"qualifier": "A limit needs a value."})
             return values
 
-        test = LAB_TESTS[values.get("test", self.instance.test) if self.instance else values["test"]]
         unit = find_unit(test, written)
         if unit is None:
             known = ", ".join(filter(None, units_of(test))) or "none"
@@ -125,7 +132,8 @@ class LabRecordSerializer(RecordSerializer[LabResult]):
 
         text = values.get("original_text") or f"{values.get('qualifier') or ''}{values['value']:.10g}"
         factor, _ = scale(test, unit)
-        return values | {"value": values["value"] / factor, "original_text": text, "original_unit": written}
+        kept_unit = written if name == test.code else original_unit(name, unit)
+        return values | {"value": values["value"] / factor, "original_text": text, "original_unit": kept_unit}
 
     def _without_echoes(self, values: dict, result: LabResult) -> dict:
         """A record that is read and sent back keeps the laboratory's text only if its result is untouched."""

@@ -5,9 +5,11 @@ from rest_framework import serializers
 
 from clinic.api.serializers.fields import StrictSerializer
 from clinic.api.serializers.jobs import JobSerializer
-from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS
+from clinic.intake.files.answers import CHOICES
 from clinic.intake.files.report import Report
+from clinic.intake.files.words import check_meanings
 from clinic.models import Upload
+from clinic.refusal import Refusal
 from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES
 
@@ -20,15 +22,44 @@ def _rows() -> serializers.Field:
     return serializers.ListField(child=serializers.DictField())
 
 
+def _texts() -> serializers.Field:
+    return serializers.ListField(child=serializers.CharField(allow_blank=True, max_length=200))
+
+
+def _by_name(help_text: str, child: serializers.Field | None = None) -> serializers.Field:
+    text = serializers.CharField(allow_blank=True, max_length=200)
+    return serializers.DictField(child=child or text, required=False, help_text=help_text)
+
+
 class AnswersSerializer(StrictSerializer):
     kind = serializers.ChoiceField(list(KINDS), required=False)
     patient_id = serializers.CharField(
         source="patient", required=False, max_length=64, help_text="For a file that names no patient."
     )
     sheet = serializers.CharField(required=False, max_length=200)
-    encoding = serializers.ChoiceField([*ENCODINGS.items()], required=False)
-    date_order = serializers.ChoiceField([*DATE_ORDERS.items()], required=False)
-    decimal_mark = serializers.ChoiceField([*DECIMAL_MARKS.items()], required=False)
+    heading_row = serializers.IntegerField(required=False, min_value=1, max_value=1000)
+
+    targets = _by_name("By heading, the column that it holds, or `-` to leave it out.")
+    units = _by_name("By heading, the unit of its values.")
+    test_units = _by_name("By test, as `Hb` or `Hb [gpd]`: the unit of results with none, or an unknown one.")
+    people = _by_name("By a name that the file gives with no ID, that patient's ID.")
+    keep = _by_name("By heading, the only values whose rows are read.", _texts())
+    drop = _by_name("By heading, the values whose rows are left out.", _texts())
+    words = _by_name("By column, such as `test`: what each of the file's own words means.", _by_name(""))
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        choices = {
+            topic: serializers.ChoiceField([*options.items()], required=False, help_text=f"{label}.")
+            for topic, (label, options) in CHOICES.items()
+        }
+        return super().get_fields() | choices
+
+    def validate_words(self, words: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        try:
+            check_meanings(words)
+        except Refusal as refusal:
+            raise serializers.ValidationError(str(refusal)) from None
+        return words
 
 
 class DecisionSerializer(StrictSerializer):
@@ -68,6 +99,11 @@ class UploadSerializer(serializers.ModelSerializer):
 class ReportSerializer(serializers.Serializer):
     refusal = serializers.CharField(help_text="Why the file could not be read at all.")
     questions = _rows()
+    columns = _rows()
+    tests = _rows()
+    strange_words = serializers.DictField(child=_texts())
+    unknown_units = _rows()
+    unmatched_names = _rows()
     assumptions = serializers.ListField(child=serializers.CharField())
 
     new = serializers.IntegerField()

@@ -24,11 +24,12 @@ def rejected_rows(sheet: Sheet, reasons: pl.DataFrame) -> bytes:
         pl.when(pl.col("column") != "").then(pl.format("{}: {}", "column", "message")).otherwise("message")
     )
     kept = {heading: name for heading, name in sheet.headings.items() if heading not in REJECTION_HEADINGS}
+    cells = sheet.cells.join(sheet.ragged, on="row", how="left").with_columns(sheet.source_row)
+
     rows = (
         reasons.group_by("row")
         .agg(why=reason.str.join(" "))
-        .join(sheet.cells, on="row")
-        .join(sheet.ragged, on="row", how="left")
+        .join(cells, on="row")
         .sort("row")
         # Cells that had slipped stay so, or the row would pass when it came back unmended.
         .with_columns(
@@ -40,8 +41,9 @@ def rejected_rows(sheet: Sheet, reasons: pl.DataFrame) -> bytes:
             "row", *(_inert(pl.col(name).cast(pl.String)) for name in ("why", *kept.values(), "overflow"))
         )
     )
+
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=sheet.separator or ",")
+    writer = csv.writer(text, delimiter=sheet.grid.separator or ",")
     writer.writerow([*REJECTION_HEADINGS, *pl.select(_inert(pl.lit(pl.Series(list(kept))))).to_series()])
     writer.writerows(row if row[-1] else row[:-1] for row in rows.iter_rows())
     # The mark tells Excel that this is UTF-8.

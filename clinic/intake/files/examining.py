@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from clinic.accounts.actors import Actor
-from clinic.intake.files import preview, saved_mappings
-from clinic.intake.files.answers import Answers
-from clinic.intake.files.checking import check
-from clinic.intake.files.doubts import Doubts
-from clinic.intake.files.layout import Layout, choose_sheet, map_columns, recognise_kind
-from clinic.intake.files.parsing import read
+from clinic.intake.files import checking, encodings, saved_mappings
+from clinic.intake.files.answers import LEAVE_OUT, Answers
+from clinic.intake.files.doubts import Doubts, quoted
+from clinic.intake.files.layout import Layout, choose_sheet, lay_out, recognise_kind
+from clinic.intake.files.parsing import parse
+from clinic.intake.files.preview import Preview
 from clinic.intake.files.report import Examination, Report, remark
+from clinic.intake.files.row_filters import wanted_rows
 from clinic.intake.files.sheets import Sheet
 from clinic.models import Unit, User
 from clinic.refusal import Refusal
@@ -25,59 +26,97 @@ def examine(
     recalled: Answers | None = None,
     progress: Callable[[float, str], None] = lambda share, step: None,
 ) -> Examination:
-    """`recalled` stands in for the saved mapping, so that a file is stored as it was previewed."""
-    progress(0, "Reading the file")
+    """Read and check a file. `recalled` stands in for the saved mapping, so that it is stored as it was previewed."""
     try:
-        sheet, sheet_names = choose_sheet(source(), answers)
-        if recalled is None:
-            recalled = saved_mappings.recall(sheet, unit, answers.kind, watched=isinstance(actor, User))
-        doubts = Doubts(answers, recalled)
-        layout = _layout(sheet, sheet_names, doubts)
-        # Reading what can be read brings out the other questions, so that all are asked at once.
-        readable = layout.is_complete and sheet.cells.height
-        reading = read(sheet, layout, doubts, actor, unit) if readable else None
-        report = Report(
-            kind=layout.kind,
-            sheets=sheet_names,
-            is_text=bool(sheet.separator),
-            signature=saved_mappings.signature(sheet),
-            recalled=asdict(recalled),
-            columns=preview.columns(sheet, layout, doubts, reading, unit),
-            questions=[asdict(question) for question in doubts.questions],
-            strange_words=doubts.strange_words,
-            assumptions=doubts.assumptions,
-            conventions=doubts.conventions,
-            patients=[] if reading is None else reading.patients["pk"].to_list(),
-            units=[] if reading is None else reading.patients["unit"].unique().to_list(),
-        )
-        if doubts.questions:
-            return Examination(report)
-        if reading is None:
-            return Examination(replace(report, warnings=[remark("The file has headings, but no rows.")]))
-        # The text is larger than the rows, and is read again only if some are rejected.
-        del sheet
-        progress(0.5, "Checking the rows")
-        return check(report, reading, layout, doubts, actor, unit)
+        return _examine(source, answers, actor, unit, recalled, progress)
     except Refusal as refusal:
         # It may quote the file, so it is kept with the upload and not with the job.
         return Examination(Report(refusal=str(refusal)))
 
 
+def _examine(
+    source: Callable[[], bytes],
+    answers: Answers,
+    actor: Actor,
+    unit: Unit,
+    recalled: Answers | None,
+    progress: Callable[[float, str], None],
+) -> Examination:
+    progress(0, "Reading the file")
+    if recalled is None:
+        sheet, sheet_names = saved_mappings.open_as_saved(source(), answers, unit)
+        recalled = saved_mappings.recall(sheet, unit, answers.kind, watched=isinstance(actor, User))
+    else:
+        sheet, sheet_names = choose_sheet(source(), answers.over(recalled))
+
+    doubts = Doubts(answers, recalled)
+    layout = _layout(sheet, sheet_names, doubts)
+    sheet = wanted_rows(sheet, layout, doubts)
+    # Parsing what can be parsed brings out the other questions, so that all are asked at once.
+    parsed = parse(sheet, layout, doubts, actor, unit) if layout.is_complete and sheet.cells.height else None
+
+    preview = Preview(sheet, layout, doubts, unit)
+    report = Report(
+        kind=layout.kind,
+        sheets=sheet_names,
+        is_text=bool(sheet.grid.separator),
+        heading_row=sheet.heading_row,
+        questions=doubts.questions,
+        strange_words=doubts.strange_words,
+        unknown_units=doubts.unknown_units,
+        unmatched_names=doubts.unmatched_names,
+        spellings=doubts.spellings,
+        assumptions=doubts.assumptions,
+        conventions=doubts.conventions,
+        signature=saved_mappings.signature(sheet),
+        recalled=asdict(recalled),
+        patients=parsed.patients["pk"].to_list() if parsed else [],
+        units=parsed.patients["unit"].unique().to_list() if parsed else [],
+    )
+    if doubts.questions:
+        return Examination(replace(report, columns=preview.columns(None)))
+    if parsed is None:
+        notes = doubts.notes or ["The file has headings, but no rows."]
+        return Examination(replace(report, columns=preview.columns(None), warnings=[*map(remark, notes)]))
+
+    # The text is larger than the rows, and is read again only if some are rejected.
+    del sheet
+    progress(0.5, "Checking the rows")
+    verdict = checking.judge(parsed, layout, doubts, actor, unit)
+    report = replace(
+        checking.with_verdict(report, verdict, layout, doubts, unit),
+        columns=preview.columns(verdict),
+        tests=preview.tests(verdict),
+        matches=parsed.matches,
+    )
+    return Examination(report, verdict.checked, verdict.sessions, checking.reasons(verdict, layout))
+
+
 def _layout(sheet: Sheet, sheet_names: list[str], doubts: Doubts) -> Layout:
     answers, recalled = doubts.answers, doubts.recalled
     if answers.sheet not in sheet_names and len(sheet_names) > (0 if answers.sheet else 1):
-        doubts.ask("sheet", f"Which sheet should be imported: “{'”, “'.join(sheet_names)}”?")
-    kind = answers.kind or recalled.kind
+        doubts.ask("sheet", f"Which sheet should be imported: {quoted(sheet_names, len(sheet_names))}?")
+
+    kind, is_certain = answers.kind or recalled.kind, True
     if not kind:
-        kind, certain = recognise_kind(sheet)
-        if not certain:
-            doubts.ask("kind", "The headings do not say what this file holds.")
-    if strangers := (answers.targets | answers.units).keys() - sheet.headings.keys():
+        kind, is_certain = recognise_kind(sheet)
+    layout = lay_out(sheet, kind, recalled.targets | answers.targets)
+
+    if recalled.encoding or not (is_certain and layout.is_complete):
+        unknown = [heading for heading, target in layout.targets.items() if target == LEAVE_OUT]
+        encodings.confirm_spelling(sheet.headings if recalled.encoding else unknown, sheet, doubts)
+    if any(question["topic"] == "encoding" for question in doubts.questions):
+        # What the headings hold is no question until they can be read.
+        return layout
+
+    if not is_certain:
+        doubts.ask("kind", "The headings do not say what this file holds.")
+    named = {*answers.targets, *answers.units, *answers.keep, *answers.drop}
+    if strangers := named - sheet.headings.keys():
         doubts.ask("targets", f"The file has no column “{min(strangers)}”. Which is meant?")
-    layout = map_columns(sheet, kind, recalled.targets | answers.targets)
     doubts.questions += layout.questions
-    if mapped := [
-        each for each in layout.columns if each.heading in recalled.targets.keys() - answers.targets
-    ]:
+
+    remembered = recalled.targets.keys() - answers.targets
+    if mapped := [column for column in layout.columns if column.heading in remembered]:
         doubts.assume("; ".join(f"“{each.heading}” holds {each.variable.label}" for each in mapped) + ".")
     return layout

@@ -1,26 +1,31 @@
 """A file's cells as text, exactly where they stood. Nothing here knows what they mean."""
 
 import csv
-import io
 import re
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import charset_normalizer
 import polars as pl
 
-from clinic.intake.files import limits
+from clinic.intake.files import limits, workbooks
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
 CHUNK_CELLS = 500_000
 DATED = r"\d[-/.]\d\d?[-/.]\d"
-ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
+# Enough to read figures and units by, and to show the rest to someone who can say. Latin-1 fits any bytes.
+UNSTATED_CODE_PAGES = ("cp1252", "latin_1")
+# Programs give these a spreadsheet's name, because a spreadsheet opens them.
+OTHER_FORMATS = {
+    r"\s*(<\?xml.*?)?<(!doctype html|html|head|meta|style|body|div|table)\b|mime-version:": (
+        "This is a web page: open it in a spreadsheet, and save it as xlsx."
+    ),
+    r"\s*<\?xml": "This is an XML file: open it in a spreadsheet, and save it as xlsx.",
+    r"%PDF|.{0,20}[\x01-\x08]": workbooks.UNREADABLE,
+}
 
 
 @dataclass(frozen=True)
@@ -28,41 +33,57 @@ class Grid:
     # `row` as a spreadsheet numbers it, `width` (the row's count of fields), then columns "0", "1", …
     # of trimmed text, held as categories. An empty cell is null.
     cells: pl.DataFrame
-    # A workbook's sheet has a name, and a text file a separator and an encoding.
-    name: str = ""
+
+    # Of a text file. It has a code page only if it is not Unicode.
     separator: str = ""
-    encoding: str = ""
+    code_page: str = ""
+
+    # Of a workbook's sheet.
+    name: str = ""
+    hidden_rows: list[int] = field(default_factory=list)
+    has_merged_cells: bool = False
+    counts_days_from_1904: bool = False
 
 
 def grids(data: bytes, code_page: str) -> list[Grid]:
-    """The content decides, since many a “.xls” is really text."""
+    """Each sheet of a workbook, or the one table of a text. The content decides, since many a “.xls” is text."""
     limits.check_size(len(data))
-    return _workbook(data) if data.startswith((ZIP, OLD_WORKBOOK)) else [_text(data, code_page)]
+    if data.startswith((workbooks.ZIP, workbooks.OLD_WORKBOOK)):
+        return [_of_worksheet(sheet) for sheet in workbooks.worksheets(data)]
+    return [_of_text(data, code_page)]
 
 
-def _text(data: bytes, code_page: str) -> Grid:
+def _of_text(data: bytes, code_page: str) -> Grid:
     lines = max(data.count(b"\n"), data.count(b"\r"))
     limits.check_shape(lines, 1, limits.CELLS)
+
     # Names and figures are not prose: judged by how it looks, a ° passes for Chinese and ñ for ń. So the
     # sample is as small as can be, and the first of these encodings that fits every byte wins.
     decoded = charset_normalizer.from_bytes(
         data,
-        cp_isolation=["utf_8", "utf_16", "utf_32", code_page or "cp1252"],
+        cp_isolation=["utf_8", "utf_16", "utf_32", *([code_page] if code_page else UNSTATED_CODE_PAGES)],
         steps=1,
         chunk_size=1,
         threshold=100,
         preemptive_behaviour=False,
     ).best()
-    if decoded is None or data.startswith(b"%PDF"):
-        raise Refusal(f"{UNREADABLE} If a spreadsheet opens it, save it from there as xlsx or as CSV UTF-8.")
+    if decoded is None:
+        raise Refusal(f"The file is not in the encoding {code_page}. Upload it again, and choose another.")
     text, encoding = str(decoded).replace("\0", ""), decoded.encoding
     del decoded
-    separator, width = _layout(text)
+
+    for signature, cause in OTHER_FORMATS.items():
+        if re.match(signature, text[:1000], re.IGNORECASE | re.DOTALL):
+            raise Refusal(cause)
+
+    separator, width = _separator_and_width(text)
     limits.check_shape(lines, width, limits.CELLS)
     # One spare column keeps whatever runs past the table.
     names = [str(index) for index in range(width + 1)]
     chunks = (_quoted if '"' in text else _unquoted)(text, separator, names)
-    return Grid(_packed(chunks), separator=separator, encoding=encoding)
+    return Grid(
+        _packed(chunks), separator=separator, code_page="" if encoding.startswith("utf") else encoding
+    )
 
 
 def _packed(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -73,7 +94,7 @@ def _packed(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return cells.select(pl.int_range(1, pl.len() + 1).alias("row"), pl.all())
 
 
-def _layout(text: str) -> tuple[str, int]:
+def _separator_and_width(text: str) -> tuple[str, int]:
     """The separator that cuts most opening lines as it cuts the headings, and the widest of those lines."""
     lines = re.sub(r'(?<![^\s,;|])"[^"]*"', "", text[:500_000]).splitlines()[:200] or [""]
     could_be_headings = [line for line in lines if not re.search(DATED, line)] or lines
@@ -118,54 +139,11 @@ def _quoted(text: str, separator: str, names: list[str]) -> Iterator[pl.DataFram
         raise Refusal(f"A quotation mark before line {rows.line_num} is never closed.") from None
 
 
-def _workbook(data: bytes) -> list[Grid]:
-    # The site imports this module, and seldom reads a workbook.
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(_vetted(data) if data.startswith(ZIP) else data)
-        sheets = (
-            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
-        )
-        frames = {
-            sheet.name: sheet.to_polars() for sheet in sheets if sheet.visible == "visible" and sheet.width
-        }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise Refusal(UNREADABLE) from None
-    found = []
-    for name, frame in frames.items():
-        limits.check_shape(*frame.shape, limits.WORKBOOK_CELLS)
-        frame.columns = [str(index) for index in range(frame.width)]
-        found.append(Grid(_packed([frame.select(pl.lit(frame.width).alias("width"), pl.all())]), name))
-    return found
-
-
-def _vetted(data: bytes) -> bytes:
-    """The workbook, if it is within the limits, with errors such as #DIV/0! as text. They would read as empty."""
-    repacked = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(data)) as book, zipfile.ZipFile(repacked, "w") as copy:
-        if "xl/workbook.xml" not in book.namelist():
-            raise Refusal(UNREADABLE)
-        unpacked = sum(part.file_size for part in book.infolist())
-        if unpacked > limits.UNPACKED_BYTES:
-            raise Refusal(
-                f"The workbook unpacks to {unpacked / limits.MB:,.0f} MB, and the limit is "
-                f"{limits.UNPACKED_BYTES // limits.MB} MB. Save it as CSV."
-            )
-        for name in book.namelist():
-            part = book.read(name)
-            if "worksheets/" in name:
-                limits.check_shape(*_extent(part), limits.WORKBOOK_CELLS)
-                part = re.sub(rb'(<c [^>]*t=")e"', rb'\1str"', part) if b't="e"' in part else part
-            copy.writestr(name, part)
-    return repacked.getvalue()
-
-
-def _extent(sheet: bytes) -> tuple[int, int]:
-    """The last row and column that hold a value. Cells that are only formatted do not count."""
-    letters, row = set(), b"0"
-    for cell in re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', sheet):
-        letters.add(cell[1])
-        row = cell[2]
-    columns = (sum((letter - 64) * 26**place for place, letter in enumerate(name[::-1])) for name in letters)
-    return int(row), max(columns, default=0)
+def _of_worksheet(sheet: workbooks.Worksheet) -> Grid:
+    return Grid(
+        _packed([sheet.cells.select(pl.lit(sheet.cells.width).alias("width"), pl.all())]),
+        name=sheet.name,
+        hidden_rows=[row + 1 for row in sheet.appearance.hidden_rows],
+        has_merged_cells=bool(sheet.appearance.merged),
+        counts_days_from_1904=sheet.counts_days_from_1904,
+    )

@@ -6,20 +6,73 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
+from clinic.intake.files import zones
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
-from predictors.schema.variables import PRESSURE_PAIRS, REPORTED_TESTS, VARIABLES, ZERO_POINTS, Variable
+from predictors.schema.variables import (
+    CHOICE_ALIASES,
+    PRESSURE_PAIRS,
+    REPORTED_TESTS,
+    VARIABLES,
+    ZERO_POINTS,
+    Variable,
+)
 
 # Any file may carry these, to find its patients or to check them.
 IDENTITY = ("family_name", "given_name", "birth_date")
 # A machine's log may carry these, for the sessions that are made from it.
 SESSION_VALUES = ("pre_weight_kg", "post_weight_kg", "body_temp_c")
 
+_WANTED = {"wanted": "Read its rows", "unwanted": "Leave its rows out"}
+# Columns that say whether a row is to be read at all.
+ROW_TESTS = {
+    test.code: test
+    for test in (
+        Variable("specimen", "Specimen", type="choice", choices=_WANTED,
+                 aliases="specimen type, specimen source, sample type, material, matrix, muestra, tipo de muestra"),
+        Variable("status", "Status", type="choice", choices=_WANTED,
+                 aliases="result status, record status, observation status, order status, session status, "
+                         "estado, statut"),
+        Variable("deleted", "Deleted", type="choice", choices=_WANTED,
+                 aliases="is deleted, deleted flag, void, voided, cancelled, canceled, is cancelled, invalid, "
+                         "entered in error, gelöscht, storniert, anulado, annulé"),
+    )
+}  # fmt: skip
+# Columns that complete the value of another.
+COMPANIONS = {
+    "comparator": Variable("comparator", "Limit sign (< or >)", type="choice"),
+    "half_day": Variable("half_day", "AM or PM", type="choice"),
+    "zone": Variable("zone", "Time zone", type="choice"),
+}
+# A bracket may hold these and change nothing.
+IDLE_WORDS = {
+    "iso",
+    "8601",
+    "local",
+    "time",
+    "24",
+    "24h",
+    "12h",
+    "h",
+    "utf",
+    "text",
+    "required",
+    "optional",
+    "or",
+}
+
 UNIT_SPELLINGS = {
     "ohm": "ω", "ohms": "ω", "bpm": "/min", "1/min": "/min", "beats/min": "/min", "kgs": "kg", "lbs": "lb",
     "litres": "l", "liters": "l", "cc": "ml", "minutes": "min", "mins": "min", "hours": "h", "hrs": "h", "hr": "h",
     "inches": "in", "degc": "c", "degf": "f", "deg": "°", "percent": "%", "g%": "g/dl",
-    "gm/dl": "g/dl", "mg%": "mg/dl", "ratio": "", "none": "", "-": "", "1": "",
+    "mg%": "mg/dl", "ratio": "", "{ratio}": "", "none": "", "-": "", "1": "",
 }  # fmt: skip
+
+# In English, German, Spanish and French.
+DATE_PATTERNS = {
+    "dmy": r"(dd?|tt|jj)\W?m{1,3}\W?(yy|jj|aa){1,2}",
+    "mdy": r"m{1,3}\W?dd?\W?(yy){1,2}",
+    "ymd": r"(yy|jj|aa){1,2}\W?mm?\W?(dd?|tt|jj)",
+}
 
 
 def folded(text: str) -> str:
@@ -30,13 +83,16 @@ def folded(text: str) -> str:
 def folded_unit(unit: str) -> str:
     unit = re.sub(r"[\s^()\[\]]|[°º](?=[cf])", "", unicodedata.normalize("NFKC", unit).casefold())
     unit = re.sub(r"/(hr|hour)$", "/h", re.sub(r"^(μ|mc|micro)", "u", unit))
+    unit = re.sub(r"/100(ml|cc)$", "/dl", re.sub(r"^(gm|gr|grams?)(?=[/%])", "g", unit))
     return UNIT_SPELLINGS.get(unit, unit)
 
 
 def stated_order(written: str) -> str:
     """The order of a pattern such as dd/mm/yyyy, which a heading may give in place of a unit."""
-    pattern = re.search(r"(?i)\b(dd?\Wmm?|mm?\Wdd?)\Wyy", written)
-    return {"d": "dmy", "m": "mdy"}[pattern[1][0].lower()] if pattern else ""
+    for order, pattern in DATE_PATTERNS.items():
+        if re.search(rf"(?i)(?<![a-z]){pattern}(?![a-z])", written):
+            return order
+    return ""
 
 
 def units_of(variable: Variable) -> dict[str, float]:
@@ -54,6 +110,12 @@ def scale(variable: Variable, unit: str) -> tuple[float, float]:
     return units_of(variable)[unit], ZERO_POINTS.get(unit, 0)
 
 
+def original_unit(name: str, unit: str) -> str:
+    """A result's unit as it is kept beside it. A urea in mg/dL must not pass for a urea nitrogen in mg/dL."""
+    test = REPORTED_TESTS[name]
+    return f"{unit} {name}" if name != test.code and unit == test.unit else unit
+
+
 @cache
 def is_unit(text: str) -> bool:
     numbers = [*VARIABLES.values(), *REPORTED_TESTS.values()]
@@ -69,7 +131,15 @@ def targets(kind: str) -> dict[str, Variable]:
     codes = [*KINDS[kind].columns, *(SESSION_VALUES if kind == "readings" else ()), *IDENTITY]
     found = {code: VARIABLES[code] for code in codes}
     found |= {code: pair for code, pair in PRESSURE_PAIRS.items() if code.replace("bp", "sbp") in found}
-    return found | (lab_targets() if kind == "labs" else {})
+    if kind not in ("patients", "outcomes"):
+        # Elsewhere a status is the patient's, and not the row's.
+        found["status"] = ROW_TESTS["status"]
+    found["deleted"] = ROW_TESTS["deleted"]
+    if any(variable.type == "time" for variable in found.values()):
+        found |= {code: COMPANIONS[code] for code in ("half_day", "zone")}
+    if kind == "labs":
+        found |= {"specimen": ROW_TESTS["specimen"], "comparator": COMPANIONS["comparator"]} | lab_targets()
+    return found
 
 
 @cache
@@ -78,12 +148,11 @@ def lab_targets() -> dict[str, Variable]:
     found = {}
     for name, test in REPORTED_TESTS.items():
         names = [name, *test.names[1:]]
-        names += [f"serum {each}" for each in names]
+        names += [f"{specimen} {each}" for each in names for specimen in ("serum", "plasma")]
         found[name] = replace(test, aliases=", ".join(names))
         for timing, label in VARIABLES["timing"].choices.items():
-            both_ways = (
-                f"{word} {each}, {each} {word}" for each in names for word in (timing, label, f"{timing}-hd")
-            )
+            words = (timing, label, *CHOICE_ALIASES[timing].split(", "))
+            both_ways = (f"{word} {each}, {each} {word}" for each in names for word in words)
             found[f"{name}:{timing}"] = replace(
                 test, label=f"{test.label}, {label.lower()}", aliases=", ".join(both_ways)
             )
@@ -105,6 +174,9 @@ def is_target(kind: str, target: str) -> bool:
 def _index(kind: str) -> dict[str, list[str]]:
     found = defaultdict(list)
     for target, variable in targets(kind).items():
+        # A companion is known by its values, since an “Operator” may be a person.
+        if target in COMPANIONS:
+            continue
         # A test's own code would match each of its timings, and urea too.
         for name in {folded(name) for name in [target, *variable.names[1:]]}:
             found[name].append(target)
@@ -112,33 +184,61 @@ def _index(kind: str) -> dict[str, list[str]]:
 
 
 def split_unit(heading: str) -> tuple[str, str]:
-    """“Weight [kg]”, “Weight (kg)”, “Weight, kg” and “weight_kg” all give the name and “kg”."""
+    """The name, and what is noted after it: “Weight [kg]”, “Weight, kg” and “weight_kg” all note “kg”."""
     if bracketed := re.fullmatch(r"(.+?)\s*[(\[]\s*(?:in )?([^(\[]*)[)\]]", heading):
         return bracketed[1], bracketed[2].strip()
+    if "%" in heading and not re.search(r"[\s_,]m?g ?%$", heading):
+        return heading.replace("%", " ").strip(" _,"), "%"
     for form in (r"(.+?)[\s_,]+(?:in )?([^\s_,]+)", r"(.+?)[\s_]([^\s_]+[\s_][^\s_]+)"):
-        if (trailing := re.fullmatch(form, heading)) and is_unit(unit := re.sub(r"[\s_]", "/", trailing[2])):
-            return trailing[1], unit
+        if trailing := re.fullmatch(form, heading):
+            note = re.sub(r"[\s_]", "/", trailing[2])
+            if is_unit(note) or stated_order(note) or re.match(r"(?i)utc|gmt", note):
+                return trailing[1], note
     return heading, ""
 
 
 def recognise(kind: str, heading: str) -> tuple[list[str], str]:
-    """The targets that the heading may name, and the unit written in it."""
+    """The targets that the heading may name, and the unit or other note written in it."""
     # A heading that appears again is numbered, as in “Unit #2”.
     heading = re.sub(r" #\d+$", "", heading)
-    name, unit = split_unit(heading)
+    name, note = split_unit(heading)
     if kind == "bcm" and (point := re.fullmatch(r"(z|phi)[\s_]*(\d+(?:[.,]\d+)?)[\s_]*k ?hz", name.lower())):
-        return [f"{point[1]}_{float(point[2].replace(',', '.')):g}_khz"], unit
-    # Ca++ is ionised calcium, which would lose its marks and pass for the total.
-    if "++" in name:
-        return [], unit
-    known = targets(kind)
-    named = _index(kind).get(folded(name), [])
-    # “Rel. OH (%)” and “Fat (%)” are other quantities than OH and fat, while “Date (dd/mm/yyyy)” is a date.
-    if fitting := [
-        target
-        for target in named
-        if not unit or known[target].type != "number" or find_unit(known[target], unit) is not None
-    ]:
-        return fitting, unit
-    whole = _index(kind).get(folded(heading), [])
-    return (whole, "") if whole and folded(unit) else ([], unit)
+        return [f"{point[1]}_{float(point[2].replace(',', '.')):g}_khz"], note
+
+    named = _named(kind, name)
+    # “OH (%)” and “Fat (%)” are other quantities than OH and fat.
+    fitting = [target for target in named if _takes_unit(targets(kind)[target], note)]
+    # The note may be part of the name, as in “Weight (pre)”.
+    whole = _named(kind, heading) if folded(note) else []
+    return (fitting, note) if fitting or not whole else (whole, "")
+
+
+def _named(kind: str, name: str) -> list[str]:
+    # Signs and accents are all that tell ionised Ca++ from Ca, OH% from OH, and Día from Dia.
+    is_accented_abbreviation = len(name) <= 3 and not name.isascii() and folded(name).isascii()
+    if re.search(r"\+\+|%|[∆±]", name) or is_accented_abbreviation:
+        return []
+    return _index(kind).get(folded(name), [])
+
+
+def _takes_unit(variable: Variable, note: str) -> bool:
+    if not note or variable.type != "number":
+        return True
+    return is_unit(note) if variable.code == "value" else find_unit(variable, note) is not None
+
+
+def is_understood(kind: str, target: str, note: str) -> bool:
+    """Whether a heading's note is a format, a zone or another name. “Name (next of kin)” is not the patient's."""
+    variable = variable_of(kind, target)
+    if variable.type == "number" or target in _named(kind, note):
+        return True
+
+    explained = set(IDLE_WORDS)
+    if variable.type in ("date", "time"):
+        note = re.sub(r"(?i)(?<![a-z])([dmyhstja])\1+(?:([dmyhstja])\2+)*(?![a-z])", " ", note)
+        note = note.replace(zones.named_in(note), " ") if zones.named_in(note) else note
+        explained |= {"d", "m", "y", "t", "date", "year", "month", "years"}
+    elif variable.type in ("choice", "flag"):
+        # Such a note lists the column's words, and each word is asked about if it is not known.
+        return bool(re.search(r"[/,=]", note)) or not note
+    return set(re.findall(r"[^\W_]+", note.lower())) <= explained

@@ -4,13 +4,16 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from clinic.intake.files import headings
+import polars as pl
+
+from clinic.intake.files import headings, limits, zones
 from clinic.intake.files.answers import LEAVE_OUT, Answers, Question
-from clinic.intake.files.grids import grids
-from clinic.intake.files.sheets import Sheet, find_table
+from clinic.intake.files.grids import Grid, grids
+from clinic.intake.files.numbers import COMPARATORS
+from clinic.intake.files.sheets import OPENING_ROWS, Sheet, find_table
 from clinic.refusal import Refusal
 from predictors.schema.kinds import KINDS
-from predictors.schema.variables import VARIABLES, Variable
+from predictors.schema.variables import PRESSURE_PAIRS, VARIABLES, Variable
 
 # The target of a column that gives the unit of the one before it.
 UNIT_OF_PREVIOUS = "unit-of-previous"
@@ -24,10 +27,11 @@ class Column:
     place: int
     target: str
     variable: Variable
-    # As the heading spells it.
-    written_unit: str = ""
-    # The heading of a column that gives each row's unit.
+    # What the heading notes beside its name: a unit, a date's pattern or a time zone.
+    note: str = ""
+    # The headings of the columns that give each row's unit, and its AM or PM.
     units_in: str = ""
+    half_day_in: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Layout:
     questions: list[Question]
     # Whether each variable that the kind needs has its column, and none has too many.
     is_complete: bool
+    is_unpivoted: bool
 
     def holding(self, target: str) -> list[Column]:
         return [column for column in self.columns if column.target == target]
@@ -46,29 +51,53 @@ class Layout:
     def heading_of(self, target: str) -> str:
         return next((column.heading for column in self.holding(target)), target)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has a column for each lab test."""
+        return self.kind == "labs" and not self.holding("value")
+
+    @property
+    def record_number(self) -> pl.Expr:
+        """The number by which the writer knows a record. A wide sheet has several in a `row`, each in its `place`."""
+        return pl.col("row") * limits.COLUMNS + pl.col("place") if self.is_wide else pl.col("row")
+
+    def source_row(self, record_number: pl.Expr) -> pl.Expr:
+        """The number that a spreadsheet shows for a record's row."""
+        return record_number // limits.COLUMNS if self.is_wide or self.is_unpivoted else record_number
+
 
 def choose_sheet(data: bytes, answers: Answers) -> tuple[Sheet, list[str]]:
     """The sheet to read, and the names of all those in a workbook that could be meant."""
-    found = [sheet for grid in grids(data, answers.encoding) if (sheet := find_table(grid))]
+    return choose_among(grids(data, answers.encoding), answers)
+
+
+def choose_among(candidates: list[Grid], answers: Answers) -> tuple[Sheet, list[str]]:
+    found = [sheet for grid in candidates if (sheet := find_table(grid, answers.heading_row))]
+    if not found and answers.heading_row:
+        raise Refusal(
+            f"Row {answers.heading_row} holds no column headings. They must be in the first {OPENING_ROWS} rows."
+        )
     if not found:
         raise Refusal("No row of column headings was found. The file needs one, above at least two columns.")
-    likely = [
-        sheet for sheet in found if sheet.name == answers.sheet or _best_fit(sheet, answers.kind)[0]
-    ] or found
-    chosen = next((sheet for sheet in likely if sheet.name == answers.sheet), likely[0])
-    if others := [f"“{sheet.name}”" for sheet in found if sheet is not chosen]:
+
+    named = [sheet for sheet in found if sheet.grid.name == answers.sheet]
+    likely = [sheet for sheet in found if sheet.grid.name == answers.sheet or _could_be(sheet, answers.kind)]
+    chosen = (named or likely or found)[0]
+    if others := [f"“{sheet.grid.name}”" for sheet in found if sheet is not chosen]:
         chosen.notes.append(f"Sheets left out: {', '.join(others)}.")
-    return chosen, [sheet.name for sheet in likely if sheet.name]
+    return chosen, [sheet.grid.name for sheet in likely or found if sheet.grid.name]
 
 
-def _best_fit(sheet: Sheet, kind: str) -> tuple[bool, float]:
-    return max(_fit(sheet, each) for each in ([kind] if kind else KINDS))
+def _could_be(sheet: Sheet, kind: str) -> bool:
+    return any(_fit(sheet, each)[0] for each in ([kind] if kind else KINDS))
 
 
 def _fit(sheet: Sheet, kind: str) -> tuple[bool, float]:
     """Whether the sheet has what the kind needs, and how many of its headings the kind explains."""
-    matches = [found for heading in sheet.headings if (found := headings.recognise(kind, heading)[0])]
+    recognised = (headings.recognise(kind, heading)[0] for heading in sheet.headings)
+    matches = [found for found in recognised if found and found[0] not in headings.ROW_TESTS]
     held = {target for found in matches for target in found}
+
     borrowed = {*headings.IDENTITY, *headings.SESSION_VALUES} - set(KINDS[kind].columns)
     score = sum(0.9 if borrowed.issuperset(found) else 1 for found in matches)
     has_values = bool(held - borrowed - {"patient_id", KINDS[kind].dated_by})
@@ -90,82 +119,132 @@ def recognise_kind(sheet: Sheet) -> tuple[str, bool]:
     return ranked[0], best[0] and best > second
 
 
-def map_columns(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Layout:
-    """`chosen` gives targets by heading, and outranks what the headings say."""
-    recognised = {heading: headings.recognise(kind, heading) for heading in sheet.headings}
-    candidates = {heading: found for heading, (found, _) in recognised.items()}
+def lay_out(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Layout:
+    """Say what each column holds. `chosen` gives targets by heading, and outranks what the headings say."""
+    targets: dict[str, str] = {}
+    columns: list[Column] = []
+    questions = []
+    previous: Column | None = None
+
+    for heading, found in _candidates(sheet, kind, chosen).items():
+        note = headings.recognise(kind, heading)[1]
+        is_doubtful = len(found) > 1
+        if heading not in chosen:
+            if companion := _companion(sheet, kind, heading, found, previous):
+                found = [companion]
+            elif len(found) == 1:
+                is_doubtful = not headings.is_understood(kind, found[0], note)
+
+        target = found[0] if found and not is_doubtful else LEAVE_OUT
+        if is_doubtful and sheet.categories(heading).count():
+            labels = " or ".join(headings.variable_of(kind, each).label.lower() for each in found)
+            questions.append(_question(f"Does “{heading}” hold {labels}?", heading))
+            target = ""
+        targets[heading] = target
+
+        if target == UNIT_OF_PREVIOUS and previous:
+            columns[-1] = replace(previous, units_in=heading)
+        elif target == "half_day":
+            times = [index for index, column in enumerate(columns) if column.variable.type == "time"]
+            if times:
+                columns[times[-1]] = replace(columns[times[-1]], half_day_in=heading)
+            else:
+                questions.append(_question(f"“{heading}” must follow its time. Leave it out?", heading))
+        elif headings.is_target(kind, target):
+            variable = headings.variable_of(kind, target)
+            columns.append(Column(heading, int(sheet.headings[heading]), target, variable, note))
+        previous = columns[-1] if columns and columns[-1].heading == heading else None
+
+    faults = _faults(kind, columns)
+    return Layout(kind, targets, columns, questions + faults, not faults, sheet.is_unpivoted)
+
+
+def _candidates(sheet: Sheet, kind: str, chosen: dict[str, str]) -> dict[str, list[str]]:
+    """By heading, the targets that it may name and no other column has a better claim to."""
+    candidates = {heading: headings.recognise(kind, heading)[0] for heading in sheet.headings}
+
     # Beside Euvolem's own “patient_id”, an “id” is something else.
     own = {
         heading for heading, found in candidates.items() if found == [heading] and not heading.endswith("_at")
     }
     for heading in candidates.keys() - own:
         candidates[heading] = [each for each in candidates[heading] if each not in own]
+
     for heading, choice in chosen.items():
-        if heading in candidates and (
-            choice in (LEAVE_OUT, UNIT_OF_PREVIOUS) or headings.is_target(kind, choice)
-        ):
+        is_offered = choice in (LEAVE_OUT, UNIT_OF_PREVIOUS) or headings.is_target(kind, choice)
+        if heading in candidates and is_offered:
             candidates[heading] = [choice]
+
     taken = {found[0] for found in candidates.values() if len(found) == 1}
-
-    targets: dict[str, str] = {}
-    columns: list[Column] = []
-    questions = []
-    for heading, found in candidates.items():
-        found = [each for each in found if each not in taken] if len(found) > 1 else found
-        follows_a_quantity = (
-            bool(columns) and columns[-1].heading == next(reversed(targets)) and _takes_units(columns[-1])
-        )
-        if follows_a_quantity and heading not in chosen and _gives_units(sheet, heading):
-            found = [UNIT_OF_PREVIOUS]
-        targets[heading] = target = found[0] if len(found) == 1 else LEAVE_OUT
-        if len(found) > 1 and sheet.column(heading).count():
-            labels = " or ".join(headings.variable_of(kind, each).label.lower() for each in found)
-            questions.append(Question("targets", f"Does “{heading}” hold {labels}?", heading))
-            targets[heading] = ""
-        elif target == UNIT_OF_PREVIOUS and follows_a_quantity:
-            columns[-1] = replace(columns[-1], units_in=heading)
-        elif headings.is_target(kind, target):
-            variable, unit = headings.variable_of(kind, target), recognised[heading][1]
-            columns.append(Column(heading, int(sheet.headings[heading]), target, variable, unit))
-    faults = _faults(kind, columns)
-    return Layout(kind, targets, columns, questions + faults, is_complete=not faults)
+    return {
+        heading: [each for each in found if each not in taken] if len(found) > 1 else found
+        for heading, found in candidates.items()
+    }
 
 
-def _gives_units(sheet: Sheet, heading: str) -> bool:
-    if not re.search(r"(?i)(\b|_)(units?|uom)( #\d+)?$", heading):
-        return False
-    return any(map(headings.is_unit, sheet.column(heading).drop_nulls().head(20)))
+def _companion(sheet: Sheet, kind: str, heading: str, found: list[str], previous: Column | None) -> str:
+    """What the column adds to another's value, if its own values show that it does."""
+    name = re.sub(r" #\d+$", "", heading).lower()
+    takes_units = previous and previous.variable.type == "number" and previous.variable.unit
+    if takes_units and re.search(r"(\b|_)(units?|uom)$", name):
+        return UNIT_OF_PREVIOUS if any(map(headings.is_unit, sheet.distinct(heading).head(50))) else ""
+    if found:
+        return ""
+
+    commonest = sheet.categories(heading).drop_nulls().value_counts(sort=True, name="times seen")
+    values = [text.lower() for text in commonest.to_series().cast(pl.String).head(6)]
+
+    def mostly(pattern: str) -> bool:
+        return 2 * sum(bool(re.fullmatch(pattern, text)) for text in values) > len(values)
+
+    follows_a_time = previous and previous.variable.type == "time"
+    # A shift may be called PM though it starts at 11:30.
+    is_shift = re.search(r"shift|slot|session|schedule|group", name)
+    is_named_half_day = re.search(r"am\W?_?pm|meridi", name)
+    names_a_zone = any(
+        zones.offset_of(text) is not None or zones.named_in(text.upper()) or "/" in text for text in values
+    )
+
+    if kind == "labs" and (mostly("|".join(COMPARATORS)) or {"<", ">", "≤", "≥"}.intersection(values)):
+        companion = "comparator"
+    elif (is_named_half_day or follows_a_time) and not is_shift and mostly(r"[ap](\.? ?m\.?)?"):
+        companion = "half_day"
+    elif re.fullmatch(r"(time|utc|gmt|tz)?[\W_]?(zone|offset|tz)|zeitzone", name) and names_a_zone:
+        companion = "zone"
+    else:
+        return ""
+    return companion if headings.is_target(kind, companion) else ""
 
 
-def _takes_units(column: Column) -> bool:
-    return column.variable.type == "number" and bool(column.variable.unit)
+def _question(text: str, heading: str = "") -> Question:
+    return Question(topic="targets", text=text, heading=heading)
 
 
 def _faults(kind: str, columns: list[Column]) -> list[Question]:
     holders = defaultdict(list)
     for column in columns:
         holders[column.target].append(column)
-        if column.target in headings.PRESSURE_PAIRS:
+        if column.target in PRESSURE_PAIRS:
             holders[column.target.replace("bp", "sbp")].append(column)
             holders[column.target.replace("bp", "dbp")].append(column)
+
     found = [
-        Question("targets", f"No column is recognised as {VARIABLES[code].label} ({code}). Which holds it?")
+        _question(f"No column is recognised as {VARIABLES[code].label} ({code}). Which holds it?")
         for code in _missing(kind, set(holders))
     ]
-    for same in holders.values():
+
+    for target, same in holders.items():
         # A date column and a time column make one time.
-        if len(same) > (2 if same[0].variable.type == "time" else 1):
+        allowed = 2 if same[0].variable.type == "time" else 1
+        if len(same) > allowed and target not in headings.ROW_TESTS:
             listed = " and ".join(f"“{column.heading}”" for column in same)
-            found.append(
-                Question(
-                    "targets",
-                    f"{listed} are read as the same thing. Change one, or leave it out.",
-                    same[-1].heading,
-                )
+            twice = _question(
+                f"{listed} are read as the same thing. Change one, or leave it out.", same[-1].heading
             )
-    if "value" in holders and (
-        wide := [column for column in columns if column.target in headings.lab_targets()]
-    ):
-        text = f"The file has a Value column, so “{wide[0].heading}” cannot be a test too. Which should be left out?"
-        found.append(Question("targets", text, wide[0].heading))
-    return list(dict.fromkeys(found))
+            found += [twice] if twice not in found else []
+
+    tests = [column for column in columns if column.target in headings.lab_targets()]
+    if "value" in holders and tests:
+        text = f"The file has a Value column, so “{tests[0].heading}” cannot be a test too. Which should be left out?"
+        found.append(_question(text, tests[0].heading))
+    return found

@@ -9,8 +9,10 @@ UNPACKED_BYTES = 250 * MB
 ROWS = 2_000_000
 COLUMNS = 500
 CELLS = 40_000_000
-# A sheet is held as a full rectangle, however few of its cells are filled.
+# Over all its sheets. Each is held as a full rectangle, however few of its cells are filled.
 WORKBOOK_CELLS = 12_000_000
+# Excel allows 65,490 cell styles, of a few elements each.
+STYLE_ELEMENTS = 400_000
 
 SPLIT_IT = "Split it into smaller files."
 
@@ -22,11 +24,20 @@ def check_size(size: int) -> None:
         raise Refusal(f"The file is {size / MB:,.0f} MB, and the limit is {FILE_BYTES // MB} MB. {SPLIT_IT}")
 
 
-def check_shape(rows: int, columns: int, max_cells: int) -> None:
+def check_unpacked(size: int) -> None:
+    if size > UNPACKED_BYTES:
+        raise Refusal(
+            f"The workbook unpacks to {size / MB:,.0f} MB, and the limit is {UNPACKED_BYTES // MB} MB. "
+            "Save it as CSV."
+        )
+
+
+def check_shape(rows: int, columns: int, max_cells: int, cells_before: int = 0) -> None:
+    """Refuse a table that is too large, alone or with the cells of the sheets before it."""
     for count, limit, what in (
         (rows, ROWS, "rows"),
         (columns, COLUMNS, "columns"),
-        (rows * columns, max_cells, "cells"),
+        (cells_before + rows * columns, max_cells, "cells"),
     ):
         if count > limit:
             raise Refusal(f"The file spans {count:,} {what}, and the limit is {limit:,}. {SPLIT_IT}")

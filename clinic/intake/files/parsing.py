@@ -1,4 +1,4 @@
-"""Turns a mapped sheet into typed rows in stored units, as the writer takes them."""
+"""Turns a sheet whose layout is known into typed rows in stored units, as the writer takes them."""
 
 from dataclasses import dataclass
 
@@ -6,67 +6,110 @@ import polars as pl
 
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
-from clinic.intake.files import labs, limits, people, words
-from clinic.intake.files.answers import ENCODINGS, LEAVE_OUT
+from clinic.intake.files import encodings, headings, labs, words
+from clinic.intake.files.answers import LEAVE_OUT
 from clinic.intake.files.datetime_columns import DatetimeColumns
-from clinic.intake.files.doubts import Doubts
-from clinic.intake.files.layout import REJECTION_HEADINGS, Layout
+from clinic.intake.files.doubts import Doubts, by_row, quoted
+from clinic.intake.files.layout import REJECTION_HEADINGS, Column, Layout
+from clinic.intake.files.people import People
 from clinic.intake.files.quantities import Quantities
+from clinic.intake.files.report import Match
 from clinic.intake.files.sheets import Sheet
 from clinic.models import Unit
+from predictors.schema.kinds import KINDS
 
-# No Western European word is all accents, or has such a sign among its letters.
-GARBLED = r"(^|\s)[^\x00-\x7f]{2,}(\s|$)|[^\x00-\x7f]{4}|[£¥¯³¹¼¾]\p{L}"
+# An end follows its start.
+TIMES = ("started_at", "measured_at", "sampled_at", "ended_at")
+FAILED_FORMULA = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|N/A|FORMULA .*)$"
 
 
 @dataclass(frozen=True)
 class Parsed:
-    # Every row, faulty or not. In a wide lab sheet a row is one result, and `row` is `labs.record_number`.
+    # Every row, faulty or not, with its `Layout.record_number` as `row`.
     rows: pl.DataFrame
-    matches: list[people.Match]
-    # `pk` and `unit` of the known patients in the file.
+    matches: list[Match]
+    # `patient_id`, `pk` and `unit` of the known patients whom the file or its questions name.
     patients: pl.DataFrame
 
 
-def read(sheet: Sheet, layout: Layout, doubts: Doubts, actor: Actor, unit: Unit) -> Parsed:
-    datetimes, quantities = (
-        DatetimeColumns(sheet, layout, doubts, unit.today()),
-        Quantities(sheet, layout, doubts),
-    )
+def parse(sheet: Sheet, layout: Layout, doubts: Doubts, actor: Actor, unit: Unit) -> Parsed:
+    _reject_other_tables(sheet, doubts)
+    datetimes, quantities = DatetimeColumns(sheet, layout, doubts, unit), Quantities(sheet, layout, doubts)
+
     rows = sheet.cells.select("row")
     for column in layout.columns:
-        match column.variable.type:
-            case "text":
-                rows = rows.with_columns(words.unescaped(sheet.column(column.heading)).alias(column.target))
-            case "date":
-                rows = rows.hstack(datetimes.day(column))
-            case "choice" if column.target != "test":
-                rows = rows.with_columns(words.chosen(sheet, column, doubts).replace(LEAVE_OUT, None))
-            case "flag":
-                flags = words.chosen(sheet, column, doubts)
-                rows = rows.with_columns(
-                    flags.replace_strict({"yes": True, "no": False}, default=None, return_dtype=pl.Boolean)
-                )
+        if column.variable.type == "date":
+            rows = rows.hstack(datetimes.day(column))
+        elif column.variable.type == "text":
+            rows = rows.with_columns(_text(sheet, column, layout, doubts))
+        elif column.variable.type in ("choice", "flag") and _is_stored_as_chosen(column):
+            rows = rows.with_columns(_choice(sheet, column, doubts))
 
-    patients = access.patients(actor)
-    known = people.known_patients(patients)
-    identifiers, matches = people.identify(rows, layout, patients, known["patient_id"], doubts)
-    rows = rows.with_columns(patient_id=identifiers)
+    people = People(access.patients(actor), layout, doubts)
+    rows = people.identify(rows)
+    encodings.confirm_spelling(people.strange_names, sheet, doubts)
+
+    identifiers, known = rows["patient_id"], people.known
     zones = identifiers.replace_strict(
         known["patient_id"], known["zone"], default=unit.time_zone, return_dtype=pl.String
     )
-    for code in ("started_at", "measured_at", "sampled_at", "ended_at"):
-        if layout.holding(code):
-            rows = rows.with_columns(
-                datetimes.time(code, identifiers, zones, rows["started_at"] if code == "ended_at" else None)
-            )
+    for code in filter(layout.holding, TIMES):
+        start = rows["started_at"] if code == "ended_at" else None
+        rows = rows.with_columns(datetimes.time(code, identifiers, zones, start))
 
     if layout.kind == "labs":
         rows = _with_results(rows, sheet, layout, quantities, doubts)
     else:
         rows = rows.with_columns(quantities.stored(column) for column in quantities.columns)
-    doubts.notes += _remarks(sheet, layout, doubts)
-    return Parsed(rows, matches, known.filter(pl.col("patient_id").is_in(identifiers.unique().implode())))
+    if people.left_out:
+        rows = rows.filter(~pl.col("row").is_in(people.left_out))
+
+    doubts.notes += sheet.notes
+    if unused := _unused_columns(sheet, layout):
+        doubts.notes.append(f"Columns left out: {quoted(unused, limit=len(unused))}.")
+
+    named = [*identifiers.unique().drop_nulls(), *people.suggested]
+    return Parsed(
+        rows,
+        people.matches,
+        known.filter(pl.col("patient_id").is_in(named)).select("patient_id", "pk", "unit"),
+    )
+
+
+def _reject_other_tables(sheet: Sheet, doubts: Doubts) -> None:
+    others = sheet.other_tables.join(sheet.cells, on="row", how="semi").with_columns(text=None)
+    message = pl.format("The headings change in row {}. Upload that table as a file of its own.", "headings")
+    doubts.reject(others, pl.lit(True), "", message)
+
+
+def _is_stored_as_chosen(column: Column) -> bool:
+    return column.target not in ("test", *headings.ROW_TESTS, *headings.COMPANIONS)
+
+
+def _text(sheet: Sheet, column: Column, layout: Layout, doubts: Doubts) -> pl.Series:
+    distinct = sheet.distinct(column.heading)
+    # A lab's unit is looked up, and other files' names only find their patients.
+    is_stored = column.target in KINDS[layout.kind].columns and (layout.kind, column.target) != (
+        "labs",
+        "unit",
+    )
+    if is_stored:
+        encodings.confirm_spelling(distinct, sheet, doubts)
+
+    table = pl.DataFrame({"text": distinct, "value": words.unescaped(distinct)})
+    cells = by_row(sheet.cells["row"], sheet.categories(column.heading), table)
+    if is_stored and len(failed := distinct.filter(distinct.str.contains(FAILED_FORMULA))):
+        doubts.reject(
+            cells, pl.col("value").is_in(failed.implode()), column.heading, "is a formula that failed."
+        )
+    return cells["value"].alias(column.target)
+
+
+def _choice(sheet: Sheet, column: Column, doubts: Doubts) -> pl.Series:
+    chosen = words.chosen(sheet, column, doubts).replace(LEAVE_OUT, None)
+    if column.variable.type == "flag":
+        return chosen.replace_strict({"yes": True, "no": False}, default=None, return_dtype=pl.Boolean)
+    return chosen
 
 
 def _with_results(
@@ -74,49 +117,19 @@ def _with_results(
 ) -> pl.DataFrame:
     of_rows, doubts.problems = doubts.all_problems(), []
     results = labs.results(sheet, layout, quantities, doubts)
-    if labs.is_wide(layout):
-        # A fault in a row's date or patient is a fault in each of its results.
-        of_rows = (
-            of_rows.join(results.select("row", "place"), on="row")
-            .with_columns(row=labs.record_number(layout))
-            .drop("place")
-        )
-    doubts.problems.append(of_rows)
+
+    # A fault in a row's date or patient is a fault in each of its results, and in none that is left out.
+    of_results = of_rows.join(results.select("row", "place"), on="row", maintain_order="left")
+    doubts.problems.append(of_results.with_columns(row=layout.record_number).drop("place"))
+
     timings = ["named_timing", *(["timing"] if "timing" in rows else [])]
-    return results.join(rows, on="row", maintain_order="left").with_columns(
-        row=labs.record_number(layout), timing=pl.coalesce(timings)
-    )
+    results = results.join(rows, on="row", maintain_order="left")
+    return results.with_columns(row=layout.record_number, timing=pl.coalesce(timings))
 
 
-def sheet_row(layout: Layout) -> pl.Expr:
-    """The row in the sheet, from the `row` of a `Parsed`."""
-    return pl.col("row") // limits.COLUMNS if labs.is_wide(layout) else pl.col("row")
-
-
-def _remarks(sheet: Sheet, layout: Layout, doubts: Doubts) -> list[str]:
-    remarks = list(sheet.notes)
-    unused = [
-        f"“{heading}”"
+def _unused_columns(sheet: Sheet, layout: Layout) -> list[str]:
+    return [
+        heading
         for heading, target in layout.targets.items()
-        if target == LEAVE_OUT and heading not in REJECTION_HEADINGS and sheet.column(heading).count()
+        if target == LEAVE_OUT and heading not in REJECTION_HEADINGS and sheet.categories(heading).count()
     ]
-    if unused:
-        remarks.append(f"Columns left out: {', '.join(unused)}.")
-    return remarks + _spelling_remarks(sheet, layout, doubts)
-
-
-def _spelling_remarks(sheet: Sheet, layout: Layout, doubts: Doubts) -> list[str]:
-    """A file that is not Unicode does not say which code page it is in. Garbled text is asked about."""
-    if sheet.encoding not in ENCODINGS or doubts.answers.encoding:
-        return []
-    texts = [sheet.column(column.heading) for column in layout.columns if column.variable.type == "text"]
-
-    def example(pattern: str) -> str:
-        return next((text[:60] for cells in texts for text in cells.filter(cells.str.contains(pattern))), "")
-
-    unstated = f"The file does not state its encoding, and was read as {ENCODINGS[sheet.encoding]}."
-    if garbled := example(GARBLED):
-        doubts.ask("encoding", f"{unstated} That gives “{garbled}”. Which encoding is it in?")
-    elif accented := example(r"[^\x00-\x7f]"):
-        return [f"{unstated} If “{accented}” is misspelt, choose another encoding."]
-    return []

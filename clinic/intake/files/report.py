@@ -1,22 +1,89 @@
-"""What checking a file found. It is kept with the upload, so that a page never reads the file."""
+"""What checking a file found. It is kept with the upload as JSON, so that a page never reads the file."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import polars as pl
 
-from clinic.intake.files.answers import Decision
+from clinic.intake.files.answers import OTHER_WORDS, Answers, Decision, Question
 from clinic.records import Checked
 
 # The most problems, conflicts or warnings that a report lists. The download of rejected rows has them all.
-LISTED = 1_000
-
-Row = dict[str, Any]
+MAX_LISTED = 1_000
 
 
-def remark(message: str, column: str = "") -> Row:
+class Remark(TypedDict):
+    """A problem or a warning, with the row that a spreadsheet shows and the file's heading."""
+
+    row: int | None
+    column: str | None
+    message: str
+
+
+class Conflict(TypedDict):
+    row: int
+    column: str
+    record: str
+    stored: str
+    incoming: str
+    unit: str
+
+
+class Match(TypedDict):
+    """A patient who has the name and date of birth of rows with no ID."""
+
+    patient: int
+    identifier: str
+    name: str
+    born: str
+    rows: int
+
+
+class Example(TypedDict):
+    written: str
+    # Empty where nothing is stored.
+    read: str
+    is_rejected: NotRequired[bool]
+
+
+class ColumnPreview(TypedDict):
+    heading: str
+    target: str
+    label: str
+    unit: str | None
+    stored_unit: str
+    examples: list[Example]
+
+
+class TestPreview(TypedDict):
+    """The results that a file gives under one name, in one unit."""
+
+    written: str
+    label: str
+    results: int
+    example: Example
+
+
+class UnknownUnit(TypedDict):
+    # Of `Answers.test_units`.
+    key: str
+    test: str
+    written: str
+    answer: str
+
+
+class UnmatchedName(TypedDict):
+    # Of `Answers.people`.
+    key: str
+    rows: int
+    answer: str
+    # The patients who have that name, described.
+    namesakes: list[str]
+
+
+def remark(message: str, column: str = "") -> Remark:
     """A problem or warning that belongs to no one row."""
-    return {"row": None, "column": column or None, "message": message}
+    return Remark(row=None, column=column or None, message=message)
 
 
 @dataclass(frozen=True)
@@ -26,15 +93,22 @@ class Report:
     kind: str = ""
     sheets: list[str] = field(default_factory=list)
     is_text: bool = False
-    # For each column: its heading, target, label and unit, and a few values as written and as read.
-    columns: list[Row] = field(default_factory=list)
-    questions: list[Row] = field(default_factory=list)
-    strange_words: dict[str, list[str]] = field(default_factory=dict)
+    heading_row: int | None = None
+    columns: list[ColumnPreview] = field(default_factory=list)
+    tests: list[TestPreview] = field(default_factory=list)
 
-    signature: str = ""
-    recalled: Row = field(default_factory=dict)
+    # These are as in `Doubts`.
+    questions: list[Question] = field(default_factory=list)
+    strange_words: dict[str, list[str]] = field(default_factory=dict)
+    unknown_units: list[UnknownUnit] = field(default_factory=list)
+    unmatched_names: list[UnmatchedName] = field(default_factory=list)
+    spellings: dict[str, str] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
     conventions: dict[str, str] = field(default_factory=dict)
+
+    signature: str = ""
+    # The saved mapping that applied: the fields of an `Answers`.
+    recalled: dict[str, Any] = field(default_factory=dict)
 
     new: int = 0
     # Of the new rows, those that complete a stored record.
@@ -42,20 +116,38 @@ class Report:
     unchanged: int = 0
     conflicting: int = 0
     rejected: int = 0
-    problems: list[Row] = field(default_factory=list)
-    conflicts: list[Row] = field(default_factory=list)
-    warnings: list[Row] = field(default_factory=list)
+    problems: list[Remark] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
     warning_counts: dict[str, int] = field(default_factory=dict)
 
     # The uploads whose records this file holds too. None of them can be undone before this one.
     repeats: list[int] = field(default_factory=list)
-    matches: list[Row] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)
     # Readings that fall in no session, and the sessions that could be made for them.
     sessionless: int = 0
     sessions_offered: int = 0
     # Primary keys, for the audit log and for access.
     patients: list[int] = field(default_factory=list)
     units: list[int] = field(default_factory=list)
+
+    def in_force(self, answers: Answers) -> Answers:
+        """The uploader's answers, with those recalled for the source."""
+        return answers.over(Answers(**self.recalled))
+
+    def unexplained(self, answers: Answers) -> list[str]:
+        """The fields of `Answers` that could still bring rejected rows in."""
+        explained = self.in_force(answers).words
+        found = {
+            "words": any(
+                not (explained.get(code, {}).get(word) or explained.get(code, {}).get(OTHER_WORDS))
+                for code, words in self.strange_words.items()
+                for word in words
+            ),
+            "test_units": any(not unit["answer"] for unit in self.unknown_units),
+            "people": any(not name["answer"] for name in self.unmatched_names),
+        }
+        return [topic for topic, is_open in found.items() if is_open and self.rejected]
 
     def obstacles(self, decision: Decision) -> list[str]:
         """Why the file cannot be stored on this decision."""

@@ -2,14 +2,12 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from clinic.intake.files import headings
+from clinic.intake.files import heading_rows, limits
 from clinic.intake.files.grids import DATED, Grid
-from predictors.schema.kinds import KINDS
 
 OPENING_ROWS = 40
 TOTALS = r"(?i)^((grand )?totals?|sum|summe|mean|average):?( [-\d., ]*)?$"
@@ -23,92 +21,151 @@ class Sheet:
     headings: dict[str, str]
     # For rows with more or fewer fields than the headings: `row`, `surplus`, and any `overflow` text.
     ragged: pl.DataFrame
-    name: str = ""
-    separator: str = ""
-    encoding: str = ""
+    # How the file was saved. Its cells are gone.
+    grid: Grid
+    heading_row: int
     notes: list[str] = field(default_factory=list)
+    # Rows under other headings than the sheet's, further down: `row`, and the row of their `headings`.
+    other_tables: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Those of `headings` that are labels above the table, as in “MRN: 123”.
+    banner: tuple[str, ...] = ()
+    # Whether a column for each date was turned into a row for each. Then `row` counts cells, as in a wide sheet.
+    is_unpivoted: bool = False
 
     def column(self, heading: str) -> pl.Series:
-        return self.cells[self.headings[heading]].cast(pl.String)
+        return self.categories(heading).cast(pl.String)
+
+    def categories(self, heading: str) -> pl.Series:
+        """The column as it is held, which is quicker to look things up by."""
+        return self.cells[self.headings[heading]]
+
+    def distinct(self, heading: str) -> pl.Series:
+        return self.categories(heading).unique().drop_nulls().cast(pl.String).sort()
+
+    def filter(self, wanted: pl.Series) -> "Sheet":
+        cells = self.cells.filter(wanted)
+        return replace(self, cells=cells, ragged=self.ragged.join(cells, on="row", how="semi"))
+
+    @property
+    def source_row(self) -> pl.Expr:
+        """The number that a spreadsheet shows for each `row`."""
+        return pl.col("row") // limits.COLUMNS if self.is_unpivoted else pl.col("row")
 
 
-@cache
-def _is_known(heading: str) -> bool:
-    return any(headings.recognise(kind, heading)[0] for kind in KINDS)
-
-
-def _is_figure(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+<>\d\s.,:/TZ]*\d[-+\d\s.,:/TZ]*", cell))
-
-
-def _tidy(cell: str | None) -> str:
-    return " ".join((cell or "").split())[:200]
-
-
-def _likeness_to_headings(row: list[str]) -> int:
-    return sum(-2 if _is_figure(cell) else 2 if _is_known(cell) else 1 for cell in set(row) if cell)
-
-
-def find_table(grid: Grid) -> Sheet | None:
-    """None where no row looks like headings."""
+def find_table(grid: Grid, heading_row: int | None = None) -> Sheet | None:
+    """The table under the given row, or under the one most like headings. None where there is no such row."""
     names = grid.cells.columns[2:]
     cells = grid.cells.filter(pl.any_horizontal(pl.col(names).is_not_null()))
-    opening = [[_tidy(cell) for cell in row] for row in cells.select(names).head(OPENING_ROWS).rows()]
-    if not opening:
-        return None
-    top = max(range(len(opening)), key=lambda index: _likeness_to_headings(opening[index]))
-    titles = opening[top]
-    if sum(map(bool, titles)) < 2 or (any(map(_is_figure, titles)) and sum(map(_is_known, titles)) < 2):
-        return None
-    width, body = cells["width"][top], cells.slice(top + 1)
+    chosen = None if heading_row is None else cells["row"].index_of(min(heading_row, limits.ROWS))
+    opening = [heading_rows.tidy(row) for row in cells.select(names).head(OPENING_ROWS).rows()]
 
-    # Files that were pasted together repeat their headings.
-    titled = [name for name, title in zip(names, titles, strict=True) if title]
-    body = body.filter(~pl.all_horizontal(pl.col(name).eq_missing(cells[name][top]) for name in titled))
-    if _is_units_row(below := opening[top + 1] if len(body) and top + 1 < len(opening) else []):
-        titles = [_with_unit(title, unit) for title, unit in zip(titles, below, strict=True)]
-        body = body.slice(1)
+    found = heading_rows.find(opening, chosen, spans_are_merged=grid.has_merged_cells)
+    if found is None or (heading_row is not None and chosen is None):
+        return None
+    width = int(cells["width"][found.first : found.last + 1].to_numpy().max())
+    body, other_tables = _without_later_headings(
+        cells.slice(found.last + 1), cells[found.first : found.last + 1]
+    )
+
     notes = []
-    last = " ".join(filter(None, body.select(names).row(-1))) if len(body) > 1 else ""
+    last = " ".join(dict.fromkeys(filter(None, body.select(names).row(-1)))) if len(body) > 1 else ""
     if re.match(TOTALS, last) and not re.search(DATED, last):
         notes.append(f"Row {body['row'][-1]} holds totals, and is left out.")
         body = body.head(-1)
 
-    overflow = pl.concat_str(
-        pl.lit(None), pl.col(names[width:]).cast(pl.String), separator=grid.separator, ignore_nulls=True
-    )
-    ragged = body.filter(pl.col("width") != width).select(
-        "row",
-        surplus=pl.col("width").cast(pl.Int64) - width,
-        overflow=overflow.str.strip_chars(grid.separator + " ").replace("", None),
-    )
-    kept = {
+    titles = {
         name: title or f"Column {int(name) + 1}"
-        for name, title in zip(names[:width], titles, strict=False)
+        for name, title in zip(names[:width], found.titles, strict=False)
         if title or body[name].null_count() < len(body)
     }
-    by_heading = dict(zip(_distinct(list(kept.values())), kept, strict=True))
-    return Sheet(
-        body.select("row", *kept), by_heading, ragged, grid.name, grid.separator, grid.encoding, notes
+    sheet = Sheet(
+        body.select("row", *titles),
+        dict(zip(_distinct(list(titles.values())), titles, strict=True)),
+        _ragged(body, names[width:], width, grid.separator),
+        replace(grid, cells=grid.cells.clear()),
+        cells["row"][found.top],
+        notes,
+        other_tables,
+    )
+    if heading_rows.has_dates_as_columns(found.titles):
+        sheet = _unpivoted(sheet)
+    return _with_banner(sheet, heading_rows.banner(opening[: found.first], found.titles))
+
+
+def _without_later_headings(body: pl.DataFrame, heading: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Files that were pasted together repeat their headings. Where those differ, the columns may too.
+
+    Returns the body without the repeats, and the rows that stand under other headings.
+    """
+    cells = pl.exclude("row", "width")
+    own = [heading_rows.tidy(row) for row in heading.select(cells).rows()]
+    words = [cell for row in heading.select(cells).rows() for cell in row if cell]
+    suspects = body.filter(pl.any_horizontal(cells.is_in(words)))
+
+    repeats, starts = [], {}
+    for number, *row in suspects.drop("width").iter_rows():
+        titles = heading_rows.tidy(row)
+        if titles in own:
+            repeats.append(number)
+            starts[number] = 0
+        elif heading_rows.are_headings(titles):
+            starts[number] = number
+    if not starts:
+        return body, pl.DataFrame(schema={"row": pl.Int64, "headings": pl.Int64})
+
+    under = pl.col("row").replace_strict(starts, default=None, return_dtype=pl.Int64).forward_fill()
+    others = body.select("row", headings=under).filter(pl.col("headings") > 0)
+    return body.filter(~pl.col("row").is_in(repeats)), others
+
+
+def _ragged(body: pl.DataFrame, beyond: list[str], width: int, separator: str) -> pl.DataFrame:
+    overflow = pl.concat_str(
+        pl.lit(None), pl.col(beyond).cast(pl.String), separator=separator, ignore_nulls=True
+    )
+    return body.filter(pl.col("width") != width).select(
+        "row",
+        surplus=pl.col("width").cast(pl.Int64) - width,
+        overflow=overflow.str.strip_chars(separator + " ").replace("", None),
     )
 
 
-def _is_units_row(row: list[str]) -> bool:
-    """A rule of dashes passes too."""
-    filled = [cell for cell in row if cell.strip("-–=")]
-    has_numbers = any(re.match(r"[-+<>]?\d(?!/min)", cell) for cell in filled)
-    units = [
-        cell
-        for cell in filled
-        if headings.is_unit(cell) or headings.stated_order(cell) or "hh:mm" in cell.lower()
-    ]
-    return any(row) and not has_numbers and len(units) >= len(filled) / 2
+def _unpivoted(sheet: Sheet) -> Sheet:
+    """A cumulative report, with a column for each date, as a row for each result."""
+    dated = {heading: name for heading, name in sheet.headings.items() if heading_rows.is_date(heading)}
+    shared = {heading: name for heading, name in sheet.headings.items() if heading not in dated}
+    date, result = (str(limits.COLUMNS - back) for back in (2, 1))
+
+    def of_cells(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+        return frame.with_columns(pl.col("row") * limits.COLUMNS + int(name))
+
+    cells = pl.concat(
+        of_cells(sheet.cells, name)
+        .select(
+            "row",
+            *shared.values(),
+            pl.lit(re.sub(r" #\d+$", "", heading)).alias(date),
+            pl.col(name).alias(result),
+        )
+        .drop_nulls(result)
+        for heading, name in dated.items()
+    )
+    return replace(
+        sheet,
+        cells=cells.sort("row"),
+        headings=shared | {"Date": date, "Result": result},
+        ragged=pl.concat(of_cells(sheet.ragged, name) for name in dated.values()).join(
+            cells, on="row", how="semi"
+        ),
+        other_tables=pl.concat(of_cells(sheet.other_tables, name) for name in dated.values()),
+        is_unpivoted=True,
+    )
 
 
-def _with_unit(title: str, unit: str) -> str:
-    unit = unit.strip("()[]-–=")
-    is_stated = headings.folded_unit(headings.split_unit(title)[1]) == headings.folded_unit(unit)
-    return f"{title} [{unit}]" if title and unit and not is_stated else title
+def _with_banner(sheet: Sheet, banner: dict[str, str]) -> Sheet:
+    """What is said above the table of whose it is holds for every row."""
+    names = {label: str(limits.COLUMNS + place) for place, label in enumerate(banner)}
+    cells = sheet.cells.with_columns(pl.lit(banner[label]).alias(name) for label, name in names.items())
+    return replace(sheet, cells=cells, headings=sheet.headings | names, banner=tuple(banner))
 
 
 def _distinct(titles: list[str]) -> list[str]:

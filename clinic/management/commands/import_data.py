@@ -1,13 +1,15 @@
 import re
 from argparse import ArgumentParser
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from clinic.accounts.actors import SYSTEM
-from clinic.intake.files import headings, limits
-from clinic.intake.files.answers import DATE_ORDERS, DECIMAL_MARKS, ENCODINGS, LEAVE_OUT, Answers, Decision
+from clinic.intake.files import headings, limits, printing
+from clinic.intake.files.answers import CHOICES, LEAVE_OUT, Answers, Decision
 from clinic.intake.files.examining import examine
-from clinic.intake.files.report import Report, Row, remark
+from clinic.intake.files.report import Report
+from clinic.intake.files.words import check_meanings
 from clinic.management.base import EuvolemCommand
 from clinic.models import Unit
 from clinic.refusal import Refusal
@@ -15,57 +17,62 @@ from clinic.worker.importing import import_file
 from predictors.schema.kinds import KINDS
 
 COUNTS = ("new", "unchanged", "conflicting", "rejected")
-PRINTED = 20
-# The option that answers each topic.
-OPTIONS = {
-    "encoding": "--encoding",
-    "sheet": "--sheet NAME",
-    "date_order": "--date-order dmy or --date-order mdy",
-    "decimal_mark": "--decimal-mark point or --decimal-mark comma",
-    "patient": "--patient ID",
-    "targets": '--column "HEADING=COLUMN", or map the file once on the Uploads page',
-    "units": '--column "HEADING=[UNIT]", or map the file once on the Uploads page',
-}
-ADVICE = {
-    "rejected": "Mend the rejected rows, or import the rest with --skip-rejected.",
-    "conflicting": "Keep the stored values with --skip-rejected, or overwrite them with --replace.",
-}
 
 
 class Command(EuvolemCommand):
     help = "Check a CSV, TSV, xlsx or xls file and store it. Any rejected or conflicting row stores nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add = parser.add_argument
-        add("kind", choices=list(KINDS))
-        add("file", type=Path)
-        add("--patient", metavar="ID", default="", help="whose file it is, where it has no patient ID")
-        add("--confirm-matches", action="store_true", help="accept unique matches on name and date of birth")
-        add("--date-order", choices=list(DATE_ORDERS), default="")
-        add("--decimal-mark", choices=list(DECIMAL_MARKS), default="")
-        add("--encoding", choices=list(ENCODINGS), default="")
-        add("--sheet", metavar="NAME", default="")
-        add("--column", metavar="HEADING=COLUMN[UNIT]", action="append", default=[],
-            help=f"what a column holds, as in 'uf=uf_rate[L/h]'; '{LEAVE_OUT}' leaves it out")  # fmt: skip
-        add("--unit", metavar="NAME", help="the dialysis unit of new patients and of saved mappings")
-        add(
-            "--skip-rejected",
-            action="store_true",
-            help="store the rows that are neither rejected nor conflicting",
+        parser.add_argument("kind", choices=list(KINDS))
+        parser.add_argument("file", type=Path)
+        parser.add_argument(
+            "--unit", metavar="NAME", help="the dialysis unit of new patients and of saved mappings"
         )
-        add("--replace", action="store_true", help="overwrite conflicting values; the old ones are kept")
-        add("--create-sessions", action="store_true", help="make a session from a log that falls in none")
-        add("--dry-run", action="store_true")
-        add("--json", action="store_true")
+        parser.add_argument("--dry-run", action="store_true")
+        parser.add_argument("--json", action="store_true")
+
+        decide = parser.add_argument_group("what to store").add_argument
+        decide(
+            "--skip-rejected", action="store_true", help="the rows that are neither rejected nor conflicting"
+        )
+        decide("--replace", action="store_true", help="overwrite conflicting values; the old ones are kept")
+        decide("--create-sessions", action="store_true", help="make a session from a log that falls in none")
+        decide(
+            "--confirm-matches", action="store_true", help="accept unique matches on name and date of birth"
+        )
+
+        answer = parser.add_argument_group("how to read the file").add_argument
+        answer("--patient", metavar="ID", default="", help="whose file it is, where it has no patient ID")
+        answer("--sheet", metavar="NAME", default="")
+        answer("--heading-row", metavar="ROW", type=int)
+        for topic, (label, options) in CHOICES.items():
+            answer(printing.option_for(topic), choices=list(options), default="", help=label.lower())
+
+        repeatable = {
+            "--column": (
+                "HEADING=COLUMN[UNIT]",
+                f"as in 'uf=uf_rate[L/h]'; '{LEAVE_OUT}' leaves the column out",
+            ),
+            "--keep": ("HEADING=VALUE", "read only the rows with such a value"),
+            "--drop": ("HEADING=VALUE", "leave out the rows with such a value"),
+            "--test": ("NAME=TEST", f"as in 'CRE=creatinine'; '*={LEAVE_OUT}' leaves out all unknown tests"),
+            "--test-unit": ("TEST[WRITTEN]=UNIT", "as in 'Hb=g/dL' for no unit, or 'Hb[gpd]=g/dL'"),
+            "--word": ("COLUMN:WORD=MEANING", "as in 'sex:H=M'"),
+            "--assign": ("NAME=ID", "whose the rows with that name and no ID are"),
+        }
+        for option, (metavar, help_text) in repeatable.items():
+            answer(option, metavar=metavar, action="append", default=[], help=help_text)
 
     def handle(self, kind: str, file: Path, dry_run: bool, **options: Any) -> None:
         decision = Decision(
+            skip_rejected=options["skip_rejected"],
             keep_stored=options["skip_rejected"],
-            **{
-                name: options[name]
-                for name in ("skip_rejected", "replace", "create_sessions", "confirm_matches")
-            },
+            replace=options["replace"],
+            create_sessions=options["create_sessions"],
+            confirm_matches=options["confirm_matches"],
         )
+
+        answers = Answers()
         try:
             unit, answers = _unit(options["unit"]), _answers(kind, options)
             limits.check_size(file.stat().st_size)
@@ -78,22 +85,25 @@ class Command(EuvolemCommand):
         except Refusal as refusal:
             report = Report(refusal=str(refusal))
 
-        problems, warnings = _problems(report, decision), _warnings(report, decision)
+        problems, warnings = printing.problems(report, decision), printing.warnings(report, decision)
         counts = {name: getattr(report, name) for name in COUNTS}
         obstacles = report.obstacles(decision)
+
         if options["json"]:
-            self.print_json(counts | {"problems": problems, "warnings": warnings})
+            read = {"columns": report.columns, "tests": report.tests}
+            self.print_json(counts | {"problems": problems, "warnings": warnings} | read)
         elif not (report.refusal or report.questions):
-            self.stdout.write(
-                ", ".join(f"{count:,} {name}" for name, count in counts.items())
-                + "."
-                + " Dry run: nothing was stored." * dry_run
-            )
-            for line in _lines(warnings if obstacles else problems + warnings):
+            summary = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            self.stdout.write(f"{summary}. Dry run: nothing was stored." if dry_run else f"{summary}.")
+            for line in [
+                *printing.how_it_is_read(report),
+                *printing.lines(warnings if obstacles else problems + warnings),
+            ]:
                 self.stderr.write(line, style_func=str)
+
         if obstacles:
-            advice = [ADVICE[name] for name in obstacles if name in ADVICE]
-            raise Refusal("\n".join([*_lines(problems), " ".join(["Nothing was stored.", *advice])]))
+            advice = " ".join(["Nothing was stored.", *printing.advice(report, answers, decision)])
+            raise Refusal("\n".join([*printing.lines(problems), advice]))
 
 
 def _unit(name: str | None) -> Unit:
@@ -104,66 +114,52 @@ def _unit(name: str | None) -> Unit:
 
 
 def _answers(kind: str, options: dict[str, Any]) -> Answers:
+    targets, units = _columns(kind, options["column"])
+
+    words: dict[str, dict[str, str]] = {}
+    for key, meaning in _pairs([*(f"test:{each}" for each in options["test"]), *options["word"]]):
+        code, _, word = key.partition(":")
+        words.setdefault(code, {})[word] = meaning
+
+    answers = Answers(
+        kind,
+        targets=targets,
+        units=units,
+        keep=_grouped(options["keep"]),
+        drop=_grouped(options["drop"]),
+        words=words,
+        test_units=dict(_pairs(options["test_unit"])),
+        people=dict(_pairs(options["assign"])),
+        **{name: options[name] for name in ("patient", "sheet", "heading_row", *CHOICES)},
+    )
+    check_meanings(answers.words)
+    return answers
+
+
+def _columns(kind: str, given: list[str]) -> tuple[dict[str, str], dict[str, str]]:
     targets, units = {}, {}
-    for given in options["column"]:
-        parts = re.fullmatch(r"(.+)=\s*([^\[\s]*)\s*(?:\[(.*)\])?", given)
+    for each in given:
+        parts = re.fullmatch(r"(.+)=\s*([^\[\s]*)\s*(?:\[(.*)\])?", each)
         if not parts or not (parts[2] in ("", LEAVE_OUT) or headings.is_target(kind, parts[2])):
-            raise Refusal(
-                f"“{given}” is not HEADING=COLUMN[UNIT] with one of: {', '.join(KINDS[kind].columns)}."
-            )
-        if parts[2]:
-            targets[parts[1].strip()] = parts[2]
-        if parts[3] is not None:
-            units[parts[1].strip()] = parts[3]
-    plain = {name: options[name] for name in ("patient", "date_order", "decimal_mark", "encoding", "sheet")}
-    return Answers(kind, targets=targets, units=units, **plain)
+            columns = ", ".join(KINDS[kind].columns)
+            raise Refusal(f"“{each}” is not HEADING=COLUMN[UNIT] with one of: {columns}.")
+
+        heading, target, unit = parts.groups()
+        if target:
+            targets[heading.strip()] = target
+        if unit is not None:
+            units[heading.strip()] = unit
+    return targets, units
 
 
-def _problems(report: Report, decision: Decision) -> list[Row]:
-    found = [remark(report.refusal)] if report.refusal else []
-    found += [
-        remark(f"{each['text']} Answer with {OPTIONS[each['topic']]}.", each["heading"])
-        for each in report.questions
-    ]
-    if not decision.confirm_matches:
-        found += [
-            remark(
-                f"The file has no patient ID. A name and date of birth in it match patient {match['identifier']}. "
-                "Confirm with --patient ID or --confirm-matches."
-            )
-            for match in report.matches
-        ]
-    return found + report.problems + ([] if decision.replace else _conflicts(report, "conflicts with"))
+def _pairs(given: list[str]) -> list[tuple[str, str]]:
+    if malformed := [each for each in given if "=" not in each]:
+        raise Refusal(f"“{malformed[0]}” needs an = sign. See --help.")
+    return [(name.strip(), value.strip()) for name, _, value in (each.rpartition("=") for each in given)]
 
 
-def _conflicts(report: Report, verb: str) -> list[Row]:
-    return [
-        {
-            "row": each["row"],
-            "column": each["column"],
-            "message": f"{each['incoming']} {verb} the stored {each['stored']}.",
-        }
-        for each in report.conflicts
-    ]
-
-
-def _warnings(report: Report, decision: Decision) -> list[Row]:
-    found = [remark(f"From the saved mapping: {text}") for text in report.assumptions] + report.warnings
-    if report.sessionless and not (decision.create_sessions and report.sessions_offered):
-        offer = f" --create-sessions would make {report.sessions_offered:,} from the log." * bool(
-            report.sessions_offered
-        )
-        found.append(
-            remark(
-                f"Readings in no recorded session, which models cannot use: {report.sessionless:,}.{offer}"
-            )
-        )
-    return found + (_conflicts(report, "replaces") if decision.replace else [])
-
-
-def _lines(findings: list[Row]) -> list[str]:
-    lines = []
-    for each in findings[:PRINTED]:
-        place = ", ".join(filter(None, [f"Row {each['row']}", each["column"]]))
-        lines.append(f"{place}: {each['message']}" if each["row"] else each["message"])
-    return lines + ["There are more; --json lists them."] * (len(findings) > PRINTED)
+def _grouped(given: list[str]) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for heading, value in _pairs(given):
+        values[heading].append(value)
+    return dict(values)

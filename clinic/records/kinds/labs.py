@@ -33,7 +33,8 @@ class ResultCell(Cell):
         return _result_text(pl.col("value"))
 
     def fills(self) -> pl.Expr:
-        return pl.lit(False)
+        """A number takes the place of words such as “pending”."""
+        return pl.col("value").is_not_null() & pl.col(STORED + "value").is_null()
 
     def differs(self) -> pl.Expr:
         def same(name: str) -> pl.Expr:
@@ -47,7 +48,10 @@ class ResultCell(Cell):
 
         same_words = same("value") & same("original_text")
         same_number = close.fill_null(False) & same("qualifier")
-        return ~pl.when(pl.col("value").is_null()).then(same_words).otherwise(same_number)
+
+        # Words never erase a number, nor stand in its way.
+        has_number, had_number = pl.col("value").is_not_null(), pl.col(STORED + "value").is_not_null()
+        return (has_number == had_number) & ~pl.when(has_number).then(same_number).otherwise(same_words)
 
     def file_text(self, time_zone: str, prefix: str = "") -> pl.Expr:
         return _result_text(pl.col(f"{prefix}value"), prefix)
@@ -80,6 +84,12 @@ class Labs(RecordKind[LabResult]):
             if test.possible:
                 impossible = (pl.col("test") == code) & ~pl.col("value").is_between(*test.possible)
                 yield Rule("value", impossible, range_message(unit.lab(code).variable))
+
+        # A spreadsheet holds 72% as 0.72, and no patient has such a result.
+        percentages = [code for code, test in LAB_TESTS.items() if test.unit == "%"]
+        is_fraction = pl.col("value").is_between(0, 1, closed="none") & pl.col("qualifier").is_null()
+        message = "This is a fraction, and a percentage is needed: 72 for 0.72."
+        yield Rule("value", pl.col("test").is_in(percentages) & is_fraction, message)
 
     def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
         units = {code: test.unit or None for code, test in LAB_TESTS.items()}

@@ -1,18 +1,19 @@
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access, audit
 from clinic.intake import uploads
 from clinic.intake.files import limits
 from clinic.intake.files.answers import LEAVE_OUT, Answers
-from clinic.intake.files.report import Report, Row
-from clinic.models import BcmMeasurement, Upload
+from clinic.intake.files.report import Remark, Report
+from clinic.models import BcmMeasurement, Patient, Upload
 from clinic.refusal import Refusal
 from clinic.web.common.guard import View, allow
 from clinic.web.common.paging import page_of
@@ -22,6 +23,12 @@ from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
 from predictors.schema.kinds import KINDS
 
 SHOWN_ROWS = 50
+# Each leads to its part of the mapping page.
+UNEXPLAINED = {
+    "words": ("words", "Some tests or words are not recognised.", "Say what they mean"),
+    "test_units": ("units", "Some results have no unit that is known.", "Give their units"),
+    "people": ("people", "Some names match no patient.", "Say whose they are"),
+}
 State = Upload.State
 
 
@@ -45,21 +52,16 @@ def upload_view(view: Callable[[SignedInRequest, Upload], HttpResponse]) -> View
 
 @allow(access.CLINICIANS)
 def upload_list(request: SignedInRequest) -> HttpResponse:
-    key, patient, error = request.GET.get("patient", ""), None, ""
-    if key:
+    patient, error = None, ""
+    if key := request.GET.get("patient"):
         patient = get_object_or_404(access.patients(request.user), pk=key if key.isdecimal() else 0)
+
     if request.method == "POST":
         try:
-            if "file" not in request.FILES:
-                raise Refusal("Choose a file.")
-            answers = Answers(patient=patient.identifier if patient else "")
-            return redirect(
-                uploads.receive(
-                    request.FILES["file"], request.user, patient.unit if patient else request.unit, answers
-                )
-            )
+            return redirect(_receive(request, patient))
         except Refusal as refusal:
             error = str(refusal)
+
     listed = uploads.visible(request.user).filter(unit=request.unit).order_by("-pk")
     counts = [f"report__{name}" for name in ("new", "unchanged", "conflicting", "rejected")]
     page = page_of(
@@ -69,9 +71,32 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
     if rows or patient:
         # A file's name may be a patient's.
         audit.record(request.user, audit.Action.VIEW, "Uploads", [patient] if patient else [])
-    context = {"page": page, "rows": rows, "kinds": KINDS.values(), "samples": list(samples()), "for_patient": patient,
-               "error": error, "max_bytes": limits.FILE_BYTES, "max_mb": limits.FILE_BYTES // limits.MB}  # fmt: skip
+
+    context = {
+        "page": page,
+        "rows": rows,
+        "kinds": KINDS.values(),
+        "samples": list(samples()),
+        "for_patient": patient,
+        "error": error,
+        "max_bytes": limits.FILE_BYTES,
+        "max_mb": limits.FILE_BYTES // limits.MB,
+        "flagged": _flagged().filter(patient__unit=request.unit).count(),
+    }
     return render(request, "uploads/list.html", context)
+
+
+def _receive(request: SignedInRequest, patient: Patient | None) -> Upload:
+    file = request.FILES.get("file")
+    if file is None:
+        raise Refusal("Choose a file.")
+    if patient:
+        return uploads.receive(file, request.user, patient.unit, Answers(patient=patient.identifier))
+    return uploads.receive(file, request.user, request.unit, Answers())
+
+
+def _flagged() -> QuerySet[BcmMeasurement]:
+    return BcmMeasurement.objects.filter(review=BcmMeasurement.Review.FLAGGED)
 
 
 @upload_view
@@ -86,48 +111,63 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
         return render(
             request, "uploads/working.html", {"upload": upload, "stalled": uploads.has_stalled(upload)}
         )
+
     report = Report(**upload.report)
     audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}", uploads.patients_in(upload))
-    return render(
-        request,
-        "uploads/report.html",
-        {"upload": upload, "report": report, "form": form, **_details(upload, report, request)},
-    )
 
+    only_patient = None
+    if len(report.patients) == 1 and not report.unmatched_names:
+        only_patient = access.patients(request.user).filter(pk=report.patients[0]).first()
+    # The table of tests says more than a few examples of these columns.
+    unshown = (LEAVE_OUT, "test", "value", "unit") if report.tests else (LEAVE_OUT,)
+    read = [each for each in report.columns if each["target"] not in unshown and each["examples"]]
 
-def _details(upload: Upload, report: Report, request: SignedInRequest) -> dict[str, Any]:
-    warnings: dict[str, Row] = {}
-    for each in report.warnings:
-        warnings.setdefault(each["message"], each | {"count": report.warning_counts.get(each["message"], 1)})
-    only = (
-        access.patients(request.user).filter(pk=report.patients[0]).first()
-        if len(report.patients) == 1
-        else None
-    )
-    return {
+    context = {
+        "upload": upload,
+        "report": report,
+        "form": form,
+        "import_label": _import_label(report),
         "problems": report.problems[:SHOWN_ROWS],
         "conflicts": report.conflicts[:SHOWN_ROWS],
-        "warnings": list(warnings.values()),
-        "columns": [
-            each
-            for each in report.columns
-            if each["target"] != LEAVE_OUT and each["examples"] and not is_spectrum(each)
-        ],
+        "warnings": _first_of_each(report),
+        "unexplained": [UNEXPLAINED[topic] for topic in report.unexplained(Answers(**upload.answers))],
+        "columns": [each for each in read if not is_spectrum(each)],
         "spectrum": sum(map(is_spectrum, report.columns)),
-        "only_patient": only,
-        "flagged": upload.kind == "bcm"
-        and BcmMeasurement.objects.filter(upload=upload, review=BcmMeasurement.Review.FLAGGED).exists(),
+        "only_patient": only_patient,
+        "flagged": upload.kind == "bcm" and _flagged().filter(upload=upload).exists(),
     }
+    return render(request, "uploads/report.html", context)
+
+
+def _import_label(report: Report) -> str:
+    """What pressing the button agrees to. Empty where there is nothing to import."""
+    if not (report.new or report.conflicting or report.sessions_offered):
+        return ""
+
+    label = f"Confirm the patient{pluralize(report.matches)} and import" if report.matches else "Import"
+    if report.new:
+        label += f" {report.new:,} new record{pluralize(report.new)}"
+    return f"{label}, skipping {report.rejected:,} rejected" if report.rejected else label
+
+
+def _first_of_each(report: Report) -> list[tuple[Remark, int]]:
+    """Each warning once, with how many more rows have it."""
+    firsts: dict[str, Remark] = {}
+    for warning in report.warnings:
+        firsts.setdefault(warning["message"], warning)
+    return [(warning, report.warning_counts.get(message, 1) - 1) for message, warning in firsts.items()]
 
 
 @upload_view
 def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
     if upload.state not in (State.ASKING, State.READY):
         return redirect(upload)
+
     report = Report(**upload.report)
     form = MappingForm(request, upload, report)
     if form.save():
         return redirect(upload)
+
     audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", uploads.patients_in(upload))
     context = {
         "upload": upload,

@@ -1,5 +1,6 @@
 import io
 import json
+from datetime import datetime
 
 import pytest
 import xlsxwriter
@@ -7,7 +8,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 from django.test import Client
 
-from clinic.models import Upload
+from clinic import records
+from clinic.models import Patient, Upload
 from clinic.worker import runner
 
 
@@ -29,6 +31,32 @@ def load(unit, tmp_path):
 
 def counts(result):
     return result["new"], result["unchanged"], result["conflicting"], result["rejected"]
+
+
+SHOWN = {
+    "patients": ("birth_date", "family_name", "given_name"),
+    "sessions": ("started_at", "planned_minutes", "pre_sbp", "pre_dbp", "uf_removed_ml"),
+    "readings": ("measured_at", "sbp", "dbp"),
+    "labs": ("sampled_at", "test", "timing", "qualifier", "value"),
+    "bcm": ("measured_at", "oh_l"),
+}
+
+
+def stored(kind):
+    """Each record as a line of its main values, in local time. P1, P2 and P3 are there from the start."""
+    lines = []
+    for record in records.kind_named(kind).records:
+        patient = record if isinstance(record, Patient) else record.patient
+        if record is patient and patient.identifier in ("P1", "P2", "P3"):
+            continue
+
+        words = [patient.identifier]
+        for value in filter(None, (getattr(record, name) for name in SHOWN[kind])):
+            if isinstance(value, datetime):
+                value = f"{value.astimezone(patient.unit.zone):%F %R}"
+            words.append(f"{value:g}" if isinstance(value, float) else str(value))
+        lines.append(" ".join(words).replace("< ", "<").replace("> ", ">"))
+    return sorted(lines)
 
 
 def workbook(formats=None, **sheets):

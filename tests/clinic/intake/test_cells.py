@@ -27,7 +27,7 @@ def test_each_number_is_read_with_both_decimal_marks():
 
 
 def spelt(texts, timed):
-    table = dates.spellings(pl.Series(texts), timed=timed, today=date(2026, 6, 1))
+    table = dates.spellings(pl.DataFrame({"text": texts}), timed=timed, today=date(2026, 6, 1))
     return {row["text"]: row for row in table.to_dicts()}
 
 
@@ -94,7 +94,9 @@ def test_a_short_birth_year_is_read_only_where_one_century_fits(load):
 def test_a_known_identifier_must_have_its_birth_date(load):
     load("patients", "patient_id,birth_date\nA,1946-07-01\n")
     assert counts(load("patients", "patient_id,birth_date\nA,1946\n")) == (0, 1, 0, 0)
-    assert "different date of birth" in load("patients", "patient_id,birth_date\nA,1947-07-01\n")["refusal"]
+    assert counts(load("patients", "patient_id,birth_date\nA,1947-07-01\n")) == (0, 0, 1, 0)
+    outcome = "patient_id,birth_date,date,outcome\nA,1947-07-01,2020-01-22,death\n"
+    assert "different date of birth" in load("outcomes", outcome)["refusal"]
 
 
 def test_a_semicolon_file_has_decimal_commas(load, patient):
@@ -152,10 +154,12 @@ def test_the_date_order_is_asked_unless_a_date_shows_it(load, patient):
     assert counts(load("dry_weights", file, "--date-order", "mdy")) == (1, 0, 0, 0)
 
 
-def test_dates_that_a_spreadsheet_half_swapped_are_refused(load):
+def test_dates_that_a_spreadsheet_half_swapped_are_asked_about(load, patient):
     days = [date(2022, 3, 4), date(2022, 10, 4), "17/04/2022"]
     book = workbook(Sheet=[["patient_id", "set_on", "dry_weight_kg"], *(["P1", day, 70] for day in days)])
     assert "swapped their days and months" in load("dry_weights", book)["refusal"]
+    load("dry_weights", book, "--swapped-dates", "swap")
+    assert sorted(f"{each.set_on:%m-%d}" for each in patient.dry_weights.all()) == ["04-03", "04-10", "04-17"]
 
 
 @pytest.mark.parametrize(

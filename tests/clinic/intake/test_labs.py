@@ -90,7 +90,8 @@ def test_a_tests_unit_is_never_guessed_from_its_size(load):
 
 def test_a_spreadsheets_percentage_is_not_read_as_a_hundredth(load):
     book = workbook({2: "0%"}, Sheet=[["ID", "Date", "TSAT (%)"], ["P1", date(2022, 4, 22), 0.25]])
-    assert "is a fraction" in load("labs", book)["refusal"]
+    load("labs", book)
+    assert stored("value", "original_text") == [(25, "25%")]
 
 
 def test_a_labs_own_test_names_are_matched_once(uploader):

@@ -51,7 +51,7 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_a_file_reads_the_same_however_it_is_saved(load, way):
-    assert counts(load("patients", SAVED[way])) == (2, 0, 0, 0)
+    assert counts(load("patients", SAVED[way], "--encoding", "cp1252")) == (2, 0, 0, 0)
     stored = Patient.objects.order_by("identifier").values_list(
         "identifier", "birth_date", "family_name", "height_cm"
     )
@@ -61,7 +61,8 @@ def test_a_file_reads_the_same_however_it_is_saved(load, way):
 @pytest.mark.parametrize(
     ("name", "encoding", "options"),
     [
-        *(("Ñúñez Cœur ÇÃO", each, []) for each in ("cp1252", "utf-8", "utf-8-sig", "utf-16")),
+        *(("Ñúñez Cœur ÇÃO", each, []) for each in ("utf-8", "utf-8-sig", "utf-16")),
+        ("Ñúñez Cœur ÇÃO", "cp1252", ["--encoding", "cp1252"]),
         ("嫁琉叮炽", "utf-8", []),
         ("Иванова Анна", "cp1251", ["--encoding", "cp1251"]),
         ("王伟", "gbk", ["--encoding", "gb18030"]),
@@ -86,20 +87,19 @@ def test_a_no_break_space_in_a_name_is_a_space(load):
     assert Patient.objects.get().family_name == "de Vries"
 
 
-def test_a_name_in_a_code_page_that_nobody_stated_is_shown_as_it_was_read(load):
-    result = load(
-        "patients", "patient_id,birth_date,family_name\nA,1950,Dvořák\n".encode("cp1250"), "--dry-run"
-    )
-    assert "“Dvoøák” is misspelt" in result["warnings"][0]["message"]
-
-
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Иванова", "cp1251"), ("王伟", "gbk"), ("Małgorzata", "cp1250")]
+    ("name", "encoding"),
+    [("Иванова", "cp1251"), ("王伟", "gb18030"), ("Dvořák", "cp1250"), ("Müller", "cp1252")],
 )
-def test_a_name_that_comes_out_garbled_is_asked_about_and_not_stored(load, name, encoding):
-    result = load("patients", f"patient_id,birth_date,family_name\nA,1950,{name}\n".encode(encoding))
-    assert "Which encoding is it in? Answer with --encoding." in result["problems"][0]["message"]
+def test_a_name_in_a_code_page_that_nobody_stated_is_asked_about_once(load, name, encoding):
+    file = f"MRN,DOB,Surname\nA,1950,{name}\n"
+    assert f"“{name}” in {encoding}" in load("patients", file.encode(encoding))["refusal"]
     assert not Patient.objects.exists()
+
+    load("patients", file.encode(encoding), "--encoding", encoding)
+    load("patients", file.replace("A,1950", "B,1960").encode(encoding))
+    load("patients", file.replace("A,1950", "C,1970").encode())
+    assert list(Patient.objects.values_list("family_name", flat=True)) == [name] * 3
 
 
 def test_a_problem_names_the_row_that_a_spreadsheet_shows(load):

@@ -45,7 +45,17 @@ def test_a_bad_file_or_a_dry_run_leaves_nothing_behind(load, django_capture_on_c
     files = default_storage.listdir("uploads")
     with django_capture_on_commit_callbacks(execute=True):
         refused, tried = load("readings", spoilt), load("readings", FILE, "--dry-run")
-    assert set(refused) == {"new", "unchanged", "conflicting", "rejected", "problems", "warnings", "refusal"}
+    assert set(refused) == {
+        "new",
+        "unchanged",
+        "conflicting",
+        "rejected",
+        "problems",
+        "warnings",
+        "columns",
+        "tests",
+        "refusal",
+    }
     assert (counts(refused), counts(tried), tried["refusal"]) == ((2, 0, 0, 1), (2, 0, 0, 0), "")
     assert (pressures(), Upload.objects.count(), default_storage.listdir("uploads")) == ([], 1, files)
     load("readings", spoilt, "--skip-rejected")

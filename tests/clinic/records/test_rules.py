@@ -94,14 +94,14 @@ def test_a_birth_year_is_the_same_person_and_a_full_date_refines_it(unit):
     year = {"birth_date": date(1946, 1, 1), "birth_date_precision": "year"}
     upload("patients", year)
     assert Patient.objects.get().birth_date == date(1946, 7, 1)
-    assert statuses("patients", {"birth_date": date(1947, 7, 1)}) == ["rejected"]
+    assert statuses("patients", {"birth_date": date(1947, 7, 1)}) == ["conflicting"]
     upload("patients", {"birth_date": date(1946, 2, 3)})
     assert Patient.objects.values_list("birth_date", "birth_date_precision").get() == (
         date(1946, 2, 3),
         "day",
     )
     assert statuses("patients", year) == ["unchanged"]
-    assert statuses("patients", {"birth_date": date(1946, 2, 4)}) == ["rejected"]
+    assert statuses("patients", {"birth_date": date(1946, 2, 4)}) == ["conflicting"]
 
 
 def test_another_units_patient_looks_like_nobody(patient, outsider):
@@ -168,7 +168,7 @@ def test_a_session_before_first_dialysis_is_stored_with_a_warning(patient, preci
     assert (checked.counts.new, checked.warnings.height) == (1, warned)
 
 
-def test_lab_results_agree_across_units_but_not_across_signs_or_words(patient):
+def test_lab_results_agree_across_units_but_not_across_signs(patient):
     def result(test, value, text, unit="mg/dL", qualifier=None):
         row = {"sampled_at": at(), "test": test, "value": value, "qualifier": qualifier}
         return row | {"original_text": text, "original_unit": unit}
@@ -184,5 +184,5 @@ def test_lab_results_agree_across_units_but_not_across_signs_or_words(patient):
     assert check("labs", *others).conflicts.select("stored", "incoming").rows() == [
         ("9.1", "9.11"),
         ("<5", "5"),
-        ("haemolysed", "5"),
     ]
+    assert statuses("labs", others[2], result("creatinine", None, "pending")) == ["filled", "unchanged"]

@@ -1,0 +1,61 @@
+"""Leaves out the rows that are not to be read: hidden, withdrawn, of another specimen, or as someone chose."""
+
+import polars as pl
+
+from clinic.intake.files import headings, words
+from clinic.intake.files.doubts import Doubts, quoted
+from clinic.intake.files.layout import Layout
+from clinic.intake.files.sheets import Sheet
+
+
+def wanted_rows(sheet: Sheet, layout: Layout, doubts: Doubts) -> Sheet:
+    """The sheet without them. They go before any cell is read, so that they settle nothing about the rest."""
+    sheet = _without_hidden(sheet, doubts)
+
+    rules = doubts.answers.over(doubts.recalled)
+    for heading in sheet.headings:
+        if kept := rules.keep.get(heading):
+            sheet = _without(sheet, heading, ~_is_among(sheet, heading, kept), doubts)
+        if dropped := rules.drop.get(heading):
+            sheet = _without(sheet, heading, _is_among(sheet, heading, dropped), doubts)
+
+    for column in layout.columns:
+        # Whoever names the values to keep has said what they mean.
+        if column.target in headings.ROW_TESTS and not rules.keep.get(column.heading):
+            unwanted = words.chosen(sheet, column, doubts).is_in(words.UNWANTED).fill_null(False)
+            sheet = _without(sheet, column.heading, unwanted, doubts)
+    return sheet
+
+
+def _is_among(sheet: Sheet, heading: str, values: list[str]) -> pl.Series:
+    wanted = [value.strip().lower() for value in values]
+    return sheet.column(heading).fill_null("").str.to_lowercase().is_in(wanted)
+
+
+def _without(sheet: Sheet, heading: str, unwanted: pl.Series, doubts: Doubts) -> Sheet:
+    if not unwanted.any():
+        return sheet
+
+    values = sheet.column(heading).filter(unwanted).fill_null("").unique(maintain_order=True).to_list()
+    doubts.notes.append(f"Rows left out because “{heading}” is {quoted(values)}: {unwanted.sum():,}.")
+    rows = sheet.cells["row"].filter(unwanted).implode()
+    doubts.problems = [problems.filter(~pl.col("row").is_in(rows)) for problems in doubts.problems]
+    return sheet.filter(~unwanted)
+
+
+def _without_hidden(sheet: Sheet, doubts: Doubts) -> Sheet:
+    rows = sheet.cells.select(sheet.source_row).to_series()
+    hidden = rows.is_in(sheet.grid.hidden_rows)
+    if not hidden.any():
+        return sheet
+
+    count = f"{rows.filter(hidden).n_unique():,}, from row {rows.filter(hidden)[0]}"
+    match doubts.answers.hidden_rows:
+        case "import":
+            doubts.notes.append(f"Hidden rows that are read too: {count}.")
+            return sheet
+        case "skip":
+            doubts.notes.append(f"Hidden rows left out: {count}.")
+        case _:
+            doubts.ask("hidden_rows", f"The sheet has hidden rows: {count}. Should they be imported?")
+    return sheet.filter(~hidden)
