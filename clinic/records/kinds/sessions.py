@@ -92,7 +92,6 @@ class Sessions(RecordKind[Session]):
             ]
         )
 
-<<<<<<< Updated upstream
     def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
         """Sessions that overlap are one session, charted twice."""
         start = pl.col("started_at")
@@ -106,10 +105,9 @@ class Sessions(RecordKind[Session]):
             )
             .select("pk", "twin")
         )
-=======
+
     def side_effects(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
         return session_contents.left_out_by_ends(rows, unit.zone)
->>>>>>> Stashed changes
 
     def before_removal(self, change: Change[Session]) -> None:
         assert change.before is not None
