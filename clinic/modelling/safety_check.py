@@ -41,12 +41,13 @@ def _why_unsafe(version: ModelVersion) -> str:
 def _bar(version: ModelVersion, because: str) -> None:
     this_version = ModelVersion.objects.filter(pk=version.pk)
     was_serving = version.status == ModelVersion.Status.APPROVED
+    was_waiting = approval.waiting(this_version).exists()
 
+    this_version.bar(because)
     if was_serving:
         approval.refresh_predictions(version)
-    if was_serving or approval.waiting(this_version).exists():
+    if was_serving or was_waiting:
         TrainingRequest(version.family, version.patient).queue()
-    this_version.bar(because)
 
     subject = f"Model {version.pk} ({version.family}) barred from use at an upgrade"
     audit.record(SYSTEM, audit.Action.CHANGE, subject, [version.patient_id] if version.patient_id else [])

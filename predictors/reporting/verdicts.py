@@ -102,5 +102,5 @@ def recommendation(verdicts: Sequence[Verdict], *, rule_serves: bool) -> str:
     if verdict.finding == "too_few":
         return "It can be used, but there are too few records to say whether it beats the simple rule."
     if verdict.finding == "no_gain":
-        return "It can be used, but expect no more of it than of the simple rule."
+        return "It can be used. It is not shown to beat the simple rule."
     return "Use it. It did better than the simple rule."

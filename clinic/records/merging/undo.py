@@ -6,10 +6,9 @@ from typing import TypeAlias
 
 from django.db import IntegrityError, transaction
 from django.db.models import Min, Model, QuerySet
-from django.utils import timezone
 
 from clinic.accounts import access, audit
-from clinic.accounts.actors import Actor, author_of
+from clinic.accounts.actors import Actor
 from clinic.models import (
     Alert,
     AuditedPatient,
@@ -26,7 +25,7 @@ from clinic.records.corrections import amend, json_values, keep, values_of
 from clinic.records.locking import lock
 from clinic.records.merging.belongings import belongings, in_parts
 from clinic.records.merging.journal import Journal
-from clinic.records.merging.merge import SERVING, catch_up
+from clinic.records.merging.merge import catch_up
 from clinic.records.merging.plan import authorise
 from clinic.records.registry import all_kinds, kind_named
 from clinic.records.single import StaleEdit
@@ -77,7 +76,9 @@ def undo_merge(merge: PatientMerge, actor: Actor) -> Separated:
         ) from None
 
     _revert_corrections(journal, actor)
-    _withdraw_models_of_both(later[ModelVersion], actor)
+    ModelVersion.objects.filter(pk__in=later[ModelVersion]).bar(
+        "it learned from two patients whose merge was undone"
+    )
     _share_audit_trail(merge)
     merge.delete()
 
@@ -169,15 +170,6 @@ def _revert_corrections(journal: Journal, actor: Actor) -> None:
                 REASON,
             )
         part.update(undone=True)
-
-
-def _withdraw_models_of_both(versions: QuerySet[ModelVersion], actor: Actor) -> None:
-    """A personal model that was trained since the merge has learnt from two people."""
-    serving = versions.filter(status__in=SERVING)
-    Prediction.objects.filter(version__in=serving, is_current=True).update(is_current=False)
-    serving.update(
-        status=ModelVersion.Status.WITHDRAWN, decided_by=author_of(actor), decided_at=timezone.now()
-    )
 
 
 def _share_audit_trail(merge: PatientMerge) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from django.db.models import Max, Q, QuerySet
+from django.db.models.fields.json import KT
 
 from clinic.modelling import readiness
 from clinic.modelling.requests import TRAIN
@@ -69,7 +70,8 @@ def family_cards(families: list[str], visible: QuerySet[ModelVersion]) -> list[F
     pooled = ModelVersion.objects.filter(patient=None).exclude(status=Status.COMPARISON)
     newest = pooled.values("family").annotate(last=Max("pk")).values("last")
     notable = Q(pk__in=newest) | Q(status=Status.APPROVED) | Q(barred_at__isnull=False)
-    versions = list(visible.filter(notable, patient=None).order_by("-pk"))
+    with_counts = visible.annotate(first_count=KT("report__first_screen__counts__0"))
+    versions = list(with_counts.filter(notable, patient=None).order_by("-pk"))
 
     cards = [
         FamilyCard(
