@@ -15,7 +15,7 @@ from clinic.web.entry import views as entry
 from clinic.web.fluid import views as fluid
 from clinic.web.models import decisions, report
 from clinic.web.models import overview as models
-from clinic.web.patients import labs, overview, schedule, search
+from clinic.web.patients import labs, merging, overview, schedule, search
 from clinic.web.prognosis import explorer
 from clinic.web.prognosis import views as prognosis
 from clinic.web.today import views as today
@@ -35,6 +35,8 @@ one_patient: list[URLPattern | URLResolver] = [
     path("edit/", entry.edit_patient, name="patient-edit"),
     path("summary/", overview.monthly_summary, name="patient-summary"),
     path("schedule/", schedule.edit, name="patient-schedule"),
+    path("merge/", merging.merge, name="patient-merge"),
+    path("merge/undo/", merging.undo, name="patient-merge-undo"),
     path("fluid/", fluid.patient_fluid, name="patient-fluid"),
     path("fluid/train/", decisions.train_personal, name="patient-train"),
     path("fluid/next/", fluid.skip, name="fluid-next"),

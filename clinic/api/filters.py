@@ -12,7 +12,8 @@ from rest_framework.viewsets import GenericViewSet
 
 from clinic.api.serializers.fields import printable
 from clinic.api.serializers.modelling import FAMILY_CHOICES
-from clinic.models import Job, ModelVersion, Upload
+from clinic.models import Job, ModelVersion, Patient, Upload
+from clinic.models.merges import known_as
 from predictors.schema.kinds import KINDS, Kind
 
 MAX_ID = 2**63 - 1
@@ -41,8 +42,13 @@ class IntegerFilter(filters.NumberFilter):
     field_class = forms.IntegerField
 
 
-def patient_filter(field_name: str = "patient__identifier") -> filters.Filter:
-    return filters.CharFilter(field_name, help_text="The patient's identifier.")
+def patient_filter(field_name: str = "patient") -> filters.Filter:
+    def of_patient(rows: QuerySet, name: str, identifier: str) -> QuerySet:
+        return rows.filter(**{name: Patient.objects.filter(known_as([identifier])).values("pk")[:1]})
+
+    return filters.CharFilter(
+        field_name, method=of_patient, help_text="The patient's ID, or one that they retired."
+    )
 
 
 def flag_filter(field_name: str, lookup: str = "exact", help_text: str = "") -> filters.Filter:
@@ -76,7 +82,7 @@ def record_filter_set(kind: Kind) -> type[filters.FilterSet]:
 
 
 class PatientFilterSet(filters.FilterSet):
-    patient_id = patient_filter("identifier")
+    patient_id = patient_filter("pk")
     unit = filters.CharFilter("unit__name", help_text="The unit's name.")
     under_care = flag_filter("left_on", "isnull")
 

@@ -13,6 +13,7 @@ from clinic import records
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.models import Unit
+from clinic.records import identity
 from clinic.records.kind import Value
 from clinic.records.kinds import readings
 
@@ -47,8 +48,12 @@ class Receipt:
 
 def units_of(identifiers: Collection[str], actor: Actor) -> dict[str, Unit]:
     """The unit of each of these patients for whom the actor may send readings."""
-    patients = access.patients(actor).filter(identifier__in=identifiers).select_related("unit")
-    return {patient.identifier: patient.unit for patient in patients}
+    sent = pl.Series(list(identifiers), dtype=pl.String)
+    current = identity.current_identifiers(access.patients(actor), sent).to_list()
+
+    patients = access.patients(actor).filter(identifier__in=current).select_related("unit")
+    units = {patient.identifier: patient.unit for patient in patients}
+    return {asked: units[found] for asked, found in zip(sent, current, strict=True) if found in units}
 
 
 def receive(sent: Sequence[SentReading], unreadable: Sequence[Remark], actor: Actor) -> Receipt:

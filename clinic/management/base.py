@@ -10,6 +10,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from clinic import home
 from clinic.models import ModelVersion, Patient, Unit
+from clinic.models.merges import known_as
 from clinic.refusal import Refusal
 
 
@@ -63,7 +64,7 @@ def connect() -> None:
 
 
 def find_patient(identifier: str) -> Patient:
-    patient = Patient.objects.select_related("unit").filter(identifier=identifier).first()
+    patient = Patient.objects.select_related("unit").filter(known_as([identifier])).first()
     if patient is None:
         raise Refusal(f"There is no patient “{identifier}”.")
     return patient

@@ -29,6 +29,11 @@ class MergeJournal(models.Model):
     content = models.JSONField()
 
 
+def survivor_of(retired_pk: int | str, patients: models.QuerySet[Patient]) -> Patient | None:
+    """The one of these patients who has taken over from a patient who had that primary key."""
+    return patients.select_related("unit").filter(merges__retired_pk=retired_pk).first()
+
+
 def known_as(identifiers: Collection[str]) -> Q:
     """Matches the patients who have one of these IDs, or have taken it over in a merge."""
     merges = PatientMerge.objects.filter(retired_identifier__in=identifiers)

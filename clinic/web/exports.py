@@ -1,14 +1,14 @@
 """Downloads of the unit's records, or of one patient's."""
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpResponse, StreamingHttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import render
 
 from clinic import exporting
 from clinic.accounts import access
 from clinic.models import Patient
 from clinic.web.common.downloads import csv_download
-from clinic.web.common.guard import allow
+from clinic.web.common.guard import allow, follow_merge
 from clinic.web.common.requests import SignedInRequest
 from predictors.schema.kinds import KINDS
 
@@ -24,9 +24,10 @@ def export(request: SignedInRequest, kind: str) -> StreamingHttpResponse:
 
 
 @allow(access.CLINICIANS)
-def export_patient(request: SignedInRequest, patient: int, kind: str) -> StreamingHttpResponse:
+def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpResponseBase:
     patients = access.patients(request.user).filter(pk=patient)
-    get_object_or_404(patients)
+    if not patients.exists():
+        return follow_merge(request, patient)
     return _download(request, kind, patients)
 
 

@@ -24,6 +24,7 @@ from clinic.api.views.base import AuditedReadViewSet
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, Prediction, User
+from clinic.models.merges import known_as
 
 
 class ModelVersionViewSet(AuditedReadViewSet[ModelVersion]):
@@ -41,7 +42,7 @@ class ModelVersionViewSet(AuditedReadViewSet[ModelVersion]):
         """Queue training. The job ends with a candidate, which serves nobody until it is approved."""
         asked = validated(TrainingSerializer(data=request.data))
         if "patient_id" in asked:
-            asked["patient"] = self.patients().filter(identifier=asked.pop("patient_id")).first()
+            asked["patient"] = self.patients().filter(known_as([asked.pop("patient_id")])).first()
             if asked["patient"] is None:
                 raise serializers.ValidationError({"patient_id": ["No patient has this ID."]})
 

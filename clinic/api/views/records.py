@@ -17,6 +17,7 @@ from clinic.api.serializers import records as serializers
 from clinic.api.serializers.fields import validated
 from clinic.api.views.base import AuditedReadViewSet
 from clinic.models import Patient, Unit
+from clinic.models.merges import known_as, survivor_of
 from clinic.records.kind import RecordKind
 from clinic.refusal import Refusal
 
@@ -63,8 +64,10 @@ class RecordViewSet(AuditedReadViewSet[Model]):
             sent = validated(correction(record, data=request.data, partial=True))
 
         changes = {name: value for name, value in sent.items() if name not in edit}
-        if record != patient and changes.pop("patient_id", patient.identifier) != patient.identifier:
-            raise Refusal("A record cannot move to another patient. Remove it, and add it again.")
+        if record != patient:
+            named = known_as([changes.pop("patient_id", patient.identifier)])
+            if not self.patients().filter(named, pk=patient.pk).exists():
+                raise Refusal("A record cannot move to another patient. Remove it, and add it again.")
         return self.saved_response(
             records.correct(record, changes, self.user, edit["why"], edit["fingerprint"])
         )
@@ -79,7 +82,7 @@ class RecordViewSet(AuditedReadViewSet[Model]):
     def unit_of(self, sent: Mapping[str, object]) -> Unit:
         """The patient's unit, whose clock a time with no offset is read by."""
         identifier = validated(serializers.PatientIdSerializer(data=sent))["patient_id"]
-        patient = self.patients().select_related("unit").filter(identifier=identifier).first()
+        patient = self.patients().select_related("unit").filter(known_as([identifier])).first()
         return patient.unit if patient else self.unit_of_unknown_patient(sent)
 
     def unit_of_unknown_patient(self, sent: Mapping[str, object]) -> Unit:
@@ -123,7 +126,12 @@ class PatientViewSet(RecordViewSet):
     http_method_names = ["get", "head", "post", "patch"]
 
     def get_queryset(self) -> QuerySet[Patient]:
-        return self.patients().select_related("unit")
+        return self.patients().select_related("unit", "schedule")
+
+    def get_object(self) -> Model:
+        """The `id` of a patient who has been merged reads the survivor."""
+        survivor = survivor_of(self.kwargs["id"], self.patients()) if self.action == "retrieve" else None
+        return survivor or super().get_object()
 
     def unit_of_unknown_patient(self, sent: Mapping[str, object]) -> Unit:
         return self.unit_named(sent.get("unit") or None)

@@ -8,6 +8,7 @@ from clinic.demo.recordings import latest_sessions
 from clinic.demo.replay import replay
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.models import Patient, Unit
+from clinic.models.merges import known_as
 from clinic.refusal import Refusal
 
 
@@ -45,7 +46,7 @@ class Command(EuvolemCommand):
             raise Refusal("Replay the patients of one unit at a time.")
 
         unit = named[0].unit if named else Unit.first()
-        patients = Patient.objects.filter(identifier__in=patient) if patient else Patient.objects.all()
+        patients = Patient.objects.filter(known_as(patient)) if patient else Patient.objects.all()
         sessions, readings = latest_sessions(patients, unit, chairs, minutes_in)
 
         self.stdout.write(

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from django.db.models import Exists, ForeignObjectRel, Model, OuterRef, Q, QuerySet
 
 from clinic.models import (
+    Alert,
     AuditedPatient,
+    Correction,
     FluidRank,
+    FluidReview,
     FollowUp,
     Patient,
     PatientMonth,
+    Prediction,
     RiskCurve,
     Stale,
     Summary,
@@ -43,6 +47,11 @@ class Belonging:
     @property
     def label(self) -> str:
         return self.kind.label if self.kind else str(self.table._meta.verbose_name_plural).capitalize()
+
+    @property
+    def is_worth_listing(self) -> bool:
+        """Whether a clinician knows these rows by name, though they are no kind of record."""
+        return self.table in (Alert, Correction, FluidReview, Prediction)
 
     @property
     def rows(self) -> QuerySet:

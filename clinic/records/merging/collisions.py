@@ -6,7 +6,7 @@ import polars as pl
 
 from clinic.models import Patient
 from clinic.records import identity
-from clinic.records.cells import STORED
+from clinic.records.cells import STORED, Cell
 from clinic.records.kind import RecordKind
 from clinic.records.rules import remarks
 
@@ -16,6 +16,7 @@ class Collisions:
     """The collisions within one kind of record."""
 
     kind: RecordKind
+    cells: list[Cell]
     # The retired patient's records, each beside the survivor's as `stored NAME`. For each cell there are
     # `fills NAME` and `differs NAME`, and for the record `differs` and `fills`.
     pairs: pl.DataFrame
@@ -55,7 +56,7 @@ def collisions(kind: RecordKind, retired: Patient, survivor: Patient) -> Collisi
     )
     if dated_by := kind.schema.dated_by:
         pairs = _without_doubtful_fills(kind, pairs, survivor, extra).sort(dated_by, "pk")
-    return Collisions(kind, pairs, disproved)
+    return Collisions(kind, cells, pairs, disproved)
 
 
 def _without_doubtful_fills(

@@ -94,7 +94,7 @@ def _settle(found: Collisions, planned: Plan, journal: Journal, actor: Actor) ->
     """Complete the survivor's records from their twins, and set the twins aside."""
     kind, reason = found.kind, f"Merged from {planned.retired.identifier}"
 
-    cells = kind.cells(found.pairs.columns)
+    cells = found.cells
     for pair in found.filling.iter_rows(named=True):
         values = {
             column: pair[column] for cell in cells if pair[f"fills {cell.name}"] for column in cell.columns

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
@@ -16,6 +16,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from clinic.accounts import access, audit
 from clinic.models import Patient, Role
+from clinic.models.merges import survivor_of
 from clinic.web.common import drafts
 from clinic.web.common.requests import UNIT_PARAMETER, SignedInRequest
 from clinic.web.common.shown import Shown
@@ -40,7 +41,9 @@ def patient_view(roles: Sequence[str], subject: str) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def with_patient(request: SignedInRequest, patient: int, **arguments: object) -> HttpResponseBase:
-            found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
+            found = access.patients(request.user).select_related("unit").filter(pk=patient).first()
+            if found is None:
+                return follow_merge(request, patient)
             timezone.activate(found.unit.zone)
 
             try:
@@ -48,7 +51,7 @@ def patient_view(roles: Sequence[str], subject: str) -> Callable[[View], View]:
             except Http404:
                 if "shown" not in request.POST:
                     raise
-                response = _removed_meanwhile(request, found)
+                response = _not_saved(request, found, "entry/removed.html")
 
             if response.status_code == 200:
                 audit.record(request.user, audit.Action.VIEW, subject, [found])
@@ -59,12 +62,30 @@ def patient_view(roles: Sequence[str], subject: str) -> Callable[[View], View]:
     return decorate
 
 
-def _removed_meanwhile(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    """The answer to a form whose record is gone. It lists what was typed, which has no form to return to."""
-    typed = Shown.read(request.POST["shown"]).typed_in(request.POST)
+def follow_merge(request: SignedInRequest, retired_pk: int) -> HttpResponseBase:
+    """The answer at the address of a patient who is not there: the same page of their survivor, or else a 404."""
+    survivor, route = survivor_of(retired_pk, access.patients(request.user)), request.resolver_match
+    if survivor is None or route is None:
+        raise Http404
+
+    # A form is never saved for another patient than the one that it showed.
+    if request.method == "POST":
+        timezone.activate(survivor.unit.zone)
+        audit.record(request.user, audit.Action.VIEW, "Patient details", [survivor])
+        return _not_saved(request, survivor, "entry/merged.html")
+
+    if request.htmx:
+        return HttpResponseClientRedirect(survivor.get_absolute_url())
+    page = reverse(route.view_name, kwargs=route.kwargs | {"patient": survivor.pk}, query=request.GET)
+    return HttpResponseRedirect(page)
+
+
+def _not_saved(request: SignedInRequest, patient: Patient, template: str) -> HttpResponse:
+    """The answer to a form whose subject is gone. It lists what was typed, which has no form to return to."""
+    typed = Shown.read(request.POST.get("shown", "")).typed_in(request.POST)
     for draft in drafts.sent_with(request).values():
         typed += Shown.read(draft.get("shown", "")).typed_in(draft)
-    return render(request, "entry/removed.html", {"patient": patient, "typed": typed})
+    return render(request, template, {"patient": patient, "typed": typed})
 
 
 class Guard(MiddlewareMixin):

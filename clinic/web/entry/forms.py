@@ -8,6 +8,7 @@ from django.db.models import Model
 from clinic import records
 from clinic.accounts import access
 from clinic.models import BcmMeasurement, Patient, Precision
+from clinic.models.merges import known_as
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.records.kind import Value
 from clinic.web.common.corrections import values_in_words
@@ -38,7 +39,7 @@ class PatientForm(RecordForm):
 
     def clean_patient_id(self) -> str:
         identifier = self.cleaned_data["patient_id"]
-        if not self.record and access.patients(self.request.user).filter(identifier=identifier).exists():
+        if not self.record and access.patients(self.request.user).filter(known_as([identifier])).exists():
             raise forms.ValidationError("A patient already has this ID.")
         return identifier
 

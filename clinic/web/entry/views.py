@@ -246,6 +246,7 @@ def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "page": page,
         "changes": described(page, patient.unit),
         "shows_all": shows_all,
+        "merges": patient.merges.select_related("author").order_by("-pk"),
         "kinds": KINDS.values(),
     }
     return render(request, "entry/history.html", context)

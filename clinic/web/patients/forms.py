@@ -1,13 +1,19 @@
-"""The form of a patient's weekly schedule."""
+"""The forms of a patient's weekly schedule, and of merging two patients."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from django import forms
 
+from clinic import records
 from clinic.accounts import audit
 from clinic.models import Patient, Schedule, Shift
 from clinic.models.schedules import NO_SESSION
+from clinic.records import merging
+from clinic.records.locking import lock
+from clinic.web.common.corrections import values_in_words
 from clinic.web.common.guarded_forms import PatientDataForm
+from clinic.web.common.record_forms import reason_field
 from clinic.web.common.requests import SignedInRequest
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -42,3 +48,61 @@ class WeekForm(PatientDataForm):
             Schedule.objects.update_or_create(patient=self.patient, defaults={"set_week": week})
             audit.record(self.request.user, audit.Action.CHANGE, "Schedule", [self.patient])
         return []
+
+
+class MergeForm(PatientDataForm):
+    """Merges `retired` into the patient of the page."""
+
+    def __init__(self, request: SignedInRequest, patient: Patient, retired: Patient) -> None:
+        super().__init__(request, patient)
+        self.retired = retired
+        self.fields["why"] = reason_field("Reason for the merge", required=True)
+
+    @cached_property
+    def plan(self) -> merging.Plan:
+        return merging.plan(self.retired, self.patient, self.request.user)
+
+    def lock(self) -> None:
+        # Both at once, so that two merges of one pair cannot each hold a patient.
+        lock([self.patient.pk, self.retired.pk])
+        super().lock()
+        self.retired.refresh_from_db()
+
+    def facts(self) -> dict[str, str]:
+        """Records that only move are left out, or a patient on the machine could never be merged."""
+        details = {
+            f"{label} of {each.identifier}": value
+            for each in (self.patient, self.retired)
+            for label, value in values_in_words(each, self.lab).items()
+        }
+        set_aside = sum(
+            found.differing.height + len(found.disproved) for found in self.plan.collisions.values()
+        )
+        return details | {"The number of records to set aside": str(set_aside)}
+
+    def write(self) -> Sequence[str]:
+        return records.merge(
+            self.retired, self.patient, self.request.user, self.cleaned_data["why"]
+        ).questions
+
+
+class UndoMergeForm(PatientDataForm):
+    """Undoes the patient's latest merge."""
+
+    separated: merging.Separated
+
+    def __init__(self, request: SignedInRequest, patient: Patient) -> None:
+        super().__init__(request, patient)
+        self.merge = patient.merges.order_by("pk").last()
+
+    def lock(self) -> None:
+        super().lock()
+        self.merge = self.patient.merges.latest("pk")
+
+    def facts(self) -> dict[str, str]:
+        return {"The ID that was last merged": self.merge.retired_identifier if self.merge else ""}
+
+    def write(self) -> Sequence[str]:
+        assert self.merge
+        self.separated = records.undo_merge(self.merge, self.request.user)
+        return self.separated.questions

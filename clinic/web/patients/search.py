@@ -1,12 +1,12 @@
 """The searchable list of patients."""
 
 from django import forms
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
-from clinic.models import Patient
+from clinic.models import Patient, PatientMerge
 from clinic.models.names import fold
 from clinic.models.patients import BY_NAME
 from clinic.models.schedules import WEEK_IN_FORCE
@@ -32,7 +32,7 @@ def patient_list(request: SignedInRequest) -> HttpResponse:
     patients = access.patients(request.user)
     if is_searching:
         # Someone searched for by name is wanted wherever they are, even if they have left.
-        listed = _matching(patients, typed).order_by(F("left_on").desc(nulls_first=True), *BY_NAME)
+        listed = matching(patients, typed).order_by(F("left_on").desc(nulls_first=True), *BY_NAME)
     else:
         listed = patients.filter(unit=request.unit, left_on__isnull=group == "current").order_by(*BY_NAME)
 
@@ -56,9 +56,15 @@ def patient_list(request: SignedInRequest) -> HttpResponse:
     return render(request, "patients/list.html", context)
 
 
-def _matching(patients: QuerySet[Patient], typed: str) -> QuerySet[Patient]:
-    """Those with every typed word in their name or ID, whatever its case, accents and punctuation."""
+def matching(patients: QuerySet[Patient], typed: str) -> QuerySet[Patient]:
+    """Those with every typed word in their name or ID, whatever its case, accents and punctuation.
+
+    A retired ID, typed whole, finds the patient who has taken it over.
+    """
     words = [word for word in map(fold, typed.replace(",", " ").split()) if word]
-    for word in words:
-        patients = patients.filter(sort_name__contains=word)
-    return patients if words else patients.none()
+    if not words:
+        return patients.none()
+
+    named = Q(*(Q(sort_name__contains=word) for word in words))
+    merges = PatientMerge.objects.filter(retired_identifier__iexact=typed)
+    return patients.filter(named | Q(pk__in=merges.values("survivor")))

@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from django.db.models import F
 from django.urls import resolve
 
-from clinic import models
+from clinic import models, records
 from clinic.demo.simulation import TINY
 from clinic.modelling import alerts
 from tests import furnished
@@ -105,6 +105,8 @@ MEANWHILE = {
     "record-edit": amend_the_record,
     "patient-edit": changing(models.Patient, given_name="Wren"),
     "patient-schedule": changing(models.Schedule, set_week="eeeeeee"),
+    "patient-merge": changing(models.Patient, given_name="Wren"),
+    "patient-merge-undo": changing(models.PatientMerge, retired_identifier="Another"),
     "patient-fluid": changing(models.DryWeight, dry_weight_kg=61.1),
     "bcm-decide": changing(models.BcmMeasurement, oh_l=6.1),
     "alert": acknowledge,
@@ -154,8 +156,14 @@ def forms(db):
     """One of each different form, by the name of its address."""
     with furnished.stopped_clock():
         patient = furnished.furnish(TINY)
-        pages = furnished.pages(patient)
         doctor = models.User.objects.get(username="nephrologist")
+        retired, other = models.Patient.objects.exclude(pk=patient.pk).order_by("-pk")[:2]
+        records.merge(retired, patient, doctor, "Registered twice")
+
+        pages = furnished.pages(patient)
+        pages.append(
+            furnished.Page("patient-merge", f"/patients/{patient.pk}/merge/?other={other.pk}", doctor, True)
+        )
         pages.append(
             furnished.Page("session-open", f"/patients/{patient.pk}/sessions/open/?earlier", doctor, True)
         )

@@ -72,6 +72,8 @@ RULES = {
     "patient": one_units(CLINICIANS),
     "patient-summary": one_units(CLINICIANS),
     "patient-schedule": one_units(CLINICIANS),
+    "patient-merge": one_units(NEPHROLOGISTS),
+    "patient-merge-undo": one_units(NEPHROLOGISTS),
     "patient-labs": one_units(CLINICIANS),
     "patient-edit": one_units(CLINICIANS),
     "patient-history": one_units(CLINICIANS),
