@@ -39,7 +39,7 @@ def store_cohort(*units):
         Patient(identifier=identifier, unit=units[n % len(units)], birth_date="1950-01-01")
         for n, identifier in enumerate(rows["patient_id"])
     )
-    columns = rows.select("entered", "entry", "since", "days", "died", *FACTORS).to_dicts()
+    columns = rows.select("entered", "entry", "since", "days", "died", "transplanted", *FACTORS).to_dicts()
     FollowUp.objects.bulk_create(
         FollowUp(patient=patient, **row) for patient, row in zip(patients, columns, strict=True)
     )

@@ -1,6 +1,7 @@
 """The mortality figures: real cohorts, and simulations on seeds that no test uses."""
 
 import itertools
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -8,15 +9,18 @@ import numpy as np
 import polars as pl
 
 from benchmarks.published_cohort import HAZARD_RATIOS, published_cohort, published_history
+from clinic.demo.simulation import Size, simulate
 from predictors.estimators.cox import Cox, Design
 from predictors.evaluation import run_trial, train
 from predictors.families import mortality
+from predictors.families.mortality.landmarks import Landmark, still_followed, summarise
 from predictors.families.mortality.models import GROUP, SCORE, outcomes
 from predictors.families.mortality.performance import held_out_c
 from predictors.family import Options
 from predictors.history import History
 from predictors.metrics.concordance import Concordance
 from predictors.numerics.interval import Interval
+from predictors.prognosis.cohort import endings
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import RISK_GROUPS
 from predictors.reporting.wording import with_interval
@@ -24,26 +28,84 @@ from predictors.selection.swarm import search
 from validation.figures import Figure
 
 FIRST_SEED = 10_000
+NOW = datetime(2026, 6, 10, 12, tzinfo=UTC)
 
 _figure = partial(Figure, "mortality")
 
 
 def run(data: Path) -> list[Figure]:
-    return [*_real(data), *_coverage(), *_noise(), *_searches()]
+    return [*_real(data), *_rio_by_time(data), *_simulated_units(), *_coverage(), *_noise(), *_searches()]
 
 
 def _real(data: Path) -> list[Figure]:
     rows = []
     for name in ("rio", "nhanes"):
         report = train(mortality, History.read(data / name)).report
-        ours, age = (
+        ours, simple = (
             with_interval(Interval(scores["c_index"], scores["c_index_low"], scores["c_index_high"]))
             for scores in (report.held_out, report.baseline)
         )
-        rows.append(_figure(name, "Held-out C", ours, f"{age}, age alone"))
-        ours, age = (f"{scores['brier_2y']:.3f}" for scores in (report.held_out, report.baseline))
-        rows.append(_figure(name, "Held-out 2-year Brier score", ours, f"{age}, age alone"))
+        rows.append(_figure(name, "Held-out C", ours, f"{simple}, simple rule"))
+        ours, simple = (f"{scores['brier_2y']:.3f}" for scores in (report.held_out, report.baseline))
+        rows.append(_figure(name, "Held-out 2-year Brier score", ours, f"{simple}, simple rule"))
     return rows
+
+
+def calibration_as_served(history: History) -> list[Landmark]:
+    """Ask `estimate` for each held-out patient's 1-year risk, at each time on dialysis that they reached."""
+    trial = run_trial(mortality, history, mortality.examples(history, Options()), Options())
+    followed = still_followed(trial)
+
+    scored = []
+    for number, fold in enumerate(trial.folds):
+        rows = followed.filter(fold=number)
+        estimates = mortality.estimate(fold.chosen, history, rows.select("patient_id", "at"))
+        risks = [found.values["risk_1y"].value if found.values else None for found in estimates]
+        scored.append(rows.with_columns(risk=pl.Series(risks, dtype=pl.Float64)).drop_nulls("risk"))
+    return summarise(pl.concat(scored), years=1)
+
+
+def _rio_by_time(data: Path) -> list[Figure]:
+    return [
+        _figure(
+            "rio",
+            f"Held-out 1-year risk: {landmark.name.lower()}, {landmark.patients:,} patients",
+            f"{landmark.predicted:.1%}",
+            f"{landmark.observed.value:.1%} observed",
+        )
+        for landmark in calibration_as_served(History.read(data / "rio", "America/Sao_Paulo"))
+    ]
+
+
+def _simulated_units(first_seed: int = FIRST_SEED, units: int = 10, past_patients: int = 600) -> list[Figure]:
+    """Train on a unit's past patients, since its current ones never die, and serve the current ones."""
+    scored, gains = [], []
+    for seed in range(first_seed, first_seed + units):
+        unit = simulate(Size(100, 0, past_patients, 35, 0, 0), seed=seed, now=NOW)
+        history, truth = History.of(unit.tables), unit.truth["patients"].drop_nulls("true_risk_1y_today")
+        trained = train(mortality, history.only(history.outcomes["patient_id"]))
+        gains.append((trained.report.held_out["c_index"], trained.report.baseline["c_index"]))
+
+        estimates = mortality.estimate(trained.model, history, truth.select("patient_id", at=pl.lit(NOW)))
+        for found, true_risk in zip(estimates, truth["true_risk_1y_today"], strict=True):
+            if risk := found.values.get("risk_1y"):
+                scored.append((true_risk, risk.value, risk.low, risk.high, found.baseline))
+
+    true, ours, low, high, simple = np.array(scored, dtype=float).T
+    ours_c, simple_c = np.mean(gains, axis=0)
+    ours_error, simple_error = (100 * np.sqrt(np.mean((risks - true) ** 2)) for risks in (ours, simple))
+    covered = np.mean((low <= true) & (true <= high))
+
+    figure = partial(_figure, f"simulated units, {units} × {past_patients}")
+    return [
+        figure("Mean held-out C", f"{ours_c:.3f}", f"{simple_c:.3f}, simple rule"),
+        figure("Current adults given a number", f"{len(scored) / (100 * units):.1%}"),
+        figure("Mean 1-year risk", f"{ours.mean():.1%}", f"{true.mean():.1%} true"),
+        figure(
+            "RMSE against the true risk (points)", f"{ours_error:.1f}", f"{simple_error:.1f}, simple rule"
+        ),
+        figure("A patient's own true risk covered", f"{covered:.1%}", "95% nominal"),
+    ]
 
 
 def _coverage(cohorts: int = 500) -> list[Figure]:
@@ -66,7 +128,7 @@ def _noise(cohorts: int = 200) -> list[Figure]:
         trial = run_trial(mortality, history, examples, options)
         c_index = held_out_c(trial.held_out, trial.proposed)
         in_sample = Concordance(*outcomes(examples))(trial.refit().predict(examples)[:, SCORE])
-        groups = compare(*outcomes(trial.held_out), trial.proposed[:, GROUP], RISK_GROUPS, out_of_fold=True)
+        groups = compare(*endings(trial.held_out), trial.proposed[:, GROUP], RISK_GROUPS, out_of_fold=True)
         assert groups.test
         found.append(
             (c_index.value, in_sample, c_index.low > 0.5, (groups.p or 0) < 0.05, groups.test.p < 0.05)

@@ -17,6 +17,7 @@ class FollowUp(models.Model):
     since = models.DateField()
     days = models.PositiveIntegerField()
     died = models.BooleanField()
+    transplanted = models.BooleanField(default=False)
     left_before_records = models.BooleanField(default=False)
 
 

@@ -57,6 +57,11 @@ class Design:
 
         self._concordance = Concordance(self.risk_sets.times, self.risk_sets.died)
 
+    def shrinkage(self, considered: int) -> float:
+        """The share of the full model's effects that is not overfitting: (χ² − considered) / χ²."""
+        chi_square = 2 * (self.full.likelihood.log_likelihood() - self.null.log_likelihood())
+        return max(MIN_SHRINKAGE, 1 - considered / max(chi_square, 1e-9))
+
     def p_values(self, subset: Mask) -> Floats:
         """Wald p for each column in the model of `subset`; 1 for a column outside it."""
         columns = subset[self.usable]
@@ -158,8 +163,7 @@ class Cox(BaseEstimator):
         self.redundant_ = ~design.usable & ~design.constant
         self.separated_ = design.separated
 
-        chi_square = 2 * (design.full.likelihood.log_likelihood() - design.null.log_likelihood())
-        self.shrinkage_ = max(MIN_SHRINKAGE, 1 - self.considered / max(chi_square, 1e-9))
+        self.shrinkage_ = design.shrinkage(self.considered)
 
         # From the standardised, usable columns to every column in its own unit.
         unscale = np.eye(len(design.scale))[design.usable] / design.scale

@@ -2,11 +2,15 @@
 
 from datetime import datetime, timedelta
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 from predictors import clock
 from predictors.dialysis.adequacy import from_paired_ureas
+from predictors.dialysis.age import ADULT_AGE
 from predictors.history import History
+from predictors.numerics.arrays import Floats, Mask
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import LABS
 from predictors.timeline import (
@@ -33,10 +37,17 @@ PANEL_ENTRY, SESSION_ENTRY, DATED_ENTRY = range(3)
 # Fewer than this who left before the records begin cannot skew a cohort.
 MANY_LEAVERS = 10
 ADEQUACY = ("ktv", "urr")
+# The age at which each band of children ends. Infants die far more often than older children.
+CHILD_BANDS = {"under 2": 2, "aged 2 to 11": 12, "aged 12 to 17": ADULT_AGE}
+# A band of children is modelled only with this many deaths of its own.
+MIN_CHILD_DEATHS = 20
 
 
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """The 16 factors. Each lab has its time in `CODE_at`; Kt/V and URR say if they were `CODE_derived`."""
+    """The 16 factors, and `years_on_record`.
+
+    Each lab has its time in `CODE_at`; Kt/V and URR say if they were `CODE_derived`.
+    """
     # Labs report adequacy with either sample, so its timing means nothing.
     labs = history.labs.with_columns(pl.when(~pl.col("test").is_in(ADEQUACY)).then("timing"))
     rows = with_labs(labs, with_patient(history, prediction_times), LABS)
@@ -56,7 +67,21 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
             use.alias(f"{test}_derived"),
         )
 
-    return rows.with_columns(female=1 - pl.col("male")).drop("male", "height_cm")
+    rows = rows.with_columns(
+        female=1 - pl.col("male"), years_on_record=_years_on_record(history, prediction_times)
+    )
+    return rows.drop("male", "height_cm")
+
+
+def age_band(age: ArrayLike) -> NDArray[np.intp]:
+    """Each age's place in CHILD_BANDS. Adults come after the last."""
+    return np.searchsorted(list(CHILD_BANDS.values()), np.asarray(age), side="right")
+
+
+def endings(rows: pl.DataFrame) -> tuple[Floats, Mask, Mask]:
+    """The days of follow-up, and whether each ended in death or in a transplant."""
+    days, died, transplanted = (rows[name].to_numpy() for name in ("days", "died", "transplanted"))
+    return days.astype(float), died == 1, transplanted == 1
 
 
 def horizon_days(years: int) -> int:
@@ -75,8 +100,9 @@ def horizons(rows: pl.DataFrame) -> list[int]:
 
 
 def at_entry(history: History) -> pl.DataFrame:
-    """One row for each patient with any follow-up: their factors at entry, `days`, and `died` as 0 or 1.
+    """One row for each patient with any follow-up: their factors at entry, and how their follow-up ended.
 
+    That is `days`, with `died` and `transplanted` as 0 or 1.
     `entry` says what dated their entry, and `since` is the first day that they are known to be under care.
     """
     panels = _panel_days(history).group_by("patient_id").agg(panel=pl.col("day").min())
@@ -86,7 +112,7 @@ def at_entry(history: History) -> pl.DataFrame:
         .join(_first_sessions(history), on="patient_id", how="left")
         .select(
             "patient_id",
-            at=_end_of(pl.coalesce("panel", "session", dated), history),
+            at=end_of_day(pl.coalesce("panel", "session", dated), history),
             since=pl.min_horizontal("panel", "session", dated),
             entry=pl.when(pl.col("panel").is_not_null())
             .then(PANEL_ENTRY)
@@ -131,24 +157,29 @@ def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
         _panel_days(history)
         .join(rows, on="patient_id")
         .filter(pl.col("day") <= pl.col("last_day"))
-        .select("patient_id", at=_end_of(pl.col("day"), history))
+        .select("patient_id", at=end_of_day(pl.col("day"), history))
     )
     stale = pl.any_horizontal(pl.col(code).is_null() & pl.col(f"{code}_at").is_not_null() for code in LABS)
     last_panels = (
         features(history, panels).group_by("patient_id").agg(panel=pl.col("at").sort_by(~stale, "at").last())
     )
     rows = rows.join(last_panels, on="patient_id", how="left", maintain_order="left")
-    return rows.select("patient_id", at=pl.coalesce("panel", _end_of(pl.col("last_day"), history), "at"))
+    return rows.select("patient_id", at=pl.coalesce("panel", end_of_day(pl.col("last_day"), history), "at"))
 
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
-    """Death within a year. Deaths wait until their year is up, or they would be the only results in."""
+    """Death on dialysis within a year. A transplant in that year is a 0, as it is in the risk predicted.
+
+    Deaths and transplants wait until their year is up, or they would be the only results in.
+    """
     rows = _follow_up(history, prediction_times.select("patient_id", "at"))
     year = horizon_days(1)
     records_end = pl.lit(_contacts(history)["last_seen"].max(), pl.Date)
-    due = (records_end - history.local_date(pl.col("at"))).dt.total_days()
-    died = (pl.col("died") == 1) & (pl.col("days") <= year) & (due >= year)
-    return rows.select(observed=pl.when(died).then(1.0).when(pl.col("days") >= year).then(0.0)).to_series()
+    is_due = (records_end - history.local_date(pl.col("at"))).dt.total_days() >= year
+
+    died = (pl.col("died") == 1) & (pl.col("days") <= year)
+    is_known = died | (pl.col("transplanted") == 1) | (pl.col("days") >= year)
+    return rows.select(observed=pl.when(is_due & is_known).then(died.cast(pl.Float64))).to_series()
 
 
 def with_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
@@ -170,9 +201,23 @@ def with_care(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _end_of(day: pl.Expr, history: History) -> pl.Expr:
+def end_of_day(day: pl.Expr, history: History) -> pl.Expr:
     """Late enough to see all of that day's samples, and the session that they were drawn at."""
     return clock.to_instant(day.dt.combine(pl.time(23, 59)), history.time_zone, "latest")
+
+
+def _years_on_record(history: History, prediction_times: pl.DataFrame) -> pl.Series:
+    """Years since admission or the first session or result, whichever came first; 0 before any."""
+    first_results = history.labs.group_by("patient_id").agg(pl.col("sampled_at").min())
+    rows = (
+        prediction_times.select("patient_id", "at")
+        .join(history.patients, on="patient_id", how="left", maintain_order="left")
+        .join(_first_sessions(history), on="patient_id", how="left", maintain_order="left")
+        .join(first_results, on="patient_id", how="left", maintain_order="left")
+    )
+    first = pl.min_horizontal("admitted_date", "session", history.local_date(pl.col("sampled_at")))
+    days = (history.local_date(pl.col("at")) - first).dt.total_days()
+    return rows.select(days.clip(0).fill_null(0) / DAYS_PER_YEAR).to_series()
 
 
 def _first_sessions(history: History) -> pl.DataFrame:
@@ -192,7 +237,7 @@ def _panel_days(history: History) -> pl.DataFrame:
         .join(_first_sessions(history), on="patient_id", how="left")
         .filter(pl.col("arrived").is_null() | (pl.col("day") >= pl.min_horizontal("arrived", "session")))
     )
-    days = _under_care(history, days.with_columns(at=_end_of(pl.col("day"), history)))
+    days = _under_care(history, days.with_columns(at=end_of_day(pl.col("day"), history)))
     return days.filter(pl.col("full") == pl.col("full").any().over("patient_id")).select("patient_id", "day")
 
 
@@ -214,18 +259,18 @@ def _contacts(history: History) -> pl.DataFrame:
 
 
 def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """Add `days` to the first outcome from that day on, or else to the last record, and `died`."""
+    """Add `days` to the first outcome from that day on, or else to the last record, and how they ended."""
     died_on = pl.col("date").filter(pl.col("outcome") == "death").min().over("patient_id")
     soon = (died_on - pl.col("date")).dt.total_days().is_between(0, WITHDRAWAL_DAYS)
     fatal_withdrawal = ((pl.col("outcome") == "withdrawal") & soon).fill_null(False)
-    endings = (
+    departures = (
         history.outcomes.filter(pl.col("outcome") != "last_contact", ~fatal_withdrawal)
         .group_by("patient_id", "date")
-        .agg(died=pl.col("outcome").eq("death").any())
+        .agg(died=pl.col("outcome").eq("death").any(), transplanted=pl.col("outcome").eq("transplant").any())
     )
 
     last_seen = _contacts(history).group_by("patient_id").max()
-    rows = following_by_day(prediction_times, endings, "date", history.time_zone).join(
+    rows = following_by_day(prediction_times, departures, "date", history.time_zone).join(
         last_seen, on="patient_id", how="left", maintain_order="left"
     )
 
@@ -233,4 +278,5 @@ def _follow_up(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame
         *prediction_times.columns,
         days=(pl.coalesce("date", "last_seen") - history.local_date(pl.col("at"))).dt.total_days(),
         died=pl.col("died").fill_null(False).cast(pl.Int8),
+        transplanted=(pl.col("transplanted") & ~pl.col("died")).fill_null(False).cast(pl.Int8),
     )

@@ -1,12 +1,14 @@
-"""Kaplan-Meier curves of named groups as a chart, tables and a sentence, for reports and the explorer."""
+"""Named groups' survival and risk of death as charts, tables and a sentence, for reports and the explorer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from predictors.metrics.aalen_johansen import Incidence, aalen_johansen
 from predictors.metrics.kaplan_meier import ChiSquare, Curve, kaplan_meier, log_rank
-from predictors.numerics.arrays import Floats, thinned
+from predictors.numerics.arrays import Floats, Mask, thinned
+from predictors.numerics.interval import Interval
 from predictors.reporting.report import Axis, Chart, Series, Table
 from predictors.reporting.wording import SMALLEST_P, p_value, percent_with_interval
 from predictors.timeline import DAYS_PER_YEAR
@@ -21,11 +23,16 @@ MAX_POINTS = 300
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each group's survival curve, with the log-rank test between them."""
+    """Each group's Kaplan-Meier curve and cumulative incidence of death, with the log-rank test."""
 
     curves: dict[str, Curve]
+    incidences: dict[str, Incidence]
     test: ChiSquare | None
     out_of_fold: bool
+
+    @property
+    def transplants(self) -> int:
+        return sum(int(incidence.transplants.sum()) for incidence in self.incidences.values())
 
     @property
     def p(self) -> float | None:
@@ -57,19 +64,45 @@ class Comparison:
                 series.append(
                     Series(f"{name}, censored", years[marks], curve.survival[marks], "ticks", group=name)
                 )
-        x, y = Axis("Years since entry"), Axis("Surviving", (0, 1.02), percent=True)
+        surviving = "Surviving, if none were transplanted" if self.transplants else "Surviving"
+        x, y = Axis("Years since entry"), Axis(surviving, (0, 1.02), percent=True)
         return Chart(title, x, y, series, note=self.verdict, key=key)
 
+    def incidence_chart(self, title: str, key: str = "") -> Chart:
+        series = []
+        for name, found in self.incidences.items():
+            years = found.times / DAYS_PER_YEAR
+            steps = thinned(
+                np.union1d(np.flatnonzero(self.curves[name].deaths), [len(years) - 1]), MAX_POINTS
+            )
+            risk, low, high = (np.append(0, y[steps]) for y in (found.risk, found.low, found.high))
+            series.append(Series(name, np.append(0, years[steps]), risk, "steps", "", low, high, name))
+
+        x, y = Axis("Years since entry"), Axis("Died on dialysis", (0, 1.02), percent=True)
+        note = "The share who died before any transplant (Aalen-Johansen), with 95% bands."
+        return Chart(title, x, y, series, note=note, key=key)
+
     def steps(self) -> Table:
-        """Every step of every curve, in plain numbers for a spreadsheet."""
-        rows = [
-            [name, *(f"{value:.10g}" for value in step)]
-            for name, c in self.curves.items()
-            for step in zip(c.times, c.at_risk, c.deaths, c.censored, c.survival, c.low, c.high, strict=True)
-        ]
-        return Table(
-            "Curves", ["group", "days", "at_risk", "deaths", "censored", "survival", "low", "high"], rows
-        )
+        """Every step of every curve, in plain numbers for a spreadsheet. `censored` includes transplants."""
+        rows, columns = [], {}
+        for name, curve in self.curves.items():
+            incidence = self.incidences[name]
+            columns = {
+                "days": curve.times,
+                "at_risk": curve.at_risk,
+                "deaths": curve.deaths,
+                "censored": curve.censored,
+                "survival": curve.survival,
+                "low": curve.low,
+                "high": curve.high,
+                "transplants": incidence.transplants,
+                "risk": incidence.risk,
+                "risk_low": incidence.low,
+                "risk_high": incidence.high,
+            }
+            for step in np.column_stack(list(columns.values())):
+                rows.append([name, *(f"{value:.10g}" for value in step)])
+        return Table("Curves", ["group", *columns], rows)
 
     def at_risk(self) -> Table:
         longest = (max(curve.times[-1] for curve in self.curves.values()) + 1) / DAYS_PER_YEAR
@@ -82,33 +115,68 @@ class Comparison:
         return Table("Numbers at risk", ["Years since entry", *(f"{year:g}" for year in years)], rows)
 
     def summary(self) -> Table:
-        def surviving(curve: Curve, years: int) -> str:
-            found = curve.at(np.floor(years * DAYS_PER_YEAR))
-            return percent_with_interval(found) if found else "not followed"
-
         rows = [
             [
                 name,
                 f"{curve.at_risk[0]:,}",
                 f"{curve.deaths.sum():,}",
-                *(surviving(curve, years) for years in HORIZONS),
+                *_at_horizons(curve.at),
                 "not reached" if curve.median is None else f"{curve.median / DAYS_PER_YEAR:.1f} years",
             ]
             for name, curve in self.curves.items()
         ]
         columns = ["Group", "Patients", "Deaths", *(f"{years}-year survival" for years in HORIZONS), "Median"]
-        return Table("Survival", columns, rows, "Kaplan-Meier estimates with 95% intervals.")
+        note = "Kaplan-Meier estimates with 95% intervals."
+        if self.transplants:
+            note += " They suppose that the transplanted would have died on dialysis as often as the rest."
+        return Table("Survival", columns, rows, note)
+
+    def risks(self) -> Table:
+        rows = [
+            [
+                name,
+                f"{self.curves[name].at_risk[0]:,}",
+                f"{self.curves[name].deaths.sum():,}",
+                f"{incidence.transplants.sum():,}",
+                *_at_horizons(incidence.at),
+            ]
+            for name, incidence in self.incidences.items()
+        ]
+        columns = [
+            "Group",
+            "Patients",
+            "Deaths",
+            "Transplants",
+            *(f"{years}-year risk" for years in HORIZONS),
+        ]
+        note = "The share who died on dialysis, with 95% intervals. Transplant is a competing risk."
+        return Table("Risk of death", columns, rows, note)
+
+
+def _at_horizons(share_at: Callable[[float], Interval | None]) -> list[str]:
+    shares = (share_at(np.floor(years * DAYS_PER_YEAR)) for years in HORIZONS)
+    return [percent_with_interval(share) if share else "not followed" for share in shares]
 
 
 def compare(
-    days: Floats, died: np.ndarray, level: np.ndarray, names: Sequence[str], *, out_of_fold: bool = False
+    days: Floats,
+    died: Mask,
+    transplanted: Mask,
+    level: np.ndarray,
+    names: Sequence[str],
+    *,
+    out_of_fold: bool = False,
 ) -> Comparison:
     """Compare the survival of named groups.
 
     `level` is each patient's place in `names`. Anyone with another level, such as NaN, is left out.
     """
-    members = {name: level == place for place, name in enumerate(names)}
-    known = np.any(list(members.values()), axis=0)
-    curves = {name: kaplan_meier(days[rows], died[rows]) for name, rows in members.items() if rows.any()}
+    curves, incidences = {}, {}
+    for place, name in enumerate(names):
+        if (rows := level == place).any():
+            curves[name] = kaplan_meier(days[rows], died[rows])
+            incidences[name] = aalen_johansen(days[rows], died[rows], transplanted[rows])
+
+    known = np.isin(level, range(len(names)))
     test = log_rank(days[known], died[known], level[known]) if curves else None
-    return Comparison(curves, test, out_of_fold)
+    return Comparison(curves, incidences, test, out_of_fold)

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from predictors.numerics.arrays import Floats
 from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import LAB_TESTS, VARIABLES, Variable
 
@@ -46,6 +49,14 @@ class Factor:
         """The names of the patients below the cut, and of those at or above it."""
         cut = f"{self._shown.convert(self.cut):.4g} {self._shown.variable.unit}".strip()
         return self.names or (f"under {cut}", f"{cut} or over")
+
+    def term(self, values: Floats) -> Floats:
+        """Values as a model takes them: in steps, or in doublings."""
+        return np.log2(np.maximum(values, 1)) if self.skewed else values / self.step
+
+    def value(self, term: float) -> float:
+        """The inverse of `term`."""
+        return float(2**term if self.skewed else term * self.step)
 
     def level(self, above: bool) -> str:
         return self.names[above] if self.names else f"{self.label} {self.levels[above]}"

@@ -64,7 +64,10 @@ class MortalityDetails(TypedDict):
     derived: list[str]
     # Only for an adult under care.
     published: NotRequired[PublishedCount]
-    # Only where a model gave a risk. `assumed` names the missing factors that were taken as typical.
+    # For the same patients: a sentence for each extreme lab result, in stored units.
+    cautions: NotRequired[list[str]]
+    # Only where a model gave a risk; the group and drivers, only for an adult and from a model shown to rank
+    # patients. `assumed` names the missing factors that were taken as typical.
     risk_group: NotRequired[str]
     drivers: NotRequired[list[Driver]]
     assumed: NotRequired[list[str]]

@@ -65,6 +65,9 @@ UPGRADES: dict[int, dict[str, list[Step]]] = {
             rename("hazard_drift_", "hazard_sensitivity_"),
             add("n_features_in_", lambda state: len(state["coef_"])),
         ],
+        "mortality": [
+            unsafe("it gives established patients the risk of a new starter, and ignores transplants"),
+        ],
         "spread": [rename("typical", "typical_half_width")],
     },
 }

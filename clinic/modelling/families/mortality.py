@@ -33,7 +33,14 @@ class MortalityHooks(FamilyHooks):
         self, patients: QuerySet[Patient], history: History, predictions: list[Prediction]
     ) -> Write:
         follow_ups = at_entry(history).select(
-            "patient_id", "entry", "since", "days", "died", *FACTORS, entered=history.local_date(pl.col("at"))
+            "patient_id",
+            "entry",
+            "since",
+            "days",
+            "died",
+            "transplanted",
+            *FACTORS,
+            entered=history.local_date(pl.col("at")),
         )
         return partial(_replace_follow_ups, patients, follow_ups)
 

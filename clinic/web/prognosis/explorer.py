@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from django import forms
-from django.db.models import Case, Count, Expression, F, OuterRef, Subquery, Value, When
+from django.db.models import Case, Count, Exists, Expression, F, OuterRef, Subquery, Value, When
 from django.db.models.lookups import GreaterThanOrEqual, LessThan
 from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
@@ -20,14 +20,23 @@ from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
 from predictors.prognosis.curves import Comparison, compare
 from predictors.prognosis.factors import FACTORS, RISK_GROUPS
+from predictors.reporting.report import Chart, Table
 
 RISK_GROUP, EVERYONE = "risk_group", "everyone"
-TABLES = {"curves": Comparison.steps, "at-risk": Comparison.at_risk, "summary": Comparison.summary}
+TABLES = {
+    "curves": Comparison.steps,
+    "at-risk": Comparison.at_risk,
+    "summary": Comparison.summary,
+    "risk": Comparison.risks,
+}
+KAPLAN_MEIER, INCIDENCE = "kaplan_meier", "incidence"
+CURVES = [(KAPLAN_MEIER, "Survival (Kaplan-Meier)"), (INCIDENCE, "Risk of death, allowing for transplants")]
 
 
 class Filters(forms.Form):
     """Which patients to follow, and what to group them by."""
 
+    curves = forms.ChoiceField(label="Curves", choices=CURVES, required=False)
     start = forms.DateField(label="Entered from", required=False, widget=forms.DateInput({"type": "date"}))
     end = forms.DateField(label="Entered until", required=False, widget=forms.DateInput({"type": "date"}))
 
@@ -45,7 +54,7 @@ class Filters(forms.Form):
         self.fields["unit"] = forms.ModelChoiceField(
             access.units(request.user), required=False, empty_label="All my units"
         )
-        self.order_fields(["by", "unit"])
+        self.order_fields(["by", "curves", "unit"])
 
     def clean_by(self) -> str:
         first, _ = self.groupings[0]
@@ -60,11 +69,25 @@ class Filters(forms.Form):
 
 @dataclass(frozen=True)
 class Exploration:
-    title: str
+    # Completes "Survival …", as in "of all patients".
+    subject: str
     groups: Comparison
     # Patients within the filters who are in no curve: those with no group, and those who left too early.
     ungrouped: int
     left_before_records: int
+
+    def blocks(self, curves: str) -> list[Chart | Table]:
+        """Either kind of curve comes with the share who died, which survival alone would overstate."""
+        groups = self.groups
+        if curves == INCIDENCE:
+            return [groups.incidence_chart(f"Risk of death {self.subject}"), groups.at_risk(), groups.risks()]
+
+        blocks: list[Chart | Table] = [
+            groups.chart(f"Survival {self.subject}"),
+            groups.at_risk(),
+            groups.summary(),
+        ]
+        return [*blocks, groups.risks()] if groups.transplants else blocks
 
 
 @allow(access.NEPHROLOGISTS)
@@ -76,8 +99,8 @@ def explorer(request: SignedInRequest) -> HttpResponse:
         "is_behind": Stale.objects.filter(topic="mortality", patient__in=patients).exists(),
     }
     if filters.is_valid() and (found := _explore(filters)):
-        groups = found.groups
-        context |= {"found": found, "blocks": [groups.chart(found.title), groups.at_risk(), groups.summary()]}
+        curves = filters.cleaned_data["curves"] or KAPLAN_MEIER
+        context |= {"found": found, "blocks": found.blocks(curves), "is_kaplan_meier": curves == KAPLAN_MEIER}
         audit.record(request.user, audit.Action.VIEW, "Survival explorer")
     return render(request, "prognosis/explorer.html", context)
 
@@ -96,28 +119,29 @@ def download(request: SignedInRequest, table: str) -> StreamingHttpResponse:
 
 
 def _grouping_version(user: User) -> ModelVersion | None:
-    """The approved model; until there is one, the latest candidate."""
-    versions = access.model_versions(user).filter(family="mortality").order_by("-pk")
+    """The approved model; until there is one, the latest candidate. Noise has no groups to draw."""
+    has_groups = Exists(RiskGroup.objects.filter(version=OuterRef("pk")))
+    versions = access.model_versions(user).filter(has_groups, family="mortality").order_by("-pk")
     status = ModelVersion.Status
     return versions.filter(status=status.APPROVED).first() or versions.filter(status=status.CANDIDATE).first()
 
 
 def _grouping(filters: Filters) -> tuple[str, Sequence[str], Expression | Subquery]:
-    """A title, the groups' names, and each patient's place among them: null for one in no group."""
+    """The end of a title, the groups' names, and each patient's place among them: null for one in no group."""
     by = filters.cleaned_data["by"]
     if by == EVERYONE:
-        return "Survival of all patients", ["All patients"], Value(0)
+        return "of all patients", ["All patients"], Value(0)
 
     if by == RISK_GROUP:
         # Older records, imported since training, move an entry to before the values that set the group.
         groups = RiskGroup.objects.filter(
             version=filters.version, patient=OuterRef("patient"), entered__lte=OuterRef("entered")
         )
-        return "Survival by out-of-fold risk group", RISK_GROUPS, Subquery(groups.values("group"))
+        return "by out-of-fold risk group", RISK_GROUPS, Subquery(groups.values("group"))
 
     factor = FACTORS[by].shown_by(filters.request.unit.lab)
     level = Case(When(LessThan(F(by), factor.cut), 0), When(GreaterThanOrEqual(F(by), factor.cut), 1))
-    return f"Survival by {factor.label} at entry", factor.levels, level
+    return f"by {factor.label} at entry", factor.levels, level
 
 
 def _explore(filters: Filters) -> Exploration | None:
@@ -125,16 +149,17 @@ def _explore(filters: Filters) -> Exploration | None:
     lookups = {"unit": "patient__unit", "start": "entered__gte", "end": "entered__lte"}
     chosen = {lookup: value for name, lookup in lookups.items() if (value := filters.cleaned_data[name])}
     rows = FollowUp.objects.filter(patient__in=access.patients(filters.request.user), **chosen)
-    title, names, level = _grouping(filters)
+    subject, names, level = _grouping(filters)
 
     # The database counts, so the rows read are bounded by the days of follow-up and not by the patients.
-    counts = rows.annotate(level=level).values_list("left_before_records", "level", "days", "died")
-    table = np.array(list(counts.annotate(Count("pk"))), dtype=float).reshape(-1, 5)
-    patients = np.repeat(table[:, :4], table[:, 4].astype(int), axis=0)
+    columns = ("left_before_records", "level", "days", "died", "transplanted")
+    counts = rows.annotate(level=level).values_list(*columns).annotate(Count("pk"))
+    table = np.array(list(counts), dtype=float).reshape(-1, len(columns) + 1)
+    patients = np.repeat(table[:, :-1], table[:, -1].astype(int), axis=0)
     left_early = patients[:, 0] == 1
-    _, levels, days, died = patients[~left_early].T
+    _, levels, days, died, transplanted = patients[~left_early].T
 
-    groups = compare(days, died == 1, levels, names, out_of_fold=names is RISK_GROUPS)
+    groups = compare(days, died == 1, transplanted == 1, levels, names, out_of_fold=names is RISK_GROUPS)
     if not groups.curves:
         return None
-    return Exploration(title, groups, int(np.isnan(levels).sum()), int(left_early.sum()))
+    return Exploration(subject, groups, int(np.isnan(levels).sum()), int(left_early.sum()))

@@ -12,7 +12,9 @@ from clinic.models import Patient, Prediction
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
+from predictors.prognosis.lab_ranges import LAB_RANGES
 from predictors.reporting.details import Driver
+from predictors.reporting.lab_wording import reword
 from predictors.reporting.report import Axis, Chart, Series
 from predictors.reporting.stored import StoredQuantity
 
@@ -39,6 +41,7 @@ def prognosis(request: SignedInRequest, patient: Patient) -> HttpResponse:
     if prediction and (details := prediction.mortality_details):
         factors = {code: factor.shown_by(patient.unit.lab) for code, factor in FACTORS.items()}
         inputs = _input_lines(prediction, details["derived"], factors)
+        context["cautions"] = [reword(text, patient.unit.lab) for text in details.get("cautions", [])]
         if "drivers" in details:
             context["drivers"] = [
                 inputs[driver["code"]] | _effect(driver, factors) for driver in details["drivers"]
@@ -65,6 +68,7 @@ def _input_lines(prediction: Prediction, derived: list[str], factors: dict[str, 
             "measured": measured,
             "days_old": (day - date.fromisoformat(measured)).days if measured else None,
             "derived": code in derived,
+            "is_abnormal": value is not None and code in LAB_RANGES and not LAB_RANGES[code].is_usual(value),
         }
     return lines
 

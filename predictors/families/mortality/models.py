@@ -1,4 +1,4 @@
-"""A Cox model on the factors that one of the paper's four selections chose."""
+"""The paper's Cox model on the factors that one of its four selections chose, and the risks from them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,15 +9,17 @@ import polars as pl
 
 from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.cox import Cox, Design
-from predictors.estimators.preparation import Preparation
+from predictors.estimators.preparation import Preparation, matrix
+from predictors.families.mortality.forecast import Forecast
 from predictors.family import BASELINE, Candidate, Options
 from predictors.numerics.arrays import Floats, Mask
-from predictors.prognosis.cohort import horizon_days, horizons
+from predictors.prognosis.cohort import CHILD_BANDS, MIN_FOLLOWED, age_band, horizons
 from predictors.prognosis.curves import HORIZONS
 from predictors.prognosis.factors import FACTORS
 from predictors.selection.survival import forest_importance, stepwise
 from predictors.selection.swarm import search
 from predictors.storage import storable
+from predictors.timeline import DAYS_PER_YEAR
 
 SELECTIONS = {
     "full": "Full",
@@ -25,12 +27,20 @@ SELECTIONS = {
     "rsf": "Random survival forest",
     "woa": "Whale optimisation",
 }
+SIMPLE_RULE = "Age and time on dialysis"
 WHALES = 30
 # A larger cohort is searched on a sample of this size, and then fitted whole.
 SEARCH_ROWS = 10_000
 
-# The columns of a prediction. The risk at each of HORIZONS follows them.
-SCORE, GROUP, FIRST_RISK = 0, 1, 2
+# Risk is steady after this many years on dialysis. Before then, the model must have seen patients as early.
+ESTABLISHED_YEARS = 1.0
+EARLY_MARGIN_YEARS = 1 / 12
+# The last hazard seen is carried on for half as long again as patients were followed, up to this many years.
+MAX_CARRIED_YEARS = 3.0
+
+# The columns of a prediction. SCORE ranks patients, LOG_RATIO does so apart from time on dialysis and sets
+# the GROUP, and the risk at each of HORIZONS follows.
+SCORE, GROUP, LOG_RATIO, FIRST_RISK = range(4)
 
 
 def outcomes(rows: pl.DataFrame) -> tuple[Floats, Mask]:
@@ -39,14 +49,11 @@ def outcomes(rows: pl.DataFrame) -> tuple[Floats, Mask]:
 
 def terms(rows: pl.DataFrame, cut: bool) -> pl.DataFrame:
     """The factors as a model takes them: 0 or 1 at the paper's cuts, or in each factor's steps."""
-
-    def term(code: str) -> pl.Expr:
-        factor, value = FACTORS[code], pl.col(code)
-        if cut:
-            return (value >= factor.cut).cast(pl.Float64)
-        return value.clip(1).log(2) if factor.skewed else value / factor.step
-
-    return rows.select(term(code) for code in FACTORS)
+    columns = {}
+    for factor, values in zip(FACTORS.values(), matrix(rows, list(FACTORS)).T, strict=True):
+        above = np.where(np.isnan(values), np.nan, values >= factor.cut)
+        columns[factor.code] = above if cut else factor.term(values)
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
 @storable("mortality")
@@ -56,17 +63,27 @@ class Prognosis:
     # Its columns are the chosen factors, and it names those that no selection could have had.
     preparation: Preparation
     left_out: dict[str, str]
+    # The paper's model, for its tables. It gives no risk.
     cox: Cox
-    # The same model shrunk against overfitting, which gives the risks.
-    forecast: Cox
-    # Age alone, for the baseline beside each estimate.
-    by_age: Cox
-    # The scores that divide the training patients into thirds.
-    thirds: Floats
-    horizons: list[int]
-    covers_children: bool
     # The best C after each iteration of a whale search.
     trace: Floats
+
+    forecast: Forecast
+    # Age and time on dialysis alone, for the baseline beside each estimate.
+    simple_forecast: Forecast
+    # The log hazard ratios that divide the training patients into thirds.
+    thirds: Floats
+
+    # What the training patients can support. The bands are places in CHILD_BANDS.
+    horizons: list[int]
+    adult_ages: tuple[float, float] | None
+    child_bands: list[int]
+    # The years on dialysis by which MIN_FOLLOWED patients had entered, and that as many reached.
+    followed_from: float
+    followed_until: float
+
+    # Whether its factors ranked held-out patients better than chance. If not, it names no group or reason.
+    ranks_patients: bool = False
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, method: str, *, cut: bool = False, seed: int = 0) -> Self:
@@ -91,36 +108,61 @@ class Prognosis:
         chosen = chosen & design.usable
         cox = Cox().fit(x[:, chosen], days, died)
 
+        factors = np.array(offered.columns)[chosen].tolist()
+        shrinkage = design.shrinkage(int(design.usable.sum()))
+        forecast = Forecast.fit(rows, dict(zip(factors, cox.coef_, strict=True)), shrinkage)
+        simple = forecast if method == BASELINE else Forecast.fit(rows, {}, shrinkage)
+
+        age, entered = rows["age"].to_numpy(), forecast.clock(rows)
+        adults = age[age >= ADULT_AGE]
+
         return cls(
-            cut,
-            Preparation.fit(values, np.array(offered.columns)[chosen].tolist()),
-            left_out,
-            cox,
-            Cox(considered=int(design.usable.sum())).fit(x[:, chosen], days, died),
-            Cox(considered=1).fit(rows.select("age").to_numpy(), days, died),
-            np.quantile(cox.predict(x[:, chosen]), [1 / 3, 2 / 3]),
-            horizons(rows),
-            bool((rows["age"] < ADULT_AGE).any()),
-            trace,
+            cut=cut,
+            preparation=Preparation.fit(values, factors),
+            left_out=left_out,
+            cox=cox,
+            trace=trace,
+            forecast=forecast,
+            simple_forecast=simple,
+            thirds=np.quantile(forecast.log_ratio(rows), [1 / 3, 2 / 3]),
+            horizons=horizons(rows),
+            adult_ages=(float(adults.min()), float(adults.max())) if len(adults) else None,
+            child_bands=[band for band in np.unique(age_band(age)).tolist() if band < len(CHILD_BANDS)],
+            followed_from=float(np.sort(entered)[:MIN_FOLLOWED].max()),
+            followed_until=float(np.sort(entered + days / DAYS_PER_YEAR)[-MIN_FOLLOWED:].min()),
         )
 
     @property
     def factors(self) -> list[str]:
         return self.preparation.columns
 
+    @property
+    def earliest_served(self) -> float:
+        """The fewest years on dialysis for which it gives a risk."""
+        return min(self.followed_from - EARLY_MARGIN_YEARS, ESTABLISHED_YEARS)
+
+    @property
+    def latest_served(self) -> float:
+        """The most years on dialysis that a risk may run to."""
+        return self.followed_until + min(self.followed_until / 2, MAX_CARRIED_YEARS)
+
     def inputs(self, rows: pl.DataFrame) -> Floats:
-        """Gaps take the training median. Time on dialysis only grows, so it stops at the longest seen."""
-        x = self.preparation.imputed(terms(rows, self.cut))
-        growing = np.array(self.factors, dtype=str) == "years_on_dialysis"
-        return np.minimum(x, np.where(growing, self.preparation.highest, np.inf))
+        """The factors as the paper's model takes them. Gaps take the training median."""
+        return self.preparation.imputed(terms(rows, self.cut))
+
+    def cox_score(self, rows: pl.DataFrame) -> Floats:
+        return self.cox.predict(self.inputs(rows))
+
+    def group(self, log_ratio: Floats) -> np.ndarray:
+        """Each patient's place in RISK_GROUPS."""
+        return 1 + (log_ratio > self.thirds[1] + 1e-9).astype(int) - (log_ratio < self.thirds[0] - 1e-9)
 
     def predict(self, rows: pl.DataFrame) -> Floats:
-        x = self.inputs(rows)
-        score = self.cox.predict(x)
-        group = 1 + (score > self.thirds[1] + 1e-9).astype(int) - (score < self.thirds[0] - 1e-9)
-        return np.column_stack(
-            [score, group, *(self.forecast.risk(x, horizon_days(y))[:, 0] for y in HORIZONS)]
-        )
+        """Patients are ranked by the 1-year risk that serves; under the published protocol, as in the paper."""
+        risks = self.forecast.risks(rows, list(HORIZONS))
+        log_ratio = self.forecast.log_ratio(rows)
+        score = self.cox_score(rows) if self.cut else risks[:, 0]
+        return np.column_stack([score, self.group(log_ratio), log_ratio, risks])
 
     def hazard_ratios(self) -> dict[str, Floats]:
         """Ratio, low, high and p by factor; NaN for one that separates the dead from the living."""
@@ -147,7 +189,7 @@ def _select(
 def candidates(options: Options) -> dict[str, Candidate]:
     published = options.protocol == "published"
     contenders = ["woa"] if published else ["woa", "stepwise", "full", BASELINE]
-    labels = {name: f"{label} Cox model" for name, label in SELECTIONS.items()} | {BASELINE: "Age alone"}
+    labels = {name: f"{label} Cox model" for name, label in SELECTIONS.items()} | {BASELINE: SIMPLE_RULE}
     return {
         name: Candidate(
             labels[name],

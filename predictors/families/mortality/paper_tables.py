@@ -9,6 +9,7 @@ from scipy.stats import chi2_contingency
 from predictors.estimators.cox import Cox
 from predictors.families.mortality.models import SELECTIONS, Prognosis, outcomes, terms
 from predictors.numerics.arrays import Floats
+from predictors.prognosis.cohort import endings
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS
 from predictors.reporting.report import Axis, Chart, Rule, Series, Table
@@ -118,11 +119,11 @@ def forest_plot(model: Prognosis) -> list[Chart]:
 
 
 def factor_curves(rows: pl.DataFrame) -> list[Chart]:
-    days, died = outcomes(rows)
-    everyone = compare(days, died, np.zeros(len(rows)), ["All patients"]).chart("All patients", "survival")
+    ended = endings(rows)
+    everyone = compare(*ended, np.zeros(len(rows)), ["All patients"]).chart("All patients", "survival")
     charts = [everyone]
     for code, above in _recorded(terms(rows, cut=True)).items():
-        groups = compare(days, died, above, FACTORS[code].levels)
+        groups = compare(*ended, above, FACTORS[code].levels)
         if len(groups.curves) > 1:
             charts.append(groups.chart(FACTORS[code].label, f"survival_{code}", censor_marks=False))
     return charts

@@ -5,13 +5,20 @@ import polars as pl
 
 from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.cox import Cox, Design, proportional_hazards
-from predictors.families.mortality.models import FIRST_RISK, SCORE, Prognosis, outcomes
+from predictors.families.mortality.models import (
+    FIRST_RISK,
+    LOG_RATIO,
+    SCORE,
+    SIMPLE_RULE,
+    Prognosis,
+    outcomes,
+)
+from predictors.metrics.aalen_johansen import aalen_johansen
 from predictors.metrics.concordance import Concordance
-from predictors.metrics.kaplan_meier import kaplan_meier
 from predictors.metrics.survival import brier_and_auc, calibration
 from predictors.numerics.arrays import Floats
 from predictors.numerics.interval import Interval
-from predictors.prognosis.cohort import horizon_days
+from predictors.prognosis.cohort import endings, horizon_days
 from predictors.prognosis.curves import HORIZONS, SHARED_FOLDS
 from predictors.prognosis.factors import FACTORS
 from predictors.reporting.report import Axis, Chart, Series, Table
@@ -44,33 +51,32 @@ def metrics(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> dict[
     c_index = held_out_c(rows, predicted)
     found = {"c_index": c_index.value, "c_index_low": c_index.low, "c_index_high": c_index.high}
     for years in horizons:
-        scores = brier_and_auc(*outcomes(rows), _risk(predicted, years), horizon_days(years))
+        scores = brier_and_auc(*endings(rows), _risk(predicted, years), horizon_days(years))
         found[f"brier_{years}y"], found[f"auc_{years}y"] = scores
     return found
 
 
 def calibration_chart(rows: pl.DataFrame, predicted: Floats, horizons: list[int]) -> Chart:
-    days, died = outcomes(rows)
+    days, died, transplanted = endings(rows)
     bins = int(np.clip(died.sum() // 25, 3, 10))
 
     series = []
     for years in horizons:
         expected, seen, low, high = calibration(
-            days, died, _risk(predicted, years), horizon_days(years), bins
+            days, died, transplanted, _risk(predicted, years), horizon_days(years), bins
         ).T
         series.append(Series(f"{years}-year risk", expected, seen, low=low, high=high))
     top = max(np.max(np.r_[one.x, one.high], initial=0) for one in series)
     series.append(Series("Perfect", [0, top], [0, top], "line", "baseline"))
 
-    note = f"Held-out patients in {bins} groups of predicted risk, with 95% intervals."
-    log_hazard = np.log(-np.log1p(-_risk(predicted, horizons[-1]).clip(1e-9, 1 - 1e-9)))
-    slope = Cox().fit(log_hazard[:, None], days, died)
+    note = f"Held-out patients at entry, in {bins} groups of predicted risk, with 95% intervals."
+    slope = Cox().fit(predicted[:, [LOG_RATIO]], days, died)
     if not np.isnan(slope.hazard_ratios()[0, 0]):
         figure = Interval.wald(slope.coef_[0], slope.standard_errors[0])
         note += f" Calibration slope {with_interval(figure)}."
         note += " A slope under 1 means that risks are too extreme."
 
-    x, y = Axis("Predicted risk", percent=True), Axis("Observed risk (Kaplan-Meier)", percent=True)
+    x, y = Axis("Predicted risk", percent=True), Axis("Observed risk", percent=True)
     return Chart("Calibration", x, y, series, note=note, key="calibration")
 
 
@@ -81,12 +87,12 @@ def subgroups(rows: pl.DataFrame, predicted: Floats, baseline: Floats, years: in
         if not inside.any():
             continue
         members = rows.filter(inside)
-        days, died = outcomes(members)
+        days, died, transplanted = endings(members)
         scores = ["too few deaths"] * 2
         if died.sum() >= MIN_SUBGROUP_DEATHS:
             scores = [with_interval(held_out_c(members, values[inside])) for values in (predicted, baseline)]
-        alive = kaplan_meier(days, died).at(horizon_days(years))
-        seen = percent_with_interval(alive.complement()) if alive else "not followed"
+        dead = aalen_johansen(days, died, transplanted).at(horizon_days(years))
+        seen = percent_with_interval(dead) if dead else "not followed"
         expected = f"{_risk(predicted, years)[inside].mean():.0%}"
         lines.append([name, f"{len(members):,}", f"{died.sum():,}", *scores, expected, seen])
     columns = [
@@ -94,7 +100,7 @@ def subgroups(rows: pl.DataFrame, predicted: Floats, baseline: Floats, years: in
         "Patients",
         "Deaths",
         "Held-out C",
-        "Age alone",
+        SIMPLE_RULE,
         f"Predicted {years}-year risk",
         "Observed",
     ]

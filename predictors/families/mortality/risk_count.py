@@ -12,6 +12,7 @@ from predictors.families.mortality.models import Prognosis, outcomes, terms
 from predictors.family import Trial
 from predictors.metrics.classification import auroc, roc_curve
 from predictors.metrics.concordance import Concordance
+from predictors.prognosis.cohort import endings
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS
 from predictors.reporting.report import Axis, Chart, Section, Series, Table
@@ -50,7 +51,7 @@ def _rates(flagged: np.ndarray, died: np.ndarray) -> tuple[float, float]:
 def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) -> Section:
     rows, title = trial.examples, "Integrated risk count"
     score = RiskCount.fit(model, rows)
-    days, died = outcomes(rows)
+    died = outcomes(rows)[1]
     if not score.risks or died.all():
         why_not = "No count can be made: it needs a factor with p < 0.05, and some patients who did not die."
         return Section(title, [why_not, _published(rows)])
@@ -81,13 +82,15 @@ def section(trial: Trial, model: Prognosis, fold_models: Sequence[Prognosis]) ->
     )
 
     if trial.options.protocol == "published":
-        groups = compare(days, died, score.high(rows), GROUPS).chart("Survival by count, in-sample", "count")
+        groups = compare(*endings(rows), score.high(rows), GROUPS).chart(
+            "Survival by count, in-sample", "count"
+        )
     else:
         high = [
             RiskCount.fit(fold_model, rows[fold.train]).high(rows[fold.test])
             for fold, fold_model in zip(trial.folds, fold_models, strict=True)
         ]
-        held_out = compare(*outcomes(trial.held_out), np.concatenate(high), GROUPS, out_of_fold=True)
+        held_out = compare(*endings(trial.held_out), np.concatenate(high), GROUPS, out_of_fold=True)
         groups = held_out.chart("Survival by count, out of fold", "count")
 
     return Section(

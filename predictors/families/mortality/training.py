@@ -3,32 +3,39 @@
 import numpy as np
 import polars as pl
 
-from predictors.dialysis.age import ADULT_AGE
 from predictors.families.mortality.models import SCORE, outcomes
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.metrics.concordance import Concordance
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
-from predictors.prognosis.cohort import MIN_FOLLOWED, at_entry, horizons, left_before_records
+from predictors.prognosis.cohort import (
+    CHILD_BANDS,
+    MIN_CHILD_DEATHS,
+    MIN_FOLLOWED,
+    age_band,
+    at_entry,
+    horizons,
+    left_before_records,
+)
 from predictors.prognosis.factors import FACTORS
 from predictors.reporting.readiness import Count
 
-OUTCOME: tuple[str, ...] = ("days", "died")
+OUTCOME: tuple[str, ...] = ("days", "died", "transplanted")
 FOLDS, INNER_FOLDS = 5, 3
 # With this many deaths to train on, one inner fold is enough to choose a method.
 MANY_DEATHS = 2_000
 MIN_DEATHS = 30
-# With fewer children than this, the model is for adults alone.
-MIN_CHILDREN = 50
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
     everyone = at_entry(history)
     rows = everyone.filter(~left_before_records(history.local_date(pl.col("at"))))
     leavers = len(everyone) - len(rows)
-    if (rows["age"] < ADULT_AGE).sum() < MIN_CHILDREN:
-        rows = rows.filter(pl.col("age") >= ADULT_AGE)
+
+    band = pl.lit(pl.Series(age_band(rows["age"])))
+    is_adult = band == len(CHILD_BANDS)
+    rows = rows.filter(is_adult | (pl.col("died").sum().over(band) >= MIN_CHILD_DEATHS))
 
     if (deaths := rows["died"].sum()) < MIN_DEATHS:
         advice = (
@@ -49,7 +56,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
             "deaths within that time. Import the sessions, labs or last contact dates of those still alive."
         )
 
-    return rows.select("patient_id", "at", *FACTORS, "days", "died")
+    return rows.select("patient_id", "at", *FACTORS, "years_on_record", *OUTCOME)
 
 
 def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Split]:

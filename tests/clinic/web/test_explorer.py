@@ -58,6 +58,34 @@ def test_curves_follow_the_records_with_no_model(client_of, nephrologist, unit):
     assert client.get(EXPLORER, {"by": "risk_group"}).context["filters"].errors.keys() == {"by"}
 
 
+def test_transplants_are_not_counted_as_patients_who_might_still_die(client_of, nephrologist, unit):
+    client, ids = client_of(nephrologist), ["A", "B", "C", "D"]
+    dates = {"birth_date": date(1950, 1, 1), "admitted_date": date(2020, 1, 1)}
+    store(unit, "patients", {"patient_id": ids, **dates})
+    endings = {
+        "date": [date(2020, 3, 1), date(2020, 4, 1), date(2020, 9, 1), date(2023, 1, 1)],
+        "outcome": ["transplant", "transplant", "death", "last_contact"],
+    }
+    store(unit, "outcomes", {"patient_id": ids, **endings})
+
+    [survival], [risk] = sheet(client, "summary"), sheet(client, "risk")
+    assert survival["1-year survival"].startswith("50%")
+    assert (risk["1-year risk"][:3], risk["Transplants"]) == ("25%", "2")
+
+    page = client.get(EXPLORER)
+    assert "curves=incidence" in page.text
+    assert "Risk of death" in [block.title for block in page.context["blocks"]]
+
+    [series] = client.get(EXPLORER, {"curves": "incidence"}).context["blocks"][0].series
+    assert series.y[-1] == pytest.approx(0.25)
+
+
+def test_a_model_that_ranks_nobody_draws_no_risk_groups(client_of, nephrologist, unit):
+    store_model(unit, approve=False).risk_groups.all().delete()
+    page = client_of(nephrologist).get(EXPLORER)
+    assert list(page.context["found"].groups.curves) == ["All patients"]
+
+
 def test_those_who_left_before_the_labs_begin_count_until_others_enter_by_them(client_of, nephrologist, unit):
     client, past, present = client_of(nephrologist), [f"P{n}" for n in range(10)], ["A", "B"]
     dates = {"birth_date": date(1950, 1, 1), "admitted_date": date(2018, 1, 1)}

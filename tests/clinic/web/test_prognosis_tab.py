@@ -1,10 +1,11 @@
+import re
 from datetime import timedelta
 
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import strip_tags
 
-from clinic.models import AuditEntry, Outcome
+from clinic.models import AuditEntry, LabResult, Outcome
 from tests.mortality_unit import add_panel, score, store_model
 
 
@@ -44,6 +45,20 @@ def test_a_risk_comes_with_its_group_drivers_and_the_age_of_each_input(client_of
     assert "10 days before" in page
     assert "Cardiothoracic ratio not recorded" in page
     assert "last estimate" not in page
+
+
+def test_a_dangerous_result_is_flagged_and_never_reads_as_lower_risk(client_of, nephrologist, patient):
+    store_model(patient.unit)
+    add_panel(patient, days_ago=10)
+
+    def page_with(test, value):
+        LabResult.objects.filter(test=test).update(value=value)
+        score(patient)
+        return words(tab(client_of(nephrologist), patient))
+
+    no_credit = r"Haemoglobin 12.3 g/dL [^×]* g/dL outside the usual range: no extra credit"
+    assert re.search(no_credit, page_with("hemoglobin", 12.3))
+    assert "Potassium 7.5 mmol/L is far above the usual range" in page_with("potassium", 7.5)
 
 
 def test_earlier_estimates_are_plotted_one_a_day(client_of, nephrologist, patient):

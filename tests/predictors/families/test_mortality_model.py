@@ -69,7 +69,7 @@ def test_the_report_holds_the_papers_tables_and_both_kinds_of_c(trained):
 
 def test_anyone_can_recompute_held_out_c_from_the_predictions(trained):
     rows = trained.predictions
-    assert rows.columns == ["patient_id", "days", "died", "predicted", "baseline"]
+    assert rows.columns == ["patient_id", "days", "died", "predicted", "baseline", "transplanted"]
     for column, scores in (("predicted", trained.report.held_out), ("baseline", trained.report.baseline)):
         theirs = concordance_index(*(c.to_numpy() for c in (rows["days"], -rows[column], rows["died"])))
         assert scores["c_index"] == pytest.approx(theirs)
@@ -170,16 +170,6 @@ def test_a_death_is_observed_only_once_its_year_is_up():
     early = (HISTORY.outcomes["date"] <= date(2010, 1, 2)) & (HISTORY.outcomes["outcome"] == "death")
     assert mortality.observed(HISTORY, prediction_times).to_list() == early.cast(pl.Float64).to_list()
     assert mortality.observed(HISTORY.until(datetime(2009, 9, 1, tzinfo=UTC)), prediction_times).count() == 0
-
-
-def test_rio_keeps_its_c_and_every_patient_has_a_dated_risk(shared_data):
-    history = History.read(shared_data / "rio", "America/Sao_Paulo")
-    result = train(mortality, history)
-    assert result.report.held_out["c_index"] >= 0.64
-    assert result.model.cox.coef_ / [10, 1] == pytest.approx([0.034374, 0.292467], abs=1e-4)
-    assert not blocks(result.report)["forest"].x.log
-    estimates = mortality.estimate(result.model, history, mortality.when_to_predict(history, NOW))
-    assert sum(bool(e.values) and e.at.year <= 2001 for e in estimates) == 6665
 
 
 def test_nhanes_trains_despite_its_gaps_with_wide_intervals(shared_data):

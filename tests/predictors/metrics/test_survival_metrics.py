@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
 from scipy.stats import chi2
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.published_cohort import published_cohort, true_hazard
 from predictors.metrics import concordance
@@ -85,9 +86,28 @@ def test_true_risks_are_calibrated_and_score_as_if_nobody_were_censored():
     flags, days, died = published_cohort(0, 20_000)
     risk = 1 - np.exp(-730 * true_hazard(flags))
     leaves = np.random.default_rng(1).integers(1, 1500, len(days))
-    censored = np.minimum(days, leaves), died & (days <= leaves)
+    nobody = np.zeros_like(died)
+    censored = np.minimum(days, leaves), died & (days <= leaves), nobody
     brier, auc = brier_and_auc(*censored, risk, 730)
     assert brier == pytest.approx(np.mean((risk - (days <= 730)) ** 2), abs=0.003)
-    assert auc == pytest.approx(brier_and_auc(days, died, risk, 730)[1], abs=0.015)
+    assert auc == pytest.approx(brier_and_auc(days, died, nobody, risk, 730)[1], abs=0.015)
     predicted, observed, _, _ = calibration(*censored, risk, 730, bins=5).T
+    assert observed == pytest.approx(predicted, abs=0.02)
+
+
+def test_a_transplanted_patient_is_scored_as_not_dying_on_dialysis():
+    rng = np.random.default_rng(2)
+    dying, grafting = rng.uniform(0.05, 0.6, 20_000), 0.4
+    death, transplant, leaves = rng.exponential(
+        [1 / dying, np.full(20_000, 1 / grafting), np.full(20_000, 3)]
+    )
+    times = np.minimum.reduce([death, transplant, leaves])
+    ended = times, times == death, times == transplant
+
+    risk = dying / (dying + grafting) * -np.expm1(-2 * (dying + grafting))
+    dead = (death < transplant) & (death <= 2)
+    uncensored = np.mean((risk - dead) ** 2), roc_auc_score(dead, risk)
+    assert brier_and_auc(*ended, risk, 2) == pytest.approx(uncensored, abs=0.006)
+
+    predicted, observed, _, _ = calibration(*ended, risk, 2, bins=3).T
     assert observed == pytest.approx(predicted, abs=0.02)
