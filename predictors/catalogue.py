@@ -73,7 +73,7 @@ FAMILIES = {
             "Dry weights, and sessions with pre-dialysis weights.",
             reads=("bcm", "dry_weights", "readings"),
             requires=("sessions", "dry_weights"),
-            methods=("slaprvfl", "ridge", "rvfl", "linear"),
+            methods=("slaprvfl", "ridge", "rvfl", "linear", "baseline"),
         ),
         FamilySpec(
             "mortality",

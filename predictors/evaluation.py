@@ -106,7 +106,8 @@ def run_trial(
         validation = _validate(
             family, {name: candidates[name] for name in contenders}, training, options, tell
         )
-        method = min(validation, key=validation.__getitem__) if validation else contenders[0]
+        with_margin = {name: loss / (1 - candidates[name].margin) for name, loss in validation.items()}
+        method = min(with_margin, key=with_margin.__getitem__) if validation else contenders[0]
 
         names = list(dict.fromkeys([method, *scored]))
         models = {}

@@ -63,6 +63,8 @@ class Candidate:
     # A contender competes to be proposed. An alternative runs when `method` names it, and a comparator,
     # which cannot be stored, never serves. `compare` scores both. The baseline is scored whatever its role.
     role: Literal["contender", "alternative", "comparator"] = "contender"
+    # The share by which a contender must cut the loss of one with no margin, to be chosen over it.
+    margin: float = 0.0
 
 
 @dataclass(frozen=True)

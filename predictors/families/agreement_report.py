@@ -32,6 +32,8 @@ class Scores:
     # How the target came to be known: "measured" or "prescribed".
     source: str
     groups: np.ndarray
+    # What the groups are: "patients" or "days".
+    grouped_by: str
 
     @property
     def observed(self) -> Floats:
@@ -88,39 +90,47 @@ class Scores:
             gain=self.gain_over(self.trial.predicted[BASELINE]),
         )
 
+    def per_hundred_within(self, predicted: Floats, tolerance: float) -> int:
+        return round(100 * float(np.mean(np.abs(predicted - self.observed) <= tolerance)))
+
     def counts(self, tolerance: float) -> str:
-        ours, theirs = (
-            np.mean(np.abs(predicted - self.observed) <= tolerance)
-            for predicted in (self.trial.proposed, self.trial.predicted[BASELINE])
+        ours = self.per_hundred_within(self.trial.proposed, tolerance)
+        theirs = self.per_hundred_within(self.trial.predicted[BASELINE], tolerance)
+
+        sentence = (
+            f"Of 100 estimates, {ours} are within {tolerance:g} {self.unit} of the {self.source} {self.name}"
         )
-        return (
-            f"Of 100 estimates, {100 * ours:.0f} are within {tolerance:g} {self.unit} of the {self.source} "
-            f"{self.name}; with the simple rule, {100 * theirs:.0f} are."
-        )
+        if np.array_equal(self.trial.proposed, self.trial.predicted[BASELINE]):
+            return f"{sentence}."
+        return f"{sentence}; with the simple rule, {theirs} are."
+
+    def limits_sentence(self) -> str:
+        reach = np.quantile(np.abs(self.errors), 0.95)
+        return f"One in 20 is out by more than {number(reach, 1)} {self.unit}."
+
+    def _comparison(self, rmse: float, baseline_rmse: float) -> str:
+        """How the model stands to the baseline. It follows the verdict, so that the two cannot disagree."""
+        finding = self.verdict().finding
+        theirs = f"the baseline's {number(baseline_rmse)}"
+
+        if finding == "no_skill":
+            return "that is not shown to be better than giving one constant value"
+        if self.trial.method == BASELINE:
+            return "no fitted method did clearly better in validation, so the simple rule is proposed"
+        if finding == "too_few":
+            return f"so few {self.grouped_by} cannot show whether that is better than {theirs}"
+
+        word = {"better": "better than", "worse": "worse than", "no_gain": "not clearly different from"}
+        interval = span(self.against_baseline(self.trial.proposed))
+        difference = f"difference {number(rmse - baseline_rmse)}, 95% interval {interval}"
+        return f"that is {word[finding]} {theirs} ({difference})"
 
     def report(self, held_out_on: str, first_screen: FirstScreen, sections: list[Section]) -> Report:
-        baseline = self.trial.predicted[BASELINE]
         ours = agreement.error_summary(self.observed, self.trial.proposed)
-        theirs = agreement.error_summary(self.observed, baseline)
+        theirs = agreement.error_summary(self.observed, self.trial.predicted[BASELINE])
 
+        verdict = self._comparison(ours["rmse"], theirs["rmse"])
         interval = self.against_baseline(self.trial.proposed)
-        better = interval is not None and interval[1] < 0
-
-        difference = f"difference {number(ours['rmse'] - theirs['rmse'])}, 95% interval {span(interval)}"
-        if self.trial.method == BASELINE:
-            verdict = "no model did better than the baseline in validation, so the baseline is proposed"
-        elif interval is None:
-            verdict = (
-                f"the baseline's was {number(theirs['rmse'])}, but so few days cannot show which is better"
-            )
-        else:
-            word = (
-                "better than" if better else "worse than" if interval[0] > 0 else "not clearly different from"
-            )
-            verdict = f"that is {word} the baseline's {number(theirs['rmse'])} ({difference})"
-        if better and ours.get("r2", 0) <= 0:
-            verdict += ". It only averages out noise: one constant value would have done as well"
-
         limits = agreement.bland_altman(self.errors, self.groups)
         return Report(
             summary=f"On {held_out_on} the RMSE was {number(ours['rmse'])} {self.unit}; {verdict}.",

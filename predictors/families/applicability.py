@@ -6,12 +6,12 @@ from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.correction import Correction
 
 # A condition on a row, and what to say where it holds.
-Check = tuple[pl.Expr, str]
+Check = tuple[pl.Expr, str | pl.Expr]
 
 
 def unfamiliar(model: Correction, *, weight: str) -> list[Check]:
     """A little beyond the training range is allowed, but never across the line between child and adult."""
-    checks = []
+    checks: list[Check] = []
     if "age" in model.ranges:
         youngest, oldest = model.ranges["age"]
         floor = ADULT_AGE if youngest >= ADULT_AGE else youngest - 2
@@ -27,4 +27,12 @@ def unfamiliar(model: Correction, *, weight: str) -> list[Check]:
 
 def first_reason(checks: list[Check]) -> pl.Expr:
     """Null where no check holds."""
-    return pl.coalesce(pl.when(condition).then(pl.lit(reason)) for condition, reason in checks)
+    return pl.coalesce(
+        pl.when(condition).then(pl.lit(reason) if isinstance(reason, str) else reason)
+        for condition, reason in checks
+    )
+
+
+def kilograms(weight: pl.Expr) -> pl.Expr:
+    """A weight as a reason quotes it."""
+    return pl.format("{} kg", weight.round(1))

@@ -5,14 +5,16 @@ against the last one that was trusted. The limits are Euvolem's own, set wide of
 """
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from predictors.dialysis.ultrafiltration import USUAL_MINUTES
 from predictors.history import History
+from predictors.reporting.wording import day
 from predictors.timeline import latest
 
 BEFORE, AFTER, BCM = "pre-dialysis weight", "post-dialysis weight", "BCM weight"
@@ -30,6 +32,8 @@ SLACK_SHARE, MAX_SLACK_KG = 0.04, 2.0
 REMOVED_AN_HOUR, MAX_REMOVED, USUAL_REMOVED = 0.02, 0.08, 0.05
 GAIN, GAIN_A_DAY, MAX_GAIN = 0.03, 0.022, 0.13
 LOSS, LOSS_A_DAY, MAX_LOSS = 0.02, 0.003, 0.15
+# A bad weekend is real, and is what an estimate must show. It adds no more than this to the usual weight.
+ABOVE_USUAL, MAX_ABOVE_USUAL_KG = 0.08, 6.0
 # Under the lightest wheelchair.
 MAX_GAIN_KG = 9.0
 
@@ -59,6 +63,22 @@ class Screened:
         weighings = self.weighings.filter("on_arrival") if on_arrival else self.weighings
         doubts = weighings.select("patient_id", "weighed_at", "doubt")
         return latest(prediction_times.select("patient_id", "at"), doubts, "weighed_at")["doubt"]
+
+    def with_skipped_bcm(self, prediction_times: pl.DataFrame) -> pl.DataFrame:
+        """Add the time and weight of the latest BCM measurement left out, as `skipped_at` and `skipped_kg`."""
+        skipped = self.weighings.filter(source=BCM).drop_nulls("doubt")
+        skipped = skipped.select("patient_id", skipped_at="weighed_at", skipped_kg="kg")
+        return latest(prediction_times, skipped, "skipped_at")
+
+
+def skipped_bcm_reason(row: dict[str, Any], used_at: datetime) -> str:
+    """Say so where a row of `with_skipped_bcm` left out a later measurement than the one that it used."""
+    if row["skipped_at"] is None or row["skipped_at"] < used_at:
+        return ""
+    return (
+        f"The BCM measurement of {day(row['skipped_at'])} is left out, because its weight of "
+        f"{row['skipped_kg']:.1f} kg does not fit the others."
+    )
 
 
 def screen(history: History) -> Screened:
@@ -120,8 +140,8 @@ def _weighings(history: History) -> pl.DataFrame:
 
 def _sentence(history: History) -> pl.Expr:
     return pl.format(
-        "The {} of {} kg on {} does not fit this patient's other weights (about {} kg). Check it for a "
-        "typing slip or a wheelchair, and correct it. If it is right, it counts once two more visits agree.",
+        "The {} of {} kg on {} does not fit this patient's other weights (about {} kg). Check that "
+        "visit's weights for a typing slip or a wheelchair. A real change counts by its third visit.",
         "source",
         col("kg").round(1),
         history.local_date(col("weighed_at")).dt.strftime("%-d %b %Y"),
@@ -146,7 +166,8 @@ class _Course:
     # The trusted pre-dialysis weight of the visit in hand, and whether its session has ended.
     starting_kg: float | None = None
     dialysed: bool = False
-    normohydration_kg: float | None = None
+    # Weight − OH at each trusted BCM measurement.
+    normohydration: list[float] = field(default_factory=list)
 
     def add(self, weighing: Weighing) -> None:
         previous, self.previous = self.previous, weighing
@@ -174,8 +195,8 @@ class _Course:
 
         if weighing.source == BEFORE:
             self.starting_kg = weighing.kg
-        elif weighing.source == BCM:
-            self.normohydration_kg = weighing.implied_kg
+        elif weighing.source == BCM and weighing.implied_kg:
+            self.normohydration.append(weighing.implied_kg)
 
     def _expected_instead(self, weighing: Weighing, arrives: bool) -> float | None:
         """The weight that this one is too far from; None where it is believable."""
@@ -195,7 +216,8 @@ class _Course:
             return None
 
         usual = _usual(self.arrivals if arrives else self.arrivals[:-1])
-        return None if abs(kg - usual) <= slack or self._is_measured_fluid(weighing) else usual
+        near_usual = -slack <= kg - usual <= min(ABOVE_USUAL * usual, MAX_ABOVE_USUAL_KG)
+        return None if near_usual or _is_measured_fluid(weighing, self.normohydration) else usual
 
     def _follows_last_visit(self, weighing: Weighing, trusted: Weighing, arrives: bool) -> bool:
         days = (weighing.hour - trusted.hour) / 24
@@ -207,12 +229,6 @@ class _Course:
 
         return days > MAX_GAP_DAYS or -loss * trusted.kg <= weighing.kg - trusted.kg <= gain
 
-    def _is_measured_fluid(self, weighing: Weighing) -> bool:
-        """Whether a BCM finds the whole change to be water, which no wheelchair is."""
-        if weighing.source != BCM or weighing.implied_kg is None or self.normohydration_kg is None:
-            return False
-        return abs(weighing.implied_kg - self.normohydration_kg) <= _slack(weighing.kg)
-
     def _overrules_bcm(self, weighing: Weighing) -> bool:
         """Where a BCM and the scale disagree before a session, doubt the BCM if it is the less usual."""
         bcm = self.trusted
@@ -223,8 +239,19 @@ class _Course:
         if weighing.hour - bcm.hour > SAME_BODY_HOURS or abs(bcm.kg - usual) <= abs(weighing.kg - usual):
             return False
 
+        if _is_measured_fluid(bcm, self.normohydration[:-1]):
+            return False
+
         self.expected[bcm.number] = weighing.kg
+        del self.normohydration[-1:]
         return True
+
+
+def _is_measured_fluid(weighing: Weighing, earlier_normohydration: list[float]) -> bool:
+    """Whether a BCM finds the whole change to be water, which no wheelchair is."""
+    if weighing.source != BCM or weighing.implied_kg is None or not earlier_normohydration:
+        return False
+    return abs(weighing.implied_kg - earlier_normohydration[-1]) <= _slack(weighing.kg)
 
 
 def _usual(arrivals: list[float]) -> float:

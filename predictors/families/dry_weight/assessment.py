@@ -7,7 +7,14 @@ import numpy as np
 from predictors.estimators.correction import Correction
 from predictors.families.agreement_report import Scores, inputs_table, setting_sentence
 from predictors.families.dry_weight import models
-from predictors.families.dry_weight.inputs import LABELS, SESSION_WINDOW_DAYS, SKIPPED_DAYS, without_bcm
+from predictors.families.dry_weight.inputs import (
+    LABELS,
+    LOWEST_WINDOW_DAYS,
+    SESSION_WINDOW_DAYS,
+    TYPICAL_DRY_SHARE,
+    without_bcm,
+)
+from predictors.families.dry_weight.limits import CHILD_AGES, MIN_CHILDREN
 from predictors.families.dry_weight.tuning_curves import tuning_curves
 from predictors.family import Assessment, Trial
 from predictors.metrics import agreement
@@ -16,7 +23,7 @@ from predictors.reporting.report import Axis, Chart, FirstScreen, Section, Serie
 from predictors.reporting.wording import number, span
 
 # Cheap enough to stand in every report; `compare` adds the rest.
-ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", models.BCM)
+ALWAYS_SCORED = ("slaprvfl", "rvfl", "ridge", "linear", models.BCM, models.LATEST_WEIGHT)
 SYMBOLS = {"lambda1": "λ₁", "lambda2": "λ₂", "alpha": "penalty"}
 MIN_FOR_A_ROW = 5
 
@@ -27,7 +34,7 @@ def assess(trial: Trial) -> Assessment:
     trial = replace(trial, predicted={**added, **trial.predicted})
 
     patients = len(trial.held_out)
-    scores = Scores(trial, "dry_weight", "dry weight", "kg", "prescribed", np.arange(patients))
+    scores = Scores(trial, "dry_weight", "dry weight", "kg", "prescribed", np.arange(patients), "patients")
     shown = {
         label: values
         for label, values in scores.methods.items()
@@ -39,7 +46,7 @@ def assess(trial: Trial) -> Assessment:
 
     proposed = next(iter(shown))
     sections = [
-        Section("Data", [_data(trial), inputs_table(model, LABELS)]),
+        Section("Data", [_data(trial), _inputs(model)]),
         Section("Method", [_method(trial), setting_sentence(model, SYMBOLS)]),
         Section(
             "Performance",
@@ -63,30 +70,48 @@ def assess(trial: Trial) -> Assessment:
     ]
 
     first_screen = FirstScreen(
-        simple_rule="a fixed share of the latest pre-dialysis weight",
-        counts=[scores.counts(tolerance=1)],
-        not_for=["A patient with no BCM measurement who has been overloaded for weeks, or has lost tissue."],
+        simple_rule="the BCM's normohydration weight, or else a fixed share of the lowest usual weight",
+        counts=[scores.counts(tolerance=1), scores.limits_sentence(), _latest_weight_sentence(scores)],
+        not_for=_not_for(model),
         chart_key="bland-altman",
     )
     report = scores.report(f"{patients:,} patients in {len(trial.folds)} folds", first_screen, sections)
-    if _rests_on_bcm(trial) and not report.beats_baseline:
-        report = replace(report, summary=f"{report.summary} {_BCM_COST}")
     return Assessment(model, report, scores.predictions())
 
 
-_BCM_COST = (
-    "The baseline can match prescriptions better, since patients arrive at their prescription plus a few "
-    "days' fluid. It is never proposed, because it would raise the dry weight of an overloaded patient; "
-    "the model follows the BCM instead."
-)
 _LIMITS = [
     "The model learns the unit's own prescriptions, with their habits and mistakes. It says what similar "
     "patients were given, not what is right.",
-    "Without a BCM measurement, overload that lasts for weeks raises the usual weight, and so the suggestion. "
-    "With one, a change in tissue is not seen until the next.",
-    "The baseline follows the latest pre-dialysis weight, so it rises with retained fluid. It is shown for "
-    "comparison and is never proposed.",
+    "Without a BCM measurement, a gain of tissue takes six months to reach the suggestion. With one, a "
+    "change in tissue is not seen until the next.",
 ]
+
+
+def _latest_weight_sentence(scores: Scores) -> str:
+    within = scores.per_hundred_within(scores.trial.predicted[models.LATEST_WEIGHT], tolerance=1)
+    return (
+        f"A fixed share of the latest weight puts {within} within 1 kg. It is never used, because it would "
+        "raise the dry weight of an overloaded patient."
+    )
+
+
+def _not_for(model: Correction) -> list[str]:
+    groups = [
+        "A patient who has lost or gained tissue since the last BCM measurement.",
+        "A patient with no BCM measurement who has been overloaded for six months, or throughout the record.",
+    ]
+    if CHILD_AGES not in model.ranges:
+        groups.append(f"Children: the records hold fewer than {MIN_CHILDREN}, so they get no suggestion.")
+    return groups
+
+
+def _inputs(model: Correction) -> Table | str:
+    if not isinstance(model, models.SimpleRule):
+        return inputs_table(model, LABELS)
+    return (
+        f"The simple rule gives {model.ratio_with_bcm:.1%} of the BCM's normohydration weight or, with no "
+        f"BCM, {TYPICAL_DRY_SHARE * model.ratio_without_bcm:.1%} of the lowest usual pre-dialysis weight."
+    )
 
 
 def _data(trial: Trial) -> str:
@@ -116,9 +141,9 @@ def _method(trial: Trial) -> str:
         )
     return network + (
         "Each method learns the gap to a reference weight. That is the BCM's weight − OH or, for a patient "
-        f"with none, a share of the median pre-dialysis weight of {SESSION_WINDOW_DAYS} days that end "
-        f"{SKIPPED_DAYS} days before the latest weighing. The prescription is never an input. "
-        "Tuning and the choice of method are repeated inside each fold."
+        f"with none, a share of the lowest {SESSION_WINDOW_DAYS}-day median pre-dialysis weight in "
+        f"{LOWEST_WINDOW_DAYS} days. The prescription is never an input. A fitted method serves only if it cuts "
+        f"the simple rule's error by {models.MIN_GAIN:.0%}. Tuning and that choice are repeated inside each fold."
     )
 
 
@@ -175,9 +200,15 @@ def _post_weights(scores: Scores) -> Table | str:
     if trial.examples["post_gap"].count() < MIN_FOR_A_ROW:
         return "Too few post-dialysis weights are recorded to show what they would add."
 
+    # The simple rule takes no further input, so ridge stands in for it.
     searches = models.searches(trial.options)
     informed = [
-        models.fit(trial.options, searches[fold.method][1], trial.examples[fold.train], post_weights=True)
+        models.fit(
+            trial.options,
+            searches.get(fold.method, searches["ridge"])[1],
+            trial.examples[fold.train],
+            post_weights=True,
+        )
         for fold in trial.folds
     ]
 

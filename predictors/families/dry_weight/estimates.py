@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from predictors import clock
 from predictors.estimators.correction import Correction
-from predictors.families.applicability import first_reason, unfamiliar
-from predictors.families.dry_weight.inputs import LABELS, SESSION_SHELF_LIFE_DAYS, features
+from predictors.families.applicability import first_reason
+from predictors.families.doubtful_weights import skipped_bcm_reason
+from predictors.families.dry_weight import limits
+from predictors.families.dry_weight.inputs import LABELS, features
 from predictors.family import Model
 from predictors.history import History
 from predictors.reporting.estimate import Estimate, Input, Quantity
@@ -18,8 +19,6 @@ from predictors.timeline import with_departure
 
 MAX_REASONS = 2
 MIN_EFFECT_KG = 0.1
-# Arriving under this share of a BCM's weight, with and without its fluid, means that tissue was lost since.
-MIN_SHARE_OF_BCM_WEIGHT = 0.99
 
 col = pl.col
 
@@ -34,36 +33,27 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         return []
 
     rows = with_departure(history, features(history, prediction_times))
+    value, preparation = model.predict(rows), model.preparation
     checks = [
-        (col("weight").is_null(), f"No pre-dialysis weight in the last {SESSION_SHELF_LIFE_DAYS} days."),
-        (
-            col("usual_weight").is_null() & col("normal_weight").is_null(),
-            "The model needs an earlier weight or a BCM measurement: one weighing may be mostly fluid.",
-        ),
-        (
-            (col("weighed_at") > col("normal_at"))
-            & (col("weight") < MIN_SHARE_OF_BCM_WEIGHT * pl.min_horizontal("normal_weight", "bcm_weight")),
-            "The patient now arrives below the last BCM's normohydration weight. Measure again.",
-        ),
-        *unfamiliar(model, weight="reference_weight"),
+        *limits.outside_training(model),
+        *limits.too_little(),
+        *limits.weight_moved(),
+        *limits.impossible_answer(),
     ]
 
-    value, preparation = model.predict(rows), model.preparation
     # How far each input moves the answer from that for a patient who is typical in it.
-    effects = np.array(
-        [
-            value - model.predict(rows.with_columns(pl.lit(median).alias(name)))
-            for name, median in zip(preparation.columns, preparation.median, strict=True)
-        ]
-    )
+    effects = {
+        name: value - model.predict(rows.with_columns(pl.lit(median).alias(name)))
+        for name, median in zip(preparation.columns, preparation.median, strict=True)
+    }
 
-    rows = rows.with_columns(
+    rows = rows.with_columns(value=value, width=model.spread.half_width(rows)).with_columns(
         refusal=pl.coalesce("departure", first_reason(checks)),
-        value=value,
-        width=model.spread.half_width(rows),
+        low=col("value") - col("width"),
+        high=pl.min_horizontal(col("value") + col("width"), limits.highest_possible()),
     )
     return [
-        _estimate(row, dict(zip(preparation.columns, effects[:, number], strict=True)))
+        _estimate(row, {name: sizes[number] for name, sizes in effects.items()})
         for number, row in enumerate(clock.local_rows(rows, history.time_zone))
     ]
 
@@ -79,11 +69,14 @@ def _estimate(row: dict[str, Any], effects: dict[str, float]) -> Estimate:
             direction = "lower" if effect < 0 else "higher"
             reasons.append(f"{LABELS[name]}: goes with a dry weight {abs(effect):.1f} kg {direction}.")
 
+    if row["normal_at"] and (skipped := skipped_bcm_reason(row, used_at=row["normal_at"])):
+        reasons.append(skipped)
+
     weighed, measured = (row[time] and row[time].date() for time in ("usual_until", "normal_at"))
     return Estimate(
         row["patient_id"],
         row["at"],
-        {"dry_weight": Quantity.around("Dry weight", row["value"], "kg", row["width"])},
+        {"dry_weight": Quantity("Dry weight", row["value"], "kg", row["low"], row["high"])},
         inputs=[
             Input("usual_weight", "Usual pre-dialysis weight", row["usual_weight"], "kg", weighed),
             Input("normal_weight", "BCM normohydration weight", row["normal_weight"], "kg", measured),
@@ -102,7 +95,7 @@ def _starting_point(row: dict[str, Any]) -> list[str]:
     if normal is None:
         return [
             f"This is {against(value, usual)} the usual pre-dialysis weight of {usual:.1f} kg.",
-            "With no recent BCM measurement, fluid retained for weeks would be read as tissue.",
+            "With no recent BCM measurement, it rests on the lowest usual weight of the last six months.",
         ]
     reasons = [
         f"This is {against(value, normal)} the BCM's normohydration weight of {normal:.1f} kg, "

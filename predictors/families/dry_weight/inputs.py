@@ -1,17 +1,20 @@
-"""Dry weight's inputs. No default one moves with a day's overload, nor with any that a BCM has measured."""
+"""Dry weight's inputs. No default one rises with retained fluid."""
 
 import polars as pl
 
+from predictors.families.doubtful_weights import Screened, screen
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.hypotension.labels import label_sessions
 from predictors.hypotension.summaries import recent_sessions
 from predictors.schema.variables import VARIABLES
-from predictors.timeline import latest, with_patient
+from predictors.timeline import in_force, latest, with_patient
 
 # The usual weight is the median over a month that ends this long before the latest weighing.
 SKIPPED_DAYS, SKIPPED_HOURS_AT_FIRST = 6, 12
 SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS = 28, 45
+# With no BCM, only the lowest usual weight of this many days is known to hold no recent overload.
+LOWEST_WINDOW_DAYS = 180
 BCM_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
 # Dry weight as a share of pre-dialysis weight. It only puts patients with and without a BCM on one scale:
 # the model learns the unit's own share.
@@ -39,6 +42,12 @@ col = pl.col
 
 
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    return screened_features(screen(history), prediction_times)
+
+
+def screened_features(screened: Screened, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    """The inputs, from trusted weights alone. `doubt` and `prescribed` can stop an estimate, and never move it."""
+    history = screened.history
     prediction_times = prediction_times.select("patient_id", "at")
     sessions = history.sessions.drop_nulls("pre_weight_kg").select(
         "patient_id",
@@ -67,10 +76,14 @@ def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         *_normohydration(prediction_times, history),
         *recent_sessions(labelled, prediction_times),
+        doubt=screened.doubt(prediction_times, on_arrival=True),
+        prescribed=in_force(prediction_times, history.dry_weights, "set_on", history.time_zone)[
+            "dry_weight_kg"
+        ],
         # Children grow, so the latest measured height comes before the registered one.
         height_cm=latest(prediction_times, heights, "measured_at")["height_cm"].fill_null(rows["height_cm"]),
     )
-    return _derived(rows)
+    return _derived(screened.with_skipped_bcm(rows))
 
 
 def without_bcm(rows: pl.DataFrame) -> pl.DataFrame:
@@ -81,7 +94,7 @@ def without_bcm(rows: pl.DataFrame) -> pl.DataFrame:
 def _derived(rows: pl.DataFrame) -> pl.DataFrame:
     # Pre-dialysis weight is tissue and fluid together. Where a BCM tells them apart it is no input at all,
     # for a model fitted to prescriptions would trust it over the BCM and pass retained fluid on.
-    reference = pl.coalesce("normal_weight", TYPICAL_DRY_SHARE * pl.coalesce("usual_weight", "weight"))
+    reference = pl.coalesce("normal_weight", TYPICAL_DRY_SHARE * pl.coalesce("usual_lowest", "weight"))
     square_metres = (col("height_cm") / 100) ** 2
     return rows.with_columns(
         reference_weight=reference,
@@ -98,11 +111,11 @@ def _weights(
 ) -> pl.DataFrame:
     """The latest weighing, if it is fresh, and as `usual_…` the medians of the weeks before it."""
     values = ["weight", "sbp", "dbp", "pulse"]
-    last = latest(prediction_times, weighings, "weighed_at")
-    medians = weighings.rolling("weighed_at", period=f"{24 * window}h", group_by="patient_id").agg(
-        col(*values, "post").median().name.prefix("usual_")
-    )
-    medians = medians.rename({"weighed_at": "usual_until"})
+    # Three sessions span the week's long and short intervals.
+    recent = col("weight").rolling_median(3, min_samples=1).over("patient_id")
+    last = latest(prediction_times, weighings.with_columns(recent_weight=recent), "weighed_at")
+
+    medians = _usual(weighings, values, window)
 
     def usual(skipped_hours: int) -> pl.DataFrame:
         cutoff = pl.coalesce("weighed_at", "at") - pl.duration(hours=skipped_hours)
@@ -117,7 +130,28 @@ def _weights(
     fresh = col("at") - col("weighed_at") <= shelf
     unbroken = fresh & (col("weighed_at") - col("usual_until") <= shelf)
     return rows.select(
-        pl.when(fresh).then(col("weighed_at", *values)), pl.when(unbroken).then(col("^usual_.*$"))
+        pl.when(fresh).then(col("weighed_at", "recent_weight", *values)),
+        pl.when(unbroken).then(col("^usual_.*$")),
+    )
+
+
+def _usual(weighings: pl.DataFrame, values: list[str], window: int) -> pl.DataFrame:
+    """At each weighing, the medians of the `window` days up to it, and the lowest that the weight's has been."""
+    medians = weighings.rolling("weighed_at", period=f"{24 * window}h", group_by="patient_id").agg(
+        col(*values, "post").median().name.prefix("usual_"), count=pl.len()
+    )
+
+    # A median of one or two weights may be low by chance, and would then stay the lowest for months.
+    settled = pl.when(col("count") >= 3).then("usual_weight").otherwise(float("inf"))
+    lowest = settled.rolling_min_by("weighed_at", f"{24 * LOWEST_WINDOW_DAYS}h").over("patient_id")
+    first = col("weighed_at").first().over("patient_id")
+
+    return medians.select(
+        "patient_id",
+        "^usual_.*$",
+        usual_until="weighed_at",
+        usual_lowest=pl.min_horizontal(lowest, "usual_weight"),
+        usual_for_days=(col("weighed_at") - first).dt.total_days(),
     )
 
 

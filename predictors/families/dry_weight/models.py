@@ -1,4 +1,4 @@
-"""SLapRVFL, its challenger, the baseline and the paper's comparators."""
+"""SLapRVFL, its challenger, the simple rules and the paper's comparators."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -13,15 +13,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from predictors.estimators import slaprvfl
-from predictors.estimators.correction import Correction, Problem, Search
+from predictors.estimators.correction import Correction, Problem, Search, Spread
 from predictors.estimators.multikernel import MultiKernelRidge, MultiKernelSVR
+from predictors.estimators.preparation import Preparation, ranges
 from predictors.estimators.scaled import RidgeRegressor
+from predictors.families.applicability import first_reason
 from predictors.families.dry_weight.inputs import DEFAULT, POST_WEIGHTS, PUBLISHED, without_bcm
+from predictors.families.dry_weight.limits import CHILD_AGES, is_child, weight_moved
 from predictors.family import BASELINE, Candidate, Options
 from predictors.numerics.splits import patient_folds
+from predictors.storage import storable
 
 TUNING_FOLDS = 5
-BCM = "bcm"
+BCM, LATEST_WEIGHT = "bcm", "latest-weight"
+# A fitted method must cut the simple rule's error by this share: a near-constant one ties, and wins by chance.
+MIN_GAIN = 0.03
+# A prescription further than this share from the reference weight was mistyped.
+MAX_PRESCRIPTION_GAP = 0.2
+SPREAD_BY, RANGES = ["log_weight", "has_bcm"], ["age", "reference_weight"]
 _PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 
 
@@ -54,13 +63,18 @@ def candidates(options: Options) -> dict[str, Candidate]:
         for name, (label, search) in searches(options).items()
     }
     for name in ("slaprvfl", "ridge"):
-        found[name] = replace(found[name], role="contender")
+        found[name] = replace(found[name], role="contender", margin=MIN_GAIN)
     for name in ("rvfl", "linear"):
         found[name] = replace(found[name], role="alternative")
+
+    published = options.protocol == "published"
     return found | {
         BCM: Candidate("BCM weight − OH", lambda _: _Multiple("normal_weight", 1.0), "comparator"),
         # It rises with retained fluid, so it is shown and never proposed.
-        BASELINE: Candidate("Pre-dialysis weight × mean ratio", _fit_baseline, "comparator"),
+        LATEST_WEIGHT: Candidate("Pre-dialysis weight × mean ratio", _fit_latest_weight, "comparator"),
+        BASELINE: Candidate(
+            "Reference weight × mean ratio", _fit_rule, "alternative" if published else "contender"
+        ),
     }
 
 
@@ -70,15 +84,29 @@ def problem(rows: pl.DataFrame, options: Options, *, post_weights: bool = False)
         # BMI is the paper's only measure of size. A unit with no heights has the weight itself.
         size = ["weight"] if rows["bmi"].null_count() > len(rows) / 2 else []
         return Problem("dry_weight", None, [*PUBLISHED, *size, *extra], ["log_weight"])
-    ranges = ["age", "reference_weight"]
-    return Problem("dry_weight", "reference_weight", [*DEFAULT, *extra], ["log_weight", "has_bcm"], ranges)
+    return Problem("dry_weight", "reference_weight", [*DEFAULT, *extra], SPREAD_BY, RANGES)
 
 
 def lessons(rows: pl.DataFrame, options: Options) -> pl.DataFrame:
     """The rows to fit. A measured patient also stands in for the unmeasured, of whom a unit may have few."""
     if options.protocol == "published":
         return rows
-    return pl.concat([rows, without_bcm(rows.drop_nulls("normal_weight"))])
+    return _default_lessons(rows)
+
+
+def _default_lessons(rows: pl.DataFrame) -> pl.DataFrame:
+    # A few such prescriptions are slips. Many are the unit's data, and the report must show how they fare.
+    far = (rows["dry_weight"] / rows["reference_weight"] - 1).abs() > MAX_PRESCRIPTION_GAP
+    if far.sum() <= len(rows) / 10:
+        rows = rows.filter(~far)
+
+    unmeasured = without_bcm(rows.drop_nulls("normal_weight"))
+    return pl.concat([rows, unmeasured.filter(first_reason(weight_moved()).is_null())])
+
+
+def _child_ages(rows: pl.DataFrame) -> dict[str, tuple[float, float]]:
+    """The examples hold children only where there are enough to learn from."""
+    return ranges(rows.filter(is_child).select(pl.col("age").alias(CHILD_AGES)), [CHILD_AGES])
 
 
 def fit(options: Options, search: Search, rows: pl.DataFrame, *, post_weights: bool = False) -> Correction:
@@ -87,7 +115,45 @@ def fit(options: Options, search: Search, rows: pl.DataFrame, *, post_weights: b
     with warnings.catch_warnings():
         # The back-propagation network's few iterations are part of its regularisation.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return search.fit(problem(rows, options, post_weights=post_weights), rows, folds)
+        fitted = search.fit(problem(rows, options, post_weights=post_weights), rows, folds)
+    return replace(fitted, ranges=fitted.ranges | _child_ages(rows))
+
+
+@storable("dry-weight-rule")
+@dataclass(frozen=True)
+class SimpleRule(Correction):
+    """The reference weight times the unit's mean ratio of prescription to it, with a BCM and without."""
+
+    ratio_with_bcm: float
+    ratio_without_bcm: float
+
+    def predict(self, rows: pl.DataFrame) -> np.ndarray:
+        ratio = np.where(rows["has_bcm"].to_numpy() == 1, self.ratio_with_bcm, self.ratio_without_bcm)
+        return ratio * rows["reference_weight"].to_numpy()
+
+
+def _fit_rule(rows: pl.DataFrame) -> SimpleRule:
+    rows = _default_lessons(rows)
+    prescribed, reference = rows["dry_weight"].to_numpy(), rows["reference_weight"].to_numpy()
+
+    measured = rows["has_bcm"].to_numpy() == 1
+    with_bcm, without = (
+        float(np.mean(prescribed[group] / reference[group])) if group.any() else 1.0
+        for group in (measured, ~measured)
+    )
+
+    # Two means leave nothing to overfit, so their own errors can give the intervals.
+    errors = np.where(measured, with_bcm, without) * reference - prescribed
+    return SimpleRule(
+        preparation=Preparation.fit(rows, []),
+        estimator=None,
+        anchor="reference_weight",
+        setting={},
+        spread=Spread.fit(rows, SPREAD_BY, errors),
+        ranges=ranges(rows, RANGES) | _child_ages(rows),
+        ratio_with_bcm=with_bcm,
+        ratio_without_bcm=without,
+    )
 
 
 @dataclass(frozen=True)
@@ -99,5 +165,5 @@ class _Multiple:
         return self.ratio * rows[self.column].to_numpy()
 
 
-def _fit_baseline(rows: pl.DataFrame) -> _Multiple:
+def _fit_latest_weight(rows: pl.DataFrame) -> _Multiple:
     return _Multiple("weight", float(np.mean((rows["dry_weight"] / rows["weight"]).to_numpy())))

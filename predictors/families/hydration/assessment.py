@@ -14,16 +14,15 @@ from predictors.numerics.arrays import thinned
 from predictors.reporting.report import Axis, Chart, FirstScreen, Section, Series, Table
 from predictors.reporting.wording import day, number, span
 
-# With fewer patients than this, days are the only repeats there are to learn uncertainty from.
-MIN_PATIENT_GROUPS = 5
 SYMBOLS = {"alpha": "α", "l1_ratio": "L1 ratio", "learning_rate": "ν", "epsilon": "ε"}
 
 
 def assess(trial: Trial) -> Assessment:
     held_out = trial.held_out
-    by_patient = held_out["patient_id"].n_unique() >= MIN_PATIENT_GROUPS
+    # For one patient, days are the only repeats there are to learn uncertainty from.
+    by_patient = trial.examples["patient_id"].n_unique() > 1
     groups = held_out["patient_id" if by_patient else "day"].rank("dense").to_numpy()
-    scores = Scores(trial, "oh", "OH", "L", "measured", groups)
+    scores = Scores(trial, "oh", "OH", "L", "measured", groups, "patients" if by_patient else "days")
 
     model = trial.refit()
     assert isinstance(model, Correction)
@@ -39,7 +38,7 @@ def assess(trial: Trial) -> Assessment:
         Section(
             "Performance",
             [
-                _comparison(scores, "patients" if by_patient else "days"),
+                _comparison(scores),
                 scores.coverage_sentence(),
                 *([_course(scores)] if held_out["patient_id"].n_unique() == 1 else []),
                 scores.scatter(),
@@ -50,12 +49,21 @@ def assess(trial: Trial) -> Assessment:
         Section("Limits", _limits(model)),
     ]
     first_screen = FirstScreen(
-        simple_rule="the last BCM measurement plus the change in weight",
-        counts=[scores.counts(tolerance=0.5)],
-        not_for=["A patient who has been ill, or has lost or gained tissue, since the last BCM measurement."],
+        simple_rule="today's weight minus the normohydration weight at the last BCM visit",
+        counts=[scores.counts(tolerance=0.5), scores.limits_sentence()],
+        not_for=_not_for(trial, model),
         chart_key="bland-altman",
     )
     return Assessment(model, scores.report(part, first_screen, sections), scores.predictions("measured_at"))
+
+
+def _not_for(trial: Trial, model: Correction) -> list[str]:
+    groups = ["A patient who has been ill, or has lost or gained tissue, since the last BCM measurement."]
+    if trial.options.personal:
+        groups.append("Anyone else: it learned from this patient alone.")
+    elif "age" in model.ranges and model.ranges["age"][0] >= ADULT_AGE:
+        groups.append("Children: it learned from adults alone, so they get the simple rule.")
+    return groups
 
 
 def _data(trial: Trial, part: str) -> str:
@@ -66,7 +74,8 @@ def _data(trial: Trial, part: str) -> str:
     return (
         f"{len(rows):,} BCM measurements of {who} on {days.n_unique():,} days, from {day(days[0])} to "
         f"{day(days[-1])}. Held out: {part} ({len(trial.held_out):,} measurements). Failed measurements "
-        f"are not counted, nor are those with no earlier visit within {OH_SHELF_LIFE_DAYS} days.{sampled}"
+        f"are not counted, nor are those with a doubtful weight, a weight that moved too far to be fluid, or "
+        f"no earlier visit within {OH_SHELF_LIFE_DAYS} days.{sampled}"
     )
 
 
@@ -81,13 +90,13 @@ def _method(trial: Trial) -> str:
             "The device computes OH from those, so close agreement is expected and predicts nothing."
         )
     return hybrid + (
-        "They learn a correction to the baseline: the last visit's OH plus the weight change since. No "
-        "bioimpedance from the same visit is an input. Folds are whole days and run forward in time. The "
-        "model that serves was then refitted on every day."
+        "They learn a correction to weight minus the normohydration weight, averaged over the last visit and "
+        "the week before it. No bioimpedance from the same visit is an input. Folds are whole days and run "
+        "forward in time. The model that serves was then refitted on every day."
     )
 
 
-def _comparison(scores: Scores, groups: str) -> Table:
+def _comparison(scores: Scores) -> Table:
     baseline = scores.trial.predicted[BASELINE] - scores.observed
     rows = []
     for label, predicted in scores.methods.items():
@@ -105,7 +114,7 @@ def _comparison(scores: Scores, groups: str) -> Table:
         )
 
     columns = ["Method", "RMSE (L)", "95% interval", "RMSE minus baseline's", "MAE (L)", "MAPE (%)", "R²"]
-    note = f"Intervals allow for repeats within {groups}. MAPE is unstable as OH crosses zero; prefer MAE."
+    note = f"Intervals allow for repeats within {scores.grouped_by}. MAPE is unstable as OH crosses zero; prefer MAE."
     return Table("Held-out errors", columns, rows, note, key="errors")
 
 
@@ -157,7 +166,5 @@ def _limits(model: Correction) -> list[str]:
     return [
         "The reference is the BCM, which has its own noise; no prediction can agree with it more closely "
         "than it agrees with itself.",
-        "A change of weight is read as mostly fluid. After an illness, an amputation or a growth spurt, "
-        "measure again.",
         end,
     ]

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from predictors import clock
+from predictors.families.doubtful_weights import skipped_bcm_reason
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.projection import project
-from predictors.families.hydration.weighing import with_state
+from predictors.families.hydration.weighing import Weighings
 from predictors.family import Model
 from predictors.history import History
 from predictors.numerics.arrays import Floats
@@ -20,11 +21,16 @@ from predictors.reporting.wording import day, number
 from predictors.timeline import latest, with_departure
 
 Z_90 = 1.645
+CORRECTED_BY = {
+    "personal": "From this patient's earlier records, the model",
+    "pooled": "From the unit's earlier records, the model",
+    "baseline": "Averaging that visit's measurements",
+}
 
 
 def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
     """Now or, for a patient on the machine, when they were last weighed or measured."""
-    rows = with_state(history, history.everyone_at(now))
+    rows = Weighings(history).with_state(history.everyone_at(now))
     rows = latest(rows, history.sessions.select("patient_id", "started_at"), "started_at")
     rows = latest(rows, history.bcm.select("patient_id", "measured_at"), "measured_at", before=True)
     # Just after the measurement, since an estimate never reads one taken at its own time.
@@ -88,10 +94,10 @@ def _refusal(row: dict[str, Any]) -> str:
     if row["departure"]:
         return row["departure"]
     if row["newest_at"] is None:
-        return "No BCM measurement is on record. One is enough for a first estimate."
+        return row["weight_refusal"] or "No BCM measurement is on record. One is enough for a first estimate."
     if row["days"] > OH_SHELF_LIFE_DAYS:
         return f"The last BCM measurement, on {day(row['newest_at'])}, is over {OH_SHELF_LIFE_DAYS} days old."
-    return ""
+    return row["weight_refusal"] or ""
 
 
 def _width(row: dict[str, Any], weight_sd: str) -> float | None:
@@ -119,9 +125,12 @@ def _reasons(row: dict[str, Any], tier: str) -> list[str]:
         verb = "is expected to be" if row["weight_sd"] else "is"
         change = f"{abs(since):.1f} kg {'lower' if since < 0 else 'higher'} than"
         reasons.append(f"Weight {verb} {change if round(since, 1) else 'the same as'} it was then.")
-    correction = row["oh"] - row["simple"]
-    if tier != "baseline" and abs(correction) >= 0.05:
-        whose = "this patient's" if tier == "personal" else "the unit's"
+
+    correction = row["oh"] - row["newest_oh"] - (since or 0)
+    if abs(correction) >= 0.05:
         verb = "takes off" if correction < 0 else "adds"
-        reasons.append(f"From {whose} earlier records, the model {verb} {abs(correction):.1f} L.")
+        reasons.append(f"{CORRECTED_BY[tier]} {verb} {abs(correction):.1f} L.")
+
+    if skipped := skipped_bcm_reason(row, used_at=row["newest_at"]):
+        reasons.append(skipped)
     return reasons + ([row["obstacle"]] if row["obstacle"] else [])

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from predictors.families.hydration.weighing import VISIT_GAP_HOURS, hours, opens_visit, with_state
+from predictors.families.doubtful_weights import VISIT_GAP_HOURS, screen
+from predictors.families.hydration.weighing import Weighings, hours, opens_visit
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
@@ -14,24 +15,36 @@ OH_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
 # One measurement is noisy, and tissue changes. Averages of several reaches let each model find its balance.
 _HALF_LIVES = {"week": 5, "month": 30, "season": 120}  # days
 
+# One patient has only a few dozen visits. Inputs that drift from month to month would be fitted to chance.
 PERSONAL = {
-    "last_oh": "Last measured OH",
-    "weight_change": "Weight change since then",
-    "usual_change": "Change in usual pre-dialysis weight since then",
-    "log_days": "Time since then",
-    "last_hours_in": "Hours into the session, then",
-    "last_removed": "Fluid removed, then",
     "hours_in": "Hours into the session",
     "removed": "Fluid removed so far",
     "above_usual": "Pre-dialysis weight against the usual",
+    "log_days": "Time since the last measurement",
+    "last_hours_in": "Hours into the session, then",
+}
+# With no weights there is no normohydration weight to average, so OH itself is averaged.
+UNWEIGHED = {
+    "last_oh": "Last measured OH",
+    **{f"oh_{reach}": f"Last OH against the {reach}'s" for reach in _HALF_LIVES},
+}
+# Over the weeks between most patients' measurements, these help to tell tissue from fluid.
+POOLED = {
+    **PERSONAL,
+    "last_oh": "Last measured OH",
+    "last_removed": "Fluid removed, then",
+    "weight_change": "Weight change since then",
+    "usual_change": "Change in usual pre-dialysis weight since then",
     "sbp": "Pre-dialysis systolic",
     "sbp_change": "Change in pre-dialysis systolic",
     "normal_visit": "Last normohydration weight against its visit's mean",
     **{f"normal_{reach}": f"Last normohydration weight against the {reach}'s" for reach in _HALF_LIVES},
+    "age": "Age",
+    "log_weight": "Body size",
+    "absence": "Days away from the unit since then, by body size",
+    "usual_sbp_change": "Change in usual pre-dialysis systolic",
+    "usual_post_sbp_change": "Change in usual post-dialysis systolic",
 }
-# With no weights there is no normohydration weight to average, so OH itself is averaged.
-UNWEIGHED = {f"oh_{reach}": f"Last OH against the {reach}'s" for reach in _HALF_LIVES}
-POOLED = {**PERSONAL, "age": "Age", "log_weight": "Body size"}
 # The paper's inputs are the device's other outputs from the very measurement that is to be predicted.
 SAME_MEASUREMENT = {
     f"bcm_{code}": VARIABLES[code].label
@@ -42,38 +55,69 @@ SAME_MEASUREMENT = {
 col = pl.col
 
 
-def features(
-    history: History, prediction_times: pl.DataFrame, gap_hours: float = VISIT_GAP_HOURS
-) -> pl.DataFrame:
-    """The prediction times with their inputs. Measurements count once they are `gap_hours` old.
+class Records:
+    """A history without its doubtful weights, prepared once for the many look-ups behind an estimate."""
 
-    The gap keeps a visit's own measurements out. With them, a model would learn to repeat a value from
-    minutes ago, and its errors would say nothing of a day with no measurement.
-    """
-    rows = with_patient(history, with_state(history, prediction_times.select("patient_id", "at")))
-    cutoff = rows.select("patient_id", at=col("at") - pl.duration(minutes=round(60 * gap_hours)))
-    earlier = latest(cutoff, _earlier(history), "last_at", before=True).drop("patient_id", "at")
-    return derived(rows.with_columns(earlier))
+    def __init__(self, history: History) -> None:
+        self.screened = screen(history)
+        self.history = self.screened.history
+        self.measurements = _measurements(self.history)
+
+        self._weighings = Weighings(self.history)
+        self._earlier = _earlier(
+            self._weighings.with_state(self.measurements.select("patient_id", "at", "oh"))
+        )
+
+    def features(self, prediction_times: pl.DataFrame, gap_hours: float = VISIT_GAP_HOURS) -> pl.DataFrame:
+        """The prediction times with their inputs. Measurements count once they are `gap_hours` old.
+
+        The gap keeps a visit's own measurements out. With them, a model would learn to repeat a value from
+        minutes ago, and its errors would say nothing of a day with no measurement.
+        """
+        rows = self._weighings.with_state(prediction_times.select("patient_id", "at"))
+        rows = with_patient(self.history, rows)
+
+        cutoff = rows.select("patient_id", at=col("at") - pl.duration(minutes=round(60 * gap_hours)))
+        earlier = latest(cutoff, self._earlier, "last_at", before=True).drop("patient_id", "at")
+        return derived(rows.with_columns(earlier))
+
+
+def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    return Records(history).features(prediction_times)
 
 
 def derived(rows: pl.DataFrame) -> pl.DataFrame:
     """(Re)compute what follows from the state, so that a what-if need only change the state."""
     weight_change = col("weight") - col("last_weight")
     days = hours("last_at") / 24
+
+    last_plus_change = col("last_oh") + weight_change.fill_null(0)
+    # Weight minus the mean normohydration weight of the last visit, then of the last week's visits.
+    by_visit, by_week = (
+        last_plus_change + pl.when(weight_change.is_not_null()).then(gap).fill_null(0)
+        for gap in ("normal_visit", "normal_week")
+    )
+
     return rows.with_columns(
         days=days,
         log_days=days.log1p(),
         log_weight=pl.coalesce("weight", "last_weight").log(),
         weight_change=weight_change,
-        baseline=col("last_oh") + weight_change.fill_null(0),
+        # Model files from 0.1.0 correct this column, by this name.
+        baseline=last_plus_change,
+        simple_rule=by_visit,
+        smoothed_rule=(by_visit + by_week) / 2,
         removed=col("start_weight") - col("weight"),
         above_usual=col("start_weight") - col("usual_weight"),
         usual_change=col("usual_weight") - col("last_usual"),
         sbp_change=col("sbp") - col("last_sbp"),
+        absence=(col("days_away") - col("last_days_away")) * col("last_weight"),
+        usual_sbp_change=col("usual_sbp") - col("last_usual_sbp"),
+        usual_post_sbp_change=col("usual_post_sbp") - col("last_usual_post_sbp"),
     )
 
 
-def measurements(history: History) -> pl.DataFrame:
+def _measurements(history: History) -> pl.DataFrame:
     """Each BCM measurement as `oh`, with the time `at` which its weight was known."""
     return with_weighing(history).select(
         "patient_id",
@@ -85,11 +129,9 @@ def measurements(history: History) -> pl.DataFrame:
     )
 
 
-def _earlier(history: History) -> pl.DataFrame:
+def _earlier(measured: pl.DataFrame) -> pl.DataFrame:
     """What each measurement, and those before it, offer a later prediction."""
-    rows = with_state(history, measurements(history).select("patient_id", "at", "oh")).sort(
-        "patient_id", "at"
-    )
+    rows = measured.sort("patient_id", "at")
     rows = rows.with_columns(normal=col("weight") - col("oh"), visit=opens_visit("at").cum_sum())
 
     values = ("normal", "oh")
@@ -127,6 +169,9 @@ def _earlier(history: History) -> pl.DataFrame:
         last_hours_in="hours_in",
         last_removed=col("start_weight") - col("weight"),
         last_sbp="sbp",
+        last_days_away="days_away",
+        last_usual_sbp="usual_sbp",
+        last_usual_post_sbp="usual_post_sbp",
         normal_visit=col("normal") - col("mean_normal"),
         **gaps,
     )

@@ -70,7 +70,7 @@ def _comparators(seed: int) -> dict[str, tuple[str, Search]]:
 
 
 def candidates(options: Options) -> dict[str, Candidate]:
-    found = {BASELINE: Candidate("Last OH plus weight change", partial(_fit_baseline, options))}
+    found = {BASELINE: Candidate("Weight − last normohydration weight", partial(_fit_baseline, options))}
     found |= {
         name: Candidate(LABELS[name], partial(_fit, options, search)) for name, search in HYBRIDS.items()
     }
@@ -95,8 +95,10 @@ def _problem(rows: pl.DataFrame, options: Options) -> Problem:
         return Problem("oh", None, [*SAME_MEASUREMENT, *rows.select(SPECTRUM_COLUMN).columns])
     extra = UNWEIGHED if rows["weight_change"].null_count() > len(rows) / 4 else {}
     if options.personal:
-        return Problem("oh", "baseline", [*PERSONAL, *extra], ["log_days"], ["days"])
-    return Problem("oh", "baseline", [*POOLED, *extra], ["log_days", "log_weight"], ["days", "age", "weight"])
+        return Problem("oh", "smoothed_rule", list(PERSONAL | extra), ["log_days"], ["days"])
+    return Problem(
+        "oh", "smoothed_rule", list(POOLED | extra), ["log_days", "log_weight"], ["days", "age", "weight"]
+    )
 
 
 def _fit(options: Options, search: Search, rows: pl.DataFrame) -> HydrationModel:
@@ -109,7 +111,7 @@ def _fit(options: Options, search: Search, rows: pl.DataFrame) -> HydrationModel
 
 
 def _fit_baseline(options: Options, rows: pl.DataFrame) -> HydrationModel:
-    problem = Problem("oh", "baseline", [], _problem(rows, options).spread_by)
+    problem = Problem("oh", "simple_rule", [], _problem(rows, options).spread_by)
     return HydrationModel(**vars(Search(None).fit(problem, rows, [])), tier="baseline")
 
 

@@ -4,14 +4,12 @@ import numpy as np
 import polars as pl
 
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
-from predictors.families.applicability import first_reason, unfamiliar
-from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, derived, features, measurements
+from predictors.families.applicability import Check, first_reason, unfamiliar
+from predictors.families.doubtful_weights import VISIT_GAP_HOURS
+from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, Records, derived
+from predictors.families.hydration.limits import not_fluid
 from predictors.families.hydration.models import HydrationModel
-from predictors.families.hydration.weighing import (
-    LONGEST_INTERVAL_HOURS,
-    VISIT_GAP_HOURS,
-    hours,
-)
+from predictors.families.hydration.weighing import LONGEST_INTERVAL_HOURS, hours
 from predictors.history import History
 from predictors.metrics.agreement import conformal_half_width
 from predictors.numerics.arrays import Floats
@@ -26,18 +24,21 @@ col = pl.col
 
 def project(model: HydrationModel | None, history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """The prediction times with OH and its interval, the curve of the session's end, and the recent trail."""
-    rows = _with_own_errors(history, _predicted(model, history, prediction_times).with_row_index("row"))
-    answerable = rows.filter(col("days") <= OH_SHELF_LIFE_DAYS)
+    records = Records(history)
+    rows = _with_own_errors(records, _predicted(model, records, prediction_times).with_row_index("row"))
+    rows = records.screened.with_skipped_bcm(rows)
+
+    answerable = rows.filter(col("days") <= OH_SHELF_LIFE_DAYS, col("weight_refusal").is_null())
     rows = rows.join(_curves(model, answerable), on="row", how="left", maintain_order="left")
-    return rows.join(_trails(model, history, answerable), on="row", how="left", maintain_order="left")
+    return rows.join(_trails(model, records, answerable), on="row", how="left", maintain_order="left")
 
 
 def _obstacle(model: HydrationModel | None) -> pl.Expr:
     """Why the model does not apply to a row; null where it does."""
     if model is None:
         return pl.lit("No model is approved for this patient.")
-    checks = [(col("last_oh").is_null(), "The model needs a measurement from an earlier visit.")]
-    if "weight_change" in model.preparation.columns:
+    checks: list[Check] = [(col("last_oh").is_null(), "The model needs a measurement from an earlier visit.")]
+    if {"weight_change", "above_usual"} & set(model.preparation.columns):
         checks.append((col("weight_change").is_null(), "The model needs a recent weight."))
     if "days" in model.ranges:
         longest = model.ranges["days"][1]
@@ -47,21 +48,28 @@ def _obstacle(model: HydrationModel | None) -> pl.Expr:
 
 
 def _predicted(
-    model: HydrationModel | None, history: History, prediction_times: pl.DataFrame
+    model: HydrationModel | None, records: Records, prediction_times: pl.DataFrame
 ) -> pl.DataFrame:
-    """Features with `oh` and `half_width`: the model's where it applies, else the baseline's."""
-    rows = _with_plan(features(history, prediction_times))
-    newest = features(history, prediction_times, gap_hours=0)
+    """Features with `oh` and `half_width`: the model's where it applies, else the simple rule's."""
+    rows = _with_plan(records.features(prediction_times))
+    newest = _with_plan(records.features(prediction_times, gap_hours=0))
+
+    # A measurement from this very visit is never averaged away.
+    measured_today = (col("days") * 24 <= VISIT_GAP_HOURS).fill_null(False)
+    newest = newest.with_columns(
+        measured_today=measured_today,
+        simple=pl.when(measured_today).then("baseline").otherwise("simple_rule"),
+        weight_refusal=pl.coalesce(records.screened.doubt(prediction_times), not_fluid("plan_weight")),
+    )
     rows = rows.with_columns(
-        obstacle=_obstacle(model), oh=newest["baseline"], half_width=pl.lit(None, pl.Float64)
+        obstacle=_obstacle(model), oh=newest["simple"], half_width=pl.lit(None, pl.Float64)
     )
 
     if model is not None:
         # The model reads only earlier visits. A measurement from this one shows how far off it is today.
-        then = _with_plan(features(history, newest.select("patient_id", at=pl.coalesce("last_at", "at"))))
+        then = _with_plan(records.features(newest.select("patient_id", at=pl.coalesce("last_at", "at"))))
         missed = newest["last_oh"].to_numpy() - _modelled(model, then)
-        today = (newest["days"] * 24 <= VISIT_GAP_HOURS).fill_null(False).to_numpy()
-        offset = np.where(today, np.nan_to_num(missed), 0)
+        offset = np.where(newest["measured_today"].to_numpy(), np.nan_to_num(missed), 0)
         applies = col("obstacle").is_null()
         rows = rows.with_columns(
             oh=pl.when(applies).then(pl.Series(_modelled(model, rows) + offset)).otherwise("oh"),
@@ -71,7 +79,12 @@ def _predicted(
 
     return rows.with_columns(
         newest.select(
-            "days", newest_at="last_at", newest_oh="last_oh", since="weight_change", simple="baseline"
+            "days",
+            "simple",
+            "weight_refusal",
+            newest_at="last_at",
+            newest_oh="last_oh",
+            since="weight_change",
         )
     )
 
@@ -101,11 +114,11 @@ def _modelled(model: HydrationModel, rows: pl.DataFrame) -> Floats:
     return model.predict(derived(asked)) + (rows["weight"] - asked["weight"]).fill_null(0).to_numpy()
 
 
-def _with_own_errors(history: History, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_own_errors(records: Records, rows: pl.DataFrame) -> pl.DataFrame:
     """Give rows that no model covers an interval from the baseline's earlier errors for that patient."""
     bare = rows.filter(col("half_width").is_null()).select("row", "patient_id", until="at")
-    measured = measurements(history).join(bare, on="patient_id", how="semi")
-    errors = features(history, measured).select("patient_id", "at", error=col("baseline") - measured["oh"])
+    measured = records.measurements.join(bare, on="patient_id", how="semi")
+    errors = records.features(measured).select("patient_id", "at", error=col("simple_rule") - measured["oh"])
     own = bare.join(errors.drop_nulls(), on="patient_id").filter(col("at") < col("until"))
     widths = {
         row: conformal_half_width(past)
@@ -160,13 +173,15 @@ def _curves(model: HydrationModel | None, rows: pl.DataFrame) -> pl.DataFrame:
     return ends.group_by("row").agg(col("end_predicted").first(), goals="goal", ends=col("end").cum_min())
 
 
-def _trails(model: HydrationModel | None, history: History, rows: pl.DataFrame) -> pl.DataFrame:
+def _trails(model: HydrationModel | None, records: Records, rows: pl.DataFrame) -> pl.DataFrame:
     """Pre-dialysis OH at each recent session, from what was on record before that visit."""
-    starts = history.sessions.drop_nulls("pre_weight_kg").select("patient_id", at="started_at")
+    starts = records.history.sessions.drop_nulls("pre_weight_kg").select("patient_id", at="started_at")
     past = rows.select("row", "patient_id", until="at").join(starts, on="patient_id")
     past = past.filter(hours("at", "until").is_between(0, 24 * TRAIL_DAYS)).sort("row", "at")
-    known = features(history, past).with_columns(row=past["row"]).filter(col("days") <= OH_SHELF_LIFE_DAYS)
-    oh = col("baseline")
+    known = records.features(past).with_columns(row=past["row"])
+    known = known.filter(col("days") <= OH_SHELF_LIFE_DAYS, not_fluid("start_weight").is_null())
+
+    oh = col("simple_rule")
     if model is not None and len(known):
         oh = pl.when(_obstacle(model).is_null()).then(pl.Series(model.predict(known))).otherwise(oh)
     return known.with_columns(oh=oh.round(2)).group_by("row").agg(trail_at="at", trail="oh")

@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 
 from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
-from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, features, measurements
+from predictors.families.doubtful_weights import screen
+from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, Records
+from predictors.families.hydration.limits import not_fluid
 from predictors.families.hydration.models import folds
 from predictors.family import CannotTrain, Options, require
 from predictors.history import History
@@ -22,7 +24,8 @@ POOLED_ROWS = 800
 
 
 def examples(history: History, options: Options) -> pl.DataFrame:
-    measured = measurements(history).with_columns(day=history.local_date(pl.col("measured_at")))
+    records = Records(history)
+    measured = records.measurements.with_columns(day=history.local_date(pl.col("measured_at")))
     count, days = len(measured), measured["day"].n_unique()
     require(
         f"A {'personal' if options.personal else 'pooled'} hydration model needs {PERSONAL_MEASUREMENTS} "
@@ -31,7 +34,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
         Count(days, PERSONAL_DAYS, "days with a measurement"),
     )
 
-    rows = features(history, measured).with_columns(measured.select("measured_at", "day", "oh"))
+    rows = records.features(measured).with_columns(measured.select("measured_at", "day", "oh"))
     if options.protocol == "published":
         rows = rows.with_columns(measured.drop(rows.columns, strict=False))
         if all(rows[name].is_null().all() for name in SAME_MEASUREMENT):
@@ -39,7 +42,7 @@ def examples(history: History, options: Options) -> pl.DataFrame:
                 "The published protocol needs the BCM's other values, such as ECW, ICW and weight."
             )
 
-    rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS)
+    rows = rows.filter(pl.col("days") <= OH_SHELF_LIFE_DAYS, not_fluid("start_weight").is_null())
     require(
         f"Hydration needs {MIN_EXAMPLES} BCM measurements, on at least {MIN_EXAMPLE_DAYS} days, that "
         f"follow the same patient's previous one within {OH_SHELF_LIFE_DAYS} days; there are {len(rows)} "
@@ -72,5 +75,5 @@ def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """The first measurement within half an hour of the prediction; an earlier one was known to the estimate."""
-    measured = history.bcm.select("patient_id", "measured_at", "oh_l")
+    measured = screen(history).history.bcm.select("patient_id", "measured_at", "oh_l")
     return following(prediction_times.select("patient_id", "at"), measured, "measured_at", "30m")["oh_l"]

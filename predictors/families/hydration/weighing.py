@@ -3,15 +3,15 @@
 import polars as pl
 
 from predictors.dialysis.ultrafiltration import USUAL_MINUTES
+from predictors.families.doubtful_weights import VISIT_GAP_HOURS
 from predictors.history import History
 from predictors.timeline import latest
 
-# Measurements closer than this belong to one visit.
-VISIT_GAP_HOURS = 12
 # For this long after a session, the patient is still at the end of it.
 AFTERMATH_HOURS = 3
 # Past this, a session was missed or not recorded, and the gain since the last one cannot be projected.
 LONGEST_INTERVAL_HOURS = 96
+USUAL_INTERVAL_HOURS = 48
 WEIGHT_SHELF_LIFE_DAYS = 45
 PRESSURE_SHELF_LIFE_DAYS = 14
 # The SD of a guessed weight, as a share of it, for a patient with too few weights to show their own.
@@ -19,7 +19,8 @@ UNKNOWN_WEIGHT_SD = 0.015
 
 STATE = [
     "weight", "weight_sd", "weighed_at", "start_weight", "usual_weight", "usual_sd", "usual_gain",
-    "after_weight", "hours_in", "running", "goal_l", "planned_hours", "sbp",
+    "after_weight", "hours_in", "running", "goal_l", "planned_hours", "sbp", "days_away", "usual_sbp",
+    "usual_post_sbp",
 ]  # fmt: skip
 
 col = pl.col
@@ -34,16 +35,31 @@ def opens_visit(time: str) -> pl.Expr:
     return (hours(col(time).shift().over("patient_id"), time) >= VISIT_GAP_HOURS).fill_null(True)
 
 
-def with_state(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """Add the `STATE` columns. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
-    rows = latest(prediction_times.select("patient_id", "at"), _sessions(history), "started_at")
-    rows = latest(rows, _bcm_visits(history), "visit_at")
-    weighed = history.bcm.select("patient_id", bcm_at="measured_at", bcm_weight="weight_kg").drop_nulls()
-    rows = _with_weight(_with_session_progress(latest(rows, weighed, "bcm_at")))
+class Weighings:
+    """A history's weights and sessions, summarised once so that many times can be looked up."""
 
+    def __init__(self, history: History) -> None:
+        self._sessions = _sessions(history)
+        self._visits = _bcm_visits(history)
+        self._bcm = history.bcm.select(
+            "patient_id", bcm_at="measured_at", bcm_weight="weight_kg"
+        ).drop_nulls()
+
+    def with_state(self, prediction_times: pl.DataFrame) -> pl.DataFrame:
+        """Add the `STATE` columns. `weight_sd` is 0 for a weighed patient, and more for a guessed weight."""
+        rows = latest(prediction_times.select("patient_id", "at"), self._sessions, "started_at")
+        rows = latest(rows, self._visits, "visit_at")
+        rows = latest(rows, self._bcm, "bcm_at")
+
+        rows = _with_visit(_with_weight(_with_session_progress(rows)))
+        return prediction_times.with_columns(rows.select(STATE))
+
+
+def _with_visit(rows: pl.DataFrame) -> pl.DataFrame:
+    """How the visit in hand began, and how far into it the patient is."""
     in_visit = hours("visit_at") < VISIT_GAP_HOURS - AFTERMATH_HOURS
     fresh = PRESSURE_SHELF_LIFE_DAYS * 24
-    rows = rows.with_columns(
+    return rows.with_columns(
         start_weight=pl.coalesce(
             pl.when("at_session").then("pre_weight_kg"), pl.when(in_visit).then("visit_weight"), "weight"
         ),
@@ -59,7 +75,6 @@ def with_state(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame
             pl.when(hours("visit_at") <= fresh).then("visit_sbp"),
         ),
     )
-    return prediction_times.with_columns(rows.select(STATE))
 
 
 def _sessions(history: History) -> pl.DataFrame:
@@ -68,6 +83,7 @@ def _sessions(history: History) -> pl.DataFrame:
     interval = hours(pl.coalesce("ended_at", "planned_end").shift().over("patient_id"), "started_at")
     unbroken = interval.is_between(VISIT_GAP_HOURS, LONGEST_INTERVAL_HOURS)
     planned = col("planned_minutes").fill_null(USUAL_MINUTES)
+    away = pl.when(interval > LONGEST_INTERVAL_HOURS).then(interval - USUAL_INTERVAL_HOURS).otherwise(0) / 24
 
     return (
         history.sessions.with_columns(
@@ -75,7 +91,9 @@ def _sessions(history: History) -> pl.DataFrame:
             planned_end=col("started_at") + pl.duration(minutes=planned.cast(pl.Int64)),
             left_at_kg=pl.coalesce("post_weight_kg", col("pre_weight_kg") - col("uf_removed_ml") / 1000),
         )
-        .with_columns(gain=pl.when(unbroken).then(gain), rate=pl.when(unbroken).then(gain / interval))
+        .with_columns(
+            gain=pl.when(unbroken).then(gain), rate=pl.when(unbroken).then(gain / interval), away=away
+        )
         .select(
             "patient_id",
             "started_at",
@@ -89,6 +107,10 @@ def _sessions(history: History) -> pl.DataFrame:
             usual_gain=col("gain").rolling_median(12, min_samples=1).over("patient_id").clip(0),
             gain_rate=col("rate").rolling_median(12, min_samples=1).over("patient_id"),
             gain_rate_sd=col("rate").rolling_std(12, min_samples=3).over("patient_id"),
+            # A running total. Most long absences are hospital stays, which cost tissue.
+            days_away=col("away").cum_sum().over("patient_id"),
+            usual_sbp=col("pre_sbp").rolling_mean(6, min_samples=1).over("patient_id"),
+            usual_post_sbp=col("post_sbp").shift().rolling_mean(6, min_samples=1).over("patient_id"),
             **_usual("pre_weight_kg", "session"),
         )
     )

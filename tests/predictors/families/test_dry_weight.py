@@ -7,8 +7,9 @@ import pytest
 from predictors.evaluation import train
 from predictors.families import dry_weight
 from predictors.family import CannotTrain, Options
+from predictors.metrics.agreement import rmse
 from tests.predictors.fluid_unit import ADULT, CHILD, NOW, changed, unit
-from validation.fluid import hemobp_rmse
+from validation.fluid import hemobp
 
 RIDGE = Options(method="ridge")
 
@@ -23,9 +24,36 @@ def trained():
     return train(dry_weight, unit(), Options(method="slaprvfl"))
 
 
+@pytest.fixture(scope="module")
+def proposed():
+    return train(dry_weight, unit())
+
+
+@pytest.fixture(params=["trained", "proposed"])
+def model(request):
+    """The paper's network, then the simple rule."""
+    return request.getfixturevalue(request.param).model
+
+
+def adults():
+    return unit().only(unit().patients["patient_id"][:34])
+
+
+def answers(model, history, at=NOW):
+    return dry_weight.estimate(model, history, history.everyone_at(at))
+
+
+def shifted(history, kg, days):
+    """Every session of the last days is that much heavier, before and after."""
+    since = pl.col("started_at") > NOW - timedelta(days=days)
+    weights = pl.col("pre_weight_kg", "post_weight_kg")
+    return changed(history, sessions=history.sessions.with_columns(weights + kg * since))
+
+
 def suggestions(model, history, at=NOW):
-    answers = dry_weight.estimate(model, history, history.everyone_at(at))
-    return np.array([a.values["dry_weight"].value if a.values else np.nan for a in answers])
+    return np.array(
+        [a.values["dry_weight"].value if a.values else np.nan for a in answers(model, history, at)]
+    )
 
 
 def blocks(report):
@@ -73,8 +101,76 @@ def test_nor_do_months_of_it_where_a_bcm_shows_it(trained, dropped):
     measured = unit().only(unit().bcm["patient_id"].unique())
     before, after = (changed(h, bcm=h.bcm.drop(dropped)) for h in (measured, with_fluid(measured, days=999)))
     rise = suggestions(trained.model, after) - suggestions(trained.model, before)
+    rise = rise[dry_weight.features(before, before.everyone_at(NOW))["has_bcm"].to_numpy() == 1]
     assert np.isfinite(rise).sum() > 25
     assert np.nanmax(rise) <= 0.3
+
+
+def test_steady_adults_get_a_number(model):
+    assert np.isfinite(suggestions(model, adults())).mean() >= 0.9
+
+
+@pytest.mark.parametrize("tables", [{}, {"bcm": None}], ids=["with a BCM", "no BCM"])
+@pytest.mark.parametrize("lost", [0, 1.5, 4])
+def test_no_suggestion_or_interval_reaches_the_latest_weight(model, tables, lost):
+    history = shifted(changed(adults(), **tables), -lost, days=14)
+    weights = history.sessions.group_by("patient_id", maintain_order=True).last()["pre_weight_kg"]
+
+    for answer, weight in zip(answers(model, history), weights, strict=True):
+        if found := answer.values.get("dry_weight"):
+            assert found.low < found.value <= found.high < weight
+        else:
+            assert " kg" in answer.refusal
+
+
+def test_with_no_bcm_lost_tissue_gets_a_reason_and_what_to_do(model):
+    history = shifted(changed(adults(), bcm=None), -4, days=14)
+    assert sum("Measure with the BCM" in answer.refusal for answer in answers(model, history)) >= 30
+
+
+@pytest.mark.parametrize(("kg", "days"), [(5, 35), (1, 35), (2, 60)])
+def test_with_no_bcm_weeks_of_overload_do_not_raise_the_suggestion(model, kg, days):
+    steady = changed(adults(), bcm=None)
+    overloaded = shifted(steady, kg, days)
+    rise = suggestions(model, overloaded) - suggestions(model, steady)
+
+    # Fluid can mask a loss of tissue in the same weeks, but cannot lift the weight past where it stood before.
+    before = suggestions(model, steady.until(NOW - timedelta(days=days)), NOW - timedelta(days=days))
+    assert not (suggestions(model, overloaded) > before + 0.3).any()
+    if kg == 5:
+        assert np.isnan(rise).all()
+        assert sum("cannot tell fluid from tissue" in a.refusal for a in answers(model, overloaded)) >= 32
+
+
+def test_a_wheelchair_is_named_and_moves_nothing_later(model):
+    patient = changed(unit().only([ADULT]), bcm=None)
+
+    def with_wheelchair(back):
+        chair = 15 * (pl.col("started_at") == patient.sessions["started_at"][-back])
+        return changed(patient, sessions=patient.sessions.with_columns(pl.col("pre_weight_kg") + chair))
+
+    today = with_wheelchair(1)
+    assert f"{today.sessions['pre_weight_kg'][-1]:.1f} kg" in answers(model, today)[0].refusal
+    [earlier] = suggestions(model, with_wheelchair(5))
+    assert earlier == pytest.approx(suggestions(model, patient)[0], abs=0.3)
+
+
+def test_a_few_children_in_the_unit_are_no_evidence_for_a_child(model):
+    [answer] = answers(model, unit().only([CHILD]))
+    assert "children" in answer.refusal
+
+
+def test_a_unit_of_children_has_evidence_for_them(few_folds):
+    born = pl.date(2010 + pl.int_range(pl.len()) % 6, 1, 1)
+    children = changed(adults(), patients=adults().patients.with_columns(birth_date=born))
+    assert np.isfinite(suggestions(train(dry_weight, children, RIDGE).model, children)).mean() >= 0.9
+
+
+def test_one_mistyped_prescription_does_not_move_the_rest(proposed, few_folds):
+    slip = pl.col("dry_weight_kg") + 40 * (pl.col("patient_id") == ADULT)
+    spoiled = changed(unit(), dry_weights=unit().dry_weights.with_columns(slip))
+    model = train(dry_weight, spoiled, Options(method="baseline")).model
+    assert np.nanmax(abs(suggestions(model, unit()) - suggestions(proposed.model, unit()))) < 0.15
 
 
 def test_weight_lost_since_the_bcm_asks_for_another(trained):
@@ -106,11 +202,13 @@ def test_a_real_change_in_weight_does_move_it(trained):
 
 def test_neither_the_prescription_nor_its_echo_is_an_input(trained):
     blind = changed(unit(), dry_weights=None, sessions=unit().sessions.drop("post_weight_kg", "uf_goal_ml"))
-    np.testing.assert_array_equal(suggestions(trained.model, blind), suggestions(trained.model, unit()))
+    difference = suggestions(trained.model, blind) - suggestions(trained.model, unit())
+    assert np.isfinite(difference).sum() > 25
+    assert np.nanmax(abs(difference)) == 0
 
 
 def test_one_weight_or_an_old_one_gives_a_reason(trained):
-    patient = unit().only([CHILD])
+    patient = unit().only([ADULT])
     newcomer = changed(patient, sessions=patient.sessions.tail(1), bcm=None)
     [first] = dry_weight.estimate(trained.model, newcomer, newcomer.everyone_at(NOW))
     [later] = dry_weight.estimate(trained.model, patient, patient.everyone_at(NOW + timedelta(days=130)))
@@ -119,21 +217,34 @@ def test_one_weight_or_an_old_one_gives_a_reason(trained):
 
 
 def test_a_model_of_adults_refuses_a_child_and_trains_on_weights_alone(few_folds):
-    adults = unit().only(unit().patients["patient_id"][:34])
     bare = changed(
-        adults,
+        adults(),
         bcm=None,
         readings=None,
-        sessions=adults.sessions[:, ["patient_id", "started_at", "pre_weight_kg"]],
+        sessions=adults().sessions[:, ["patient_id", "started_at", "pre_weight_kg"]],
     )
     model = train(dry_weight, bare, RIDGE).model
     child = unit().only([CHILD])
     assert "of this age" in dry_weight.estimate(model, child, child.everyone_at(NOW))[0].refusal
 
 
-def test_the_baseline_is_never_proposed():
+def test_the_rule_that_follows_the_latest_weight_is_never_proposed():
     with pytest.raises(CannotTrain, match="only for comparison"):
-        train(dry_weight, unit(), Options(method="baseline"))
+        train(dry_weight, unit(), Options(method="latest-weight"))
+
+
+def test_where_the_network_adds_nothing_the_simple_rule_serves(proposed):
+    assert proposed.method == "baseline"
+    assert proposed.report.rule_serves
+    assert not proposed.report.beats_baseline
+
+
+def test_where_prescriptions_follow_more_than_weight_a_fitted_method_serves(few_folds):
+    men = unit().patients.filter(sex="M")["patient_id"].implode()
+    habit = pl.col("dry_weight_kg") - 4 * pl.col("patient_id").is_in(men)
+    trained = train(dry_weight, changed(unit(), dry_weights=unit().dry_weights.with_columns(habit)))
+    assert trained.method != "baseline"
+    assert trained.report.held_out["rmse"] < trained.report.baseline["rmse"]
 
 
 def test_the_report_shows_what_post_dialysis_weights_add(trained):
@@ -145,12 +256,12 @@ def test_the_report_shows_what_post_dialysis_weights_add(trained):
 def test_the_published_report_holds_the_papers_tables_and_figures(few_folds):
     options = Options(protocol="published", compare=True, method="linear")
     found = blocks(train(dry_weight, unit(), options).report)
-    assert len(found["errors"].rows) == len(found["agreement"].rows) == 9
-    assert len(found["folded-distribution"].series) == 9
+    assert len(found["errors"].rows) == len(found["agreement"].rows) == 10
+    assert len(found["folded-distribution"].series) == 10
     assert len(found["tuning-penalties"].series[0].x) == 11
     assert np.isfinite(found["tuning-nodes"].series[0].y).all()
 
 
 def test_on_real_patients_tuned_slaprvfl_matches_linear_regression(shared_data):
-    rmse = hemobp_rmse(shared_data)
-    assert rmse["slaprvfl"] <= 1.03 * rmse["linear"]
+    rows = hemobp(shared_data)
+    assert rmse(rows["observed"], rows["slaprvfl"]) <= 1.03 * rmse(rows["observed"], rows["linear"])

@@ -8,6 +8,7 @@ from predictors.evaluation import train
 from predictors.families import hydration
 from predictors.family import CannotTrain, Options
 from predictors.history import History
+from predictors.reporting.verdicts import approval
 from tests.predictors.fluid_unit import CHILD, NOW, changed, unit
 
 MONDAY = datetime(2026, 3, 2, 8, tzinfo=UTC)
@@ -44,10 +45,47 @@ WEEK = [session(0, 72.0, 70.0), session(2, 72.2, 70.0), session(4, 73.0, goal=26
     [(0, 2.5), (2, 1.5), (4, 0.5), (52 + 22, 1.6), (96, 3.5)],
     ids=["at the start", "half-way", "at the end", "between sessions", "four days on"],
 )
-def test_the_baseline_is_the_last_oh_plus_the_weight_change(hour, oh):
+def test_after_one_measurement_the_baseline_is_its_oh_plus_the_weight_change(hour, oh):
     answer = at_hour(ward(MEASURED, WEEK), hour)
     assert answer.values["oh_now"].value == pytest.approx(oh)
     assert answer.details["tier"] == "baseline"
+
+
+def test_the_baseline_averages_the_normohydration_weights_of_the_last_visit():
+    visit = [*MEASURED, (2, {"oh_l": 1.1, "weight_kg": 71.0}), (4.2, {"oh_l": 0.3, "weight_kg": 70.0})]
+    answer = at_hour(ward(visit, WEEK), 96)
+    assert answer.values["oh_now"].value == answer.baseline == pytest.approx(73 - (69.5 + 69.9 + 69.7) / 3)
+
+
+@pytest.mark.parametrize("weight", [91.0, 63.0, 37.0], ids=["wheelchair", "wrong tens", "swapped digits"])
+def test_a_wrong_weight_is_named_and_is_forgotten_by_the_next_session(weight):
+    history = ward(MEASURED, [*WEEK[:2], session(4, weight, 70.2), session(7, 73.1)])
+    assert f"pre-dialysis weight of {weight} kg on 6 Mar 2026" in at_hour(history, 96).refusal
+
+    later = at_hour(history, 24 * 7)
+    assert later.values["oh_now"].value == pytest.approx(3.6)
+    assert later.details["pre_dialysis"]["oh_l"] == pytest.approx([2.7, 3.6])
+
+
+def test_a_wheelchair_at_every_session_never_becomes_fluid():
+    history = ward(MEASURED, [*WEEK[:2], *(session(day, 87.0, 85.0) for day in range(4, 24, 2))])
+    assert all("87.0 kg" in at_hour(history, 24 * day).refusal for day in range(4, 24, 2))
+
+
+def test_lost_tissue_is_not_called_dehydration():
+    history = ward(MEASURED, [*WEEK[:2], *(session(day, 66.0, 64.0) for day in range(20, 30, 2))])
+    assert "66.0 kg is well below" in at_hour(history, 24 * 28).refusal
+
+
+def test_a_real_overload_after_a_missed_session_is_shown():
+    history = ward(MEASURED, [*WEEK[:2], session(7, 77.0)])
+    assert at_hour(history, 24 * 7).values["oh_now"].value == pytest.approx(7.5)
+
+
+def test_a_measurement_made_with_a_wrong_weight_is_left_out_and_says_so():
+    answer = at_hour(ward([*MEASURED, (47.8, {"oh_l": 0.9, "weight_kg": 87.2})], WEEK), 96)
+    assert answer.values["oh_now"].value == pytest.approx(3.5)
+    assert any("87.2 kg" in reason for reason in answer.reasons)
 
 
 def test_without_late_measurements_the_end_of_a_session_is_calculated():
@@ -112,7 +150,22 @@ def test_no_bioimpedance_from_the_same_visit_is_an_input(child):
     assert not before["oh"].equals(after["oh"])
 
 
-@pytest.mark.xfail(strict=True, reason="Two BCM weights mistyped by 3 kg flatten the slope of OH on weight")
+def test_a_childs_mistyped_weight_is_named(child, trained):
+    start = child.sessions["started_at"].max()
+    slip = pl.col("pre_weight_kg") + 10 * (pl.col("started_at") == start)
+    mistyped = changed(child, sessions=child.sessions.with_columns(slip))
+
+    [answer] = hydration.estimate(trained.model, mistyped, mistyped.everyone_at(start))
+    assert f"{mistyped.sessions['pre_weight_kg'][-1]:.1f} kg" in answer.refusal
+
+
+def test_wrong_weights_teach_what_their_absence_would(child):
+    wrong = pl.int_range(pl.len()) % 40 == 22
+    spoiled = changed(child, bcm=child.bcm.with_columns(pl.col("weight_kg") + 12 * wrong))
+    without = changed(child, bcm=child.bcm.filter(~wrong))
+    assert hydration.examples(spoiled, PERSONAL).equals(hydration.examples(without, PERSONAL))
+
+
 def test_a_personal_model_predicts_the_end_of_the_session_across_goals(child, trained):
     [answer] = hydration.estimate(trained.model, child, hydration.when_to_predict(child, NOW))
     curve, now = answer.details["end_of_session"], answer.values["oh_now"]
@@ -141,7 +194,6 @@ def test_between_sessions_oh_follows_weight_litre_for_litre(child, trained):
     assert rise == pytest.approx(late.baseline - early.baseline, abs=0.03)
 
 
-@pytest.mark.xfail(strict=True, reason="Two BCM weights mistyped by 3 kg flatten the slope of OH on weight")
 def test_a_guessed_weight_widens_the_interval(child, trained):
     start = child.sessions["started_at"][-2]
     weighed, guessed = (
@@ -201,9 +253,12 @@ def test_no_gain_is_claimed_where_the_baseline_cannot_be_bettered():
     assert not personal_report(lambda day, excess, _: excess + drift[day], 30).beats_baseline
 
 
-def test_a_gain_on_pure_noise_is_called_what_it_is():
-    report = personal_report(lambda day, excess, random: random.normal(1, 0.5), 30)
-    assert "only averages out noise" in report.summary
+@pytest.mark.parametrize("seed", range(3))
+def test_averaging_out_pure_noise_is_no_gain_and_cannot_be_approved(seed):
+    report = personal_report(lambda day, excess, random: random.normal(1, 0.5), 30, seed)
+    assert not report.beats_baseline
+    assert approval(report.verdicts) == "refused"
+    assert "better than the baseline" not in report.summary
 
 
 def test_the_published_protocol_recovers_the_devices_own_formula(child):
