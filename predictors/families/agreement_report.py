@@ -70,9 +70,9 @@ class Scores:
         baseline = self.trial.predicted[BASELINE] - self.observed
         return agreement.rmse_interval(predicted - self.observed, self.groups, minus=baseline)
 
-    def gain_over(self, other: Floats) -> Interval | None:
-        """How much smaller the RMSE is than that of other predictions; None on too few groups."""
-        ends = agreement.rmse_interval(other - self.observed, self.groups, minus=self.errors)
+    def gain_over(self, other: Floats, *, log: bool = False) -> Interval | None:
+        """How much smaller the RMSE, or its `log`, is than that of other predictions; None on too few groups."""
+        ends = agreement.rmse_interval(other - self.observed, self.groups, minus=self.errors, log=log)
         if ends is None or len(np.unique(self.groups)) < MIN_GROUPS_TO_COMPARE:
             return None
         return Interval(sum(ends) / 2, *ends)
@@ -86,7 +86,7 @@ class Scores:
         return Verdict.judge(
             self.target,
             self.name[0].upper() + self.name[1:],
-            skill=for_skill.gain_over(constant),
+            skill=for_skill.gain_over(constant, log=True),
             gain=self.gain_over(self.trial.predicted[BASELINE]),
         )
 

@@ -109,12 +109,13 @@ def folded_distribution(errors: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def rmse_interval(
-    errors: ArrayLike, groups: ArrayLike | None = None, *, minus: ArrayLike | None = None
+    errors: ArrayLike, groups: ArrayLike | None = None, *, minus: ArrayLike | None = None, log: bool = False
 ) -> tuple[float, float] | None:
     """A 95% interval for the RMSE or, given another method's errors on the same rows, for the difference.
 
     It is a jackknife over whole groups with Student's t, which stays honest on the handful of days that a
-    personal model holds out, where a bootstrap does not. None where there is only one group.
+    personal model holds out, where a bootstrap does not. None where there is only one group. With `log`, the
+    difference is of logarithms, which suits two errors of very different sizes.
     """
     count = np.size(errors)
     group = np.arange(count) if groups is None else dense_ranks(groups)
@@ -125,7 +126,8 @@ def rmse_interval(
     def rmse_then_jackknife(values: ArrayLike) -> Floats:
         """The RMSE of all the rows, then with each group left out."""
         squares = np.bincount(group, np.asarray(values, dtype=float) ** 2)
-        return np.sqrt((squares.sum() - np.append(0, squares)) / (count - np.append(0, sizes)))
+        roots = np.sqrt((squares.sum() - np.append(0, squares)) / (count - np.append(0, sizes)))
+        return np.log(np.maximum(roots, 1e-9)) if log else roots
 
     figures = rmse_then_jackknife(errors)
     if minus is not None:

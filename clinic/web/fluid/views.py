@@ -39,7 +39,7 @@ HISTORY_ROWS = 8
 TIERS = {
     "personal": "Personal model",
     "pooled": "Pooled model",
-    "baseline": "Baseline: last OH plus weight change",
+    "baseline": "Simple rule: weight minus the last normohydration weight",
 }
 
 

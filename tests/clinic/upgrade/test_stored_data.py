@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django_otp.oath import totp
 
-from clinic.models import Job, ModelVersion, Patient, Stale, Upload, User
+from clinic.models import Job, ModelVersion, Patient, Session, Stale, Upload, User
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
 from tests import furnished
@@ -126,9 +126,12 @@ def test_each_model_gives_the_answers_that_it_gave(release, api):
         assert old.keys() <= new.keys()
         assert (new["version"], new["refusal"]) == (version.pk, None), which
         for name, quantity in old["values"].items():
-            assert figures(new["values"][name]) == pytest.approx(figures(quantity), rel=1e-4), (
-                f"{which}: {name}"
-            )
+            expected = figures(quantity)
+            if name == "dry_weight":
+                # Its interval now stops short of the latest pre-dialysis weight.
+                weighed = Session.objects.filter(patient__identifier=old["patient_id"]).latest("started_at")
+                expected["high"] = min(expected["high"], weighed.pre_weight_kg - 0.1)
+            assert figures(new["values"][name]) == pytest.approx(expected, rel=1e-4), f"{which}: {name}"
 
 
 def test_every_page_answers_before_and_after_the_workers_catch_up(release, api):
