@@ -41,11 +41,12 @@ def judge_stored_versions(apps, schema_editor):
 
 
 def verdict(outcome, label, skill, gain, *, rule_serves):
-    """`skill` is a value with its lower end, and `gain` the two ends of an interval. Above zero is better."""
+    """`skill` is the lower end of an interval, and `gain` both ends of one. Above zero is better."""
     acted_on = outcome not in ("fall20", "fall20_map10")
-    shows_skill = skill is not None and skill[1] > (0 if acted_on else max(0, skill[0] / 2))
+    # A high start foretells a fall of 20 even in random readings, so only a low systolic rules out noise.
+    shows_skill = acted_on and skill is not None and skill > 0
 
-    if skill is not None and skill[1] <= 0:
+    if skill is not None and skill <= 0:
         finding = "no_skill"
     elif skill is None or gain is None:
         finding = "too_few"
@@ -66,7 +67,7 @@ def stored_figures(version, report):
     if version.family in ("hydration", "dry-weight"):
         r2, excess = version.held_out.get("r2"), report.details.get("rmse_difference_interval")
         outcome = ("oh", "OH") if version.family == "hydration" else ("dry_weight", "Dry weight")
-        yield *outcome, None if r2 is None else (r2, r2 - MIN_R2), excess and (-excess[1], -excess[0])
+        yield *outcome, None if r2 is None else r2 - MIN_R2, excess and (-excess[1], -excess[0])
 
     elif version.family == "mortality":
         figures = column_of(tables, "Model", having="Gain in held-out C")
@@ -99,7 +100,7 @@ def ends(cell):
 
 
 def over_chance(cell):
-    return [figure - 0.5 for figure in numbers(cell)[:2]] if ends(cell) else None
+    return ends(cell)[0] - 0.5 if ends(cell) else None
 
 
 def bar_versions_of_undone_uploads(apps, schema_editor):

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Max, Q, QuerySet
-from django.db.models.fields.json import KT
+from django.db.models import F, Max, Q, QuerySet
 
 from clinic.modelling import readiness
 from clinic.modelling.requests import TRAIN
@@ -70,7 +69,7 @@ def family_cards(families: list[str], visible: QuerySet[ModelVersion]) -> list[F
     pooled = ModelVersion.objects.filter(patient=None).exclude(status=Status.COMPARISON)
     newest = pooled.values("family").annotate(last=Max("pk")).values("last")
     notable = Q(pk__in=newest) | Q(status=Status.APPROVED) | Q(barred_at__isnull=False)
-    with_counts = visible.annotate(first_count=KT("report__first_screen__counts__0"))
+    with_counts = visible.annotate(first_screen=F("report__first_screen"))
     versions = list(with_counts.filter(notable, patient=None).order_by("-pk"))
 
     cards = [

@@ -51,6 +51,7 @@ def test_verdicts_come_from_the_stored_figures(upgraded):
     assert findings(family="idh-pre", method="xgboost") == {
         "nadir90": "no_skill", "fall20": "better", "fall20_map10": "better",
     }  # fmt: skip
+    assert_stopped(ModelVersion.objects.get(family="idh-pre", method="xgboost"), "better than guessing")
     assert not ModelVersion.objects.filter(awaits_safety_check=True).exists()
 
 
