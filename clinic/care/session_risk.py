@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q
-
 from clinic.models import Correction, Prediction, Session, Stale
+from clinic.records.kinds import readings as reading_records
+from clinic.records.kinds import sessions as session_records
 from predictors.schema.kinds import BEFORE, PLAN, PRESCRIPTION
 
 FAMILY = "idh-pre"
+SESSIONS, READINGS = session_records.KIND.name, reading_records.KIND.name
 # What a risk before the session is made from. No model reads the dialyser's name.
 INPUTS = tuple(code for code in (*BEFORE, *PLAN, *PRESCRIPTION) if code != "dialyser")
 # What the risk during the session reads of the session itself.
@@ -42,70 +43,72 @@ def risks_of(sessions: Sequence[Session], now: datetime, *, brief: bool = False)
 
     `brief` leaves the inputs, reasons and curves unread, for a list.
     """
+    latest = _latest_predictions(sessions, now, brief=brief)
+    changed = _changes_since(latest)
+
+    # A worker has checked a current risk against the records as they are, unless it has yet to see them.
+    if checked := {latest[pk].patient_id: pk for pk in changed if latest[pk].is_current}:
+        stale = Stale.objects.filter(patient__in=checked, topic=FAMILY).values_list("patient", flat=True)
+        for patient_id in checked.keys() - set(stale):
+            del changed[checked[patient_id]]
+
+    return {pk: SessionRisk(prediction, changed.get(pk, frozenset())) for pk, prediction in latest.items()}
+
+
+def pressures_corrected_at(session: Session) -> datetime | None:
+    """When a value that the live risk reads was last corrected or removed. Earlier estimates read the old one."""
+    since_start = session.patient.corrections.filter(at__gte=session.started_at)
+    of_session = since_start.filter(kind=SESSIONS, record_id=session.pk, new__has_any_keys=LIVE_INPUTS)
+    times = [correction.at for correction in of_session]
+
+    span = session.span
+    for correction in since_start.filter(kind=READINGS).exclude(action=Correction.Action.COMPLETED):
+        was_measured_at = correction.old.get("measured_at") or correction.record_key["measured_at"]
+        if span.covers(datetime.fromisoformat(was_measured_at)):
+            times.append(correction.at)
+    return max(times, default=None)
+
+
+def _latest_predictions(sessions: Sequence[Session], now: datetime, *, brief: bool) -> dict[int, Prediction]:
     by_start = {(session.patient_id, session.started_at): session for session in sessions}
+    over = {session.pk for session in sessions if not session.is_unfinished_at(now)}
+
     predictions = Prediction.objects.filter(
-        family=FAMILY,
-        patient__in={session.patient_id for session in sessions},
-        at__in={session.started_at for session in sessions},
+        family=FAMILY, patient__in={session.patient_id for session in sessions}
     )
+    # A withdrawn model's risk is history, and must not guide a session that is still to run.
+    if over:
+        predictions = predictions.filter(at__in={session.started_at for session in sessions})
+    else:
+        predictions = predictions.filter(is_current=True)
     if brief:
         predictions = predictions.defer("inputs", "reasons", "details")
-    is_stale = Exists(Stale.objects.filter(patient=OuterRef("patient"), topic=FAMILY))
 
     latest: dict[int, Prediction] = {}
-    unchecked: set[int] = set()
-    for prediction in predictions.annotate(is_stale=is_stale).order_by("pk"):
+    for prediction in predictions.order_by("pk"):
         session = by_start.get((prediction.patient_id, prediction.at))
-        # A withdrawn model's risk is history, and must not guide a session that is still to run.
-        if session is None or (session.is_unfinished_at(now) and not prediction.is_current):
-            continue
-        prediction.patient = session.patient
-        latest[session.pk] = prediction
-        if prediction.is_stale or not prediction.is_current:
-            unchecked.add(prediction.pk)
+        if session and (prediction.is_current or session.pk in over):
+            prediction.patient = session.patient
+            latest[session.pk] = prediction
 
     # A refusal is worded from its inputs, so those are read together, and not one by one by the page.
     refused = {row.pk: row for row in latest.values() if row.refusal}
     if brief and refused:
         for pk, inputs in Prediction.objects.filter(pk__in=refused).values_list("pk", "inputs"):
             refused[pk].inputs = inputs
-
-    # A worker has checked the others against the records as they are.
-    doubtful = {session_id: row for session_id, row in latest.items() if row.pk in unchecked}
-    later = _corrections_since(doubtful)
-
-    return {
-        session_id: SessionRisk(prediction, _net_changes(later.get(session_id, [])))
-        for session_id, prediction in latest.items()
-    }
+    return latest
 
 
-def pressures_corrected_at(session: Session) -> datetime | None:
-    """When a value that the live risk reads was last corrected or removed. Earlier estimates read the old one."""
-    of_session = Q(kind="sessions", record_id=session.pk, new__has_any_keys=LIVE_INPUTS)
-    overwritten = Q(kind="readings") & ~Q(action=Correction.Action.COMPLETED)
-    corrections = session.patient.corrections.filter(of_session | overwritten, at__gte=session.started_at)
-
-    span = session.span
-    for correction in corrections.order_by("-at"):
-        if correction.kind == "sessions":
-            return correction.at
-        was_measured_at = correction.old.get("measured_at") or correction.record_key["measured_at"]
-        if span.covers(datetime.fromisoformat(was_measured_at)):
-            return correction.at
-    return None
-
-
-def _corrections_since(predictions: Mapping[int, Prediction]) -> dict[int, list[Correction]]:
-    """By session, the corrections made after its prediction, in order."""
+def _changes_since(predictions: Mapping[int, Prediction]) -> dict[int, frozenset[str]]:
+    """By session, the inputs that were changed after its prediction, where any were."""
     if not predictions:
         return {}
 
     later = defaultdict(list)
-    for correction in Correction.objects.filter(kind="sessions", record_id__in=predictions).order_by("pk"):
+    for correction in Correction.objects.filter(kind=SESSIONS, record_id__in=predictions).order_by("pk"):
         if correction.at > predictions[correction.record_id].made_at:
             later[correction.record_id].append(correction)
-    return later
+    return {pk: changed for pk, corrections in later.items() if (changed := _net_changes(corrections))}
 
 
 def _net_changes(corrections: Iterable[Correction]) -> frozenset[str]:

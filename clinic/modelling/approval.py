@@ -1,7 +1,7 @@
 """Which version serves. Who may decide is the caller's concern; what a version allows is here."""
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from clinic.accounts import audit
@@ -71,12 +71,9 @@ def rivals(version: ModelVersion) -> ModelVersionQuerySet:
 
 def waiting(versions: QuerySet[ModelVersion]) -> QuerySet[ModelVersion]:
     """The candidates that can be approved, and that no newer one has overtaken."""
-    newer = ModelVersion.objects.filter(family=OuterRef("family"), pk__gt=OuterRef("pk"), barred_because="")
-    newer = newer.exclude(status=Status.COMPARISON)
-
-    newest_pooled = Q(patient=None) & ~Exists(newer.filter(patient=None))
-    newest_personal = Q(patient__isnull=False) & ~Exists(newer.filter(patient=OuterRef("patient")))
-    return versions.filter(newest_pooled | newest_personal, status=Status.CANDIDATE, barred_because="")
+    usable = ModelVersion.objects.filter(barred_because="").exclude(status=Status.COMPARISON)
+    newest = usable.values("family", "patient").annotate(newest=Max("pk")).values("newest")
+    return versions.filter(pk__in=newest, status=Status.CANDIDATE)
 
 
 def refresh_predictions(version: ModelVersion) -> None:

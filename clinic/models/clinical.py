@@ -1,6 +1,5 @@
 """Clinical rows. Labels, units and ranges are in `predictors.schema.variables`; `clinic.records` is the only writer."""
 
-from collections.abc import Mapping
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Self
@@ -47,15 +46,18 @@ class SessionQuerySet(models.QuerySet["Session"]):
         recent = self.filter(started_at__gt=at - LONGEST_SESSION).exclude(patient__left_because="death")
         return recent.filter(still_open | Q(ended_at__gt=at), ~Exists(successors))
 
+    def with_spans(self) -> Self:
+        """Read when each patient's next session started, which saves a query for each `span`."""
+        later = Session.objects.filter(patient=OuterRef("patient"), started_at__gt=OuterRef("started_at"))
+        return self.annotate(next_started_at=Subquery(later.order_by("started_at").values("started_at")[:1]))
+
     def with_neighbours(self) -> Self:
-        """Read what each needs of the patient's sessions before and after it, which saves queries for each."""
-        theirs = Session.objects.filter(patient=OuterRef("patient"))
-        earlier = theirs.filter(started_at__lt=OuterRef("started_at")).order_by("-started_at")
-        later = theirs.filter(started_at__gt=OuterRef("started_at")).order_by("started_at")
-        return self.annotate(
+        """The same, and what `last_session` needs of the session before."""
+        earlier = Session.objects.filter(patient=OuterRef("patient"), started_at__lt=OuterRef("started_at"))
+        earlier = earlier.order_by("-started_at")
+        return self.with_spans().annotate(
             last_started_at=Subquery(earlier.values("started_at")[:1]),
             last_post_weight_kg=Subquery(earlier.values("post_weight_kg")[:1]),
-            next_started_at=Subquery(later.values("started_at")[:1]),
         )
 
 
@@ -97,12 +99,12 @@ class Session(Record):
 
     @property
     def span(self) -> Span:
-        return Span(self.started_at, self.ended_at, self._neighbours["next_started_at"])
+        return Span(self.started_at, self.ended_at, self._of_neighbour("next_started_at"))
 
     @property
     def last_session(self) -> tuple[datetime | None, float | None]:
         """When the patient's session before this one started, and their weight after it."""
-        return self._neighbours["last_started_at"], self._neighbours["last_post_weight_kg"]
+        return self._of_neighbour("last_started_at"), self._of_neighbour("last_post_weight_kg")
 
     def state_at(self, at: datetime) -> State:
         if not self.patient.has_died:
@@ -115,12 +117,11 @@ class Session(Record):
     def is_unfinished_at(self, at: datetime) -> bool:
         return self.state_at(at) in (self.State.UPCOMING, self.State.RUNNING)
 
-    @property
-    def _neighbours(self) -> Mapping[str, Any]:
+    def _of_neighbour(self, name: str) -> Any:
         """What `with_neighbours` read, or else the same from the database as it is now."""
-        if "next_started_at" in vars(self):
-            return vars(self)
-        return Session.objects.with_neighbours().values().get(pk=self.pk)
+        if name in vars(self):
+            return vars(self)[name]
+        return Session.objects.with_neighbours().values_list(name, flat=True).get(pk=self.pk)
 
 
 class Reading(Record):

@@ -7,7 +7,7 @@ What a kind says about a row has one of three weights:
 - A caution is only told, as when `clean` leaves a value out.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -27,6 +27,8 @@ from clinic.refusal import Refusal
 from predictors import clock
 from predictors.history import dtype
 from predictors.schema.kinds import Kind
+from predictors.schema.lab_units import LabDisplay
+from predictors.schema.variables import Variable
 
 R = TypeVar("R", bound=Model)
 Value: TypeAlias = str | float | bool | date | datetime | None
@@ -185,6 +187,19 @@ class RecordKind(Generic[R]):
     def side_effects(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
         """What a batch's rows will do to other records. A single change says so itself, in `after_change`."""
         return REMARKS.to_frame()
+
+    # In the patient's history
+
+    # What a correction may hold beyond the kind's own variables.
+    history_variables: tuple[Variable, ...] = ()
+    # Columns that mean something only together, and which `joint_values` words.
+    joint_columns: tuple[str, ...] = ()
+
+    def joint_values(
+        self, key: Mapping[str, Value], values: Mapping[str, Value], lab: Callable[[str], LabDisplay]
+    ) -> dict[str, str]:
+        """What the `joint_columns` among the values come to, as text by label. `key` names the record."""
+        return {}
 
     # Between rows and the table
 

@@ -67,7 +67,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
 
     parts = [fluid.latest_figures(measurements), fluid.leaving_weight(finished), labs.last_drawn(results)]
     figures = pl.concat(parts, how="align").rows_by_key("patient_id", named=True, unique=True)
-    recent = {row.pop("patient_id"): row for row in sessions.recent(finished)}
+    recent = sessions.recent(finished)
     latest_labs = labs.latest_to_store(results, unit)
     weeks = week.usual(history.sessions, unit)
 

@@ -1,7 +1,6 @@
 """What each finished session came to, and the same over recent sessions and by month."""
 
 from datetime import datetime
-from typing import Any
 
 import polars as pl
 
@@ -15,6 +14,9 @@ from predictors.reporting.json_values import as_json
 from predictors.timeline import in_force
 
 col = pl.col
+
+# Values by the name of their field in `Summary`.
+SummaryFields = dict[str, object]
 
 COUNTS = {
     "sessions": pl.len(),
@@ -52,8 +54,8 @@ def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
     )
 
 
-def recent(finished: pl.DataFrame) -> list[dict[str, Any]]:
-    """The session fields of each patient's `Summary`: their recent sessions, and as many before those."""
+def recent(finished: pl.DataFrame) -> dict[str, SummaryFields]:
+    """By patient, the session fields of their `Summary`: their recent sessions, and as many before those."""
     sessions_after = (pl.len() - 1 - pl.int_range(pl.len())).over("patient_id")
     # Period 0 holds the recent sessions, and period 1 the earlier ones.
     rows = finished.with_columns(period=sessions_after // RECENT_SESSIONS).filter(col("period") <= 1)
@@ -68,10 +70,10 @@ def recent(finished: pl.DataFrame) -> list[dict[str, Any]]:
 
     earlier = _by_patient(periods.filter(period=1).drop("period"))
     trails = _by_patient(rows.group_by("patient_id").agg(col(MEANS).round(2)))
-    return [
-        row | {"earlier": as_json(earlier.get(row["patient_id"])), "trail": trails[row["patient_id"]]}
-        for row in periods.filter(period=0).drop("period").to_dicts()
-    ]
+    return {
+        patient: fields | {"earlier": as_json(earlier.get(patient)), "trail": trails[patient]}
+        for patient, fields in _by_patient(periods.filter(period=0).drop("period")).items()
+    }
 
 
 def by_month(finished: pl.DataFrame) -> pl.DataFrame:
@@ -79,5 +81,5 @@ def by_month(finished: pl.DataFrame) -> pl.DataFrame:
     return finished.group_by("patient_id", month=col("day").dt.month_start()).agg(**COUNTS)
 
 
-def _by_patient(rows: pl.DataFrame) -> dict[str, Any]:
+def _by_patient(rows: pl.DataFrame) -> dict[str, SummaryFields]:
     return rows.rows_by_key("patient_id", named=True, unique=True)

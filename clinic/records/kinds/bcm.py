@@ -20,6 +20,7 @@ from clinic.records.single import checked_reason, locked
 from clinic.records.weights import unusual_weights
 from predictors.dialysis.failed_bcm import with_failed
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.variables import Variable
 
 Review = BcmMeasurement.Review
 SPECTRUM_AS_JSON = {"spectrum": ("spectrum", pl.String())}
@@ -29,6 +30,7 @@ class Bcm(RecordKind[BcmMeasurement]):
     schema = KINDS["bcm"]
     table = BcmMeasurement
     singular = "BCM measurement"
+    history_variables = (Variable("review", "Review", type="text"),)
 
     def extra_columns(self, names: Iterable[str]) -> list[str]:
         """The frequencies of a spectrum."""

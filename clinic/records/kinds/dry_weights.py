@@ -46,12 +46,16 @@ def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
                 (day_began_with, "the {:g} kg that the day began with"),
             ]
 
-        for start, words in starts:
-            if start and abs(step := round(kg - start, 3)) > unit.largest_dry_weight_step(start, age):
-                direction = "lower" if step < 0 else "higher"
-                message = f"{kg:g} kg is {abs(step):g} kg {direction} than {words.format(start)}."
-                questions.append((row, "dry_weight_kg", message))
-                break
+        too_far = [
+            (step, words.format(start))
+            for start, words in starts
+            if start and abs(step := round(kg - start, 3)) > unit.largest_dry_weight_step(start, age)
+        ]
+        if too_far:
+            step, start_in_words = max(too_far, key=lambda found: abs(found[0]))
+            direction = "lower" if step < 0 else "higher"
+            message = f"{kg:g} kg is {abs(step):g} kg {direction} than {start_in_words}."
+            questions.append((row, "dry_weight_kg", message))
     return pl.DataFrame(questions, schema=REMARKS, orient="row")
 
 

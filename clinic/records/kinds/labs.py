@@ -1,6 +1,6 @@
 """Lab results. Each is stored in its test's one unit, and spoken of in the units that the ward reads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 import polars as pl
@@ -8,9 +8,10 @@ from django.db.models import QuerySet
 
 from clinic.models import LabResult, Patient, Unit
 from clinic.records.cells import STORED, Cell
-from clinic.records.kind import RecordKind
+from clinic.records.kind import RecordKind, Value
 from clinic.records.rules import Rule, number_text, range_message, storable_text
 from predictors.schema.kinds import KINDS
+from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import LAB_TESTS
 
 QUALIFIERS = ["<", ">", "<=", ">="]
@@ -65,11 +66,24 @@ class Labs(RecordKind[LabResult]):
     schema = KINDS["labs"]
     table = LabResult
     singular = "Lab result"
+    joint_columns = ("value", "qualifier", "original_text")
 
     @cached_property
     def fields(self) -> dict[str, pl.DataType]:
         stored = {name: dtype for name, dtype in super().fields.items() if name != "unit"}
         return stored | dict.fromkeys(RESULT_COLUMNS[1:], pl.String())
+
+    def joint_values(
+        self, key: Mapping[str, Value], values: Mapping[str, Value], lab: Callable[[str], LabDisplay]
+    ) -> dict[str, str]:
+        display = lab(str(key["test"]))
+        number, qualifier = values.get("value"), str(values.get("qualifier") or "")
+
+        if isinstance(number, int | float):
+            text = f"{display.result(number, qualifier)} {display.variable.unit}".strip()
+        else:
+            text = str(values.get("original_text") or qualifier)
+        return {display.variable.label: text}
 
     def cell(self, name: str) -> Cell:
         return ResultCell(name, pl.Float64()) if name == "value" else super().cell(name)

@@ -19,6 +19,7 @@ from clinic.records.weights import unusual_weights
 from predictors import clock
 from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION
 from predictors.schema.kinds import KINDS
+from predictors.schema.variables import Variable
 
 CUFF_PREFIXES = ("pre_", "post_")
 # More than this between the two weighings of a session is usually a slip of the finger.
@@ -29,6 +30,8 @@ class Sessions(RecordKind[Session]):
     schema = KINDS["sessions"]
     table = Session
     singular = "Session"
+    # An alert that went with its session, in words.
+    history_variables = (Variable("alert", "Alert", type="text"),)
     clash_columns = ("ended_at",)
 
     def clean(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 @patient_view(access.CLINICIANS, "Session replay")
 def replay(request: SignedInRequest, patient: Patient, session: int) -> HttpResponse:
-    found = get_object_or_404(patient.sessions.with_neighbours(), pk=session)
+    found = get_object_or_404(patient.sessions.with_spans(), pk=session)
     is_running = found.is_unfinished_at(timezone.now())
     version = alerts.serving()
 

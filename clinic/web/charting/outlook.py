@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from clinic.care.session_figures import Rate
-from clinic.care.session_risk import FAMILY, risks_of
+from clinic.care.session_risk import FAMILY, SESSIONS, risks_of
 from clinic.care.sessions import ChartedSession
 from clinic.models import ModelVersion, Prediction, Stale
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
@@ -136,7 +136,7 @@ def _hydration(charted: ChartedSession, *, is_stale: bool) -> Prediction | None:
     if prediction is None or not is_stale:
         return prediction
 
-    later = patient.corrections.filter(kind="sessions", record_id=session.pk, at__gt=prediction.made_at)
+    later = patient.corrections.filter(kind=SESSIONS, record_id=session.pk, at__gt=prediction.made_at)
     amended = {code for correction in later for code in correction.new}
     return prediction if amended <= {*PLAN, *CLOSING_COLUMNS} else None
 

@@ -17,10 +17,6 @@ from predictors.schema.variables import VARIABLES, Variable
 # A record's values by column, as a correction's JSON holds them.
 Values: TypeAlias = Mapping[str, str | float | bool | None]
 
-REVIEW = Variable("review", "Review", type="text")
-# An alert that went with its session, in words.
-ALERT = Variable("alert", "Alert", type="text")
-RESULT_COLUMNS = {"value", "qualifier", "original_text"}
 MAX_OF_ONE_RECORD = 50
 
 
@@ -54,8 +50,9 @@ def values_in_words(record: Model, lab: Callable[[str], LabDisplay]) -> dict[str
 
 
 def _variables(correction: Correction) -> dict[str, Variable]:
-    own = records.kind_named(correction.kind).schema.variables
-    return {**VARIABLES, **{variable.code: variable for variable in (*own, REVIEW, ALERT)}}
+    kind = records.kind_named(correction.kind)
+    own = (*kind.schema.variables, *kind.history_variables)
+    return {**VARIABLES, **{variable.code: variable for variable in own}}
 
 
 def _record(correction: Correction) -> str:
@@ -69,24 +66,17 @@ def _record(correction: Correction) -> str:
 
 def _values(correction: Correction, lab: Callable[[str], LabDisplay]) -> list[ChangedValue]:
     """Each changed value that a clinician would know by name."""
-    old, new = correction.old, correction.new
+    kind, old, new = records.kind_named(correction.kind), correction.old, correction.new
     rows = [
         ChangedValue(variable.label, _in_words(variable, old), _in_words(variable, new))
         for name, variable in _variables(correction).items()
-        if name in old and name not in RESULT_COLUMNS and (new or name not in correction.record_key)
+        if name in old and name not in kind.joint_columns and (new or name not in correction.record_key)
     ]
 
-    if old.keys() & RESULT_COLUMNS:
-        display = lab(correction.record_key["test"])
-        rows.append(ChangedValue(display.variable.label, _result(display, old), _result(display, new)))
+    if old.keys() & kind.joint_columns:
+        before, after = (kind.joint_values(correction.record_key, values, lab) for values in (old, new))
+        rows += [ChangedValue(label, before[label], after[label]) for label in before]
     return rows
-
-
-def _result(display: LabDisplay, values: Values) -> str:
-    value, qualifier = values.get("value"), values.get("qualifier") or ""
-    if value is None:
-        return str(values.get("original_text") or qualifier)
-    return f"{display.result(float(value), str(qualifier))} {display.variable.unit}".strip()
 
 
 def _in_words(variable: Variable, values: Values) -> str:

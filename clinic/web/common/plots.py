@@ -1,13 +1,23 @@
-"""The one plot theme: a `predictors.reporting.report.Chart`, as JSON, becomes a Plotly figure.
+"""The one plot theme: a `StoredChart` becomes a Plotly figure.
 
 Figures are plain dicts, since Plotly's Python objects take longer to validate than a page takes to serve.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
-from typing import Any
+from typing import TypeAlias
 
-Json = dict[str, Any]
+from predictors.reporting.stored import (
+    Coordinate,
+    StoredAxis,
+    StoredChart,
+    StoredRule,
+    StoredSeries,
+    StoredZone,
+)
+
+# Part of a Plotly figure.
+Json: TypeAlias = dict[str, object]
 
 INK, MUTED, GRID, ACCENT, RED = "#1b2733", "#566573", "#e6eaee", "#0b6470", "#b3261e"
 
@@ -29,6 +39,10 @@ GROUPS = [
     ("#5c7a1e", "longdashdot", "star"),
     (INK, "solid", "x"),
 ]
+# Between stacked panels, as a share of the height.
+PANEL_GAP = 0.04
+# An alert is drawn over the reading that it marks, and must show round it.
+ALERT_MARKER_SIZE = 13
 MODES = {
     "points": "markers",
     "ticks": "markers",
@@ -38,43 +52,59 @@ MODES = {
 }
 
 
-def figure(chart: Json) -> Json:
+def figure(chart: StoredChart) -> Json:
     panels = chart["y"] if isinstance(chart["y"], list) else [chart["y"]]
+    # Where a chart lists names down its side, each has a row.
     rows = {name for series in chart["series"] if _runs_along_x(series) for name in series["y"]}
     traces = list(_traces(chart["series"]))
+
     layout: Json = {
         "height": max(330, 90 + 150 * len(panels), 110 + 24 * len(rows)),
         "margin": {"l": 10, "r": 12, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "showlegend": sum(trace["showlegend"] for trace in traces) > 1,
+        "showlegend": sum(bool(trace["showlegend"]) for trace in traces) > 1,
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
         "hovermode": "closest",
-        "xaxis": _axis(chart["x"]) | {"anchor": _y(len(panels) - 1)},
+        "xaxis": _x_axis(chart) | {"anchor": _y(len(panels) - 1)},
         "shapes": [*map(_zone, chart["zones"]), *map(_rule, chart["rules"])],
     }
-    gap = 0.04 if len(panels) > 1 else 0
+
+    y_axes = _y_axes(panels)
+    if rows:
+        y_axes["yaxis"] |= {"type": "category", "autorange": "reversed"}
+    return {"data": traces, "layout": {**layout, **y_axes}}
+
+
+def _x_axis(chart: StoredChart) -> Json:
+    drawn = _axis(chart["x"])
+
+    values = {value for series in chart["series"] for value in series["x"]}
+    if len(values) == 1 and isinstance(only := values.pop(), str):
+        # Around a single date, Plotly would mark thousandths of a second.
+        drawn |= {"tickvals": [_text(only)], "tickformat": "%-d %b %Y"}
+    return drawn
+
+
+def _y_axes(panels: list[StoredAxis]) -> dict[str, Json]:
+    """The panels' axes by Plotly's names, stacked from the top."""
+    axes = {}
     for number, axis in enumerate(panels):
         top = 1 - number / len(panels)
-        domain = [max(0, top - 1 / len(panels) + (gap if number < len(panels) - 1 else 0)), top]
-        layout[_y(number).replace("y", "yaxis")] = _axis(axis) | {"domain": domain}
-    x_values = {value for series in chart["series"] for value in series["x"]}
-    if len(x_values) == 1 and isinstance(only := x_values.pop(), str):
-        # Around a single date, Plotly would mark thousandths of a second.
-        layout["xaxis"] |= {"tickvals": [_text(only)], "tickformat": "%-d %b %Y"}
-    if rows:
-        layout["yaxis"] |= {"type": "category", "autorange": "reversed"}
-    return {"data": traces, "layout": layout}
+        gap = PANEL_GAP if number < len(panels) - 1 else 0
+        bottom = max(0, top - 1 / len(panels) + gap)
+        axes[_y(number).replace("y", "yaxis")] = _axis(axis) | {"domain": [bottom, top]}
+    return axes
 
 
-def _traces(all_series: list[Json]) -> Iterator[Json]:
+def _traces(all_series: list[StoredSeries]) -> Iterator[Json]:
     styles: dict[str, tuple[str, str, str]] = {}
     listed: set[str] = set()
     for series in all_series:
         group = series["group"] or series["name"]
         style = ROLES.get(series["role"]) or styles.setdefault(group, GROUPS[len(styles) % len(GROUPS)])
-        shared = {
+        shared: Json = {
             "type": "scatter",
             "name": _text(series["name"]),
             "x": [_text(value) for value in series["x"]],
@@ -83,22 +113,25 @@ def _traces(all_series: list[Json]) -> Iterator[Json]:
         }
         trace: Json = shared | _drawn(series, *style) | {"showlegend": group not in listed}
         listed.add(group)
+
         if series["low"] is not None and series["mark"] in ("points", "bars"):
             trace |= _whiskers(series, style[0])
         elif series["low"] is not None:
-            edge = shared | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}
-            edge["line"] = {"width": 0, "shape": trace["line"]["shape"]}
+            edge: Json = shared | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}
+            edge["line"] = {"width": 0, "shape": _line_shape(series)}
             yield edge | {"y": series["low"]}
             yield edge | {"y": series["high"], "fill": "tonexty", "fillcolor": _tint(style[0], 0.13)}
         yield trace
 
 
-def _drawn(series: Json, colour: str, dash: str, symbol: str) -> Json:
+def _drawn(series: StoredSeries, colour: str, dash: str, symbol: str) -> Json:
     y = [_text(value) for value in series["y"]]
     if series["mark"] == "bars":
         orientation = "h" if _runs_along_x(series) else "v"
         return {"type": "bar", "y": y, "orientation": orientation, "marker": {"color": _tint(colour, 0.75)}}
+
     crowded = len(y) > 120
+    size = 5 if crowded else 7
     return {
         "y": y,
         "mode": MODES[series["mark"]],
@@ -106,35 +139,39 @@ def _drawn(series: Json, colour: str, dash: str, symbol: str) -> Json:
             "color": colour,
             "dash": dash,
             "width": 1.8,
-            "shape": "hv" if series["mark"] == "steps" else "linear",
+            "shape": _line_shape(series),
         },
         "marker": {
             "color": colour,
             "symbol": "line-ns-open" if series["mark"] == "ticks" else symbol,
-            "size": 5 if crowded else 7,
+            "size": ALERT_MARKER_SIZE if series["role"] == "alert" else size,
             "opacity": 0.65 if crowded else 0.9,
         },
     }
 
 
-def _whiskers(series: Json, colour: str) -> Json:
-    along = "x" if _runs_along_x(series) else "y"
+def _line_shape(series: StoredSeries) -> str:
+    return "hv" if series["mark"] == "steps" else "linear"
 
-    def reach(ends: list[float | None]) -> list[float | None]:
+
+def _whiskers(series: StoredSeries, colour: str) -> Json:
+    along, middles = ("x", series["x"]) if _runs_along_x(series) else ("y", series["y"])
+
+    def reach(ends: list[float | None] | None) -> list[float | None]:
         return [
-            None if None in (end, mid) else abs(end - mid)
-            for end, mid in zip(ends, series[along], strict=True)
+            abs(end - middle) if end is not None and isinstance(middle, int | float) else None
+            for end, middle in zip(ends or [], middles, strict=True)
         ]
 
     bars = {"array": reach(series["high"]), "arrayminus": reach(series["low"])}
-    return {f"error_{along}": bars | {"symmetric": False, "color": colour, "thickness": 1.2, "width": 3}}
+    return {f"error_{along}": {**bars, "symmetric": False, "color": colour, "thickness": 1.2, "width": 3}}
 
 
-def _runs_along_x(series: Json) -> bool:
+def _runs_along_x(series: StoredSeries) -> bool:
     return any(isinstance(value, str) for value in series["y"][:1])
 
 
-def _axis(axis: Json) -> Json:
+def _axis(axis: StoredAxis) -> Json:
     drawn: Json = {
         "title": {"text": _text(axis["title"]), "standoff": 8, "font": {"size": 12, "color": MUTED}},
         "gridcolor": GRID,
@@ -143,6 +180,7 @@ def _axis(axis: Json) -> Json:
         "zeroline": False,
         "automargin": True,
     }
+
     if axis["percent"]:
         drawn |= {"tickformat": ".0%", "hoverformat": ".1%"}
     if axis["log"]:
@@ -152,7 +190,7 @@ def _axis(axis: Json) -> Json:
     return drawn
 
 
-def _rule(rule: Json) -> Json:
+def _rule(rule: StoredRule) -> Json:
     x, y = rule["x"], rule["y"]
     span = _span(None if x is None else (x, x), None if y is None else (y, y), rule["panel"])
     anchors = (
@@ -162,14 +200,14 @@ def _rule(rule: Json) -> Json:
     return span | {"type": "line", "line": {"color": MUTED, "width": 1, "dash": "dash"}, "label": label}
 
 
-def _zone(zone: Json) -> Json:
-    style = {"type": "rect", "layer": "below", "line": {"width": 0}, "fillcolor": _tint(ACCENT, 0.08)}
+def _zone(zone: StoredZone) -> Json:
+    style: Json = {"type": "rect", "layer": "below", "line": {"width": 0}, "fillcolor": _tint(ACCENT, 0.08)}
     return _span(zone["x"], zone["y"], zone["panel"]) | style | {"label": _label(zone["label"], "top left")}
 
 
-def _span(x: Any, y: Any, panel: int) -> Json:
+def _span(x: Sequence[Coordinate] | None, y: Sequence[float] | None, panel: int) -> Json:
     (x0, x1), (y0, y1) = x or (0, 1), y or (0, 1)
-    references = {"xref": "x" if x else "x domain", "yref": _y(panel) if y else f"{_y(panel)} domain"}
+    references: Json = {"xref": "x" if x else "x domain", "yref": _y(panel) if y else f"{_y(panel)} domain"}
     return references | {"x0": x0, "x1": x1, "y0": y0, "y1": y1}
 
 
@@ -186,6 +224,6 @@ def _tint(colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def _text(value: Any) -> Any:
+def _text(value: Coordinate) -> Coordinate:
     """Plotly reads labels as HTML, and users' text must stay text."""
     return escape(value, quote=False) if isinstance(value, str) else value

@@ -93,7 +93,7 @@ def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
     review = _review(patient)
 
     now = timezone.now()
-    session = patient.sessions.with_neighbours().order_by("-started_at").first()
+    session = patient.sessions.with_spans().order_by("-started_at").first()
     is_unfinished = session is not None and session.is_unfinished_at(now)
     # A risk is for one session, and says nothing once that is over.
     risk = risks_of([session], now, brief=True).get(session.pk) if session and is_unfinished else None

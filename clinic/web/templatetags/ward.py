@@ -75,7 +75,7 @@ def show(context: template.Context, block: StoredBlock | Table | Chart) -> dict[
     if isinstance(shown, str):
         return {"sentence": shown}
     if shown["kind"] == "chart":
-        return {"chart": shown, "figure": plots.figure(dict(shown))}
+        return {"chart": shown, "figure": plots.figure(shown)}
     return {"table": shown}
 
 

@@ -47,16 +47,28 @@ SUMMARY_FIELDS = (
 
 
 @dataclass
+class Prescribed:
+    set_on: date
+    dry_weight_kg: float
+
+
+@dataclass
+class Hydration:
+    at: datetime
+    litres: float | None
+
+
+@dataclass
 class Line:
     place: Place
     patient: Patient
     summary: Summary
     # Newest first, back to the one that was in force `JUST_CHANGED` ago.
-    dry_weights: list[DryWeight]
+    dry_weights: list[Prescribed]
     day: date
 
     due: list[checks.DueCheck] = field(default_factory=list)
-    hydration: Prediction | None = None
+    hydration: Hydration | None = None
 
     session: Session | None = None
     state: Session.State | None = None
@@ -83,7 +95,7 @@ class Line:
         return are_current(self.summary, self.day)
 
     @property
-    def dry_weight(self) -> DryWeight | None:
+    def dry_weight(self) -> Prescribed | None:
         return self.dry_weights[0] if self.dry_weights else None
 
     @property
@@ -123,7 +135,7 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
     return lines
 
 
-def _dry_weights(patient_ids: list[int], day: date) -> dict[int, list[DryWeight]]:
+def _dry_weights(patient_ids: list[int], day: date) -> dict[int, list[Prescribed]]:
     since = day - JUST_CHANGED
     in_force_then = DryWeight.objects.in_force(since).filter(patient=OuterRef("pk")).values("pk")[:1]
     oldest = Patient.objects.filter(pk__in=patient_ids).values_list(Subquery(in_force_then))
@@ -131,9 +143,9 @@ def _dry_weights(patient_ids: list[int], day: date) -> dict[int, list[DryWeight]
         Q(patient__in=patient_ids, set_on__gt=since) | Q(pk__in=oldest)
     )
 
-    by_patient: dict[int, list[DryWeight]] = defaultdict(list)
-    for row in rows.only("patient", "set_on", "dry_weight_kg"):
-        by_patient[row.patient_id].append(row)
+    by_patient = defaultdict(list)
+    for patient_id, set_on, kg in rows.values_list("patient", "set_on", "dry_weight_kg"):
+        by_patient[patient_id].append(Prescribed(set_on, kg))
     return by_patient
 
 
@@ -161,7 +173,7 @@ def _add_sessions(lines: list[Line], unit: Unit, now: datetime) -> None:
         line.figures = figures[session.pk]
         line.rate = line.figures.rate_at(now)
         line.risk = risks.get(session.pk)
-        line.awaits_risk = session.is_unfinished_at(now) and session.patient_id in awaiting
+        line.awaits_risk = line.is_unfinished and session.patient_id in awaiting
 
 
 def _mark_low_starts(lines: list[Line], unit: Unit, day: date) -> None:
@@ -181,10 +193,11 @@ def _add_due_checks(lines: list[Line], unit: Unit) -> None:
 
 def _add_hydration(lines: list[Line], midnight: datetime) -> None:
     current = Prediction.objects.current("hydration").filter(patient__in=[line.patient.pk for line in lines])
-    estimates = {row.patient_id: row for row in current.filter(refusal="").only("patient", "at", "value")}
+    estimates = current.filter(refusal="").values_list("patient", "at", "value")
 
+    by_patient = {patient_id: Hydration(at, litres) for patient_id, at, litres in estimates}
     for line in lines:
-        estimate = estimates.get(line.patient.pk)
+        estimate = by_patient.get(line.patient.pk)
         # Yesterday's estimate, or one from before this session's weighing, is not today's.
         if estimate and estimate.at >= (line.session.started_at if line.session else midnight):
             line.hydration = estimate

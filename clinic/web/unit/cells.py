@@ -1,9 +1,8 @@
 """What the monthly review list says of each patient."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import NamedTuple
 
 from clinic.care.concerns import labs, overload, sessions
 from clinic.care.lab_results import LabTest, Result
@@ -16,12 +15,15 @@ from clinic.web.templatetags.figures import Figure, fixed, latest_lab
 YEAR_UNSAID = timedelta(days=183)
 
 
-class Cell(NamedTuple):
-    figure: Figure
+@dataclass
+class Cell:
+    # None where nothing is recorded. Neighbouring `columns` then say so once.
+    figure: Figure | None
     # Each on a line of its own, so that the columns stay narrow enough for paper.
     notes: Sequence[str] = ()
     # A second figure, under the first.
     remark: Figure | None = None
+    columns: int = 1
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class Cells:
 
         # The count carries the flag, since the mean may well be within the limit.
         if sessions.is_often_fast(summary, self.today):
-            return cell._replace(remark=Figure(f"{summary.fast_sessions} of {summary.rate_sessions}", "Fast"))
-        return cell._replace(notes=[f"{summary.fast_sessions} over limit"])
+            return replace(cell, remark=Figure(f"{summary.fast_sessions} of {summary.rate_sessions}", "Fast"))
+        return replace(cell, notes=[f"{summary.fast_sessions} over limit"])
 
     def _overhydration(self, summary: Summary, hydration: Prediction | None) -> Cell | None:
         measured = overload.last_measured(summary, self.unit)

@@ -43,15 +43,9 @@ class Column(NamedTuple):
     order: str
 
 
-class Gap(NamedTuple):
-    """Neighbouring columns with nothing recorded, which say so once."""
-
-    columns: int
-
-
 class Row(NamedTuple):
     patient: Patient
-    cells: list[Cell | Gap]
+    cells: list[Cell]
 
 
 @allow(access.CLINICIANS)
@@ -127,11 +121,11 @@ def _rows(ids: list[int], cells: Cells) -> list[Row]:
     ]
 
 
-def _with_gaps(cells: list[Cell | None]) -> list[Cell | Gap]:
-    joined: list[Cell | Gap] = []
+def _with_gaps(cells: list[Cell | None]) -> list[Cell]:
+    joined: list[Cell] = []
     for cell in cells:
-        if cell is None and joined and isinstance(last := joined[-1], Gap):
-            joined[-1] = Gap(last.columns + 1)
+        if cell is None and joined and joined[-1].figure is None:
+            joined[-1].columns += 1
         else:
-            joined.append(cell or Gap(1))
+            joined.append(cell or Cell(None))
     return joined

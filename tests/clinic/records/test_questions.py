@@ -135,6 +135,9 @@ def test_a_days_small_steps_in_dry_weight_count_together(unit, days_ago):
     assert "1 kg lower" in asked_on_correcting(todays, dry_weight_kg=69)[0]
     assert "1.5 kg lower" in asked_on_correcting(todays, dry_weight_kg=68.5)[0]
     assert "1.5 kg higher" in asked_on_correcting(todays, dry_weight_kg=70)[0]
+    assert asked_on_correcting(todays, dry_weight_kg=69.5) == []
+    # It is 1.5 kg from the present weight, but the question names the whole day's step.
+    assert "2 kg lower" in asked_on_correcting(todays, dry_weight_kg=68)[0]
     assert asked_on_correcting(todays, reason="Cramps") == []
 
 

@@ -112,7 +112,7 @@ def test_the_units_limit_and_the_models_are_told_apart(unit, today):
 
 def test_a_day_with_nobody_points_to_the_latest_with_sessions(unit, today):
     summarise(finished(person(unit, "Ash"), at(100)).patient)
-    assert 'href="?day=2025-10-06">Latest day with sessions: 6 Oct 2025' in today().text
+    assert 'href="?day=2025-10-06"> Latest day with sessions: 6 Oct 2025' in today().text
 
 
 def test_half_past_seven_on_a_january_evening_in_new_york_is_on_that_days_board(

@@ -30,3 +30,8 @@ def test_a_measurement_of_low_quality_is_flagged(patient, quality, review):
     measurement = add("bcm", measured_at=at(), oh_l=2.0, quality=quality)
     assert measurement.review == review
     assert records.correct(measurement, {"quality": 94}, SYSTEM, "A slip").record.review == "sound"
+
+
+def test_the_review_shows_the_quality_that_flagged_a_measurement(patient, client_of, nurse):
+    add("bcm", measured_at=at(), oh_l=2.0, quality=40)
+    assert "Quality 40" in client_of(nurse).get("/fluid/bcm-review/").text
