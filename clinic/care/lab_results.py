@@ -68,6 +68,8 @@ class Result:
         """The number that `text` shows."""
         if self.stored_value is None:
             return None
+        if not self.qualifier:
+            return round(self.test.display.convert(self.stored_value), self.test.decimals)
         return float(self.text.lstrip("<>=").replace(",", ""))
 
     @cached_property

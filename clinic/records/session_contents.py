@@ -39,7 +39,7 @@ MAX_LISTED = 3
 _SPAN_FIELDS = ("started_at", "ended_at", "next_started_at")
 # The times that a session will no longer cover: after `measured_at`, up to `until`.
 _GAPS = pl.Schema(
-    {"row": pl.Int64, "patient": pl.Int64, "measured_at": clock.INSTANT, "until": clock.INSTANT}
+    {"row": pl.Int64(), "patient": pl.Int64(), "measured_at": clock.INSTANT, "until": clock.INSTANT}
 )
 _PRESSURE_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "patient": ("patient", pl.Int64()),

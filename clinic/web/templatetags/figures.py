@@ -29,8 +29,9 @@ class Figure(NamedTuple):
 
 def latest_lab(result: Result, today: date) -> Figure:
     """A result shown as how the patient is now, so with no flag once it is out of date."""
-    flag = result.flag if is_out_of_range(result, today) else ""
-    return Figure(result.text, flag, result.urgent, result.calculated)
+    if not is_out_of_range(result, today):
+        return Figure(result.text, calculated=result.calculated)
+    return Figure(result.text, result.flag, result.urgent, result.calculated)
 
 
 @register.filter

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from django.utils.html import conditional_escape
+from django.utils.safestring import mark_safe
+
 from clinic.care.concerns import labs, overload, sessions
 from clinic.care.lab_results import LabTest, Result
 from clinic.care.labs import DOSE_TESTS
 from clinic.care.summaries.labs import stored_result
 from clinic.models import Prediction, Summary, Unit
-from clinic.web.templatetags.figures import Figure, fixed, latest_lab
+from clinic.web.templatetags.figures import Figure, fixed, flagged, latest_lab
 
 # Within this time, a date's year goes without saying.
 YEAR_UNSAID = timedelta(days=183)
@@ -19,11 +22,15 @@ YEAR_UNSAID = timedelta(days=183)
 class Cell:
     # None where nothing is recorded. Neighbouring `columns` then say so once.
     figure: Figure | None
-    # Each on a line of its own, so that the columns stay narrow enough for paper.
     notes: Sequence[str] = ()
-    # A second figure, under the first.
-    remark: Figure | None = None
     columns: int = 1
+
+    @property
+    def note(self) -> str:
+        """Each note on a line of its own, so that the columns stay narrow enough for paper."""
+        if len(self.notes) == 1:
+            return self.notes[0]
+        return mark_safe(" <br>".join(map(conditional_escape, self.notes)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,8 @@ class Cells:
 
         # The count carries the flag, since the mean may well be within the limit.
         if sessions.is_often_fast(summary, self.today):
-            return replace(cell, remark=Figure(f"{summary.fast_sessions} of {summary.rate_sessions}", "Fast"))
+            count = Figure(f"{summary.fast_sessions} of {summary.rate_sessions}", "Fast")
+            return replace(cell, notes=[flagged(count)])
         return replace(cell, notes=[f"{summary.fast_sessions} over limit"])
 
     def _overhydration(self, summary: Summary, hydration: Prediction | None) -> Cell | None:
@@ -85,7 +93,8 @@ class Cells:
         if current is None or current.is_overload == measured.is_overload:
             return Cell(Figure(text, flag), notes)
         # The estimate has overturned the measurement, so the answer goes with the estimate.
-        return Cell(Figure(text), notes, Figure(f"now ≈ {fixed(current.litres, '1 L')}", flag))
+        estimate = Figure(f"now ≈ {fixed(current.litres, '1 L')}", flag)
+        return Cell(Figure(text), [*notes, flagged(estimate)])
 
     def _lab(self, result: Result | None) -> Cell | None:
         if result is None:
