@@ -4,20 +4,24 @@ import shutil
 import time
 from datetime import datetime, timedelta
 
+import polars as pl
 from django.conf import settings
 from django.utils import timezone
 
 from clinic import home
 from clinic.accounts.actors import SYSTEM
+from clinic.care.starting_plans import PLAN_CHANGED
 from clinic.demo.replay import replay
 from clinic.demo.simulation import SimulatedUnit, simulate
 from clinic.intake.files.answers import Decision
 from clinic.jobs import staleness
 from clinic.modelling import approval
 from clinic.modelling.requests import TRAIN, TrainingRequest
-from clinic.models import Job, ModelVersion, Role, Unit, User
+from clinic.models import Correction, Job, ModelVersion, Role, Session, Unit, User
+from clinic.records.corrections import json_values
 from clinic.worker.importing import import_file
 from predictors.catalogue import FAMILIES
+from predictors.schema.kinds import PLAN
 
 SEED = 2022
 UNIT_NAME = "Simulated unit"
@@ -60,6 +64,7 @@ def run(address: str) -> None:
     simulated = simulate(seed=SEED, now=_began().astimezone(unit.zone))
     if not FILLED.exists():
         _import(simulated)
+        keep_plan_edits(simulated.plan_edits)
         _train(simulated)
         FILLED.touch()
     replay(simulated.upcoming["sessions"], simulated.upcoming["readings"], unit, address)
@@ -74,6 +79,35 @@ def _import(simulated: SimulatedUnit) -> None:
     for kind, path in simulated.write(settings.HOME / "simulated").items():
         if obstacles := import_file(kind, path).obstacles(Decision()):
             raise RuntimeError(f"The simulated {kind} did not import: {obstacles}")
+
+
+def keep_plan_edits(edits: pl.DataFrame) -> None:
+    """Put each edit in its session's history, as the chart would have. The files hold only its result."""
+    sessions = Session.objects.values_list("patient__identifier", "started_at", "patient", "pk")
+    keys = {(identifier, start): (patient_pk, pk) for identifier, start, patient_pk, pk in sessions}
+    already_kept = set(Correction.objects.filter(reason=PLAN_CHANGED).values_list("record_id", flat=True))
+
+    corrections = []
+    for edit in edits.iter_rows(named=True):
+        patient_pk, session_pk = keys[edit["patient_id"], edit["started_at"]]
+        if session_pk in already_kept:
+            continue
+
+        changed = [code for code in PLAN if edit[f"{code}_before"] != edit[f"{code}_after"]]
+        corrections.append(
+            Correction(
+                patient_id=patient_pk,
+                kind="sessions",
+                record_id=session_pk,
+                record_key=json_values({"started_at": edit["started_at"]}),
+                action=Correction.Action.CORRECTED,
+                old=json_values({code: edit[f"{code}_before"] for code in changed}),
+                new=json_values({code: edit[f"{code}_after"] for code in changed}),
+                reason=PLAN_CHANGED,
+                at=edit["edited_at"],
+            )
+        )
+    Correction.objects.bulk_create(corrections)
 
 
 def _train(simulated: SimulatedUnit) -> None:

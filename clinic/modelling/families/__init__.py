@@ -6,9 +6,14 @@ see it and which lane it runs in, follows from its `FamilySpec`.
 
 from clinic.modelling.families.base import FamilyHooks
 from clinic.modelling.families.idh_live import IdhLiveHooks
+from clinic.modelling.families.idh_pre import IdhPreHooks
 from clinic.modelling.families.mortality import MortalityHooks
 from predictors.catalogue import FAMILIES
 
-_OWN_HOOKS: dict[str, type[FamilyHooks]] = {"idh-live": IdhLiveHooks, "mortality": MortalityHooks}
+_OWN_HOOKS: dict[str, type[FamilyHooks]] = {
+    "idh-pre": IdhPreHooks,
+    "idh-live": IdhLiveHooks,
+    "mortality": MortalityHooks,
+}
 
 HOOKS = {name: _OWN_HOOKS.get(name, FamilyHooks)(spec) for name, spec in FAMILIES.items()}
