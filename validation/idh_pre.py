@@ -1,68 +1,60 @@
 """Hypotension before a session: the HEMOBP figures, and simulated units on seeds that no test uses."""
 
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from clinic.demo.simulation import simulate
-from predictors.evaluation import train
+from clinic.demo.simulation import Size, simulate
+from predictors.evaluation import Trained, train
 from predictors.families import idh_pre
 from predictors.history import History
-from predictors.hypotension import scoring
-from predictors.hypotension.definitions import DEFINITIONS
-from validation.figures import Figure, auroc_gain_and_slope
+from predictors.metrics.classification import auroc
+from predictors.schema.kinds import PLAN
+from validation.figures import Figure, hypotension_figures, ranking_figures
 
-SEEDS = range(10_000, 10_005)
+SEEDS = (31_001, 31_002, 31_003)
 NOW = datetime(2026, 11, 4, 10, tzinfo=UTC)
-
-_figure = partial(Figure, "idh-pre")
+SIZE = Size(past_patients=0, minute_days=1)
 
 
 def run(data: Path) -> list[Figure]:
-    return [*_real(data), *_simulated()]
+    trained = train(idh_pre, History.read(data / "hemobp"))
+    family = f"idh-pre: {trained.label}"
+    found = [
+        *ranking_figures(family, "HEMOBP, later sessions", trained),
+        Figure(family, "HEMOBP, later sessions", "`fall20` AUROC, mean of patients", _patients_mean(trained)),
+        *hypotension_figures(family, "HEMOBP, later sessions", trained.predictions),
+        *ranking_figures(family, "HEMOBP, unseen patients", trained, "unseen_"),
+    ]
+    return found + [figure for seed in SEEDS for figure in _simulated(seed)]
 
 
-def _real(data: Path) -> list[Figure]:
-    history = History.read(data / "hemobp")
-    trained = train(idh_pre, history)
-    ours, baseline = trained.report.held_out, trained.report.baseline
-
-    found = []
-    for name, rows in scoring.scorable(trained.predictions):
-        later = f"hemobp, {len(rows)} later sessions ({rows['observed'].sum()} events)"
-        area, gain, slope = auroc_gain_and_slope(rows, history.time_zone)
-        unseen = f"unseen_auroc_{name}"
-        found += [
-            _figure(
-                later, f"`{name}` AUROC", area, f"{baseline[f'auroc_{name}']:.3f}, rate over 12 sessions"
-            ),
-            _figure(later, f"`{name}` paired AUROC gain", gain, "0"),
-            _figure(later, f"`{name}` calibration slope", slope, "1 is ideal"),
-            _figure(
-                "hemobp, unseen patients", f"`{name}` AUROC", f"{ours[unseen]:.3f}", f"{baseline[unseen]:.3f}"
-            ),
-        ]
-    return found
+def _patients_mean(trained: Trained) -> str:
+    """Every patient counts alike here, however few their events. One with a handful of sessions is left out."""
+    rows = trained.predictions.filter(pl.len().over("patient_id", "definition") >= 20, definition="fall20")
+    each = [auroc(own["observed"], own["predicted"]) for own in rows.partition_by("patient_id")]
+    return f"{np.nanmean(each):.3f}"
 
 
-def _simulated() -> list[Figure]:
-    reports = [train(idh_pre, History.of(simulate(seed=seed, now=NOW).tables)).report for seed in SEEDS]
-    ours, baseline = [report.held_out for report in reports], [report.baseline for report in reports]
+def _simulated(seed: int) -> list[Figure]:
+    """The figures of a unit that charts here, and how often it and a unit that only imports get a what-if."""
+    unit = simulate(SIZE, seed=seed, now=NOW)
+    as_begun = unit.tables["sessions"].with_columns(
+        unit.truth["sessions"][f"starting_{code}"].alias(code) for code in PLAN
+    )
+    charted, imported = History.of(unit.tables | {"sessions": as_begun}), History.of(unit.tables)
 
-    def spread(figures: list[dict[str, float]], metric: str) -> str:
-        values = [unit[metric] for unit in figures]
-        return f"mean {np.mean(values):.3f}, from {min(values):.3f} to {max(values):.3f}"
+    trained = train(idh_pre, charted)
+    family, data = f"idh-pre: {trained.label}", f"Simulated, seed {seed}"
+    found = ranking_figures(family, data, trained) + hypotension_figures(family, data, trained.predictions)
 
-    data, found = f"{len(SEEDS)} simulated units, later sessions", []
-    for name in DEFINITIONS:
-        found += [
-            _figure(
-                data, f"`{name}` AUROC", spread(ours, f"auroc_{name}"), spread(baseline, f"auroc_{name}")
-            ),
-            _figure(
-                data, f"`{name}` calibration slope", spread(ours, f"calibration_slope_{name}"), "1 is ideal"
-            ),
-        ]
+    from_imports = train(idh_pre, imported)
+    for plans, history, fitted in (("starting", charted, trained), ("edited", imported, from_imports)):
+        estimates = idh_pre.estimate(fitted.model, history, idh_pre.when_to_predict(history, NOW))
+        with_risk = sum(bool(estimate.values) for estimate in estimates)
+        with_what_if = sum(bool(estimate.details.get("what_if")) for estimate in estimates)
+        counts = f"{with_risk} and {with_what_if} of {len(estimates)}"
+        found.append(Figure("idh-pre", data, f"Patients with a risk and a what-if, {plans} plans", counts))
     return found

@@ -7,7 +7,11 @@ DEFINITIONS = {
     "nadir90": "Systolic under 90 mmHg (lower in children)",
     "fall20_map10": "Systolic fall of 20 or MAP fall of 10 mmHg or more",
 }
+# Staff act on a low systolic. A fall of 20 from a high start is common and mostly harmless.
+ACTED_ON = "nadir90"
 ADULT_NADIR_LIMIT = 90
+# A systolic within this many mmHg of the limit is never given as a reason for a lower risk.
+NEAR_LIMIT = 10
 SYSTOLIC_FALL = 20
 MAP_FALL = 10
 

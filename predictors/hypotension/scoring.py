@@ -5,20 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from predictors import clock
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
 from predictors.numerics.interval import Interval
 from predictors.reporting.report import Axis, Chart, Series, Table
-from predictors.reporting.verdicts import Verdict
-from predictors.reporting.wording import p_value, with_interval
+from predictors.reporting.wording import number, with_interval
 
-# With fewer patients than this, resampling them gives intervals that cannot be trusted.
-MIN_PATIENTS_TO_RESAMPLE = 20
-MIN_EVENTS_TO_JUDGE = 5
-# Staff act on a low systolic. A fall of 20 from a high start is common and mostly harmless.
-ACTED_ON = "nadir90"
+# With fewer patients than this, resampling them gives intervals that are too narrow.
+MIN_PATIENTS_TO_RESAMPLE = 15
 CURVE_POINTS = 120
 
 
@@ -28,9 +23,11 @@ def held_out_table(
     baseline: np.ndarray,
     definitions: Sequence[str] = tuple(DEFINITIONS),
 ) -> pl.DataFrame:
-    """`patient_id, at, definition, observed, predicted, baseline`, wherever all three values exist.
+    """`patient_id, at, definition, observed, predicted, baseline, chance`, wherever all the values exist.
 
     `rows` has a label column for each definition, and the arrays have a column for each, in that order.
+    `chance` is the best score if readings were pure noise: a high start still makes a fall of 20 likely,
+    and a child's lower limit makes a low unlikely.
     """
     return pl.concat(
         rows.select(
@@ -40,6 +37,7 @@ def held_out_table(
             observed=pl.col(definition).cast(pl.Float64).fill_nan(None).cast(pl.Int8),
             predicted=pl.Series(predicted[:, column], dtype=pl.Float64).fill_nan(None),
             baseline=pl.Series(baseline[:, column], dtype=pl.Float64).fill_nan(None),
+            chance="nadir_limit" if definition == "nadir90" else "pre_sbp",
         ).drop_nulls()
         for column, definition in enumerate(definitions)
     )
@@ -59,6 +57,7 @@ def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool
     for definition, rows in scorable(table):
         observed, score = rows["observed"], rows[column]
         found[f"auroc_{definition}"] = metrics.auroc(observed, score)
+        found[f"within_patient_auroc_{definition}"] = metrics.auroc_within(observed, score, _patients(rows))
         found[f"auprc_{definition}"] = metrics.auprc(observed, score)
         if probability:
             found[f"brier_{definition}"] = metrics.brier(observed, score)
@@ -66,98 +65,101 @@ def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool
     return found
 
 
-def areas(rows: pl.DataFrame, time_zone: str) -> bootstrap.Areas:
-    """For one definition's rows: the model's AUROC and AUPRC, and their paired gains over the baseline."""
-    day = clock.local_date(pl.col("at"), time_zone)
-    unit = pl.col("patient_id") if _by_patient(rows) else pl.struct("patient_id", day)
-    groups = rows.select(unit.rank("dense")).to_series()
-    return bootstrap.areas(rows["observed"], rows["predicted"], rows["baseline"], groups=groups)
+def leading(table: pl.DataFrame) -> tuple[str, pl.DataFrame] | None:
+    """The definition that a report leads with, and its rows: the one acted on, if it can be scored."""
+    return min(scorable(table), key=lambda scored: scored[0] != ACTED_ON, default=None)
 
 
-def _by_patient(rows: pl.DataFrame) -> bool:
-    return rows["patient_id"].n_unique() >= MIN_PATIENTS_TO_RESAMPLE
+def _patients(rows: pl.DataFrame) -> pl.Series:
+    return rows["patient_id"].rank("dense")
 
 
-def verdicts(table: pl.DataFrame, time_zone: str) -> list[Verdict]:
-    """A verdict for each definition, by AUROC."""
-    found = []
-    for definition, label in DEFINITIONS.items():
-        rows = table.filter(definition=definition)
-        events = int(rows["observed"].sum())
-
-        skill = gain = None
-        if min(events, len(rows) - events) >= MIN_EVENTS_TO_JUDGE:
-            scored = areas(rows, time_zone)
-            skill = Interval(scored.auroc.value - 0.5, scored.auroc.low - 0.5, scored.auroc.high - 0.5)
-            gain = scored.auroc_gain
-        found.append(
-            Verdict.judge(definition, label, skill=skill, gain=gain, acted_on=definition == ACTED_ON)
-        )
-    return found
+def areas(rows: pl.DataFrame, against: str = "baseline") -> bootstrap.Areas:
+    """For one definition's rows: the model's AUROC and AUPRC, and their paired gains, resampling patients."""
+    return bootstrap.areas(rows["observed"], rows["predicted"], rows[against], groups=_patients(rows))
 
 
-def counts(table: pl.DataFrame, rows_are: str) -> list[str]:
-    """How many lows fall among the tenth of rows with the highest risk, by the model and by the baseline."""
-    rows = table.filter(definition=ACTED_ON)
-    if not (lows := rows["observed"].sum()):
+def calibration_slope(rows: pl.DataFrame) -> Interval:
+    return metrics.calibration_slope(rows["observed"], rows["predicted"], _patients(rows))
+
+
+def too_few_patients(rows: pl.DataFrame) -> str:
+    """Why one definition's rows support no interval, as a sentence; empty where they do."""
+    patients = round(bootstrap.effective_groups(_patients(rows)))
+    if patients >= MIN_PATIENTS_TO_RESAMPLE:
+        return ""
+
+    who = "one patient" if patients == 1 else f"about {patients} patients"
+    return f"These figures rest on {who}: too few to say how far they would hold for others."
+
+
+def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
+    """A column for each definition: discrimination beside the simple rule, and calibration."""
+    columns = {DEFINITIONS[definition]: _measures(rows) for definition, rows in scorable(table)}
+    measures = next(iter(columns.values()), {})
+    cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]
+
+    too_few = next(filter(None, (too_few_patients(rows) for _, rows in scorable(table))), "")
+    note = (
+        f"{too_few or 'Brackets hold 95% intervals, which treat each patient as one observation.'} "
+        "AUROC within a patient counts only pairs from the same patient; 0.5 is a guess. "
+        "A calibration slope of 1 is ideal; under 1, the risks are too extreme."
+    )
+    return Table(title, ["Measure", *columns], cells, note, key)
+
+
+def _measures(rows: pl.DataFrame) -> dict[str, str]:
+    observed, predicted, baseline = (rows[name].to_numpy() for name in ("observed", "predicted", "baseline"))
+    found, patients = areas(rows), _patients(rows)
+    has_intervals = not too_few_patients(rows)
+
+    def shown(figure: Interval, decimals: int = 3) -> str:
+        return with_interval(figure, decimals) if has_intervals else number(figure.value, decimals)
+
+    return {
+        "Events": f"{observed.sum():,} of {len(rows):,}",
+        "AUROC": shown(found.auroc),
+        "Simple rule's AUROC": number(metrics.auroc(observed, baseline), 3),
+        "AUROC gain": shown(found.auroc_gain),
+        "AUROC within a patient": number(metrics.auroc_within(observed, predicted, patients), 3),
+        "Simple rule's AUROC within a patient": number(metrics.auroc_within(observed, baseline, patients), 3),
+        "AUPRC": shown(found.auprc),
+        "Simple rule's AUPRC": number(metrics.auprc(observed, baseline), 3),
+        "AUPRC gain": shown(found.auprc_gain),
+        "Calibration slope": shown(calibration_slope(rows), 2),
+        "Mean predicted risk": f"{predicted.mean():.1%}",
+        "Observed rate": f"{observed.mean():.1%}",
+        "Brier score": number(metrics.brier(observed, predicted), 3),
+    }
+
+
+def events_caught(table: pl.DataFrame, rows_are: str) -> list[Chart]:
+    """The first screen's chart: the share of events caught by watching the highest risks, beside the rule."""
+    if not (lead := leading(table)):
         return []
 
-    flagged = max(1, len(rows) // 10)
-    ours, theirs = (rows.top_k(flagged, by=name)["observed"].sum() for name in ("predicted", "baseline"))
-    return [
-        f"Of {len(rows):,} {rows_are}, the {flagged:,} with the highest risk held {ours:,} of the {lows:,} "
-        f"lows; the simple rule's {flagged:,} held {theirs:,}."
+    definition, rows = lead
+    observed = rows["observed"].to_numpy()
+
+    def curve(column: str) -> tuple[np.ndarray, np.ndarray]:
+        false_alarms, caught = metrics.roc_curve(observed, rows[column])
+        flagged = observed.mean() * caught + (1 - observed.mean()) * false_alarms
+        return _thinned(flagged, caught)
+
+    series = [
+        Series("This model", *curve("predicted"), "line", "predicted"),
+        Series("The simple rule", *curve("baseline"), "line", "baseline"),
     ]
-
-
-def summary(table: pl.DataFrame, held_out: str, baseline: str, time_zone: str) -> str:
-    """A report's summary, for the first definition that can be scored.
-
-    `held_out` and `baseline` are noun phrases: "later sessions", "the patient's recent rate".
-    """
-    for definition, rows in scorable(table):
-        gain = areas(rows, time_zone).auroc_gain
-        ours, theirs = (metrics.auroc(rows["observed"], rows[name]) for name in ("predicted", "baseline"))
-        finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better"
-        event = DEFINITIONS[definition]
-        return (
-            f"On {len(rows):,} {held_out}, the model ranked the risk of a {event[0].lower()}{event[1:]} "
-            f"{finding} than {baseline}: AUROC {ours:.3f} against {theirs:.3f}, a gain of {with_interval(gain)}."
+    return [
+        Chart(
+            f"Events caught: {DEFINITIONS[definition]}",
+            _share(f"{rows_are.capitalize()} flagged, highest risk first"),
+            _share("Events caught"),
+            series,
+            note="A higher line is better. Guessing would catch a tenth of the events by flagging a tenth.",
+            key="events-caught",
         )
-    return f"The {held_out} all had the same outcome, so the model could not be scored."
-
-
-def performance(table: pl.DataFrame, title: str, time_zone: str, key: str = "") -> Table:
-    """A column for each definition: discrimination beside the baseline, and calibration, with intervals."""
-    columns = {}
-    for definition, rows in scorable(table):
-        observed, predicted, baseline = (
-            rows[name].to_numpy() for name in ("observed", "predicted", "baseline")
-        )
-        found = areas(rows, time_zone)
-        columns[DEFINITIONS[definition]] = {
-            "Events": f"{observed.sum():,} of {len(rows):,}",
-            "AUROC": with_interval(found.auroc),
-            "Baseline AUROC": f"{metrics.auroc(observed, baseline):.3f}",
-            "AUROC gain": with_interval(found.auroc_gain),
-            "DeLong p": p_value(metrics.delong(observed, predicted, baseline).p),
-            "AUPRC": with_interval(found.auprc),
-            "Baseline AUPRC": f"{metrics.auprc(observed, baseline):.3f}",
-            "AUPRC gain": with_interval(found.auprc_gain),
-            "Calibration slope": with_interval(metrics.calibration_slope(observed, predicted), 2),
-            "Mean predicted risk": f"{predicted.mean():.1%}",
-            "Observed rate": f"{observed.mean():.1%}",
-            "Brier score": f"{metrics.brier(observed, predicted):.3f}",
-        }
-
-    measures = next(iter(columns.values()), {})
-    note = (
-        "Brackets hold 95% intervals. Those of the areas resample whole patients, or days of treatment "
-        f"with fewer than {MIN_PATIENTS_TO_RESAMPLE} patients. DeLong's test and the slope's interval "
-        "treat rows as independent. A slope of 1 is ideal; under 1, the risks are too extreme."
-    )
-    cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]
-    return Table(title, ["Measure", *columns], cells, note, key)
+    ]
 
 
 def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
@@ -166,13 +168,13 @@ def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
     precision: list[Series] = []
     calibration: list[Series] = []
 
-    for number, (definition, rows) in enumerate(scorable(table)):
+    for position, (definition, rows) in enumerate(scorable(table)):
         name, observed = DEFINITIONS[definition], rows["observed"].to_numpy()
         for chart, curve in ((roc, metrics.roc_curve), (precision, metrics.precision_recall_curve)):
             chart.append(Series(name, *_thinned(*curve(observed, rows["predicted"])), "line"))
-            if number == 0:
+            if position == 0:
                 points = _thinned(*curve(observed, rows["baseline"]))
-                chart.append(Series(f"Baseline: {name}", *points, "line", "baseline"))
+                chart.append(Series(f"Simple rule: {name}", *points, "line", "baseline"))
         bins = int(np.clip(observed.sum() // 5, 3, 10))
         calibration.append(
             Series(name, *metrics.calibration_curve(observed, rows["predicted"], bins), "line+points")

@@ -57,6 +57,12 @@ def areas(
     return Areas(replace(auroc, p=None), replace(auprc, p=None), auroc_gain, auprc_gain)
 
 
+def effective_groups(groups: ArrayLike) -> float:
+    """How many groups of equal size these rows are worth (Kish). Five large and twenty tiny ones make five."""
+    sizes = np.bincount(dense_ranks(groups)).astype(float)
+    return float(sizes.sum() ** 2 / (sizes @ sizes)) if len(sizes) else 0.0
+
+
 def _scorer(ranking: Ranking, group: np.ndarray, n_groups: int) -> Callable[[np.ndarray], Floats]:
     """A function from how often each group is drawn to both areas. It reweights rows that are sorted once."""
     # Between two scores that have events, the order of the non-events changes neither area.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr
 
-from predictors.numerics.arrays import Floats, quantile_groups
+from predictors.numerics.arrays import Floats, dense_ranks, quantile_groups
 from predictors.numerics.interval import Interval
 
 
@@ -51,6 +51,23 @@ def auroc(observed: ArrayLike, score: ArrayLike) -> float:
     return area_under_roc(*Ranking(observed, score).counts())
 
 
+def auroc_within(observed: ArrayLike, score: ArrayLike, groups: ArrayLike) -> float:
+    """AUROC over only those pairs of an event and a non-event that share a group, such as a patient.
+
+    A score that merely tells the groups apart gets 0.5. NaN where no group has both outcomes.
+    """
+    event, group = np.asarray(observed, dtype=bool), dense_ranks(groups)
+    events, others = np.bincount(group, event), np.bincount(group, ~event)
+    if not (pairs := events @ others):
+        return np.nan
+
+    # With each group ranked wholly above the one before, the pairs across groups can be counted out.
+    level = Ranking(event, score).level
+    stacked = auroc(event, group * (level.max() + 1.0) - level)
+    across_groups = events @ (others.cumsum() - others)
+    return float((stacked * events.sum() * others.sum() - across_groups) / pairs)
+
+
 def auprc(observed: ArrayLike, score: ArrayLike) -> float:
     """The area under the precision-recall curve, as average precision. NaN with no events."""
     return average_precision(*Ranking(observed, score).counts())
@@ -90,16 +107,27 @@ def logistic_line(observed: ArrayLike, margin: ArrayLike, slope_prior: float = 0
     return line, covariance
 
 
-def calibration_slope(observed: ArrayLike, probability: ArrayLike) -> Interval:
+def calibration_slope(
+    observed: ArrayLike, probability: ArrayLike, groups: ArrayLike | None = None
+) -> Interval:
     """The slope of the outcome on the predicted log-odds, with a Wald interval.
 
-    1 is ideal; under 1, the probabilities are too extreme.
+    1 is ideal; under 1, the probabilities are too extreme. With `groups` (patients), the standard error is
+    the cluster-robust one, since a group's rows are not independent.
     """
     margin = log_odds(probability)
     if len(np.unique(np.asarray(observed))) < 2 or np.ptp(margin) == 0:
         return Interval(np.nan, np.nan, np.nan)
 
     line, covariance = logistic_line(observed, margin)
+    if groups is not None:
+        group = dense_ranks(groups)
+        residual = np.asarray(observed, dtype=float) - expit(line[0] + line[1] * margin)
+        scores = np.stack([np.bincount(group, residual), np.bincount(group, residual * margin)])
+        n_groups = scores.shape[1]
+        small_sample = n_groups / (n_groups - 1) if n_groups > 1 else np.nan
+        covariance = small_sample * covariance @ scores @ scores.T @ covariance
+
     return Interval.wald(line[1], np.sqrt(covariance[1, 1]))
 
 

@@ -94,6 +94,8 @@ class IdhPreDetails(TypedDict):
     # The share of training sessions with an event, by definition.
     unit_rate: dict[str, float | None]
     what_if: WhatIf | None
+    # Why there is no what-if, as a sentence for staff.
+    no_what_if: NotRequired[str]
 
 
 class IdhLiveDetails(TypedDict):

@@ -42,6 +42,11 @@ def unsafe(because: str, where: Callable[[State], bool] = lambda _: True) -> Ste
     return step
 
 
+def _add_zero_slopes(state: State) -> None:
+    """Give each of a simple rule's lines a second input, which counts for nothing."""
+    state["lines"] = {name: np.append(line, 0.0) for name, line in state["lines"].items()}
+
+
 # For each format, the steps that lead to it from the one before.
 UPGRADES: dict[int, dict[str, list[Step]]] = {
     2: {
@@ -60,6 +65,11 @@ UPGRADES: dict[int, dict[str, list[Step]]] = {
             # Every window in format 1 was 30 minutes long.
             add("n_features_in_", lambda state: 30 * state["shape_"][0] + state["shape_"][1]),
         ],
+        "idh_pre.recent_rate": [_add_zero_slopes],
+        "idh_pre.risk_model": [add("simple_rule", lambda _: None)],
+        "idh-live-baseline": [_add_zero_slopes, add("typical_fall", lambda _: 0.0)],
+        "idh-live-networks": [add("held_rising", lambda _: False)],
+        "idh-live": [add("is_monotone", lambda _: False)],
         "cox": [
             rename("hazard_", "cumulative_hazard_"),
             rename("hazard_drift_", "hazard_sensitivity_"),

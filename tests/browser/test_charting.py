@@ -28,7 +28,9 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse):
+def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, monkeypatch):
+    # In a unit this small, whether the what-if is steep enough to show depends on the day of the run.
+    monkeypatch.setattr("predictors.families.idh_pre.what_if.MIN_RISE", -1)
     # The simulated record stops yesterday, so that today's session is the nurse's to open.
     now = timezone.localtime(timezone=unit.zone)
     for kind, rows in simulate(SIZE, seed=2, now=now - timedelta(days=1)).tables.items():

@@ -46,6 +46,8 @@ class Outlook:
     # The prediction's quantities under this plan. A value is None beyond the stored curves.
     risks: list[dict[str, object]] = field(default_factory=list)
     follows_plan: bool = False
+    # Whether this plan differs from the one that the session began with, which the reasons are for.
+    is_another_plan: bool = False
     # The labels of the values that have been amended since the prediction was made.
     amended: list[str] = field(default_factory=list)
     # Why there is no prediction.
@@ -118,6 +120,7 @@ def _follow_plan(
         return
 
     outlook.follows_plan = True
+    outlook.is_another_plan = (goal_ml, minutes) != (curves["goal_ml"], curves["planned_minutes"])
     outlook.risks = [
         quantity | {"value": _under_plan(curves, curves["risk"][quantity["name"]], goal_ml, minutes)}
         for quantity in prediction.quantities

@@ -7,10 +7,10 @@ from predictors.families.idh_live.alert_rates import alert_rates
 from predictors.families.idh_live.estimates import LiveModel, already_low
 from predictors.families.idh_live.explanation import explanation
 from predictors.families.idh_live.inputs import OUTCOME, TERMS
-from predictors.families.idh_live.models import MIN_EVENTS, Inputs, learnable
+from predictors.families.idh_live.models import MIN_EVENTS, Inputs, Networks, SimpleRule, Trees, learnable
 from predictors.families.idh_live.training import terms
 from predictors.family import BASELINE, Assessment, Trial
-from predictors.hypotension import scoring
+from predictors.hypotension import findings, scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY
 from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
@@ -18,6 +18,7 @@ from predictors.reporting.details import AlertRate, IdhLiveReportDetails
 from predictors.reporting.report import FirstScreen, Report, Section, Table
 from predictors.reporting.wording import day
 
+SIMPLE_RULE = "the latest systolic with the patient's usual one"
 LIMITS = [
     "The model learns from the record ten minutes before each cuff reading, and is used at every minute. Staff take "
     "extra readings when they are worried, so risks soon after a reading may run high. The alert "
@@ -31,9 +32,11 @@ def assess(trial: Trial) -> Assessment:
     """The model that serves is the very one scored, so that its alert rates are its own."""
     fold, default = trial.folds[-1], trial.options.protocol == "default"
     training, held_out = trial.examples[fold.train], trial.held_out
-    time_zone = trial.history.time_zone
     ages = training["age"].to_numpy()
-    model = LiveModel(fold.models[fold.method], fold.models[BASELINE], float(ages.min()), float(ages.max()))  # type: ignore[arg-type]
+    method, simple_rule = fold.models[fold.method], fold.models[BASELINE]
+    assert isinstance(method, Networks | Trees | SimpleRule)
+    assert isinstance(simple_rule, SimpleRule)
+    model = LiveModel(method, simple_rule, float(ages.min()), float(ages.max()))
 
     table = scoring.held_out_table(held_out, trial.proposed, trial.predicted[BASELINE])
     not_yet_low = held_out.with_columns(
@@ -41,7 +44,6 @@ def assess(trial: Trial) -> Assessment:
     )
     onsets = scoring.held_out_table(not_yet_low, trial.proposed, trial.predicted[BASELINE])
     subject = "later cuff readings" if default else "cuff readings in five folds"
-    summary = scoring.summary(table, subject, "the latest reading", time_zone)
     rates = alert_rates(model, trial.history, held_out) if default else {}
 
     sections = [
@@ -49,10 +51,12 @@ def assess(trial: Trial) -> Assessment:
         Section(
             "Performance",
             [
-                scoring.performance(table, "All windows", time_zone),
+                scoring.performance(table, "All windows"),
                 "A reading that is already low usually stays low, which flatters any model. First onsets are "
-                "the windows whose latest reading was not yet low, and only they can raise an alert.",
-                scoring.performance(onsets, "First onsets", time_zone),
+                "the windows whose latest reading was not yet low, and only they can raise an alert. The "
+                "verdicts are for those.",
+                scoring.performance(onsets, "First onsets"),
+                *scoring.events_caught(onsets, "cuff readings"),
                 *scoring.curves(table, subject),
             ],
         ),
@@ -69,21 +73,26 @@ def assess(trial: Trial) -> Assessment:
         return scoring.figures(table, column) | {f"onset_{name}": value for name, value in of_onsets.items()}
 
     first_screen = FirstScreen(
-        simple_rule="the latest reading",
-        counts=scoring.counts(table, "cuff readings"),
-        not_for=["A fall between two cuff readings, which it never sees."],
-        chart_key="calibration",
+        simple_rule=SIMPLE_RULE,
+        counts=findings.counts(onsets, "cuff readings"),
+        not_for=[
+            *findings.untested_ages(training),
+            "The first 30 minutes of a session, when it gives no number.",
+            "A fall between two cuff readings, which it never sees.",
+        ],
+        chart_key="events-caught",
     )
+    verdicts = findings.verdicts(onsets, trial.history.time_zone)
     report = Report(
-        summary,
-        scoring.verdicts(table, time_zone),
+        findings.summary(onsets, verdicts, f"{subject} that followed a normal one", SIMPLE_RULE),
+        verdicts,
         first_screen,
         figures("predicted"),
         figures("baseline"),
         [section for section in sections if section.blocks],
         details=IdhLiveReportDetails(alert_rates=rates),
     )
-    return Assessment(model, report, table)
+    return Assessment(model, report, table.drop("chance"))
 
 
 def _data(trial: Trial, training: pl.DataFrame) -> Section:

@@ -64,7 +64,7 @@ def held_out_unit(trial: Trial) -> Blocks:
     )
     table = scoring.held_out_table(held_out, predicted, baseline)
     title = f"{unit}, by a model trained on the other units"
-    return [scoring.performance(table, title, trial.history.time_zone, key="held-out-unit")]
+    return [scoring.performance(table, title, key="held-out-unit")]
 
 
 def _against_first(rows: pl.DataFrame, predicted: dict[str, np.ndarray], heading: str) -> Blocks:

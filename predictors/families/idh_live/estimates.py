@@ -9,12 +9,13 @@ import polars as pl
 
 from predictors import clock
 from predictors.dialysis.age import ADULT_AGE
-from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
-from predictors.families.idh_live.models import LatestReading, Networks, Trees
+from predictors.families.idh_live.inputs import OUTCOME, SETTINGS, TERMS, WINDOW_MINUTES
+from predictors.families.idh_live.models import Networks, SimpleRule, Trees
+from predictors.families.idh_live.rising_risk import rising_risk
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
 from predictors.family import Model
 from predictors.history import History
-from predictors.hypotension.definitions import DEFINITIONS, events
+from predictors.hypotension.definitions import DEFINITIONS, NEAR_LIMIT, SYSTOLIC_FALL, events
 from predictors.hypotension.live_rules import HORIZON_MINUTES
 from predictors.reporting.details import IdhLiveDetails
 from predictors.reporting.estimate import Estimate, Input, Quantity
@@ -35,13 +36,21 @@ LOW_RISK = 0.1
 class LiveModel:
     """The model that serves, with the baseline to show beside it and the ages that it was trained on."""
 
-    method: Networks | Trees | LatestReading
-    baseline: LatestReading
+    method: Networks | Trees | SimpleRule
+    baseline: SimpleRule
     youngest: float
     oldest: float
+    # Whether the method's own risk never falls as the systolic falls. Release 0.1.0 did not see to that.
+    is_monotone: bool = True
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
         return self.method.predict(rows)
+
+    def safe_risks(self, rows: pl.DataFrame) -> np.ndarray:
+        """The risks to show, which never fall as the latest systolic falls."""
+        if self.is_monotone or isinstance(self.method, SimpleRule):
+            return self.predict(rows)
+        return rising_risk(self.predict, rows)
 
 
 def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
@@ -119,7 +128,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
 
 
 def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estimate]:
-    risks = dict(zip(OUTCOME, model.predict(rows).T, strict=True))
+    risks = dict(zip(OUTCOME, model.safe_risks(rows).T, strict=True))
     learned = [name for name, risk in risks.items() if not np.isnan(risk).any()]
     baseline = model.baseline.predict(rows)[:, OUTCOME.index(learned[0])]
 
@@ -164,9 +173,14 @@ def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estim
 
 
 def _by_topic(contributions: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The contributions, added up by topic.
+
+    A machine setting is never a reason. Staff cool the dialysate or pause ultrafiltration because they expect
+    hypotension, and naming that as a risk would read as advice to undo it.
+    """
     topics: dict[str, np.ndarray] = {}
     for term, share in contributions.items():
-        if topic := TERMS[term].topic:
+        if (topic := TERMS[term].topic) and TERMS[term].group != SETTINGS:
             topics[topic] = topics.get(topic, 0) + share
     return topics
 
@@ -176,6 +190,11 @@ def _reasons(row: dict[str, Any], topics: dict[str, float], risk: float) -> list
     if row["largest_fall"] <= max(row["sbp_fall"], 0):
         topics["sbp"] = topics.get("sbp", 0) + topics.pop("largest_fall", 0)
     is_lower = risk < LOW_RISK and sum(topics.values()) < 0
+    has_fallen = row["sbp_fall"] >= SYSTOLIC_FALL or row["sbp"] < row["nadir_limit"] + NEAR_LIMIT
+    if is_lower and has_fallen:
+        # What was measured outranks what is predicted, so nothing reassuring is said beside it.
+        return [_phrase("sbp", row)]
+
     sizes = {
         topic: -share if is_lower else share for topic, share in topics.items() if row[topic] is not None
     }

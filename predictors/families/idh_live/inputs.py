@@ -87,6 +87,12 @@ CONSTANTS = dict(
 
 TERMS = CHANNELS | CONSTANTS
 
+# Every term that the latest cuff pressure moves: 1 where more of it can only raise the risk, −1 only lower it.
+PRESSURE_SIGNS = {
+    **dict.fromkeys(["sbp", "dbp", "map", "largest_rise"], -1),
+    **dict.fromkeys(["sbp_fall", "map_fall", "latest_fall", "mean_fall", "largest_fall"], 1),
+}
+
 
 def window(channel: str) -> str:
     return f"{channel}_window"

@@ -14,7 +14,16 @@ from predictors.estimators.calibrated_booster import CalibratedBooster
 from predictors.estimators.calibration import platt
 from predictors.estimators.cnn import WindowCNN, Windows
 from predictors.estimators.preparation import Preparation, matrix
-from predictors.families.idh_live.inputs import CHANNELS, CONSTANTS, OUTCOME, WINDOW_MINUTES, window
+from predictors.estimators.signed_logistic import SignedLogistic
+from predictors.families.idh_live.inputs import (
+    CHANNELS,
+    CONSTANTS,
+    OUTCOME,
+    PRESSURE_SIGNS,
+    WINDOW_MINUTES,
+    window,
+)
+from predictors.families.idh_live.rising_risk import rising_risk
 from predictors.family import Split
 from predictors.hypotension.definitions import MAP_FALL, SYSTOLIC_FALL
 from predictors.storage import storable
@@ -115,30 +124,44 @@ class Inputs:
 
 @storable("idh-live-baseline")
 @dataclass(frozen=True)
-class LatestReading:
-    """The latest systolic, or its fall, on a logistic curve."""
+class SimpleRule:
+    """The baseline: a logistic regression on the latest systolic and the patient's usual one on dialysis."""
 
+    # For each definition, an intercept and a slope for each of `_rule_inputs`.
     lines: dict[str, NDArray]
+    # From the pre-dialysis systolic to the usual one on dialysis, for a patient with no earlier sessions.
+    typical_fall: float
 
     @classmethod
     def fit(cls, rows: pl.DataFrame) -> Self:
+        typical_fall = rows.select(pl.col("above_mean_12").median().fill_null(0)).item()
+
         lines = {}
         for name in learnable(rows):
             known, observed = _labelled(rows, name)
-            lines[name] = platt(observed, cls._score(rows, name)[known])
-        return cls(lines)
-
-    @staticmethod
-    def _score(rows: pl.DataFrame, definition: str) -> NDArray:
-        return rows.select(closeness(definition) / 10).to_series().to_numpy()
+            inputs = _rule_inputs(rows, name, typical_fall)[known]
+            regression = SignedLogistic(penalty=1.0, monotone=[1, 1])
+            lines[name] = regression.fit_uncalibrated(inputs, observed).coefficients_
+        return cls(lines, typical_fall)
 
     def predict(self, rows: pl.DataFrame) -> NDArray:
-        return _by_definition(
-            rows, {name: a + b * self._score(rows, name) for name, (a, b) in self.lines.items()}
-        )
+        log_odds = {
+            name: line[0] + _rule_inputs(rows, name, self.typical_fall) @ line[1:]
+            for name, line in self.lines.items()
+        }
+        return _by_definition(rows, log_odds)
 
     def contributions(self, rows: pl.DataFrame, definition: str) -> dict[str, NDArray]:
-        return {"sbp": self.lines[definition][1] * (self._score(rows, definition) + 1)}
+        """Each input's share of the log-odds, against a pressure 10 mmHg short of the definition's limit."""
+        shares = self.lines[definition][1:] * (_rule_inputs(rows, definition, self.typical_fall) + 1)
+        return {"sbp": shares[:, 0], "above_mean_12": shares[:, 1]}
+
+
+def _rule_inputs(rows: pl.DataFrame, definition: str, typical_fall: float) -> NDArray:
+    """How far the latest and the usual systolic each lie past the definition's limit, in tens of mmHg."""
+    usual_fall = pl.col("above_mean_12").fill_null(typical_fall)
+    fall_to_limit = pl.col("pre_sbp") - pl.col("nadir_limit") if definition == "nadir90" else SYSTOLIC_FALL
+    return rows.select(latest=closeness(definition), usual=usual_fall - fall_to_limit).to_numpy() / 10
 
 
 @storable("idh-live-networks")
@@ -149,9 +172,11 @@ class Networks:
     inputs: Inputs
     networks: list[WindowCNN]
     lines: dict[str, NDArray]
+    # Whether `rising_risk` applies. The paper's own comparisons score the network as it is.
+    held_rising: bool
 
     @classmethod
-    def fit(cls, rows: pl.DataFrame, terms: Collection[str], seed: int) -> Self:
+    def fit(cls, rows: pl.DataFrame, terms: Collection[str], seed: int, *, held_rising: bool = False) -> Self:
         inputs, definitions = Inputs.fit(rows, terms), learnable(rows)
         series, constants = inputs.windows(rows)
         observed = matrix(rows, OUTCOME)
@@ -168,9 +193,12 @@ class Networks:
             known = ~np.isnan(observed[:, column] + unseen[:, column])
             if known.any():
                 lines[OUTCOME[column]] = platt(observed[known, column], unseen[known, column])
-        return cls(inputs, networks, lines)
+        return cls(inputs, networks, lines, held_rising)
 
     def predict(self, rows: pl.DataFrame) -> NDArray:
+        return rising_risk(self._risks, rows) if self.held_rising else self._risks(rows)
+
+    def _risks(self, rows: pl.DataFrame) -> NDArray:
         windows = self.inputs.windows(rows)
         margins = np.mean([network.decision_function(windows) for network in self.networks], axis=0)
         return _by_definition(
@@ -193,7 +221,7 @@ class Networks:
 @storable("idh-live-trees")
 @dataclass(frozen=True)
 class Trees:
-    """Shallow, calibrated XGBoost on each window's mean, SD and latest value."""
+    """Shallow, calibrated XGBoost on each window's mean, SD and latest value. Less pressure is never less risk."""
 
     inputs: Inputs
     boosters: dict[str, CalibratedBooster]
@@ -201,7 +229,13 @@ class Trees:
     @classmethod
     def fit(cls, rows: pl.DataFrame, terms: Collection[str], seed: int) -> Self:
         inputs = Inputs.fit(rows, terms)
-        summaries, _ = inputs.summaries(rows, latest=True)
+        summaries, columns = inputs.summaries(rows, latest=True)
+        signs = [PRESSURE_SIGNS.get(term, 0) for term in columns]
+
+        # A pressure's SD moves either way as it falls, so it is blanked: no tree splits on a constant.
+        for channel in PRESSURE_SIGNS.keys() & inputs.channels.columns:
+            summaries[:, columns.index(channel) + 1] = 0
+
         boosters = {}
         for name in learnable(rows):
             known, observed = _labelled(rows, name)
@@ -209,7 +243,8 @@ class Trees:
             latest = observed[folds[-1][1]]
             if min(latest.sum(), (~latest).sum()) >= ENOUGH_TO_CALIBRATE:
                 folds = folds[-1:]
-            boosters[name] = CalibratedBooster(trees=140, seed=seed).fit(summaries[known], observed, folds)
+            booster = CalibratedBooster(trees=140, monotone=signs, seed=seed)
+            boosters[name] = booster.fit(summaries[known], observed, folds)
         return cls(inputs, boosters)
 
     def predict(self, rows: pl.DataFrame) -> NDArray:

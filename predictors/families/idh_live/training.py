@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,8 @@ from predictors.families.idh_live.inputs import OUTCOME, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import (
     MIN_EVENTS,
     Comparator,
-    LatestReading,
     Networks,
+    SimpleRule,
     Trees,
     learnable,
 )
@@ -80,11 +80,12 @@ def terms(options: Options) -> list[str]:
 
 def candidates(options: Options) -> dict[str, Candidate]:
     given, seed = terms(options), options.seed
-    challenger: Any = "contender" if options.protocol == "default" else "alternative"
+    serves = options.protocol == "default"
+    challenger: Literal["contender", "alternative"] = "contender" if serves else "alternative"
     return {
-        "cnn": Candidate("CNN", partial(Networks.fit, terms=given, seed=seed)),
+        "cnn": Candidate("CNN", partial(Networks.fit, terms=given, seed=seed, held_rising=serves)),
         "xgboost": Candidate("Shallow XGBoost", partial(Trees.fit, terms=given, seed=seed), challenger),
-        BASELINE: Candidate("Latest reading", LatestReading.fit, challenger),
+        BASELINE: Candidate("Latest and usual systolic", SimpleRule.fit, challenger),
         **_comparators(given, seed),
     }
 

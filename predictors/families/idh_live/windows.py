@@ -89,6 +89,9 @@ def _with_cuff_so_far(rows: pl.DataFrame, cuff: pl.DataFrame) -> pl.DataFrame:
         "mean_fall": fall.cum_sum() / (count + 1),
         "largest_fall": fall.cum_max().clip(lower_bound=0),
         "largest_rise": (-fall).cum_max().clip(lower_bound=0),
+        # The same without the latest reading, for `rising_risk`.
+        "earlier_largest_fall": fall.shift(fill_value=0).cum_max(),
+        "earlier_largest_rise": (-fall).shift(fill_value=0).cum_max(),
         "cuff_count": count.cast(pl.Float64),
     }
 

@@ -11,14 +11,13 @@ from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
     HEADLINE,
     MIN_EVENTS,
-    Experience,
-    RecentRate,
     RiskModel,
+    SimpleRule,
     rarer_outcome,
 )
 from predictors.families.idh_pre.training import MAX_SESSIONS
-from predictors.family import Assessment, Trial
-from predictors.hypotension import scoring
+from predictors.family import BASELINE, Assessment, Trial
+from predictors.hypotension import findings, scoring
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import patient_folds
@@ -27,62 +26,59 @@ from predictors.reporting.wording import day, number
 
 PATIENT_FOLDS = 3
 UNSEEN = "unseen patients"
+SIMPLE_RULE = "the patient's recent rate with today's systolic"
 
 LIMITS = [
     "A fall of 20 mmHg is common and often harmless, above all from a high start. The labels use pressures "
     "alone, not symptoms or interventions, and a session with few cuff readings can hide an event.",
     "The model learned from sessions in which staff were already acting on their own judgement. Its reasons "
     "and what-if risks are associations, not the effects of a change.",
-    "These figures hold for this unit's patients and charting. Train again when either changes.",
+    "A plan changed here during a session is learned as it began. An imported session holds only its last "
+    "goal, which staff may have lowered after hypotension, so imports understate the risk of fast removal.",
 ]
 
 
 def assess(trial: Trial) -> Assessment:
     published = trial.options.protocol == "published"
     subject = "sessions in random folds" if published else "later sessions"
-    time_zone = trial.history.time_zone
     splits = [(fold.train, fold.test) for fold in trial.folds]
 
-    rates = np.concatenate([_recent_rates(trial, split) for split in splits])
-    predictions = scoring.held_out_table(trial.held_out, trial.proposed, rates)
-    simple_rule = "the patient's rate over 12 sessions"
-    summary = scoring.summary(predictions, subject, simple_rule, time_zone)
+    predictions = scoring.held_out_table(trial.held_out, trial.proposed, trial.predicted[BASELINE])
     held_out, baseline = scoring.figures(predictions), scoring.figures(predictions, "baseline")
 
     comparisons = _comparisons(trial, splits)
     selection: list[str | Table | Chart] = [paper_tables.table(comparisons, subject)]
 
     model = trial.refit()
-    assert isinstance(model, RiskModel | RecentRate)
+    assert isinstance(model, RiskModel | SimpleRule)
 
-    sections = [_data(trial, model), _method(trial), _performance(predictions, subject, time_zone)]
+    sections = [_data(trial, model), _method(trial), _performance(predictions, subject)]
     if trial.options.compare:
-        sections.append(Section("Every method", [_every_method(trial, rates, subject)]))
+        sections.append(Section("Every method", [_every_method(trial, subject)]))
     if not published and (folds := _patient_folds(trial)):
         unseen = _predict_unseen(trial, folds)
         held_out |= {f"unseen_{name}": value for name, value in scoring.figures(unseen).items()}
         baseline |= {f"unseen_{name}": value for name, value in scoring.figures(unseen, "baseline").items()}
-        sections.append(_performance(unseen, UNSEEN, time_zone))
+        sections.append(_performance(unseen, UNSEEN))
         selection.append(paper_tables.table(_comparisons(trial, folds), UNSEEN))
     selection += [paper_tables.convergence(comparisons[0]), paper_tables.kept_inputs(comparisons[0])]
     sections += [Section("Swarm selection", selection), Section("Limits", LIMITS)]
 
     first_screen = FirstScreen(
-        simple_rule=simple_rule,
-        counts=scoring.counts(predictions, "sessions"),
-        not_for=["Patients of another unit, or of this one after its charting changes."],
-        chart_key="calibration",
+        simple_rule=SIMPLE_RULE,
+        counts=findings.counts(predictions, "sessions"),
+        not_for=[
+            *findings.untested_ages(trial.examples),
+            "A patient who is acutely unwell: it knows nothing of bleeding, sepsis or new medicines.",
+            "Patients of another unit, or of this one after its charting changes.",
+        ],
+        chart_key="events-caught",
     )
-    verdicts = scoring.verdicts(predictions, time_zone)
-    return Assessment(
-        model, Report(summary, verdicts, first_screen, held_out, baseline, sections), predictions
-    )
+    verdicts = findings.verdicts(predictions, trial.history.time_zone)
+    summary = findings.summary(predictions, verdicts, subject, SIMPLE_RULE)
 
-
-def _recent_rates(trial: Trial, split: Split) -> np.ndarray:
-    """The baseline as anyone would count it, uncalibrated."""
-    training, test = (trial.examples[rows] for rows in split)
-    return Experience.of(training).recent_rates(test)
+    report = Report(summary, verdicts, first_screen, held_out, baseline, sections)
+    return Assessment(model, report, predictions.drop("chance"))
 
 
 def _comparisons(trial: Trial, splits: list[Split]) -> list[paper_tables.Comparison]:
@@ -99,12 +95,15 @@ def _predict_unseen(trial: Trial, folds: list[Split]) -> pl.DataFrame:
     tables = []
     for known, unseen in folds:
         training, test = trial.examples[known], trial.examples[unseen]
-        predicted = trial.candidates[trial.method].fit(training).predict(test.drop(list(DEFINITIONS)))
-        tables.append(scoring.held_out_table(test, predicted, _recent_rates(trial, (known, unseen))))
+        model = trial.candidates[trial.method].fit(training)
+        assert isinstance(model, RiskModel | SimpleRule)
+
+        inputs = test.drop(list(DEFINITIONS))
+        tables.append(scoring.held_out_table(test, model.predict(inputs), model.baseline(inputs)))
     return pl.concat(tables)
 
 
-def _data(trial: Trial, model: RiskModel | RecentRate) -> Section:
+def _data(trial: Trial, model: RiskModel | SimpleRule) -> Section:
     rows = trial.examples
     first, last = day(rows["day"][0]), day(rows["day"][-1])
     older = f"older than the latest {MAX_SESSIONS:,} or " if len(rows) == MAX_SESSIONS else ""
@@ -166,19 +165,21 @@ def _method(trial: Trial) -> Section:
     return Section("Method", [method, protocol])
 
 
-def _performance(predictions: pl.DataFrame, subject: str, time_zone: str) -> Section:
+def _performance(predictions: pl.DataFrame, subject: str) -> Section:
     charts = scoring.curves(predictions, subject)
-    table = scoring.performance(predictions, f"Performance, {subject}", time_zone)
+    if subject != UNSEEN:
+        charts = scoring.events_caught(predictions, "sessions") + charts
+    table = scoring.performance(predictions, f"Performance, {subject}")
     blocks: list[str | Table | Chart] = [table, *charts]
     return Section(subject.capitalize(), blocks if charts else ["They all had the same outcome."])
 
 
-def _every_method(trial: Trial, rates: np.ndarray, subject: str) -> Table:
+def _every_method(trial: Trial, subject: str) -> Table:
     measures = {f"auroc_{name}": f"AUROC: {label}" for name, label in DEFINITIONS.items()}
     measures[f"brier_{HEADLINE}"] = "Brier score: systolic fall"
     rows = []
     for name, predicted in trial.predicted.items():
-        found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, rates))
+        found = scoring.figures(scoring.held_out_table(trial.held_out, predicted, trial.predicted[BASELINE]))
         cells = (number(found.get(measure, np.nan), 3) for measure in measures)
         rows.append([trial.candidates[name].label, *cells])
     return Table(f"Every method, {subject}", ["Method", *measures.values()], rows)

@@ -12,10 +12,10 @@ from predictors.families.idh_pre.hour_zero import features
 from predictors.families.idh_pre.inputs import FEATURES
 from predictors.families.idh_pre.models import (
     HEADLINE,
-    RecentRate,
     RiskModel,
+    SimpleRule,
 )
-from predictors.families.idh_pre.reasons import reasons
+from predictors.families.idh_pre.reasons import doubtful_weight, reasons
 from predictors.families.idh_pre.what_if import what_if
 from predictors.family import Model
 from predictors.history import History
@@ -40,12 +40,12 @@ def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
 
 
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
-    assert isinstance(model, RiskModel | RecentRate)
+    assert isinstance(model, RiskModel | SimpleRule)
     rows = with_departure(history, features(history, prediction_times), deaths_only=True)
     if rows.is_empty():
         return []
 
-    risks, baseline = model.predict(rows), model.experience.recent_rates(rows)
+    risks, baseline = model.predict(rows), model.baseline(rows)
     estimates = []
     for number, row in enumerate(clock.local_rows(rows, history.time_zone)):
         if refusal := _refusal(row, model):
@@ -62,8 +62,13 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             started_at=row["started_at"],
             recent={"sessions": row[f"{HEADLINE}_sessions"] or 0, **recent_events},
             unit_rate=dict(model.experience.event_rates),
-            what_if=what_if(model, rows[number]),
+            what_if=None,
         )
+        curves = what_if(model, rows[number])
+        if isinstance(curves, str):
+            details["no_what_if"] = curves
+        else:
+            details["what_if"] = curves
 
         estimates.append(
             Estimate(
@@ -79,7 +84,7 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     return estimates
 
 
-def _refusal(row: dict[str, Any], model: RiskModel | RecentRate) -> str:
+def _refusal(row: dict[str, Any], model: RiskModel | SimpleRule) -> str:
     if row["departure"]:
         return str(row["departure"])
     if row["started_at"] is None:
@@ -103,7 +108,11 @@ def _refusal(row: dict[str, Any], model: RiskModel | RecentRate) -> str:
             f"{highest:.0f} that the model learned from. Check the patient and the reading."
         )
 
-    if "uf_rate" in model.inputs and (row["uf_rate"] or 0) > RATE_MARGIN * ranges["uf_rate"][1]:
+    if "uf_rate" not in model.inputs:
+        return ""
+    if row["doubtful_weight_kg"] is not None and row["uf_goal_ml"] is None:
+        return f"{doubtful_weight(row)}, and no goal is set. Check the weight, or enter the goal."
+    if (row["uf_rate"] or 0) > RATE_MARGIN * ranges["uf_rate"][1]:
         return (
             f"The planned ultrafiltration of {row['uf_rate']:.1f} mL/kg/h is far above any that the model "
             f"learned from ({ranges['uf_rate'][1]:.1f} at most). Check the goal and the duration."
@@ -111,8 +120,11 @@ def _refusal(row: dict[str, Any], model: RiskModel | RecentRate) -> str:
     return ""
 
 
-def _inputs(model: RiskModel | RecentRate, row: dict[str, Any]) -> list[Input]:
+def _inputs(model: RiskModel | SimpleRule, row: dict[str, Any]) -> list[Input]:
     used, inputs = model.inputs, []
+    if row["doubtful_weight_kg"] is not None:
+        used -= {"pre_weight_kg"}
+
     for name, feature in FEATURES.items():
         if name in used:
             sampled = row.get(f"{name}_at")

@@ -13,8 +13,8 @@ from predictors.families.idh_pre.models import (
     HEADLINE,
     Experience,
     Part,
-    RecentRate,
     RiskModel,
+    SimpleRule,
     learnable,
     prepared,
 )
@@ -75,7 +75,7 @@ def fit(method: str, options: Options, rows: pl.DataFrame) -> RiskModel:
         classifier = logistic(columns, options, known) if method == "logistic" else booster(columns, options)
         classifier.fit(prepared(preparation, known), known[definition].to_numpy())
         parts[definition] = Part(preparation, classifier)
-    return RiskModel(parts, Experience.of(rows))
+    return RiskModel(parts, Experience.of(rows), SimpleRule.fit(rows))
 
 
 def _dropped_by_swarm(method: str, options: Options, rows: pl.DataFrame) -> set[str]:
@@ -107,8 +107,8 @@ def candidates(options: Options) -> dict[str, Candidate]:
     }
 
     baseline = Candidate(
-        "The patient's rate over 12 sessions, calibrated",
-        RecentRate.fit,
+        "The patient's recent rate with today's systolic",
+        SimpleRule.fit,
         "alternative" if published else "contender",
     )
     return {**methods, BASELINE: baseline}

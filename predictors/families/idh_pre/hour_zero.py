@@ -4,8 +4,10 @@ import polars as pl
 
 from predictors import clock
 from predictors.dialysis.session_span import LONGEST_OPEN_SESSION
-from predictors.dialysis.ultrafiltration import LONGEST_INTERVAL, rate
+from predictors.dialysis.ultrafiltration import rate
 from predictors.families.idh_pre.inputs import FEATURES
+from predictors.families.idh_pre.models import TYPICAL_HEADROOM
+from predictors.families.idh_pre.weights import with_sound_weights
 from predictors.history import History
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.labels import label_sessions
@@ -15,8 +17,6 @@ from predictors.schema.variables import LAB_TESTS
 from predictors.timeline import in_force, latest, with_labs, with_patient
 
 BASELINE_SESSIONS = 12
-# From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
-TYPICAL_HEADROOM = 50
 
 # Not inputs themselves, but needed for the baseline, the reasons and the what-if grid.
 CONTEXT = [
@@ -24,6 +24,7 @@ CONTEXT = [
     "uf_goal_ml",
     "planned_minutes",
     "reference_weight",
+    "doubtful_weight_kg",
     "usual_uf_rate",
     "usual_pre_sbp",
     "expected_nadir_sbp",
@@ -54,7 +55,7 @@ def session_features(history: History) -> pl.DataFrame:
     earlier = with_labs(history.labs, _midnights(history, rows), before=True)
     day_before = earlier.with_columns(pl.col("at") - pl.duration(microseconds=1))
     earlier = in_force(day_before, history.dry_weights.drop("reason"), "set_on", history.time_zone)
-    rows = _with_plan(rows.hstack(earlier.drop("patient_id", "at")))
+    rows = _with_plan(with_sound_weights(rows.hstack(earlier.drop("patient_id", "at"))))
     rows = rows.with_columns(
         **_against_the_record(),
         haemodiafiltration=pl.col("modality").str.contains("(?i)hdf|diafiltra").cast(pl.Float64),
@@ -95,25 +96,18 @@ def _with_recent_events(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_plan(rows: pl.DataFrame) -> pl.DataFrame:
-    """Weights and the planned rate. A missing goal is the excess weight; a missing duration, the usual."""
+    """The planned rate. A missing goal is the excess weight; a missing duration, the usual."""
     ended = pl.col("ended_at") <= pl.col("closed_at")
     minutes = (pl.col("ended_at") - pl.col("started_at")).dt.total_minutes()
     last = {
         "last_started": pl.col("started_at"),
-        "last_weight": pl.when(ended.fill_null(True)).then("post_weight_kg"),
         "usual_minutes": pl.when(ended & (minutes >= 10)).then(minutes).rolling_median(12, min_samples=1),
     }
 
     interval = pl.col("started_at") - pl.col("last_started")
-    weight, dry = pl.col("pre_weight_kg"), pl.col("dry_weight_kg")
-    last_weight = pl.when(interval <= LONGEST_INTERVAL).then("last_weight")
-    excess_ml = (1000 * (weight - pl.coalesce(dry, last_weight))).clip(lower_bound=0).round()
     rows = as_of(rows, last, rows).with_columns(
         days_since_last=(interval.dt.total_hours() / 24).round().clip(upper_bound=4),
-        gain_share=100 * (weight - last_weight) / weight,
-        over_dry_weight=100 * (weight - dry) / weight,
-        reference_weight=pl.coalesce(dry, last_weight, weight),
-        uf_goal_ml=pl.coalesce("uf_goal_ml", excess_ml),
+        uf_goal_ml=pl.coalesce("uf_goal_ml", "excess_ml"),
         planned_minutes=pl.coalesce("planned_minutes", pl.when(interval <= SHELF_LIFE).then("usual_minutes")),
     )
 

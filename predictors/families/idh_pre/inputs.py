@@ -1,6 +1,6 @@
 """The model's inputs: their names on the ward, and the direction that each may push the risk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from predictors.hypotension.definitions import DEFINITIONS
 from predictors.hypotension.outlook import HALF_LIVES
@@ -18,12 +18,18 @@ class Feature:
     sign: int = 0
     # For a flag, the words for 0 and for 1.
     answers: tuple[str, ...] = ()
+    # Staff choose it, often because they expect hypotension, so its link with risk may run backwards.
+    is_prescribed: bool = False
 
 
 def _recorded(*codes: str) -> dict[str, Feature]:
     return {
         code: Feature(VARIABLES[code].label, VARIABLES[code].unit, VARIABLES[code].decimals) for code in codes
     }
+
+
+def _prescribed(code: str, sign: int = 0) -> dict[str, Feature]:
+    return {code: replace(_recorded(code)[code], sign=sign, is_prescribed=True)}
 
 
 def _averaged(code: str, label: str, unit: str, theme: str, sign: int = 0) -> dict[str, Feature]:
@@ -42,9 +48,12 @@ RATE = {
 
 TODAY = {
     "pre_dbp": Feature(VARIABLES["pre_dbp"].label, "mmHg", theme="pressure"),
-    **_recorded("pre_pulse", "body_temp_c", "dialysate_temp", "dialysate_sodium"),
+    **_recorded("pre_pulse", "body_temp_c"),
+    # Cooler dialysate, and more sodium in it, are treatments for hypotension.
+    **_prescribed("dialysate_temp", sign=1),
+    **_prescribed("dialysate_sodium", sign=-1),
     "gain_share": Feature("Weight gain since the last session", "%", 1, sign=1),
-    "over_dry_weight": Feature("Weight above dry weight", "%", 1),
+    "over_dry_weight": Feature("Weight above dry weight", "%", 1, is_prescribed=True),
     "days_since_last": Feature("Time since the last session", "days"),
 }
 
@@ -54,10 +63,11 @@ SLOW = {
     "male": Feature("Male sex", answers=("Female sex", "Male sex")),
     "diabetes": Feature("Diabetes", answers=("No diabetes", "Diabetes")),
     "years_on_dialysis": Feature("Time on dialysis", "years", 1),
-    "haemodiafiltration": Feature(
-        "Haemodiafiltration", answers=("Standard haemodialysis", "Haemodiafiltration")
-    ),
-    **_recorded("pre_weight_kg", "blood_flow", "dialysate_flow", *LAB_TESTS),
+    "haemodiafiltration": Feature("Haemodiafiltration", is_prescribed=True),
+    **_recorded("pre_weight_kg"),
+    **_prescribed("blood_flow"),
+    **_prescribed("dialysate_flow"),
+    **_recorded(*LAB_TESTS),
 }
 
 _FALL = {

@@ -7,14 +7,17 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
-from predictors.estimators.calibration import CalibratedClassifier, platt
+from predictors.estimators.calibration import CalibratedClassifier
 from predictors.estimators.preparation import Preparation, ranges
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.estimators.signed_logistic import SignedLogistic
+from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, DEFINITIONS
 from predictors.storage import storable
 
 HEADLINE = "fall20"
 # A definition gets a model only with this many sessions on each side of it.
 MIN_EVENTS = 10
+# From a typical pre-dialysis systolic down to the hypotension limit, in mmHg.
+TYPICAL_HEADROOM = 50
 
 
 @storable("idh_pre.experience")
@@ -34,7 +37,7 @@ class Experience:
         )
 
     def recent_rates(self, rows: pl.DataFrame) -> np.ndarray:
-        """The baseline: the patient's event rate over 12 sessions, or the unit's for a patient with none."""
+        """The patient's event rate over 12 sessions, or the unit's for a patient with none."""
         rates = rows.select(
             (pl.col(f"{name}_events") / pl.col(f"{name}_sessions")).fill_null(
                 self.event_rates.get(name, np.nan)
@@ -46,10 +49,10 @@ class Experience:
 
 @storable("idh_pre.recent_rate")
 @dataclass(frozen=True)
-class RecentRate:
-    """The baseline as a probability: none of the last 12 does not mean 0%, nor one of one 100%."""
+class SimpleRule:
+    """The baseline: a logistic regression on the patient's recent event rate and today's systolic."""
 
-    # For each definition, an intercept and a slope on `_odds`.
+    # For each definition, an intercept and a slope for each of `_rule_inputs`.
     lines: dict[str, np.ndarray]
     experience: Experience
 
@@ -57,25 +60,38 @@ class RecentRate:
     def fit(cls, rows: pl.DataFrame) -> Self:
         experience, lines = Experience.of(rows), {}
         for name, known in learnable(rows):
-            lines[name] = platt(known[name].to_numpy(), _odds(known, name, experience))
+            inputs = _rule_inputs(known, name, experience)
+            regression = SignedLogistic(penalty=1.0, monotone=[1, 1])
+            lines[name] = regression.fit_uncalibrated(inputs, known[name].to_numpy()).coefficients_
         return cls(lines, experience)
 
     @property
     def inputs(self) -> set[str]:
-        return set()
+        return {"pre_sbp"} if any(line[-1] for line in self.lines.values()) else set()
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
         risks = {
-            name: expit(intercept + slope * _odds(rows, name, self.experience))
-            for name, (intercept, slope) in self.lines.items()
+            name: expit(line[0] + _rule_inputs(rows, name, self.experience) @ line[1:])
+            for name, line in self.lines.items()
         }
         return _side_by_side(rows, risks)
 
+    def baseline(self, rows: pl.DataFrame) -> np.ndarray:
+        return self.predict(rows)
 
-def _odds(rows: pl.DataFrame, definition: str, experience: Experience) -> np.ndarray:
-    """Log-odds of the patient's recent rate, with one more session at the unit's rate."""
+
+def _rule_inputs(rows: pl.DataFrame, definition: str, experience: Experience) -> np.ndarray:
+    """The recent rate's log-odds, and the systolic in tens of mmHg, each signed so that more is riskier."""
     events, sessions = (rows[f"{definition}_{n}"].fill_null(0).to_numpy() for n in ("events", "sessions"))
-    return logit((events + experience.event_rates[definition]) / (sessions + 1))
+    # With one more session at the unit's rate, none of the last 12 is not 0%, nor one of one 100%.
+    odds = logit((events + experience.event_rates[definition]) / (sessions + 1))
+
+    # A high start makes a fall likely, and a low start a low.
+    if definition == "nadir90":
+        systolic = TYPICAL_HEADROOM - rows["start_over_limit"]
+    else:
+        systolic = rows["pre_sbp"] - (ADULT_NADIR_LIMIT + TYPICAL_HEADROOM)
+    return np.column_stack([odds, systolic.to_numpy() / 10])
 
 
 @storable("idh_pre.part")
@@ -98,6 +114,8 @@ class Part:
 class RiskModel:
     parts: dict[str, Part]
     experience: Experience
+    # None in a model from release 0.1.0, whose report sets it against the recent rate alone.
+    simple_rule: SimpleRule | None
 
     @property
     def inputs(self) -> set[str]:
@@ -105,6 +123,9 @@ class RiskModel:
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
         return _side_by_side(rows, {name: part.risk(rows) for name, part in self.parts.items()})
+
+    def baseline(self, rows: pl.DataFrame) -> np.ndarray:
+        return self.simple_rule.predict(rows) if self.simple_rule else self.experience.recent_rates(rows)
 
 
 def _side_by_side(rows: pl.DataFrame, risks: dict[str, np.ndarray]) -> np.ndarray:

@@ -6,8 +6,10 @@ from typing import Any
 import polars as pl
 
 from predictors.families.idh_pre.inputs import FEATURES
-from predictors.families.idh_pre.models import HEADLINE, Part, RecentRate, RiskModel
+from predictors.families.idh_pre.models import HEADLINE, Part, RiskModel, SimpleRule
+from predictors.hypotension.definitions import ACTED_ON, NEAR_LIMIT
 from predictors.reporting.wording import number
+from predictors.schema.variables import VARIABLES
 
 MAX_REASONS = 3
 # In log-odds; at even odds, about two and a half percentage points.
@@ -16,34 +18,52 @@ MIN_WEIGHT = 0.1
 NOTABLE_NADIR_RISK = 0.2
 
 
-def reasons(model: RiskModel | RecentRate, session: pl.DataFrame) -> list[str]:
+def reasons(model: RiskModel | SimpleRule, session: pl.DataFrame) -> list[str]:
     row = session.row(0, named=True)
-    if isinstance(model, RecentRate):
-        return [f"{_fact('record', HEADLINE, row) or 'No earlier session is on record'}."]
+    sentences = _cautions(row)
 
-    weighed = [(HEADLINE, *pair) for pair in _weights(model.parts[HEADLINE], session)]
-    if (nadir := model.parts.get("nadir90")) and nadir.risk(session)[0] >= NOTABLE_NADIR_RISK:
-        raising = [("nadir90", theme, weight) for theme, weight in _weights(nadir, session) if weight > 0]
-        weighed = raising[:2] + weighed
+    if isinstance(model, SimpleRule):
+        for definition in (ACTED_ON, HEADLINE):
+            if fact := _fact("record", definition, row):
+                sentences[f"{definition} record"] = f"{fact}."
+    else:
+        for definition, theme, weight in _weighed(model, session):
+            if fact := _fact(theme, definition, row):
+                side = "above" if weight > 0 else "below"
+                sentence = f"{fact}: associated with {side}-average risk of {_event(definition, row)}."
+                sentences.setdefault(theme, sentence)
 
-    sentences: dict[str, str] = {}
+    return list(sentences.values())[:MAX_REASONS] or ["No single input stands out."]
+
+
+def _cautions(row: dict[str, Any]) -> dict[str, str]:
+    """What staff should know whatever the model makes of it, by theme."""
+    cautions = {}
     if row["start_over_limit"] < 0:
-        sentences["pressure"] = (
+        cautions["pressure"] = (
             f"Systolic is already under {row['nadir_limit']:.0f} before dialysis, at {row['pre_sbp']:.0f} mmHg."
         )
+    if row["doubtful_weight_kg"] is not None:
+        cautions["pre_weight_kg"] = f"{doubtful_weight(row)}, so it was not used. Check it."
     if row["usual_pre_sbp"] is None:
-        sentences["record"] = "No recent session is on record, so this estimate is less certain than most."
+        cautions["record"] = "No recent session is on record, so this estimate is less certain than most."
+    return cautions
 
-    for definition, theme, weight in weighed:
-        if fact := _fact(theme, definition, row):
-            side = "above" if weight > 0 else "below"
-            sentences.setdefault(
-                theme, f"{fact}: associated with {side}-average risk of {_event(definition, row)}."
-            )
 
-    return list(sentences.values())[:MAX_REASONS] or [
-        "Nothing sets this session apart from the unit's usual."
-    ]
+def _weighed(model: RiskModel, session: pl.DataFrame) -> list[tuple[str, str, float]]:
+    """Each reason's definition, theme and weight, in the order to give them."""
+    weighed = [(HEADLINE, *pair) for pair in _weights(model.parts[HEADLINE], session)]
+    if (nadir := model.parts.get(ACTED_ON)) and nadir.risk(session)[0] >= NOTABLE_NADIR_RISK:
+        raising = [(ACTED_ON, theme, weight) for theme, weight in _weights(nadir, session) if weight > 0]
+        return raising[:2] + weighed
+    return weighed
+
+
+def doubtful_weight(row: dict[str, Any]) -> str:
+    return (
+        f"The weight of {row['doubtful_weight_kg']:.1f} kg is far from this patient's usual "
+        f"{row['pre_weight_kg']:.1f} kg"
+    )
 
 
 def _event(definition: str, row: dict[str, Any]) -> str:
@@ -59,8 +79,31 @@ def _weights(part: Part, session: pl.DataFrame) -> list[tuple[str, float]]:
     for name, share in zip(part.preparation.columns, shares, strict=True):
         if row[name] is not None:
             weights[FEATURES[name].theme or name] += share
-    strong = [(theme, weight) for theme, weight in weights.items() if abs(weight) >= MIN_WEIGHT]
+
+    strong = [
+        (theme, weight)
+        for theme, weight in weights.items()
+        if abs(weight) >= MIN_WEIGHT and not _would_mislead(theme, weight, row)
+    ]
     return sorted(strong, key=lambda pair: -abs(pair[1]))
+
+
+def _would_mislead(theme: str, weight: float, row: dict[str, Any]) -> bool:
+    """Whether the reason could be read as advice to undo a treatment, or as comfort from an abnormal value."""
+    reassures = weight < 0
+    match theme:
+        case "record":
+            return False
+        case "pressure":
+            return reassures and row["start_over_limit"] < NEAR_LIMIT
+        case "ultrafiltration":
+            # A gentler plan than usual is never blamed, nor a harder one praised.
+            return weight * (row["uf_rate_over_usual"] or 0) < 0
+
+    if FEATURES[theme].is_prescribed:
+        return True
+    usual = VARIABLES[theme].usual if theme in VARIABLES else None
+    return reassures and usual is not None and not usual[0] <= row[theme] <= usual[1]
 
 
 def _fact(theme: str, definition: str, row: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from predictors.families.idh_pre.hour_zero import current_session, session_featu
 from predictors.families.idh_pre.models import HEADLINE, MIN_EVENTS, rarer_outcome
 from predictors.family import CannotTrain, Options, require
 from predictors.history import History
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS
 from predictors.hypotension.labels import SESSION_KEY, label_sessions
 from predictors.numerics.arrays import Split
 from predictors.numerics.splits import latest_share
@@ -68,9 +68,14 @@ def split(examples: pl.DataFrame, options: Options, *, inner: bool) -> list[Spli
 
 
 def loss(rows: pl.DataFrame, predicted: np.ndarray) -> float:
-    """Log loss of the headline definition, so that ranking and calibration both count."""
-    risk = np.clip(predicted[:, OUTCOME.index(HEADLINE)], 0.005, 0.995)
-    return float(-np.log(np.where(rows[HEADLINE].to_numpy(), risk, 1 - risk)).mean())
+    """Log loss, so that ranking and calibration both count: of the headline, plus that of a low systolic."""
+    total = 0.0
+    for definition in (HEADLINE, ACTED_ON):
+        risk = np.clip(predicted[:, OUTCOME.index(definition)], 0.005, 0.995)
+        # With too few events, no method predicts the definition.
+        if not np.isnan(risk).any():
+            total -= np.log(np.where(rows[definition].to_numpy(), risk, 1 - risk)).mean()
+    return float(total)
 
 
 def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:

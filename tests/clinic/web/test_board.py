@@ -214,7 +214,6 @@ def test_a_past_session_is_scored_on_request_and_again_after_a_change(risks_befo
     assert after[95] != before[95]
 
 
-@pytest.mark.xfail(strict=True, reason="Nothing makes the trees' risk rise as the pressure falls")
 def test_a_deeper_fall_raises_the_risk_of_a_past_session(risks_before_and_after_a_fall):
     before, after = risks_before_and_after_a_fall
     assert after[95] > before[95]

@@ -73,7 +73,7 @@ def predict(session):
     ("goal", "minutes", "expected"),
     [
         ("2000", "240", ["7.1 mL/kg/h", ">20%<", ">1.5 L<"]),
-        ("3000", "240", ["10.7 mL/kg/h", "Over 10", ">40%<", ">0.5 L<", "not saved"]),
+        ("3000", "240", ["10.7 mL/kg/h", "Over 10", ">40%<", ">0.5 L<", "not saved", "starting plan"]),
         ("2000", "210", [">25%<"]),
         ("3000", "180", ["Over 13", "Outside the model’s experience"]),
         ("9000", "240", ["Outside the model’s experience", "No estimate"]),
@@ -84,6 +84,17 @@ def test_the_outlook_follows_the_plan(client, running, goal, minutes, expected):
     predict(running)
     page = client.get(url("session-outlook", running), {"uf_goal_ml": goal, "planned_minutes": minutes}).text
     assert [text for text in expected if text not in page] == []
+
+
+def test_the_outlook_says_why_there_is_no_what_if(client, running):
+    predict(running)
+    prediction = Prediction.objects.get(family="idh-pre")
+    prediction.details |= {"what_if": None, "no_what_if": "The curve is flat."}
+    prediction.save()
+
+    page = client.get(url("session-outlook", running), {"uf_goal_ml": 4000, "planned_minutes": 240}).text
+
+    assert [text for text in (">20%<", "do not follow", "The curve is flat.") if text not in page] == []
 
 
 def test_a_risk_is_hidden_once_its_inputs_are_corrected_but_not_for_a_new_plan(client, running, nurse):

@@ -7,16 +7,20 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from clinic.demo.simulation import TINY, simulate
 from predictors import clock
 from predictors.evaluation import train
 from predictors.families import idh_pre
+from predictors.families.idh_pre.reasons import reasons
+from predictors.families.idh_pre.what_if import TOO_FLAT, rises_until
 from predictors.family import CannotTrain, Options
 from predictors.history import History
-from predictors.metrics.classification import calibration_slope
 from predictors.reporting.json_values import as_json
+from predictors.reporting.verdicts import approval
 from predictors.schema.kinds import CLOSING_COLUMNS
 
 NOW = datetime(2026, 11, 4, 10, tzinfo=ZoneInfo("Europe/London"))
@@ -25,7 +29,7 @@ PATIENT = "DEMO-001"
 
 @pytest.fixture(scope="module")
 def history():
-    return History.of(simulate(TINY, seed=3, now=NOW).tables, "Europe/London")
+    return History.of(simulate(replace(TINY, edited_plan_share=0), seed=3, now=NOW).tables, "Europe/London")
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +43,22 @@ def model(request, trained):
 
 
 @pytest.fixture(scope="module")
+def logistic(trained):
+    return idh_pre.candidates(Options())["logistic"].fit(trained.examples)
+
+
+@pytest.fixture(scope="module")
 def start(history):
     """The start of a session that has others before and after it."""
-    return history.sessions.filter(patient_id=PATIENT)["started_at"][-5]
+    return history.sessions.filter(patient_id=PATIENT)["started_at"][-2]
 
 
 def estimate(model, history, at):
     return idh_pre.estimate(model, history, history.only([PATIENT]).everyone_at(at))[0]
+
+
+def latest_estimates(model, history):
+    return idh_pre.estimate(model, history, idh_pre.when_to_predict(history, NOW))
 
 
 def changed(history, **tables):
@@ -90,12 +103,8 @@ def test_nothing_recorded_after_the_session_began_changes_its_prediction(model, 
     assert as_json(estimate(model, changed(history, readings=earlier), start))["values"] != expected["values"]
 
 
-def test_risk_never_falls_as_the_rate_rises_and_the_grid_holds_todays_plan(model, history):
-    estimates = [
-        found
-        for found in idh_pre.estimate(model, history, idh_pre.when_to_predict(history, NOW))
-        if found.values
-    ]
+def test_risk_never_falls_as_the_rate_rises_and_the_grid_holds_todays_plan(logistic, history):
+    estimates = [found for found in latest_estimates(logistic, history) if found.values]
     assert len(estimates) > 30
     rises = []
     for found in estimates:
@@ -117,19 +126,19 @@ def test_risk_never_falls_as_the_rate_rises_and_the_grid_holds_todays_plan(model
     assert np.mean(rises) > 0.02
 
 
-def test_a_cell_of_the_grid_is_the_estimate_for_that_plan(model, history, start):
-    grid = estimate(model, history, start).details["what_if"]
+def test_a_cell_of_the_grid_is_the_estimate_for_that_plan(logistic, history, start):
+    grid = estimate(logistic, history, start).details["what_if"]
     replanned = with_session(
         history, start, uf_goal_ml=grid["goals_ml"][3], planned_minutes=grid["minutes"][1]
     )
-    risk = estimate(model, replanned, start).values["fall20"].value
+    risk = estimate(logistic, replanned, start).values["fall20"].value
     assert grid["risk"]["fall20"][3][1] == pytest.approx(risk, abs=1e-4)
 
 
-def test_a_weight_and_a_systolic_are_enough(model, history, start):
+def test_a_weight_and_a_systolic_are_enough(logistic, history, start):
     absent = dict.fromkeys(["uf_goal_ml", "planned_minutes", "pre_dbp", "pre_pulse", "body_temp_c"])
     usual_weight = history.dry_weights.filter(patient_id=PATIENT)["dry_weight_kg"].max() + 2
-    found = estimate(model, with_session(history, start, pre_weight_kg=usual_weight, **absent), start)
+    found = estimate(logistic, with_session(history, start, pre_weight_kg=usual_weight, **absent), start)
     assert list(found.values) == ["fall20", "nadir90"]
     assert found.details["what_if"]["goal_ml"] > 0
 
@@ -210,18 +219,128 @@ def test_a_session_charted_a_few_minutes_ahead_is_predicted_at_once(history, sta
     assert moment(60) < start
 
 
-def test_the_baseline_serves_calibrated_but_is_scored_as_counted(history, trained):
-    rows = trained.examples
-    risks = idh_pre.candidates(Options())["baseline"].fit(rows).predict(rows)[:, 0]
-    assert 0.01 < risks.min() < risks.max() < 0.99
-    assert calibration_slope(rows["fall20"], risks).value == pytest.approx(1, abs=0.1)
-
-    counted = pl.col("fall20").cast(pl.Float64).rolling_mean(12).shift().over("patient_id")
-    scored = trained.predictions.filter(definition="fall20").join(
-        rows.select("patient_id", "at", counted).drop_nulls(), on=["patient_id", "at"]
+def test_the_baseline_is_a_regression_on_the_recent_rate_and_todays_systolic(trained):
+    scored = trained.predictions.filter(definition="fall20")
+    earlier = len(trained.examples) - len(scored)
+    rate = (pl.col("fall20_events") + trained.examples["fall20"][:earlier].mean()) / (
+        pl.col("fall20_sessions") + 1
     )
-    assert len(scored) > 50
-    assert scored["baseline"].to_list() == pytest.approx(scored["fall20"].to_list())
+    rows = trained.examples.with_columns(pl.col("fall20_events", "fall20_sessions").fill_null(0))
+    inputs = rows.select((rate / (1 - rate)).log(), pl.col("pre_sbp") / 10 - 14).to_numpy()
+
+    reference = LogisticRegression().fit(inputs[:earlier], rows["fall20"][:earlier])
+
+    assert scored["baseline"].to_numpy() == pytest.approx(
+        reference.predict_proba(inputs[earlier:])[:, 1], abs=0.002
+    )
+
+
+def test_goals_lowered_after_hypotension_leave_risks_but_no_what_if():
+    imported = History.of(simulate(TINY, seed=3, now=NOW).tables, "Europe/London")
+    model = idh_pre.candidates(Options())["logistic"].fit(idh_pre.examples(imported, Options()))
+
+    estimates = latest_estimates(model, imported)
+
+    assert all(found.values for found in estimates)
+    assert {(found.details["what_if"], found.details["no_what_if"]) for found in estimates} == {
+        (None, TOO_FLAT)
+    }
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "until"),
+    [
+        ([-3, -2.5, -2, -1.5], 15),
+        ([-3, -2, -1.5, -1.5], 10),
+        ([-3, -3, -3, -3], None),
+        ([-3, -2.9, -2.8, -2.7], None),
+        ([-3, -1, -1.5, 0], None),
+    ],
+)
+def test_a_what_if_curve_is_shown_only_as_far_as_it_rises(log_odds, until):
+    assert rises_until(np.array([0, 5, 10, 15]), expit(log_odds)) == until
+
+
+@pytest.mark.parametrize("method", ["logistic", "xgboost"])
+def test_treatments_given_to_the_frail_are_never_blamed(method, history):
+    frail = (
+        idh_pre.examples(history, Options()).filter("fall20").select("patient_id", "started_at", frail=True)
+    )
+    treated = {"dialysate_temp": (35.5, 36.5), "dialysate_sodium": (144, 138), "blood_flow": (200, 300)}
+    sessions = history.sessions.join(frail, on=["patient_id", "started_at"], how="left").with_columns(
+        pl.when("frail").then(given).otherwise(usual).alias(name) for name, (given, usual) in treated.items()
+    )
+    confounded = changed(history, sessions=sessions)
+    rows = idh_pre.examples(confounded, Options())
+    model = idh_pre.candidates(Options())[method].fit(rows)
+
+    estimates = idh_pre.estimate(model, confounded, rows.tail(40))
+
+    said = " ".join(reason for found in estimates for reason in found.reasons)
+    assert "associated with" in said
+    assert not re.search("Dialysate|Blood flow|dry weight|diafiltration", said)
+    cool, warm = (model.predict(rows.with_columns(dialysate_temp=degrees)) for degrees in (35.5, 37.0))
+    assert (cool <= warm).all()
+
+
+def test_a_gentler_plan_than_usual_is_never_blamed(logistic, history):
+    rows = idh_pre.features(history, idh_pre.when_to_predict(history, NOW))
+
+    def blamed(usual):
+        fast = rows.with_columns(uf_rate=14.0, usual_uf_rate=usual, uf_rate_over_usual=14.0 - usual)
+        return any("ultrafiltration" in " ".join(reasons(logistic, one)) for one in fast.iter_slices(1))
+
+    assert blamed(usual=13.0)
+    assert not blamed(usual=14.5)
+
+
+@pytest.mark.parametrize("error", [15, -10, 600])
+def test_a_wrong_weight_is_set_aside_and_named(logistic, history, start, error):
+    sound = estimate(logistic, history, start)
+    wrong = with_session(history, start, pre_weight_kg=pl.col("pre_weight_kg") + error)
+
+    found = estimate(logistic, wrong, start)
+
+    assert found.values["fall20"].value == pytest.approx(sound.values["fall20"].value, abs=0.05)
+    assert "far from this patient's usual" in found.reasons[0]
+    assert (
+        "Check the weight" in estimate(logistic, with_session(wrong, start, uf_goal_ml=None), start).refusal
+    )
+
+
+def test_a_wrong_earlier_weight_or_lab_moves_the_risk_little(logistic, history, start):
+    before = history.sessions.filter(pl.col("started_at") < start, patient_id=PATIENT)["started_at"].max()
+    disturbed = [
+        with_session(history, before, post_weight_kg=pl.col("post_weight_kg") + 15),
+        changed(history, dry_weights=history.dry_weights.with_columns(pl.col("dry_weight_kg") / 10)),
+        *(
+            changed(
+                history,
+                labs=history.labs.with_columns(value=pl.when(test=test).then(value).otherwise("value")),
+            )
+            for test, value in (("potassium", 9.5), ("albumin", 0.6), ("hemoglobin", 21.0))
+        ),
+    ]
+    sound = estimate(logistic, history, start).values["fall20"].value
+
+    for record in disturbed:
+        found = estimate(logistic, record, start)
+        assert found.values["fall20"].value == pytest.approx(sound, abs=0.08)
+        assert not re.search(
+            r"(Potassium is 9|Albumin is 0|Haemoglobin is 21).*below-average", str(found.reasons)
+        )
+
+
+def test_a_model_of_readings_that_are_noise_cannot_be_approved(history):
+    noise = history.readings.with_columns(
+        history.readings.select("sbp", "dbp", "map").sample(fraction=1, shuffle=True, seed=1)
+    )
+
+    report = train(idh_pre, changed(history, readings=noise), Options("logistic")).report
+
+    # A high start makes a fall of 20 likely by arithmetic alone, which is no skill.
+    assert report.held_out["auroc_fall20"] > 0.7
+    assert approval(report.verdicts) == "refused"
 
 
 def test_the_reports_figures_can_be_recomputed_from_the_later_sessions(trained):
@@ -230,7 +349,7 @@ def test_the_reports_figures_can_be_recomputed_from_the_later_sessions(trained):
     assert len(rows) / len(trained.examples) == pytest.approx(0.2, abs=0.03)
     for figures, column in ((trained.report.held_out, "predicted"), (trained.report.baseline, "baseline")):
         assert figures["auroc_fall20"] == pytest.approx(roc_auc_score(rows["observed"], rows[column]))
-    assert trained.report.beats_baseline
+    assert approval(trained.report.verdicts) == "allowed"
 
 
 def test_the_report_covers_later_sessions_and_unseen_patients(trained):
@@ -261,8 +380,11 @@ def test_too_few_sessions_are_refused_with_what_is_needed(history):
         train(idh_pre, changed(history, readings=history.readings.clear()))
 
 
-def test_on_real_sessions_the_model_beats_the_recent_rate_and_is_calibrated(shared_data):
+def test_on_real_sessions_the_model_is_calibrated_but_five_patients_prove_no_gain(shared_data):
     report = train(idh_pre, History.read(shared_data / "hemobp")).report
-    assert report.beats_baseline
+    assert not report.beats_baseline
+    assert approval(report.verdicts) == "allowed"
+    assert "about 5 patients" in report.first_screen.counts[-1]
+    assert report.baseline["auroc_fall20"] == pytest.approx(0.88, abs=0.005)
     assert report.held_out["auroc_fall20"] > 0.885
     assert 0.8 < report.held_out["calibration_slope_fall20"] < 1.2

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -5,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from polars.testing import assert_frame_equal
 
 from predictors import evaluation, storage
 from predictors.estimators.cnn import WindowCNN
@@ -12,10 +14,12 @@ from predictors.estimators.cnn_network import best_device
 from predictors.families import idh_live
 from predictors.families.idh_live import models
 from predictors.families.idh_live.alert_rates import alert_rates
+from predictors.families.idh_live.rising_risk import with_latest_fall
 from predictors.family import Options
 from predictors.history import History
 from predictors.metrics.classification import auroc
 from predictors.reporting.report import Table
+from predictors.reporting.verdicts import approval
 from tests.predictors import live_unit
 from tests.predictors.families.test_live_windows import at, record
 from tests.predictors.live_unit import NOW
@@ -117,6 +121,79 @@ def test_a_fall_is_the_first_reason_and_a_missing_map_gives_no_map_risk():
     assert estimate.details["already_low"] == ["fall20"]
 
 
+def falling_pressures(model):
+    """One moment's estimates, as its latest systolic goes from far above the start to far below."""
+    earlier = {30: {"sbp": 128, "dbp": 60}, 50: {"sbp": 131, "dbp": 60}}
+    records = [record(earlier | {70: {"sbp": sbp, "dbp": 45}}) for sbp in range(190, 50, -12)]
+    return [idh_live.estimate(model, history, history.everyone_at(at(75)))[0] for history in records]
+
+
+@pytest.mark.parametrize("method", ["cnn", "xgboost", "baseline"])
+def test_risk_never_falls_as_the_latest_systolic_falls(method):
+    estimates = falling_pressures(live_unit.trained(method).model)
+
+    by_pressure = risks(estimates)
+    assert (np.diff(by_pressure, axis=0) >= -1e-6).all()
+    assert by_pressure[-1, 0] > by_pressure[0, 0] + 0.1
+    assert not re.search("Lower risk", str([estimate.details["reasons"] for estimate in estimates[6:]]))
+
+
+def test_an_old_model_that_ranks_deep_falls_backwards_is_held_at_its_peak():
+    class PeaksAtAFallOf30:
+        def predict(self, rows):
+            risk = 0.5 * np.exp(-np.abs(rows["latest_fall"].to_numpy() - 30) / 20)
+            return np.c_[risk, risk, risk]
+
+        def contributions(self, rows, definition):
+            return {"sbp": np.zeros(len(rows)), "dialysate_temp": np.ones(len(rows))}
+
+    old = replace(live_unit.trained("xgboost").model, method=PeaksAtAFallOf30(), is_monotone=False)
+
+    by_pressure = risks(falling_pressures(old))[:, 0]
+
+    assert (np.diff(by_pressure) >= -1e-9).all()
+    assert by_pressure[-1] == pytest.approx(0.5)
+
+
+def test_moving_the_latest_reading_gives_the_window_of_a_record_with_that_reading():
+    def window_with(sbp):
+        history = record(
+            {30: {"sbp": 150, "dbp": 70}, 55: {"sbp": 122, "dbp": 64}, 70: {"sbp": sbp, "dbp": 58}}
+        )
+        return idh_live.features(history, history.everyone_at(at(78)))
+
+    assert_frame_equal(
+        with_latest_fall(window_with(160), np.array([45])), window_with(95), check_dtypes=False
+    )
+
+
+def test_a_machine_setting_is_never_a_reason():
+    class BlamesTreatment:
+        def predict(self, rows):
+            return np.full((len(rows), 3), 0.4)
+
+        def contributions(self, rows, definition):
+            return {"sbp": np.array([0.5]), "dialysate_temp": np.array([2.0]), "uf_rate": np.array([2.0])}
+
+    model = replace(live_unit.trained("xgboost").model, method=BlamesTreatment())
+    history = record({50: {"sbp": 125, "dialysate_temp": 35.5, "uf_rate": 0}})
+
+    [estimate] = idh_live.estimate(model, history, history.everyone_at(at(60)))
+
+    assert estimate.reasons == ["Systolic 125, 15 mmHg below pre-dialysis"]
+
+
+def test_a_model_of_readings_that_are_noise_cannot_be_approved():
+    history = live_unit.history()
+    cuff = history.readings.drop_nulls("sbp")
+    noise = cuff.with_columns(cuff.select("sbp", "dbp", "map").sample(fraction=1, shuffle=True, seed=1))
+
+    report = evaluation.train(idh_live, replace(history, readings=noise), Options("xgboost")).report
+
+    assert approval(report.verdicts) == "refused"
+    assert approval(live_unit.trained("xgboost").report.verdicts) == "allowed"
+
+
 def test_alert_rates_count_alerts_true_ones_and_lead_time():
     class RaisedFromMinute50:
         def predict(self, rows):
@@ -143,7 +220,8 @@ def test_compare_adds_the_papers_tables_and_holds_a_unit_out(monkeypatch):
         if section.title in ("Comparators", "Variable groups", "A held-out unit")
     }
     assert [row[0] for row in tables["Comparators"].rows] == [
-        "CNN", "Shallow XGBoost", "Latest reading", "Logistic regression", "Random forest", "XGBoost, depth 6",
+        "CNN", "Shallow XGBoost", "Latest and usual systolic",
+        "Logistic regression", "Random forest", "XGBoost, depth 6",
     ]  # fmt: skip
     assert [row[0].removeprefix("Vital signs + ") for row in tables["Variable groups"].rows] == [
         "Vital signs", "monitored pressure", "setting measures", "time", "earlier sessions",
@@ -161,9 +239,10 @@ def test_the_published_protocol_has_five_folds_and_no_earlier_sessions(monkeypat
     assert constants == ["minutes", "since_cuff", "pre_sbp", "pre_dbp", "pre_pulse"]
 
 
-def test_real_systolic_readings_beat_the_latest_reading(shared_data):
+def test_real_systolic_readings_rank_onsets_above_the_simple_rule_on_too_few_patients(shared_data):
     report = evaluation.train(idh_live, History.read(shared_data / "hemobp"), Options("xgboost")).report
-    assert report.baseline["auroc_fall20"] == pytest.approx(0.828, abs=0.001)
-    assert {verdict.outcome: verdict.finding for verdict in report.verdicts}["fall20"] == "better"
+    assert report.baseline["onset_auroc_fall20"] == pytest.approx(0.837, abs=0.005)
+    assert report.held_out["onset_auroc_fall20"] > 0.87
+    assert {verdict.outcome: verdict.finding for verdict in report.verdicts}["fall20"] == "too_few"
     assert 0.8 <= report.held_out["calibration_slope_fall20"] <= 1.2
     assert "auroc_fall20_map10" not in report.held_out

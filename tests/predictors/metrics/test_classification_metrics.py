@@ -83,3 +83,32 @@ def test_one_outcome_alone_has_no_score():
     assert np.isnan(metrics.delong(observed, score).value)
     assert np.isnan(bootstrap.areas(observed, score, score).auprc.low)
     assert np.isnan(metrics.calibration_slope(observed, score).value)
+
+
+def test_auroc_within_counts_only_pairs_of_one_group():
+    observed, score, _ = scores(0)
+    groups = np.arange(len(score)) % 7
+    pairs = (groups[:, None] == groups) & observed[:, None] & ~observed
+    ordered = (np.sign(score[:, None] - score) + 1) / 2
+
+    assert metrics.auroc_within(observed, score, groups) == pytest.approx(ordered[pairs].mean())
+    assert metrics.auroc_within(observed, groups, groups) == pytest.approx(0.5)
+    assert np.isnan(metrics.auroc_within(observed, score, observed))
+
+
+def test_repeating_each_patients_rows_does_not_narrow_the_calibration_slope():
+    observed, score, _ = scores(0)
+    once = observed, expit(2 * score - 1), np.arange(len(score))
+
+    single = metrics.calibration_slope(*once)
+    repeated = metrics.calibration_slope(*(np.tile(column, 10) for column in once))
+
+    assert (repeated.low, repeated.high) == pytest.approx((single.low, single.high))
+    assert single.low == pytest.approx(metrics.calibration_slope(*once[:2]).low, abs=0.05)
+
+
+def test_a_few_large_groups_count_as_few():
+    assert bootstrap.effective_groups(np.repeat(np.arange(30), 4)) == pytest.approx(30)
+    assert bootstrap.effective_groups(np.r_[np.repeat(np.arange(5), 160), 5:25]) == pytest.approx(
+        5.25, abs=0.01
+    )
