@@ -11,6 +11,7 @@ import charset_normalizer
 import polars as pl
 
 from clinic.intake.files import limits, workbooks
+from clinic.intake.files.workbook_survey import UNREADABLE
 from clinic.refusal import Refusal
 
 SEPARATORS = "\t;,|"
@@ -24,7 +25,7 @@ OTHER_FORMATS = {
         "This is a web page: open it in a spreadsheet, and save it as xlsx."
     ),
     r"\s*<\?xml": "This is an XML file: open it in a spreadsheet, and save it as xlsx.",
-    r"%PDF|.{0,20}[\x01-\x08]": workbooks.UNREADABLE,
+    r"%PDF|.{0,20}[\x01-\x08]": UNREADABLE,
 }
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from clinic.intake.files import zones
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
@@ -80,6 +80,7 @@ def folded(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
+@lru_cache(maxsize=10_000)
 def folded_unit(unit: str) -> str:
     unit = re.sub(r"[\s^()\[\]]|[°º](?=[cf])", "", unicodedata.normalize("NFKC", unit).casefold())
     unit = re.sub(r"/(hr|hour)$", "/h", re.sub(r"^(μ|mc|micro)", "u", unit))
@@ -116,7 +117,7 @@ def original_unit(name: str, unit: str) -> str:
     return f"{unit} {name}" if name != test.code and unit == test.unit else unit
 
 
-@cache
+@lru_cache(maxsize=10_000)
 def is_unit(text: str) -> bool:
     numbers = [*VARIABLES.values(), *REPORTED_TESTS.values()]
     return folded_unit(text) in {

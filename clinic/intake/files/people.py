@@ -66,8 +66,8 @@ class People:
         has_names = any(name in rows for name in NAMES)
         if has_names or self.doubts.answers.patient:
             self._index()
-        if self.layout.kind == "patients" and sum(name in rows for name in NAMES) == 1:
-            rows = _with_name_split(rows)
+        if self.layout.kind == "patients" and "given_name" in rows and "family_name" not in rows:
+            rows = self._with_name_split(rows)
 
         given = rows.columns
         texts = ("patient_id", *NAMES, "birth_date_precision")
@@ -96,6 +96,17 @@ class People:
             self.by_id[patient.identifier] = patient
             if name := _name(patient.written_name):
                 self.by_name[name].append(patient)
+
+    def _with_name_split(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A list's only column of names may hold both, as “Family, Given” or HL7's “Family^Given”."""
+        halves = rows["given_name"].str.extract_groups(r"^([^,^]+?)\s*[,^]\s*(.+)$")
+        family, given = halves.struct[0], halves.struct[1].str.replace_all("^", " ", literal=True)
+
+        if whole := rows["given_name"].count() - family.count():
+            self.doubts.notes.append(
+                f"Names with no comma, which are stored whole as given names: {whole:,}."
+            )
+        return rows.with_columns(family_name=family, given_name=pl.coalesce(given, "given_name"))
 
     def _same_person(self, written: str | None, born: date | None) -> list[Known]:
         return [each for each in self.by_name[_name(written)] if each.is_born_that_day and each.born == born]
@@ -288,15 +299,3 @@ def _name(written: str | None) -> Name:
 def _described(patient: Known) -> str:
     born = f"{patient.born.day} {patient.born:%b %Y}" if patient.is_born_that_day else patient.born.year
     return f"{patient.written_name or 'the patient'}, born {born}, ID {patient.identifier}"
-
-
-def _with_name_split(rows: pl.DataFrame) -> pl.DataFrame:
-    """A single column of names may hold both, as “Family, Given” or HL7's “Family^Given”."""
-    (only,) = (name for name in NAMES if name in rows)
-    halves = pl.col(only).str.extract_groups(r"^([^,^]+?)\s*[,^]\s*(.+)$")
-    family, given = halves.struct[0], halves.struct[1].str.replace_all("^", " ", literal=True)
-    whole = {name: pl.col(only) if name == only else pl.lit(None, pl.String) for name in NAMES}
-    return rows.with_columns(
-        family_name=pl.coalesce(family, whole["family_name"]),
-        given_name=pl.coalesce(given, whole["given_name"]),
-    )

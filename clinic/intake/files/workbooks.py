@@ -1,53 +1,22 @@
 """A workbook's sheets as a person sees them in a spreadsheet.
 
-`fastexcel` gives the values alone, and holds each sheet as a full rectangle. So the workbook's markup is
-surveyed first: for its size, and for all that makes a cell show something other than its value.
+`fastexcel` gives the values alone, and holds each sheet as a full rectangle. So the workbook is surveyed first.
 """
 
-import io
-import re
-import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from functools import cache
-from pathlib import PurePosixPath
 from xml.parsers import expat
 
 import polars as pl
 
-from clinic.intake.files import limits
+from clinic.intake.files.workbook_survey import UNREADABLE, Appearance, survey_xls, survey_xlsx
 from clinic.refusal import Refusal
 
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or protected by a password."
-# It reads as a spreadsheet's own errors do, so whatever rejects the cell names the cause.
-UNCALCULATED = "#FORMULA never calculated"
-# Number formats that change what a cell says: a percentage, and an identifier's zeros, as in 00000 or 000-000.
-TELLING_FORMAT = re.compile(r"[0#.,]+ ?%|0[-0 /]*0")
-BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-TRUE = ("1", "true")
-
-# A cell's row and column, each counted from 0.
-Place = tuple[int, int]
-Attributes = dict[str, str]
-
-
-@dataclass
-class Appearance:
-    """What a sheet shows beyond its cells' values."""
-
-    height: int = 0
-    width: int = 0
-    hidden_rows: list[int] = field(default_factory=list)
-    # The first and last cell of each merged range.
-    merged: list[tuple[Place, Place]] = field(default_factory=list)
-    formats: dict[Place, str] = field(default_factory=dict)
-    # Formulas with no result, which would read as empty or as 0.
-    failures: dict[Place, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,7 +34,7 @@ def worksheets(data: bytes) -> Iterator[Worksheet]:
     import fastexcel
 
     try:
-        appearances, from_1904 = _survey_xlsx(data) if data.startswith(ZIP) else _survey_xls(data)
+        appearances, from_1904 = survey_xlsx(data) if data.startswith(ZIP) else survey_xls(data)
         book = fastexcel.read_excel(data)
         for name, appearance in appearances.items():
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -124,201 +93,7 @@ def _formatted(value: str, number_format: str) -> str:
         with suppress(InvalidOperation, ArithmeticError):
             return f"{float(Decimal(value) * 100):.10g}%"
     elif value.isdecimal():
-        digits = list(value.zfill(number_format.count("0")))
-        shown = [digits.pop() if mark == "0" else mark for mark in reversed(number_format)]
-        return "".join([*digits, *reversed(shown)])
+        figures = list(value.zfill(number_format.count("0")))
+        shown = [figures.pop() if mark == "0" else mark for mark in reversed(number_format)]
+        return "".join([*figures, *reversed(shown)])
     return value
-
-
-def _telling(number_format: str) -> str:
-    """The format without its quoting, if it changes what a number says."""
-    bare = re.sub(r'[\\"]', "", number_format.split(";")[0])
-    return bare if TELLING_FORMAT.fullmatch(bare) else ""
-
-
-def _survey_xlsx(data: bytes) -> tuple[dict[str, Appearance], bool]:
-    """The visible sheets by name, and whether the workbook counts its days from 1904."""
-    with zipfile.ZipFile(io.BytesIO(data)) as book:
-        limits.check_unpacked(sum(part.file_size for part in book.infolist()))
-        # Readers find a part whatever the case of its name, so two such parts would be read differently.
-        parts = {name.lower().replace("\\", "/"): name for name in book.namelist()}
-        if len(parts) < len(book.namelist()):
-            raise Refusal(UNREADABLE)
-
-        def elements(path: str) -> list[tuple[str, Attributes]]:
-            return _elements(book.read(parts[path])) if path in parts else []
-
-        workbook = elements("xl/workbook.xml")
-        if not workbook:
-            raise Refusal(UNREADABLE)
-        settings = {name: value for _, attributes in workbook for name, value in attributes.items()}
-        formats = _formats_by_style(elements("xl/styles.xml"))
-        paths = {
-            attributes["Id"]: str(PurePosixPath("/xl", attributes["Target"].removeprefix("xl/")))[1:].lower()
-            for tag, attributes in elements("xl/_rels/workbook.xml.rels")
-            if tag == "Relationship"
-        }
-
-        appearances: dict[str, Appearance] = {}
-        cells = 0
-        for sheet in (attributes for tag, attributes in workbook if tag == "sheet"):
-            if sheet["name"] in appearances:
-                raise Refusal(UNREADABLE)
-            if sheet.get("state", "visible") == "visible":
-                survey = _SheetSurvey(formats, settings.get("fullCalcOnLoad") in TRUE, cells)
-                appearances[sheet["name"]] = found = survey.of(book.read(parts[paths[sheet["id"]]]))
-                cells += found.height * found.width
-    return appearances, settings.get("date1904") in TRUE
-
-
-@cache
-def _local(name: str) -> str:
-    return name.rpartition(":")[2]
-
-
-def _parser(on_start: Callable[[str, Attributes], None]) -> "expat.XMLParserType":
-    def refuse_entities(*declaration: object) -> None:
-        raise Refusal(UNREADABLE)
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = on_start
-    parser.StartDoctypeDeclHandler = refuse_entities
-    return parser
-
-
-def _elements(xml: bytes) -> list[tuple[str, Attributes]]:
-    """Each element of a small part, in order, with no namespace prefixes."""
-    found: list[tuple[str, Attributes]] = []
-
-    def on_start(tag: str, attributes: Attributes) -> None:
-        found.append((_local(tag), {_local(name): value for name, value in attributes.items()}))
-        if len(found) > limits.STYLE_ELEMENTS:
-            raise Refusal("The workbook has too many styles or names. Save it as CSV.")
-
-    _parser(on_start).Parse(xml, True)
-    return found
-
-
-def _formats_by_style(styles: list[tuple[str, Attributes]]) -> dict[str, str]:
-    codes, of_cells, section = dict(BUILT_IN_FORMATS), [], ""
-    for tag, attributes in styles:
-        if tag in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
-            section = tag
-        elif (section, tag) == ("numFmts", "numFmt"):
-            codes[attributes["numFmtId"]] = _telling(attributes.get("formatCode", ""))
-        elif (section, tag) == ("cellXfs", "xf"):
-            of_cells.append(codes.get(attributes.get("numFmtId", "")))
-    return {str(style): code for style, code in enumerate(of_cells) if code}
-
-
-@cache
-def _column_index(letters: str) -> int:
-    if not re.fullmatch("[A-Za-z]{1,9}", letters):
-        raise ValueError(letters)
-    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1])) - 1
-
-
-def _place(reference: str) -> Place:
-    letters = reference.rstrip("0123456789")
-    return int(reference[len(letters) :]) - 1, _column_index(letters)
-
-
-class _SheetSurvey:
-    """Walks a sheet's markup once, and refuses it at the first cell past a limit."""
-
-    def __init__(self, formats: dict[str, str], never_calculated: bool, cells_before: int) -> None:
-        self.formats, self.never_calculated, self.cells_before = formats, never_calculated, cells_before
-        self.found = Appearance()
-        self.parser = _parser(self._on_start)
-        self.row = self.column = -1
-        self.cell: Attributes = {}
-        self.is_formula = False
-
-    def of(self, xml: bytes) -> Appearance:
-        # A cell takes a few tags, and counting them is far quicker than reading them.
-        limits.check_shape(1, 1, limits.WORKBOOK_CELLS, cells_before=xml.count(b"<") // 4)
-        self.parser.Parse(xml, True)
-        return self.found
-
-    def _on_start(self, tag: str, attributes: Attributes) -> None:
-        # A row or cell that does not give its place follows the one before.
-        match _local(tag):
-            case "c":
-                self.cell, self.is_formula = attributes, False
-                self.parser.CharacterDataHandler = None
-                if "r" in attributes:
-                    self.row, self.column = _place(attributes["r"])
-                else:
-                    self.column += 1
-            case "v" | "is":
-                self._on_value()
-            case "f":
-                self._extend()
-                self.is_formula = True
-                if self.cell.get("t") != "str":
-                    self.found.failures[self.row, self.column] = UNCALCULATED
-            case "row":
-                self.row, self.column = int(attributes.get("r", self.row + 2)) - 1, -1
-                if attributes.get("hidden") in TRUE:
-                    self.found.hidden_rows.append(self.row)
-            case "mergeCell":
-                first, _, last = attributes["ref"].partition(":")
-                self.found.merged.append((_place(first), _place(last or first)))
-
-    def _on_value(self) -> None:
-        if self.row >= self.found.height or self.column >= self.found.width:
-            self._extend()
-        if self.is_formula or self.cell.get("t") == "e":
-            self.parser.CharacterDataHandler = self._on_result
-        if self.cell.get("s") in self.formats and self.cell.get("t", "n") == "n":
-            self.found.formats[self.row, self.column] = self.formats[self.cell["s"]]
-
-    def _on_result(self, text: str) -> None:
-        self.parser.CharacterDataHandler = None
-        if self.cell.get("t") == "e":
-            self.found.failures[self.row, self.column] = text
-        # A program that cannot calculate writes 0, and asks the spreadsheet to calculate on opening.
-        elif text.strip() and not (text == "0" and self.never_calculated):
-            self.found.failures.pop((self.row, self.column), None)
-
-    def _extend(self) -> None:
-        """Cells that are only formatted take no room, so they do not count."""
-        found = self.found
-        found.height, found.width = max(found.height, self.row + 1), max(found.width, self.column + 1)
-        limits.check_shape(found.height, found.width, limits.WORKBOOK_CELLS, self.cells_before)
-
-
-def _survey_xls(data: bytes) -> tuple[dict[str, Appearance], bool]:
-    import xlrd
-
-    appearances: dict[str, Appearance] = {}
-    cells = 0
-    try:
-        book = xlrd.open_workbook(
-            file_contents=data, formatting_info=True, ragged_rows=True, on_demand=True, logfile=io.StringIO()
-        )
-        formats = [_telling(book.format_map[style.format_key].format_str or "") for style in book.xf_list]
-        for sheet in book:
-            found = Appearance(
-                hidden_rows=[row for row, info in sheet.rowinfo_map.items() if info.hidden],
-                merged=[((top, left), (end - 1, edge - 1)) for top, end, left, edge in sheet.merged_cells],
-            )
-            for row in range(sheet.nrows):
-                for column, holds in enumerate(sheet.row_types(row)):
-                    if holds in (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK):
-                        continue
-                    found.height, found.width = row + 1, max(found.width, column + 1)
-                    if holds == xlrd.XL_CELL_ERROR:
-                        found.failures[row, column] = xlrd.error_text_from_code[sheet.cell_value(row, column)]
-                    elif holds == xlrd.XL_CELL_NUMBER and (code := formats[sheet.cell_xf_index(row, column)]):
-                        found.formats[row, column] = code
-
-            # In this format the hidden sheets are loaded too.
-            limits.check_shape(found.height, found.width, limits.WORKBOOK_CELLS, cells)
-            cells += found.height * found.width
-            if not sheet.visibility:
-                appearances[sheet.name] = found
-            book.unload_sheet(sheet.name)
-    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, struct.error, AssertionError):
-        raise Refusal(UNREADABLE) from None
-    return appearances, bool(book.datemode)

@@ -75,6 +75,17 @@ def test_an_identifier_that_a_spreadsheet_spoilt_makes_no_patient(load):
     )
 
 
+def test_only_a_column_of_whole_names_is_split_at_its_comma(load):
+    load("patients", 'MRN,DOB,Name\nA,1950,Testelm^Ada\nB,1951,"de Test, Jo Ann"\n')
+    load("patients", 'MRN,DOB,Surname\nC,1952,"Testoak, Jr."\n')
+    names = (
+        Patient.objects.filter(identifier__in="ABC")
+        .order_by("identifier")
+        .values_list("family_name", "given_name")
+    )
+    assert list(names) == [("Testelm", "Ada"), ("de Test", "Jo Ann"), ("Testoak, Jr.", "")]
+
+
 def test_birth_years_and_months_stay_imprecise(load):
     load("patients", "patient_id,birth_date,first_dialysis_date\nA,1946,2008-03\nB,03/1946,Mar-08\n")
     stored = Patient.objects.filter(identifier__in="AB").order_by("identifier")

@@ -1,8 +1,10 @@
 """What a file means beyond its values: its other columns, its headings' notes, and the record beside it."""
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from clinic.models import LabResult, Patient
+from clinic.worker import runner
 from tests.clinic.api.client import api_of
 from tests.clinic.intake.conftest import counts, stored
 from tests.clinic.intake.spellings import spelt
@@ -106,6 +108,27 @@ def test_the_preview_shows_only_what_is_stored_and_its_doubts_come_first(uploade
     assert potassium["examples"] == [{"written": "55", "read": "", "is_rejected": True}]
     assert page.text.index("Columns left out") < page.text.index("Import 1 new record")
     assert load("labs", file, "--dry-run")["columns"] == uploader.upload.report["columns"]
+
+
+def test_the_api_takes_the_answers_that_the_page_does(nurse):
+    api = api_of(nurse)
+    file = SimpleUploadedFile(
+        "labs.csv", b"ID,Date,Test,Result,Site\nP1,2022-04-22,CRE,884,A\nP1,2022-04-22,K,9,B\n"
+    )
+    url = f"/api/v1/uploads/{api.post('/api/v1/uploads/', {'file': file}, format='multipart').json()['id']}/"
+    runner.drain(kind="check")
+
+    assert api.post(url + "answer/", {"words": {"test": {"CRE": "nothing"}}}).status_code == 400
+    answers = {
+        "words": {"test": {"CRE": "creatinine"}},
+        "test_units": {"CRE": "umol/L"},
+        "keep": {"Site": ["A"]},
+    }
+    job = api.post(url + "answer/", answers).json()["job"]["id"]
+    runner.drain(kind="check")
+    api.post(url + "accept/", {"job": job})
+    runner.drain(kind="store")
+    assert stored("labs") == ["P1 2022-04-22 00:00 creatinine 10"]
 
 
 def test_the_api_takes_urea_and_refuses_a_fraction(nurse):
