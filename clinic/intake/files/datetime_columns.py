@@ -150,7 +150,7 @@ class DatetimeColumns:
                 (name, zones.offset_of(name), zones.zone_of(name, self.unit.time_zone))
                 for name in names.unique().drop_nulls()
             ]
-            schema = pl.Schema({"text": pl.String, "offset": pl.Duration("us"), "zone": pl.String})
+            schema = pl.Schema({"text": pl.String(), "offset": pl.Duration("us"), "zone": pl.String()})
             stated = by_row(cells["row"], names, pl.DataFrame(found, schema, orient="row"))
             is_unknown = pl.col("text").is_not_null() & pl.col("offset").is_null() & pl.col("zone").is_null()
             doubts.reject(

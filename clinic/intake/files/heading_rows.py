@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise, starmap
+from itertools import pairwise, starmap
 
 from clinic.intake.files import headings
 from predictors.schema.kinds import KINDS
@@ -133,8 +133,10 @@ def _joined(upper: Cells, lower: Cells, spans_are_merged: bool) -> Cells | None:
     if any(map(_is_figure, upper + lower)) or any(map(is_date, lower)) or _is_units_row(lower, upper):
         return None
     # Without merged cells, a heading that spans columns stands over the first of them.
-    carried: Cells = list(accumulate(upper, lambda left, cell: cell or left))
-    spanning = upper if spans_are_merged else carried
+    spanning = list(upper)
+    if not spans_are_merged:
+        for place in range(1, len(upper)):
+            spanning[place] = upper[place] or spanning[place - 1]
 
     titles, is_joined = [], False
     for own, above, below in zip(upper, spanning, lower, strict=True):
