@@ -8,10 +8,12 @@ from django.db.models import Count, QuerySet
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import Patient
+from clinic.models import Alert, Patient
 from clinic.records.cells import Cell
 from clinic.records.kind import RecordKind
-from clinic.records.registry import kind_named
+from clinic.records.registry import all_kinds
+from predictors.schema.kinds import FILE_KINDS, Kind
+from predictors.schema.variables import Variable
 
 CHUNK_CELLS = 800_000
 CHUNK_PATIENTS = 2_000
@@ -19,9 +21,53 @@ CHUNK_PATIENTS = 2_000
 FORMULA_START = r"^([=+\-@\t\r'])"
 
 
+class Alerts(RecordKind[Alert]):
+    """Alerts are exported but never imported, since each rests on a model of this installation."""
+
+    schema = Kind(
+        "alerts",
+        "Alerts",
+        columns=(
+            "patient_id", "at", "definition", "risk", "threshold",
+            "acknowledged_at", "acknowledged_by", "actions", "note",
+        ),
+        required=("patient_id", "at"),
+        key=("patient_id", "at"),
+        dated_by="at",
+        own_variables=(
+            Variable("definition", "Event that was predicted", type="text"),
+            Variable("risk", "Risk"),
+            Variable("threshold", "Threshold"),
+            Variable("acknowledged_at", "Acknowledged", type="time"),
+            Variable("acknowledged_by", "Acknowledged by", type="text"),
+            Variable("actions", "Actions", type="text"),
+        ),
+    )  # fmt: skip
+    table = Alert
+
+    def field_paths(self) -> dict[str, tuple[str, pl.DataType]]:
+        elsewhere = {
+            "definition": "threshold__definition",
+            "threshold": "threshold__risk",
+            "acknowledged_by": "acknowledged_by__username",
+        }
+        paths = {name: (elsewhere.get(name, name), dtype) for name, dtype in self.fields.items()}
+        return paths | {"patient": ("patient", pl.Int64())}
+
+    def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
+        actions = pl.col("actions").str.json_decode(pl.List(pl.String)).list.join(" ")
+        return rows.with_columns(actions.replace("", None))
+
+
+def exportable() -> dict[str, RecordKind]:
+    """Each kind that has a file, by name, in an order in which they import."""
+    kinds = all_kinds()
+    return {name: kinds[name] for name in FILE_KINDS} | kinds | {"alerts": Alerts()}
+
+
 def csv_chunks(kind_name: str, patients: QuerySet[Patient], actor: Actor) -> Iterator[str]:
     """The patients' records of one kind, a few patients at a time. The export is audited before it begins."""
-    kind = kind_named(kind_name)
+    kind = exportable()[kind_name]
     owners = _owners(kind, patients)
     audit.record(actor, audit.Action.EXPORT, kind.label, owners["patient"].to_list())
     return _chunks(kind, owners, kind.export_columns(patients))

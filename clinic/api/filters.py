@@ -14,7 +14,7 @@ from clinic.api.serializers.fields import printable
 from clinic.api.serializers.modelling import FAMILY_CHOICES
 from clinic.models import Job, ModelVersion, Patient, Upload
 from clinic.models.merges import known_as
-from predictors.schema.kinds import KINDS, Kind
+from predictors.schema.kinds import FILE_KINDS, Kind
 
 MAX_ID = 2**63 - 1
 # Nearer the ends of the calendar, a time cannot be turned into UTC.
@@ -88,7 +88,7 @@ class PatientFilterSet(filters.FilterSet):
 
 
 class UploadFilterSet(filters.FilterSet):
-    kind = filters.ChoiceFilter(choices=[(name, kind.label) for name, kind in KINDS.items()])
+    kind = filters.ChoiceFilter(choices=[(name, kind.label) for name, kind in FILE_KINDS.items()])
     state = filters.ChoiceFilter(choices=Upload.State.choices)
     since, before = period_filters("created_at")
 

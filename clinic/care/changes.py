@@ -10,10 +10,10 @@ from clinic.care.concerns import sessions
 from clinic.care.concerns.concern import Evidence
 from clinic.care.labs import LabSeries
 from clinic.models import DryWeight, Patient, Summary
-from clinic.models.charting import SYMPTOMS
 from clinic.models.summaries import EarlierSessions
 from predictors import clock
 from predictors.reporting import wording
+from predictors.schema.variables import SYMPTOMS
 
 LOOK_BACK = sessions.SHELF_LIFE
 # Fewer sessions than this make no figure to compare with.

@@ -1,27 +1,9 @@
-"""What staff note at the chair, beside the seven kinds of record."""
+"""What staff note at the chair, beside the seven kinds of record that models read."""
 
 from django.db import models
 
 from clinic.models.clinical import Record, Session
-
-SYMPTOMS = {
-    "cramps": "Cramps",
-    "dizziness": "Dizziness",
-    "nausea": "Nausea or vomiting",
-    "headache": "Headache",
-    "chest_pain": "Chest pain",
-    "breathlessness": "Breathlessness",
-    "unresponsive": "Fainting or loss of response",
-}
-ACTIONS = {
-    "uf_reduced": "Ultrafiltration reduced",
-    "uf_stopped": "Ultrafiltration stopped",
-    "laid_flat": "Laid flat",
-    "fluid_given": "Fluid given",
-    "dialysate_cooled": "Dialysate cooled",
-    "doctor_called": "Doctor called",
-    "ended_early": "Ended early",
-}
+from predictors.schema.variables import EVENTS, SYMPTOMS
 
 
 class SessionEvent(Record):
@@ -29,7 +11,7 @@ class SessionEvent(Record):
 
     session = models.ForeignKey(Session, models.PROTECT, db_index=False)
     at = models.DateTimeField()
-    event = models.CharField(max_length=20, choices=SYMPTOMS | ACTIONS | {"note": "Note"})
+    event = models.CharField(max_length=20, choices=EVENTS)
     note = models.CharField(max_length=1000, blank=True)
 
     class Meta:

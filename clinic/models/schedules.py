@@ -17,7 +17,7 @@ class Schedule(models.Model):
     # Where someone set a week, it stands in place of the usual one.
     set_week = models.CharField(max_length=7, null=True)  # noqa: DJ001
     # As the unit names it, such as "4" or "B2".
-    chair = models.CharField(max_length=20, blank=True, db_default="")
+    chair = models.CharField(max_length=20, blank=True)
 
     @property
     def week(self) -> str:

@@ -7,7 +7,7 @@ from django.db import models
 from django.urls import reverse
 
 from clinic.models.units import Unit
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 
 def storage_name(upload: "Upload", name: str) -> str:
@@ -62,7 +62,7 @@ class Upload(models.Model):
 
     @property
     def kind_label(self) -> str:
-        return KINDS[self.kind].label if self.kind else ""
+        return FILE_KINDS[self.kind].label if self.kind else ""
 
 
 class SavedMapping(models.Model):

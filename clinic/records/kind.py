@@ -26,7 +26,7 @@ from clinic.records.rules import REMARKS, Rule, possible_values, remarks
 from clinic.refusal import Refusal
 from predictors import clock
 from predictors.history import dtype
-from predictors.schema.kinds import Kind
+from predictors.schema.kinds import FILE_KINDS, Kind
 from predictors.schema.lab_units import LabDisplay
 from predictors.schema.variables import Variable
 
@@ -88,10 +88,19 @@ class RecordKind(Generic[R]):
 
     # Columns
 
+    # Columns that a file may have, and that say something of the record without being stored in it.
+    passing_columns: Mapping[str, pl.DataType] = {}
+
+    @property
+    def file_schema(self) -> Kind:
+        """The `schema`, with any columns that files have and models do not read."""
+        return FILE_KINDS.get(self.name, self.schema)
+
     @cached_property
     def fields(self) -> dict[str, pl.DataType]:
         """What every record holds, apart from whose it is."""
-        return {each.code: dtype(each) for each in self.schema.variables if each.code != "patient_id"}
+        not_held = {"patient_id", *self.passing_columns}
+        return {each.code: dtype(each) for each in self.file_schema.variables if each.code not in not_held}
 
     @property
     def key_fields(self) -> list[str]:
@@ -107,12 +116,15 @@ class RecordKind(Generic[R]):
 
     def cells(self, names: Iterable[str] = ()) -> list[Cell]:
         """The cells outside the key, with any extra columns among the names."""
-        own = [name for name in self.schema.columns if name in self.fields and name not in self.schema.key]
+        own = [
+            name for name in self.file_schema.columns if name in self.fields and name not in self.schema.key
+        ]
         return [self.cell(name) for name in [*own, *self.extra_columns(names)]]
 
     def shaped(self, rows: pl.DataFrame, time_zone: str) -> pl.DataFrame:
         extra = dict.fromkeys(self.extra_columns(rows.columns), pl.Float64())
-        return columns.shaped(rows, self.fields | extra, time_zone)
+        passing = {name: wanted for name, wanted in self.passing_columns.items() if name in rows}
+        return columns.shaped(rows, {**self.fields, **extra, **passing}, time_zone)
 
     def local_day(self, unit: Unit) -> pl.Expr:
         """The ward's day on which each record falls."""
@@ -153,8 +165,9 @@ class RecordKind(Generic[R]):
 
     def cell_rules(self, names: Iterable[str], unit: Unit) -> Iterator[Rule]:
         """Rules that need only the value itself."""
-        for variable in self.schema.variables:
-            if variable.code != "patient_id" and variable.code not in self.fields:
+        present = {"patient_id", *self.fields, *(name for name in self.passing_columns if name in names)}
+        for variable in self.file_schema.variables:
+            if variable.code not in present:
                 continue
             if variable.code in self.schema.required:
                 missing = self.cell(variable.code).content().is_null()
@@ -244,7 +257,7 @@ class RecordKind(Generic[R]):
         setattr(record, name, "" if value is None and not column.null else column.to_python(value))
 
     def export_columns(self, patients: QuerySet[Patient]) -> list[str]:
-        return list(self.schema.columns)
+        return list(self.file_schema.columns)
 
     def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Stored rows, with any column that a file has and the table does not."""
@@ -273,6 +286,11 @@ class RecordKind(Generic[R]):
         return []
 
     # What follows a write. Each hook runs in the write's transaction, with the patients locked.
+
+    def write_related(
+        self, new: pl.DataFrame, changed: pl.DataFrame, actor: Actor, upload: Upload | None
+    ) -> None:
+        """Store what the rows that a batch has just inserted or changed hold for other tables."""
 
     def before_removal(self, change: Change[R]) -> None:
         """Deal with what belongs to a record that is about to be removed, or refuse."""

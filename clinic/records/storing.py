@@ -75,6 +75,7 @@ def write(
     if newcomers := comparison.new.filter(pl.col("patient").is_null())["patient_id"].to_list():
         patients.update(Patient.objects.filter(identifier__in=newcomers).values_list("pk", flat=True))
     if comparison.changing.is_empty():
+        kind.write_related(comparison.new, comparison.new.clear(), actor, upload)
         return sorted(patients), 0
 
     merged = comparison.merged()
@@ -85,4 +86,6 @@ def write(
         action = Correction.Action.CORRECTED if row["conflicting"] else Correction.Action.COMPLETED
         why = (reason or "Replaced on request") if row["conflicting"] else ""
         amend(records[row["pk"]], {name: row[name] for name in names}, action, actor, why, upload)
+
+    kind.write_related(comparison.new, allowed, actor, upload)
     return sorted(patients.union(allowed["patient"])), merged.height - allowed.height

@@ -10,12 +10,12 @@ from clinic.models import Patient
 from clinic.web.common.downloads import csv_download
 from clinic.web.common.guard import allow, follow_merge
 from clinic.web.common.requests import SignedInRequest
-from predictors.schema.kinds import KINDS
 
 
 @allow(access.CLINICIANS)
 def exports(request: SignedInRequest) -> HttpResponse:
-    return render(request, "entry/exports.html", {"kinds": KINDS.values()})
+    files = [(kind, kind.export_columns(Patient.objects.none())) for kind in exporting.exportable().values()]
+    return render(request, "entry/exports.html", {"files": files})
 
 
 @allow(access.CLINICIANS)
@@ -32,6 +32,6 @@ def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpRes
 
 
 def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> StreamingHttpResponse:
-    if kind not in KINDS:
+    if kind not in exporting.exportable():
         raise Http404
     return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))

@@ -1,6 +1,6 @@
-"""The seven kinds of record, and the variables that each holds."""
+"""The kinds of record, and the variables that each holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from predictors.schema.variables import VARIABLES, Variable
 
@@ -29,6 +29,7 @@ def _kind(name: str, label: str, *, required: str, optional: str, key: str, date
     return Kind(name, label, needed + tuple(optional.split()), needed, tuple(key.split()), dated_by)
 
 
+# The seven that models read, which make up a `History`.
 KINDS = {
     kind.name: kind
     for kind in (
@@ -93,6 +94,34 @@ KINDS = {
             dated_by="date",
         ),
     )
+}
+
+
+def _with(kind: Kind, more: str) -> Kind:
+    return replace(kind, columns=(*kind.columns, *more.split()))
+
+
+# What a file may hold: those seven, some with more columns, and what staff note at the chair.
+FILE_KINDS = KINDS | {
+    "patients": _with(KINDS["patients"], "dialysis_days shift chair dry_weight_kg"),
+    "readings": _with(KINDS["readings"], "new_cuff"),
+    "bcm": _with(KINDS["bcm"], "review"),
+    "events": _kind(
+        "events",
+        "Symptoms and actions",
+        required="patient_id at event",
+        optional="note",
+        key="patient_id at event",
+        dated_by="at",
+    ),
+    "missed_sessions": _kind(
+        "missed_sessions",
+        "Missed sessions",
+        required="patient_id date reason",
+        optional="",
+        key="patient_id date",
+        dated_by="date",
+    ),
 }
 
 # A BCM spectrum is a column for each frequency: impedance (Ω) as z_50_khz, phase (°) as phi_50_khz.

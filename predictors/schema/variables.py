@@ -121,6 +121,9 @@ CHOICE_ALIASES = {
     "M": "man, boy, männlich, masculino, homme, mann, hombre, varón, homem",
     "yes": "y, true, t, 1, 1.0, ja, oui, si, sim, wahr",
     "no": "n, false, f, 0, 0.0, nein, non, não, falsch",
+    "morning": "am, a.m., m, 1, 1.0, 1st, first, early, früh, vormittag, matin, mañana, manhã",
+    "afternoon": "pm, p.m., 2, 2.0, 2nd, second, midday, mittag, nachmittag, après-midi, tarde",
+    "evening": "eve, 3, 3.0, 3rd, third, twilight, night, nocturnal, abend, nacht, soir, noche, noite",
     "pre": "before, pre-hd",
     "post": "after, post-hd",
     "death": "dead, died, deceased",
@@ -139,6 +142,26 @@ OUTCOMES = {
     "withdrawal": "Withdrew",
     "last_contact": "Last contact",
 }
+
+SYMPTOMS = {
+    "cramps": "Cramps",
+    "dizziness": "Dizziness",
+    "nausea": "Nausea or vomiting",
+    "headache": "Headache",
+    "chest_pain": "Chest pain",
+    "breathlessness": "Breathlessness",
+    "unresponsive": "Fainting or loss of response",
+}
+ACTIONS = {
+    "uf_reduced": "Ultrafiltration reduced",
+    "uf_stopped": "Ultrafiltration stopped",
+    "laid_flat": "Laid flat",
+    "fluid_given": "Fluid given",
+    "dialysate_cooled": "Dialysate cooled",
+    "doctor_called": "Doctor called",
+    "ended_early": "Ended early",
+}
+EVENTS = SYMPTOMS | ACTIONS | {"note": "Note"}
 
 _WEIGHT = Variable("weight_kg", "Weight", "kg", 1, (2, 300), aliases="wt, body weight",
                    conversions={"lb": 2.2046226, "g": 1000})  # fmt: skip
@@ -197,6 +220,11 @@ VARIABLES = _by_code(
     Variable("admitted_date", "Admitted", type="date", aliases="admission date, date of admission"),
     Variable("height_cm", "Height", "cm", 0, (30, 250), conversions={"m": 0.01, "in": 1 / 2.54}),
     Variable("unit", "Unit", type="text", max_length=100, aliases="units, uom"),
+    Variable("dialysis_days", "Dialysis days", type="text",
+             aliases="days, schedule, hd days, treatment days, dialysis schedule, dialysetage, jours, días"),
+    Variable("shift", "Shift", type="choice", aliases="dialysis shift, slot, schicht, turno",
+             choices={"morning": "Morning", "afternoon": "Afternoon", "evening": "Evening"}),
+    Variable("chair", "Chair", type="text", max_length=20, aliases="chair no, chair number, station, bed, platz"),
     # Sessions
     Variable("started_at", "Started", type="time",
              aliases=f"{_WHEN}, start, start date, start time, time on, session date, treatment date"),
@@ -236,6 +264,7 @@ VARIABLES = _by_code(
     Variable("dialysate_sodium", "Dialysate sodium", "mmol/L", 0, (120, 160), conversions={"mEq/L": 1},
              aliases="dialysate na"),
     Variable("conductivity", "Conductivity", "mS/cm", 1, (10, 18), aliases="cond"),
+    Variable("new_cuff", "New cuff reading", type="flag"),
     # Labs
     Variable("sampled_at", "Sampled", type="time",
              aliases=f"{_WHEN}, sample date, sample time, collected, collection date, collection time, "
@@ -261,6 +290,12 @@ VARIABLES = _by_code(
     Variable("re_ohm", "Extracellular resistance", "Ω", 0, (50, 5000), aliases="re"),
     Variable("ri_ohm", "Intracellular resistance", "Ω", 0, (50, 50_000), aliases="ri"),
     Variable("quality", "Data quality", "%", 0, (0, 100), aliases="q"),
+    Variable("review", "Review", type="choice",
+             choices={"sound": "Sound", "flagged": "Flagged", "accepted": "Accepted", "rejected": "Rejected"}),
+    # Symptoms and actions
+    Variable("at", "Charted at", type="time"),
+    Variable("event", "Entry", type="choice", choices=EVENTS, aliases="symptom, action"),
+    Variable("note", "Note", type="text", max_length=1000),
     # Dry weights and outcomes
     Variable("set_on", "Set on", type="date", aliases="date, date set, effective date"),
     replace(_WEIGHT, code="dry_weight_kg", label="Dry weight", aliases="dw, edw, target weight"),

@@ -9,7 +9,10 @@ from clinic import exporting, records
 from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Patient
 from predictors.schema.kinds import KINDS
-from tests.clinic.writing import add, at, upload
+from tests.clinic.api.client import one_of_everything
+from tests.clinic.writing import add, at, check, upload
+
+ADDED_COLUMNS = {"patients": ["dialysis_days", "chair"], "readings": ["new_cuff"], "bcm": ["review"]}
 
 
 def exported(kind, *options):
@@ -20,9 +23,8 @@ def exported(kind, *options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_empty_installation_exports_the_headings(unit, kind):
-    assert list(exporting.csv_chunks(kind, Patient.objects.all(), SYSTEM)) == [
-        ",".join(KINDS[kind].columns) + "\n"
-    ]
+    (headings,) = exporting.csv_chunks(kind, Patient.objects.all(), SYSTEM)
+    assert headings == ",".join([*KINDS[kind].columns, *ADDED_COLUMNS.get(kind, [])]) + "\n"
 
 
 def test_text_cannot_run_in_a_spreadsheet_and_dates_keep_their_precision(unit):
@@ -85,3 +87,66 @@ def test_a_download_holds_only_the_users_unit_and_is_audited(patient, nurse, out
     assert download(outsider, f"/patients/{patient.pk}/exports/labs.csv").status_code == 404
     assert download(nurse, "/exports/users.csv").status_code == 404
     assert download(admin).status_code == 403
+
+
+def test_alerts_export_with_their_answers(patient, nurse, client_of):
+    one_of_everything(patient, nurse)
+    answer = {
+        "acknowledged_at": at(),
+        "acknowledged_by": nurse,
+        "actions": ["checked", "fluid"],
+        "note": "=200 mL",
+    }
+    patient.alerts.update(**answer)
+
+    [row] = exported("alerts")
+    assert list(row.values())[2:] == [
+        "nadir90", "0.4", "0.3", "2024-03-04T08:00:00+00:00", "nurse", "checked fluid", "'=200 mL",
+    ]  # fmt: skip
+    for kind in ("alerts", "events", "missed_sessions"):
+        url = f"/patients/{patient.pk}/exports/{kind}.csv"
+        assert url in client_of(nurse).get(f"/patients/{patient.pk}/history/").text
+        assert b"patient_id" in client_of(nurse).get(url).getvalue()
+    assert AuditEntry.objects.get(action="export", user=nurse, subject="Alerts").patients.count() == 1
+
+
+def test_another_installations_unit_is_replaced_only_where_that_is_no_guess(unit, other_unit):
+    def rejected(*names):
+        rows = ({"patient_id": name, "birth_date": date(1950, 1, 1), "unit": name} for name in names)
+        return check("patients", *rows).counts.rejected
+
+    assert [rejected("Lakeside"), rejected("Harbour", "Harbor"), rejected("Lakeside", "Hillside")] == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_entries_and_missed_days_must_fit_the_sessions(patient):
+    session = add("sessions", started_at=at(), ended_at=at(240))
+    entries = [{"at": time, "event": "cramps"} for time in (at(30), at(-20), at(days=3))]
+    checked = check("events", *entries)
+    assert (checked.problems["row"].to_list(), checked.questions["row"].to_list()) == ([3], [2])
+
+    source = upload("events", *entries[:2])
+    assert session.events.count() == 2
+    records.undo(source, SYSTEM)
+    assert session.events.count() == 0
+
+    days = [{"date": time.date(), "reason": "Snow"} for time in (at(), at(days=2))]
+    assert check("missed_sessions", *days).problems["row"].to_list() == [1]
+
+
+def test_an_imported_decision_never_overturns_a_persons_unasked(patient):
+    measurement = add("bcm", measured_at=at(), oh_l=2)
+
+    def status(review):
+        return check("bcm", {"measured_at": at(), "oh_l": 2.0, "review": review}).statuses["status"].item()
+
+    assert [status("flagged"), status("rejected")] == ["unchanged", "filled"]
+    records.review_bcm(measurement, True, SYSTEM)
+    assert [status("sound"), status("accepted"), status("rejected")] == [
+        "unchanged",
+        "unchanged",
+        "conflicting",
+    ]

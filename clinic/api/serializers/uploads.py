@@ -10,7 +10,7 @@ from clinic.intake.files.report import Report
 from clinic.intake.files.words import check_meanings
 from clinic.models import Upload
 from clinic.refusal import Refusal
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 from predictors.schema.variables import VARIABLES
 
 
@@ -32,7 +32,7 @@ def _by_name(help_text: str, child: serializers.Field | None = None) -> serializ
 
 
 class AnswersSerializer(StrictSerializer):
-    kind = serializers.ChoiceField(list(KINDS), required=False)
+    kind = serializers.ChoiceField(list(FILE_KINDS), required=False)
     patient_id = serializers.CharField(
         source="patient", required=False, max_length=64, help_text="For a file that names no patient."
     )

@@ -14,7 +14,7 @@ from clinic.intake.files.parsing import Parsed
 from clinic.intake.files.report import MAX_LISTED, Conflict, Remark, Report, remark
 from clinic.models import Unit
 from predictors import clock
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 from predictors.schema.variables import LAB_TESTS, VARIABLES
 
 
@@ -64,7 +64,7 @@ def judge(parsed: Parsed, layout: Layout, doubts: Doubts, actor: Actor, unit: Un
 def _without_superseded_words(results: pl.DataFrame, doubts: Doubts) -> pl.DataFrame:
     """A file may list a result as “pending”, and again with its number."""
     has_number = pl.col("value").is_not_null()
-    kept = results.filter(has_number | ~has_number.any().over(KINDS["labs"].key))
+    kept = results.filter(has_number | ~has_number.any().over(FILE_KINDS["labs"].key))
     if superseded := results.height - kept.height:
         doubts.notes.append(f"Results in words that another row gives a number for: {superseded:,}.")
     return kept
@@ -137,7 +137,7 @@ def _located(found: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 def _with_record(conflicts: pl.DataFrame, rows: pl.DataFrame, kind: str, unit: Unit) -> pl.DataFrame:
     """Add which `record` each conflict is in, and the `unit` of its two values."""
-    key = [name for name in KINDS[kind].key if name in rows]
+    key = [name for name in FILE_KINDS[kind].key if name in rows]
     keys = rows.select("row", *key).join(conflicts, on="row", how="semi")
     local = keys.with_columns(
         clock.wall_clock(pl.col(name), unit.time_zone).dt.strftime("%F %R")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from predictors.schema.kinds import KINDS, Kind
+from predictors.schema.kinds import FILE_KINDS, Kind
 from predictors.schema.variables import REPORTED_TESTS, ZERO_POINTS, Variable
 
 INTRODUCTION = """# Data dictionary
@@ -25,7 +25,7 @@ TYPES = {"text": "text", "date": "date", "time": "date and time", "flag": "yes, 
 
 def markdown() -> str:
     tests = (_row(f"`{name}`", test) for name, test in REPORTED_TESTS.items())
-    return "\n".join([INTRODUCTION, *map(_section, KINDS.values()), TESTS, _table("Test", tests)])
+    return "\n".join([INTRODUCTION, *map(_section, FILE_KINDS.values()), TESTS, _table("Test", tests)])
 
 
 def _section(kind: Kind) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from clinic.intake.files.layout import REJECTION_HEADINGS
 from clinic.intake.files.sheets import Sheet
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 # What a spreadsheet would run as a formula. A negative number is safe.
 FORMULA = r"^([=+\-@\t\r])"
@@ -15,7 +15,7 @@ NUMBER = r"^[-+]?[\d.,]+$"
 
 
 def template(kind: str) -> bytes:
-    return (",".join(KINDS[kind].columns) + "\r\n").encode()
+    return (",".join(FILE_KINDS[kind].columns) + "\r\n").encode()
 
 
 def rejected_rows(sheet: Sheet, reasons: pl.DataFrame) -> bytes:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise, starmap
 
 from clinic.intake.files import headings
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 # A row's cells, with "" for an empty one.
 Cells = list[str]
@@ -91,7 +91,7 @@ def banner(rows: list[Cells], titles: Cells) -> dict[str, str]:
 
 @lru_cache(maxsize=10_000)
 def _is_known(heading: str) -> bool:
-    for kind in KINDS:
+    for kind in FILE_KINDS:
         targets, note = headings.recognise(kind, heading)
         if any(headings.is_understood(kind, target, note) for target in targets):
             return True
@@ -101,7 +101,7 @@ def _is_known(heading: str) -> bool:
 def _is_quantity(heading: str) -> bool:
     return any(
         headings.variable_of(kind, target).type == "number"
-        for kind in KINDS
+        for kind in FILE_KINDS
         for target in headings.recognise(kind, heading)[0]
     )
 

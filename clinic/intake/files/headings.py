@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 
 from clinic.intake.files import zones
-from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.kinds import FILE_KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import (
     CHOICE_ALIASES,
     PRESSURE_PAIRS,
@@ -129,7 +129,7 @@ def is_unit(text: str) -> bool:
 @cache
 def targets(kind: str) -> dict[str, Variable]:
     """Everything that a column of this kind of file may hold."""
-    codes = [*KINDS[kind].columns, *(SESSION_VALUES if kind == "readings" else ()), *IDENTITY]
+    codes = [*FILE_KINDS[kind].columns, *(SESSION_VALUES if kind == "readings" else ()), *IDENTITY]
     found = {code: VARIABLES[code] for code in codes}
     found |= {code: pair for code, pair in PRESSURE_PAIRS.items() if code.replace("bp", "sbp") in found}
     if kind not in ("patients", "outcomes"):

@@ -12,7 +12,7 @@ from clinic.intake.files.grids import Grid, grids
 from clinic.intake.files.numbers import COMPARATORS
 from clinic.intake.files.sheets import OPENING_ROWS, Sheet, find_table
 from clinic.refusal import Refusal
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 from predictors.schema.variables import PRESSURE_PAIRS, VARIABLES, Variable
 
 # The target of a column that gives the unit of the one before it.
@@ -89,7 +89,7 @@ def choose_among(candidates: list[Grid], answers: Answers) -> tuple[Sheet, list[
 
 
 def _could_be(sheet: Sheet, kind: str) -> bool:
-    return any(_fit(sheet, each)[0] for each in ([kind] if kind else KINDS))
+    return any(_fit(sheet, each)[0] for each in ([kind] if kind else FILE_KINDS))
 
 
 def _fit(sheet: Sheet, kind: str) -> tuple[bool, float]:
@@ -98,9 +98,9 @@ def _fit(sheet: Sheet, kind: str) -> tuple[bool, float]:
     matches = [found for found in recognised if found and found[0] not in headings.ROW_TESTS]
     held = {target for found in matches for target in found}
 
-    borrowed = {*headings.IDENTITY, *headings.SESSION_VALUES} - set(KINDS[kind].columns)
+    borrowed = {*headings.IDENTITY, *headings.SESSION_VALUES} - set(FILE_KINDS[kind].columns)
     score = sum(0.9 if borrowed.issuperset(found) else 1 for found in matches)
-    has_values = bool(held - borrowed - {"patient_id", KINDS[kind].dated_by})
+    has_values = bool(held - borrowed - {"patient_id", FILE_KINDS[kind].dated_by})
     # Any file may describe its patients as well, so a list of patients is the last resort.
     return has_values and not _missing(kind, held), score + (kind != "patients") * has_values
 
@@ -109,12 +109,12 @@ def _missing(kind: str, held: set[str]) -> list[str]:
     excused = {"patient_id"} if kind != "patients" else set()
     if held & set(headings.lab_targets()) and not held & {"test", "value"}:
         excused |= {"test", "value"}
-    return [code for code in KINDS[kind].required if code not in held | excused]
+    return [code for code in FILE_KINDS[kind].required if code not in held | excused]
 
 
 def recognise_kind(sheet: Sheet) -> tuple[str, bool]:
     """The likeliest kind, and whether the headings leave no doubt."""
-    ranked = sorted(KINDS, key=lambda kind: _fit(sheet, kind), reverse=True)
+    ranked = sorted(FILE_KINDS, key=lambda kind: _fit(sheet, kind), reverse=True)
     best, second = (_fit(sheet, kind) for kind in ranked[:2])
     return ranked[0], best[0] and best > second
 

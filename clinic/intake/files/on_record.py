@@ -11,7 +11,7 @@ from clinic.models import Session, Unit
 from clinic.records.lookups import around, blocks
 from predictors import clock
 from predictors.dialysis.session_span import LONGEST_SESSION
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 # A sample belongs to a session's start or end from this long outside the session, to this long inside it.
 OUTSIDE, INSIDE = timedelta(hours=2), timedelta(minutes=30)
@@ -84,7 +84,7 @@ def keys_sent_before(checked: records.Checked, name: str, unit: Unit) -> pl.Data
 
     A spreadsheet drops seconds when it saves, and a laboratory sends a result again with its date alone.
     """
-    kind, time = records.kind_named(name), KINDS[name].dated_by
+    kind, time = records.kind_named(name), FILE_KINDS[name].dated_by
     if time is None or kind.fields[time] != clock.INSTANT:
         return pl.DataFrame()
     is_labs = name == "labs"

@@ -16,10 +16,10 @@ from clinic.intake.files.quantities import Quantities
 from clinic.intake.files.report import Match
 from clinic.intake.files.sheets import Sheet
 from clinic.models import Unit
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 # An end follows its start.
-TIMES = ("started_at", "measured_at", "sampled_at", "ended_at")
+TIMES = ("started_at", "measured_at", "sampled_at", "at", "ended_at")
 FAILED_FORMULA = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|N/A|FORMULA .*)$"
 
 
@@ -89,7 +89,7 @@ def _is_stored_as_chosen(column: Column) -> bool:
 def _text(sheet: Sheet, column: Column, layout: Layout, doubts: Doubts) -> pl.Series:
     distinct = sheet.distinct(column.heading)
     # A lab's unit is looked up, and other files' names only find their patients.
-    is_stored = column.target in KINDS[layout.kind].columns and (layout.kind, column.target) != (
+    is_stored = column.target in FILE_KINDS[layout.kind].columns and (layout.kind, column.target) != (
         "labs",
         "unit",
     )

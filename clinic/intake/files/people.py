@@ -13,6 +13,7 @@ from clinic.intake.files.headings import folded
 from clinic.intake.files.layout import Layout
 from clinic.intake.files.report import Match, UnmatchedName
 from clinic.models import Patient, Precision
+from clinic.records.identity import current_identifiers
 
 # What a spreadsheet makes of a long or whole number.
 MANGLED = r"^\d([.,]\d+)?[eE]\+\d+$|^\d+\.0$"
@@ -37,7 +38,7 @@ class People:
     """The patients whom the uploader may see, and which of them each row is about."""
 
     def __init__(self, patients: QuerySet[Patient], layout: Layout, doubts: Doubts) -> None:
-        self.layout, self.doubts = layout, doubts
+        self.patients, self.layout, self.doubts = patients, layout, doubts
         self.known = frame(
             patients,
             {
@@ -75,10 +76,11 @@ class People:
         rows = rows.with_columns(
             pl.lit(None, dtype).alias(name) for name, dtype in absent.items() if name not in rows
         )
+        rows = rows.with_columns(current_identifiers(self.patients, rows["patient_id"]))
         self._check_identifiers(rows)
 
         if named := self.doubts.answers.patient:
-            rows = self._of_one_patient(rows, named)
+            rows = self._of_one_patient(rows, self._current(named))
         if self.layout.kind == "patients":
             self._find_known_people(rows)
             self._reject_other_people(rows)
@@ -88,6 +90,10 @@ class People:
             if rows["patient_id"].null_count():
                 rows = self._by_name(rows)
         return rows.select(*dict.fromkeys([*given, "patient_id"]))
+
+    def _current(self, identifier: str) -> str:
+        """The ID that someone typed, or the survivor's if a merge has retired it."""
+        return identifier and current_identifiers(self.patients, pl.Series([identifier]))[0]
 
     def _index(self) -> None:
         is_exact = pl.col("birth_date_precision") == Precision.DAY.value
@@ -158,7 +164,7 @@ class People:
                 continue
 
             self.strange_names.append(written)
-            is_named_by_uploader = identifier == self.doubts.answers.patient
+            is_named_by_uploader = identifier == self._current(self.doubts.answers.patient)
             if self.by_name[name]:
                 faults.append((identifier, written, f"is the name of another patient than {identifier}."))
             elif not (name & own or is_named_by_uploader):
@@ -231,7 +237,7 @@ class People:
         key = f"{written} ({born})" if born else written
         answers = self.doubts.answers.people
         identifier = answers.get(key, answers.get(written, ""))
-        patient = self.by_id.get(identifier)
+        patient = self.by_id.get(self._current(identifier))
 
         if patient:
             self.doubts.notes.append(f"“{key}” is read as {_described(patient)}.")

@@ -8,14 +8,13 @@ from clinic import exporting
 from clinic.accounts import access
 from clinic.accounts.actors import SYSTEM
 from clinic.management.base import EuvolemCommand, find_patient
-from predictors.schema.kinds import KINDS
 
 
 class Command(EuvolemCommand):
-    help = "Write one kind of record as CSV on standard output. The file imports again unchanged."
+    help = "Write one kind of record as CSV on standard output. Each but alerts imports again unchanged."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("kind", choices=list(KINDS))
+        parser.add_argument("kind", choices=list(exporting.exportable()))
         parser.add_argument("--patient", metavar="ID", help="only this patient's records")
 
     def handle(self, *, kind: str, patient: str | None, **_: Any) -> None:

@@ -14,7 +14,7 @@ from clinic.management.base import EuvolemCommand
 from clinic.models import Unit
 from clinic.refusal import Refusal
 from clinic.worker.importing import import_file
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 COUNTS = ("new", "unchanged", "conflicting", "rejected")
 
@@ -23,7 +23,7 @@ class Command(EuvolemCommand):
     help = "Check a CSV, TSV, xlsx or xls file and store it. Any rejected or conflicting row stores nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("kind", choices=list(KINDS))
+        parser.add_argument("kind", choices=list(FILE_KINDS))
         parser.add_argument("file", type=Path)
         parser.add_argument(
             "--unit", metavar="NAME", help="the dialysis unit of new patients and of saved mappings"
@@ -141,7 +141,7 @@ def _columns(kind: str, given: list[str]) -> tuple[dict[str, str], dict[str, str
     for each in given:
         parts = re.fullmatch(r"(.+)=\s*([^\[\s]*)\s*(?:\[(.*)\])?", each)
         if not parts or not (parts[2] in ("", LEAVE_OUT) or headings.is_target(kind, parts[2])):
-            columns = ", ".join(KINDS[kind].columns)
+            columns = ", ".join(FILE_KINDS[kind].columns)
             raise Refusal(f"“{each}” is not HEADING=COLUMN[UNIT] with one of: {columns}.")
 
         heading, target, unit = parts.groups()

@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import BcmMeasurement, Correction, Patient, Unit
+from clinic.records.cells import STORED, Cell
 from clinic.records.corrections import finish_write, keep
 from clinic.records.kind import RecordKind, Value
 from clinic.records.kinds import readings
@@ -20,21 +21,37 @@ from clinic.records.single import checked_reason, locked
 from clinic.records.weights import unusual_weights
 from predictors.dialysis.failed_bcm import with_failed
 from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
-from predictors.schema.variables import Variable
 
 Review = BcmMeasurement.Review
+DECISIONS = [Review.ACCEPTED.value, Review.REJECTED.value]
 SPECTRUM_AS_JSON = {"spectrum": ("spectrum", pl.String())}
+
+
+class ReviewCell(Cell):
+    """A person's decision stands against the rule's verdict, which is worked out again after each write."""
+
+    def fills(self) -> pl.Expr:
+        return pl.col(self.name).is_in(DECISIONS) & ~pl.col(STORED + self.name).is_in(DECISIONS)
+
+    def differs(self) -> pl.Expr:
+        return (
+            pl.col(self.name).is_in(DECISIONS)
+            & pl.col(STORED + self.name).is_in(DECISIONS)
+            & super().differs()
+        )
 
 
 class Bcm(RecordKind[BcmMeasurement]):
     schema = KINDS["bcm"]
     table = BcmMeasurement
     singular = "BCM measurement"
-    history_variables = (Variable("review", "Review", type="text"),)
 
     def extra_columns(self, names: Iterable[str]) -> list[str]:
         """The frequencies of a spectrum."""
         return [name for name in names if re.match(SPECTRUM_COLUMN, name)]
+
+    def cell(self, name: str) -> Cell:
+        return ReviewCell(name, pl.String()) if name == "review" else super().cell(name)
 
     def clean(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         return readings.without_unmeasured(rows)
@@ -60,7 +77,7 @@ class Bcm(RecordKind[BcmMeasurement]):
         return rows.with_columns(pl.col("spectrum").str.json_decode(spectrum)).unnest("spectrum")
 
     def table_values(self, rows: pl.DataFrame, unit: Unit) -> dict[str, pl.Expr]:
-        values = super().table_values(rows, unit)
+        values = super().table_values(rows, unit) | {"review": pl.col("review").fill_null(Review.SOUND.value)}
         if frequencies := self.extra_columns(rows.columns):
             spectra = map(_measured, rows.select(frequencies).iter_rows(named=True))
             texts = [json.dumps(spectrum) if spectrum else None for spectrum in spectra]
@@ -81,7 +98,7 @@ class Bcm(RecordKind[BcmMeasurement]):
         spectra = self.of_patients(patients).values_list("spectrum", flat=True)
         names = {name for spectrum in spectra.iterator() for name in spectrum or ()}
         frequencies = sorted(names, key=lambda name: (name.startswith("phi"), float(name.split("_")[1])))
-        return [*self.schema.columns, *frequencies]
+        return [*super().export_columns(patients), *frequencies]
 
     def for_models(self, patients: QuerySet[Patient]) -> QuerySet[BcmMeasurement]:
         return BcmMeasurement.objects.filter(patient__in=patients).usable()
@@ -91,7 +108,7 @@ class Bcm(RecordKind[BcmMeasurement]):
         spectra = [json.loads(text or "null") or {} for text in rows["spectrum"]]
         if names := sorted(set().union(*spectra)):
             rows = rows.hstack(pl.DataFrame(spectra, schema=dict.fromkeys(names, pl.Float64), strict=False))
-        return rows.drop("pk", "upload", "spectrum")
+        return rows.drop("pk", "upload", "spectrum", "review")
 
     def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
         """Flag the measurements that failed, as a repeat can show of an earlier one.

@@ -7,30 +7,29 @@ import polars as pl
 
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import Correction, MissedSession, Patient, Session
+from clinic.models import Correction, MissedSession, Patient, Session, Unit
 from clinic.records.corrections import delete, finish_write, keep
 from clinic.records.kind import RecordKind
 from clinic.records.lookups import of_patients
 from clinic.records.rules import Rule, day_text, remarks
 from predictors import clock
-from predictors.schema.kinds import Kind
+from predictors.schema.kinds import FILE_KINDS
 
 # Stored in the history, where it marks the entries that may be put back.
 REPLACED_BY_SESSION = "A session was recorded on this day"
 
 
 class MissedSessions(RecordKind[MissedSession]):
-    schema = Kind(
-        "missed_sessions",
-        "Missed sessions",
-        columns=("patient_id", "date", "reason"),
-        required=("patient_id", "date", "reason"),
-        key=("patient_id", "date"),
-        dated_by="date",
-    )
+    schema = FILE_KINDS["missed_sessions"]
     table = MissedSession
     singular = "Missed session"
-    in_files = False
+    clash_columns = ()
+
+    def clashes(self, records: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+        attended = _attended(records.rename({"date": "day"}), unit.time_zone)
+        return remarks(
+            attended, [Rule("date", pl.col("day").is_not_null(), "The patient has a session on this day.")]
+        )
 
     def disproved_by_merge(self, patients: Sequence[Patient]) -> list[int]:
         """The days on which the person had a session under their other ID."""
@@ -72,16 +71,21 @@ def _remove_attended(patient_pks: Collection[int], actor: Actor) -> set[int]:
     }
     patients = set()
     for (time_zone,), missed in frame(KIND.of_patients(patient_pks), columns).group_by("time_zone"):
-        since = clock.start_of_day(missed.select(pl.col("day").min()).item(), time_zone)
-        sessions = Session.objects.filter(started_at__gte=since)
-        starts = of_patients(sessions, missed, {"started_at": ("started_at", clock.INSTANT)})
-        days = starts.select("patient", day=clock.local_date(pl.col("started_at"), time_zone))
-
-        attended = missed.join(days, on=["patient", "day"], how="semi")
+        attended = _attended(missed, time_zone)
         for entry in KIND.records.filter(pk__in=attended["pk"].to_list()):
             patients.add(entry.patient_id)
             delete(entry, actor, REPLACED_BY_SESSION)
     return patients
+
+
+def _attended(missed: pl.DataFrame, time_zone: str) -> pl.DataFrame:
+    """The rows whose `patient` has a session on their `day`."""
+    since = clock.start_of_day(missed.select(pl.col("day").min()).item(), time_zone)
+    sessions = Session.objects.filter(started_at__gte=since)
+    starts = of_patients(sessions, missed, {"started_at": ("started_at", clock.INSTANT)})
+
+    days = starts.select("patient", day=clock.local_date(pl.col("started_at"), time_zone))
+    return missed.join(days, on=["patient", "day"], how="semi")
 
 
 def _restore_unattended(patient_pks: Collection[int], actor: Actor) -> set[int]:

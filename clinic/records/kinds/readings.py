@@ -37,6 +37,8 @@ class Readings(RecordKind[Reading]):
     singular = "Reading"
     devices_may_write = True
     empty_message = "There is no value to store. A pressure of 0/0 is a failed reading."
+    # `new_cuff` marks a pressure that is known to be no repeat, as each in an export is.
+    passing_columns = {"new_cuff": pl.Boolean()}
 
     def clean(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         return without_unmeasured(rows, machine_values=ZERO_MEANS_MISSING)
@@ -47,8 +49,15 @@ class Readings(RecordKind[Reading]):
         Each of the other rows notes what it repeated, so a batch is judged the same however it is split.
         """
         from_machine = pl.any_horizontal(pl.col(MACHINE).is_not_null())
+        is_new = pl.col("new_cuff").fill_null(False) if "new_cuff" in rows else pl.lit(False)
         arriving = rows.select(
-            "patient_id", "patient", "measured_at", "pulse", cuff=_cuff_digits(), from_machine=from_machine
+            "patient_id",
+            "patient",
+            "measured_at",
+            "pulse",
+            cuff=_cuff_digits(),
+            from_machine=from_machine,
+            is_new=is_new,
         )
         if arriving["cuff"].is_null().all():
             return rows, 0
@@ -74,6 +83,12 @@ class Readings(RecordKind[Reading]):
     def after_change(self, change: Change[Reading]) -> None:
         if change.before and change.after:
             session_contents.follow_reading(change.before, change.after, change)
+
+    def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that held nothing but a repeat."""
+        return rows.filter(~self.is_empty()).with_columns(
+            new_cuff=pl.when(pl.col("sbp").is_not_null()).then(True)
+        )
 
     def for_models(self, patients: QuerySet[Patient]) -> QuerySet[Reading]:
         """Only those with a cuff pressure, since the others are most of a database."""
@@ -134,7 +149,7 @@ def _repeated_cuffs(arriving: pl.DataFrame) -> pl.Series:
         .then(MACHINE_REPEAT_WITHIN)
         .otherwise(MACHINE_REPEAT_WITH_PULSE_WITHIN)
     )
-    follows_closely = (cuff == cuff.shift()) & (at.diff() <= within)
+    follows_closely = (cuff == cuff.shift()) & (at.diff() <= within) & ~pl.col("is_new").fill_null(False)
     seen_to_repeat = pl.coalesce("was_repeat", follows_closely, False)
 
     # A pressure that a nurse types in between does not change what the machine is repeating.
@@ -143,7 +158,7 @@ def _repeated_cuffs(arriving: pl.DataFrame) -> pl.Series:
         cuff == latest_before(cuff, has_cuff & from_machine)
     )
     is_repeating = at - latest_before(at, seen_to_repeat) <= REPEATS_FOR
-    is_repeat = follows_closely | (from_machine & is_repeating & same_as_last)
+    is_repeat = follows_closely | (from_machine & is_repeating & same_as_last & ~pl.col("is_new"))
 
     # Each patient's stored rows are all earlier than their arriving ones, so they need no sorting together.
     timeline = pl.concat([_rows_before(arriving), arriving], how="diagonal")

@@ -10,7 +10,6 @@ from django.utils import timezone
 from clinic import records
 from clinic.care.sessions import ChartedSession
 from clinic.models import Patient
-from clinic.models.charting import ACTIONS, SYMPTOMS
 from clinic.records.kind import Value
 from clinic.records.rules import CLOCK_ERROR
 from clinic.web.common.guarded_forms import PatientDataForm
@@ -19,7 +18,7 @@ from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
 from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.schema.kinds import BEFORE, CLOSING_COLUMNS, PLAN, PRESCRIPTION
-from predictors.schema.variables import VARIABLES
+from predictors.schema.variables import ACTIONS, SYMPTOMS, VARIABLES
 
 
 class ClockField(forms.TimeField):

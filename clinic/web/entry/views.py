@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from clinic import records
+from clinic import exporting, records
 from clinic.accounts import access, audit
 from clinic.models import BcmMeasurement, Correction, Patient, Reading, Session, SessionEvent
 from clinic.web.common.corrections import changes_to, described
@@ -30,7 +30,6 @@ from clinic.web.entry.forms import (
 )
 from clinic.web.entry.lab_forms import PanelForm, ResultForm
 from clinic.web.templatetags.ward import day
-from predictors.schema.kinds import KINDS
 
 FLAGGED = BcmMeasurement.Review.FLAGGED
 MAX_FLAGGED = 20
@@ -247,6 +246,6 @@ def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "changes": described(page, patient.unit),
         "shows_all": shows_all,
         "merges": patient.merges.select_related("author").order_by("-pk"),
-        "kinds": KINDS.values(),
+        "kinds": exporting.exportable().values(),
     }
     return render(request, "entry/history.html", context)

@@ -6,17 +6,16 @@ from functools import cached_property
 from django import forms
 
 from clinic import records
-from clinic.accounts import audit
 from clinic.models import Patient, Schedule, Shift
 from clinic.models.schedules import NO_SESSION
 from clinic.records import merging
 from clinic.records.locking import lock
+from clinic.records.weeks import WEEKDAYS, as_written
 from clinic.web.common.corrections import values_in_words
 from clinic.web.common.guarded_forms import PatientDataForm
-from clinic.web.common.record_forms import reason_field
+from clinic.web.common.record_forms import field_for, reason_field
 from clinic.web.common.requests import SignedInRequest
-
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+from predictors.schema.variables import VARIABLES
 
 
 class WeekForm(PatientDataForm):
@@ -27,6 +26,7 @@ class WeekForm(PatientDataForm):
 
         choices = [(NO_SESSION, "No session"), *Shift.choices]
         self.fields |= {day.lower(): forms.ChoiceField(label=day, choices=choices) for day in WEEKDAYS}
+        self.fields["chair"] = field_for(VARIABLES["chair"], required=False)
 
     def _schedule(self) -> Schedule:
         return Schedule.objects.filter(patient=self.patient).first() or Schedule()
@@ -37,16 +37,22 @@ class WeekForm(PatientDataForm):
 
     def stored(self) -> dict[str, object]:
         shifts = self.schedule.week.ljust(len(WEEKDAYS), NO_SESSION)
-        return {day.lower(): shift for day, shift in zip(WEEKDAYS, shifts, strict=True)}
+        days = {day.lower(): shift for day, shift in zip(WEEKDAYS, shifts, strict=True)}
+        return days | {"chair": self.schedule.chair}
 
     def is_repeat(self) -> bool:
         return self.follows_sessions and self.schedule.set_week is None
 
     def write(self) -> Sequence[str]:
         week = None if self.follows_sessions else "".join(self.cleaned_data[day.lower()] for day in WEEKDAYS)
-        if week != self.schedule.set_week:
-            Schedule.objects.update_or_create(patient=self.patient, defaults={"set_week": week})
-            audit.record(self.request.user, audit.Action.CHANGE, "Schedule", [self.patient])
+        chair = self.cleaned_data["chair"]
+
+        # A new chair alone must not fix a week that follows the sessions.
+        if chair != self.schedule.chair and week == self.schedule.week.ljust(len(WEEKDAYS), NO_SESSION):
+            week = self.schedule.set_week
+
+        changes = {"dialysis_days": as_written(week), "chair": chair}
+        records.correct(self.patient, changes, self.request.user, "The schedule was changed")
         return []
 
 

@@ -21,10 +21,10 @@ from clinic.care.labs import LabSeries
 from clinic.care.session_risk import risks_of
 from clinic.models import Patient, Schedule, Summary
 from clinic.models.summaries import REVIEW_TESTS
+from clinic.records.weeks import in_words
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.patients.labs import flow_sheet
-from clinic.web.patients.schedule import in_words
 from clinic.web.templatetags.figures import Figure, latest_lab
 
 DRY_WEIGHTS_COMPARED = 8
@@ -153,6 +153,7 @@ def _shared_context(review: PatientReview) -> dict[str, object]:
         "summary": review.fluid.summary,
         "is_stale": summaries.are_stale([patient.pk]),
         "week": in_words(schedule.week),
+        "chair": schedule.chair,
         "week_is_set": bool(schedule.set_week),
         "look_back_days": changes.LOOK_BACK.days,
     }

@@ -10,10 +10,10 @@ from clinic.models import Patient, PatientMerge
 from clinic.models.names import fold
 from clinic.models.patients import BY_NAME
 from clinic.models.schedules import WEEK_IN_FORCE
+from clinic.records.weeks import in_words
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
-from clinic.web.patients.schedule import in_words
 
 GROUPS = {"current": "Under care", "past": "Past patients"}
 

@@ -114,8 +114,8 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
         return []
 
     ids = [place.patient_id for place in places]
-    fields = [*PATIENT_FIELDS, *(f"summary__{name}" for name in SUMMARY_FIELDS)]
-    patients = Patient.objects.select_related("summary").only(*fields).in_bulk(ids)
+    fields = [*PATIENT_FIELDS, "schedule__chair", *(f"summary__{name}" for name in SUMMARY_FIELDS)]
+    patients = Patient.objects.select_related("summary", "schedule").only(*fields).in_bulk(ids)
     dry_weights = _dry_weights(ids, day)
 
     lines = []

@@ -14,7 +14,7 @@ from clinic.intake.files import downloads
 from clinic.models import Upload
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 
 def samples() -> dict[str, Path]:
@@ -31,7 +31,7 @@ def sample(request: SignedInRequest, name: str) -> FileResponse:
 
 @allow(access.CLINICIANS)
 def template(request: SignedInRequest, kind: str) -> FileResponse:
-    if kind not in KINDS:
+    if kind not in FILE_KINDS:
         raise Http404
     return FileResponse(io.BytesIO(downloads.template(kind)), as_attachment=True, filename=f"{kind}.csv")
 

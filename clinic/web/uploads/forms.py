@@ -16,7 +16,7 @@ from clinic.models import Upload
 from clinic.refusal import Refusal
 from clinic.web.common.guarded_forms import GuardedForm
 from clinic.web.common.requests import SignedInRequest
-from predictors.schema.kinds import KINDS, SPECTRUM_COLUMN
+from predictors.schema.kinds import FILE_KINDS, SPECTRUM_COLUMN
 from predictors.schema.variables import REPORTED_TESTS
 
 Option = tuple[str, str]
@@ -94,7 +94,7 @@ class MappingForm(DraftForm):
     def _add_topics(self) -> list[str]:
         report, answers = self.report, self.answers
         self._choice(
-            "kind", "This file holds", [(name, kind.label) for name, kind in KINDS.items()], report.kind
+            "kind", "This file holds", [(name, kind.label) for name, kind in FILE_KINDS.items()], report.kind
         )
         if len(report.sheets) > 1:
             sheets = [(name, name) for name in report.sheets]

@@ -20,7 +20,7 @@ from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.uploads.files import samples
 from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
-from predictors.schema.kinds import KINDS
+from predictors.schema.kinds import FILE_KINDS
 
 SHOWN_ROWS = 50
 # Each leads to its part of the mapping page.
@@ -67,7 +67,7 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
     page = page_of(
         request, listed.values("pk", "name", "kind", "state", "created_at", "author__username", *counts), 25
     )
-    rows = [row | {"kind": KINDS.get(row["kind"]), "state": State(row["state"])} for row in page]
+    rows = [row | {"kind": FILE_KINDS.get(row["kind"]), "state": State(row["state"])} for row in page]
     if rows or patient:
         # A file's name may be a patient's.
         audit.record(request.user, audit.Action.VIEW, "Uploads", [patient] if patient else [])
@@ -75,7 +75,7 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
     context = {
         "page": page,
         "rows": rows,
-        "kinds": KINDS.values(),
+        "kinds": FILE_KINDS.values(),
         "samples": list(samples()),
         "for_patient": patient,
         "error": error,

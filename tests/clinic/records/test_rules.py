@@ -30,7 +30,7 @@ SPOILT = [
     ("patients", "patient_id", "x" * 65, "over 64"),
     ("patients", "patient_id", "a\0b", "null character"),
     ("patients", "sex", "X", "one of: F, M"),
-    ("patients", "unit", "Elsewhere", "one of: Dialysis unit"),
+    ("patients", "unit", "dialysis-unit", "one of: Dialysis unit"),
     ("sessions", "pre_dbp", 140, "below systolic"),
     ("sessions", "ended_at", at(), "end after it starts"),
     ("sessions", "ended_at", at(days=30), "more than 24 hours"),

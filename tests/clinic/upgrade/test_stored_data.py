@@ -4,6 +4,7 @@ import json
 from datetime import date, timedelta
 from io import StringIO
 
+import polars as pl
 import pytest
 from django.core.files.base import ContentFile
 from django.core.management import call_command
@@ -83,9 +84,12 @@ def test_a_lost_row_or_value_would_be_noticed(release, upgraded):
     assert found == ["clinic_correction.old", "clinic_missedsession"]
 
 
-def test_exports_are_the_same(release, upgraded):
+def test_exports_hold_the_same_columns_and_values(release, upgraded):
     for kind, text in release.observed["exports"].items():
-        assert printed("export_data", kind) == text, kind
+        old, new = (
+            pl.read_csv(each.encode(), infer_schema=False) for each in (text, printed("export_data", kind))
+        )
+        assert new.select(name for name in new.columns if name in old).equals(old), kind
 
 
 def test_api_lists_give_what_they_gave(release, api):
