@@ -208,16 +208,25 @@ def end_of_day(day: pl.Expr, history: History) -> pl.Expr:
 
 def _years_on_record(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     """Years since admission or the first session or result, whichever came first; 0 before any."""
-    first_results = history.labs.group_by("patient_id").agg(pl.col("sampled_at").min())
+    records = [
+        history.patients.lazy().select("patient_id", first="admitted_date"),
+        *(
+            table.lazy()
+            .group_by("patient_id")
+            .agg(first=pl.col(time).min())
+            .with_columns(history.local_date(pl.col("first")))
+            for table, time in ((history.sessions, "started_at"), (history.labs, "sampled_at"))
+        ),
+    ]
+    first_days = pl.concat(records).group_by("patient_id").min()
     rows = (
-        prediction_times.select("patient_id", "at")
-        .join(history.patients, on="patient_id", how="left", maintain_order="left")
-        .join(_first_sessions(history), on="patient_id", how="left", maintain_order="left")
-        .join(first_results, on="patient_id", how="left", maintain_order="left")
+        prediction_times.lazy()
+        .select("patient_id", "at")
+        .join(first_days, on="patient_id", how="left", maintain_order="left")
     )
-    first = pl.min_horizontal("admitted_date", "session", history.local_date(pl.col("sampled_at")))
-    days = (history.local_date(pl.col("at")) - first).dt.total_days()
-    return rows.select(days.clip(0).fill_null(0) / DAYS_PER_YEAR).to_series()
+
+    days = (history.local_date(pl.col("at")) - pl.col("first")).dt.total_days()
+    return rows.select(days.clip(0).fill_null(0) / DAYS_PER_YEAR).collect().to_series()
 
 
 def _first_sessions(history: History) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Factor:
         """The same factor, worded in a unit's choice of lab units."""
         return replace(self, display=lab(self.code)) if self.code in LAB_TESTS else self
 
-    @property
+    @cached_property
     def _shown(self) -> LabDisplay:
         return self.display or LabDisplay(self.variable)
 
@@ -40,7 +41,7 @@ class Factor:
     def code(self) -> str:
         return self.variable.code
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self._shown.variable.label
 

@@ -53,7 +53,7 @@ def forest_importance(X: Floats, times: Floats, died: Mask, seed: int = 0) -> Fl
 
     falls = []
     for tree, in_bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        out_of_bag = rng.permutation(np.setdiff1d(np.arange(len(X)), in_bag))[:ROWS_PER_TREE]
+        out_of_bag = rng.permutation(np.delete(np.arange(len(X)), in_bag))[:ROWS_PER_TREE]
         if not len(out_of_bag):
             continue
 

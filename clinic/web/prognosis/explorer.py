@@ -30,7 +30,7 @@ TABLES = {
     "risk": Comparison.risks,
 }
 KAPLAN_MEIER, INCIDENCE = "kaplan_meier", "incidence"
-CURVES = [(KAPLAN_MEIER, "Survival (Kaplan-Meier)"), (INCIDENCE, "Risk of death, allowing for transplants")]
+CURVES = [(KAPLAN_MEIER, "Kaplan-Meier"), (INCIDENCE, "Risk of death")]
 
 
 class Filters(forms.Form):

@@ -58,7 +58,12 @@ def assess(trial: Trial) -> Assessment:
     # Time on dialysis can rank patients by itself, so the factors must show that they do too.
     factors_rank = held_out_c(held_out, predicted[:, [LOG_RATIO]]).low > 0.5
     forecast = model.forecast.with_own_variance(models["full"].forecast, rows, trial.history.labs)
-    model = replace(model, forecast=forecast, ranks_patients=verdict.shows_skill and factors_rank)
+    model = replace(
+        model,
+        forecast=forecast,
+        simple_forecast=models[BASELINE].forecast,
+        ranks_patients=verdict.shows_skill and factors_rank,
+    )
     names = RISK_GROUPS if model.ranks_patients else THIRDS_OF_SCORES
     groups = compare(*endings(held_out), predicted[:, GROUP], names, out_of_fold=True)
 

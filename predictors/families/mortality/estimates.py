@@ -2,13 +2,12 @@
 
 from datetime import date
 
-import numpy as np
 import polars as pl
 
 from predictors import clock
 from predictors.dialysis.age import ADULT_AGE
 from predictors.families.mortality import explanations
-from predictors.families.mortality.guards import Row, guards
+from predictors.families.mortality.guards import Row, first_to_refuse
 from predictors.families.mortality.models import Prognosis
 from predictors.family import Model
 from predictors.history import History
@@ -27,12 +26,12 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
 
     forecast = model.forecast
     codes = ["years_on_dialysis", "age", *forecast.factors]
-    rules = guards(model, rows)
-    refused = np.column_stack([rule.refuses for rule in rules])
+    refusing = first_to_refuse(model, rows)
 
-    risks = {years: forecast.risk_with_interval(rows, years).tolist() for years in model.horizons}
-    years_left = model.latest_served - forecast.clock(rows)
-    by_simple_rule = model.simple_forecast.risks(rows, model.horizons[:1])[:, 0]
+    risks = forecast.risks_with_intervals(rows, model.horizons).tolist()
+    years_left = (model.latest_served - forecast.clock(rows)).tolist()
+    simple = model.simple_forecast
+    by_simple_rule = simple.risks(rows, model.horizons[:1])[:, 0].tolist() if simple else [None] * len(rows)
     groups = model.group(forecast.log_ratio(rows))
     drivers = explanations.drivers(model, rows)
 
@@ -41,8 +40,8 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         inputs, details = _inputs(row, codes), _details(row)
 
         refusal = _not_under_care(row)
-        if not refusal and refused[number].any():
-            refusal = rules[refused[number].argmax()].reason(row)
+        if not refusal and (guard := refusing[number]):
+            refusal = guard.reason(row)
         if refusal:
             estimates.append(
                 Estimate(row["patient_id"], row["at"], refusal=refusal, inputs=inputs, details=details)
@@ -50,9 +49,8 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             continue
 
         values = {}
-        for years, risk in risks.items():
+        for years, (value, low, high) in zip(model.horizons, risks[number], strict=True):
             if years <= years_left[number]:
-                value, low, high = risk[number]
                 values[f"risk_{years}y"] = Quantity(f"{years}-year risk of death", value, "%", low, high)
 
         details["assumed"] = [code for code in codes if row[code] is None]
@@ -61,14 +59,14 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
         if model.ranks_patients and row["age"] >= ADULT_AGE:
             details["risk_group"] = RISK_GROUPS[groups[number]]
             details["drivers"] = drivers[number]
-            reasons += explanations.reasons(row, drivers[number])
+            reasons += explanations.reasons(row, details["drivers"])
 
         estimates.append(
             Estimate(
                 row["patient_id"],
                 row["at"],
                 values,
-                baseline=float(by_simple_rule[number]),
+                baseline=by_simple_rule[number],
                 inputs=inputs,
                 reasons=reasons,
                 details=details,

@@ -48,8 +48,13 @@ def cautions(row: Row) -> list[str]:
     """A sentence for each extreme result, whether or not the model uses that test."""
     found = []
     for code, limits in LAB_RANGES.items():
-        if row[code] is not None and (side := limits.extreme_side(row[code])):
-            result = f"{FACTORS[code].label} {FACTORS[code].show(row[code])}"
+        if row[code] is None:
+            continue
+
+        # Judged as it is shown, so that two results that read the same are treated the same.
+        factor = FACTORS[code]
+        if side := limits.extreme_side(round(row[code], factor.variable.decimals)):
+            result = f"{factor.label} {factor.show(row[code])}"
             found.append(
                 f"{result} is far {side} the usual range. It may add risk that no figure here shows."
             )

@@ -45,7 +45,7 @@ def _not_for(model: Prognosis) -> list[str]:
         found.append("Adults: it learned from children alone.")
 
     if model.earliest_served > 0:
-        found.append("Patients who have just started dialysis: it saw too few, so they get no figure.")
+        found.append("Patients early in their first year of dialysis: it saw too few, so they get no figure.")
     found.append(
         f"Patients with over {model.latest_served - model.horizons[0]:.1f} years on dialysis: it saw too few, "
         "so they get no figure."

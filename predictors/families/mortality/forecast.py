@@ -114,19 +114,22 @@ class Forecast:
         x, clock = self.design(rows), self.clock(rows)
         return np.column_stack([cumulative_incidence(*self._hazards(x, clock, years)) for years in horizons])
 
-    def risk_with_interval(self, rows: pl.DataFrame, years: int) -> Floats:
-        """The risk of death and the ends of its 95% interval, of shape (patients, 3)."""
-        x = self.design(rows)
-        death, transplant = self._hazards(x, self.clock(rows), years)
+    def risks_with_intervals(self, rows: pl.DataFrame, horizons: list[int]) -> Floats:
+        """Each risk of death and the ends of its 95% interval, of shape (patients, horizons, 3)."""
+        x, clock = self.design(rows), self.clock(rows)
 
         # Each missing factor adds the variance of its effect to the log hazard.
         missing = np.isnan(matrix(rows, self.factors))
         unknown = missing @ (self.death.coef[FIRST_FACTOR:] * self.preparation.scale) ** 2
-        variance = self.death.log_variance(x, death) + unknown + self.own_variance
-        margin = np.exp(Z_95 * np.sqrt(variance))[:, None]
 
-        ends = (death, death / margin, death * margin)
-        return np.column_stack([cumulative_incidence(hazard, transplant) for hazard in ends])
+        risks = np.empty((len(rows), len(horizons), 3))
+        for column, years in enumerate(horizons):
+            death, transplant = self._hazards(x, clock, years)
+            variance = self.death.log_variance(x, death) + unknown + self.own_variance
+            margin = np.exp(Z_95 * np.sqrt(variance))[:, None]
+            for end, hazard in enumerate((death, death / margin, death * margin)):
+                risks[:, column, end] = cumulative_incidence(hazard, transplant)
+        return risks
 
     def _hazards(self, x: Floats, clock: Floats, years: int) -> tuple[Floats, Floats]:
         death = self.death.by_period(x, clock, years)
@@ -136,7 +139,8 @@ class Forecast:
 
 
 def _clock(rows: pl.DataFrame, years_before_records: float) -> Floats:
-    return rows["years_on_dialysis"].fill_null(rows["years_on_record"] + years_before_records).to_numpy()
+    known = rows["years_on_dialysis"].to_numpy()
+    return np.where(np.isnan(known), rows["years_on_record"].to_numpy() + years_before_records, known)
 
 
 def _adults_values(rows: pl.DataFrame, codes: list[str]) -> Floats:

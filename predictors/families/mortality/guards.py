@@ -31,13 +31,14 @@ class Guard:
     reason: Callable[[Row], str]
 
 
-def guards(model: Prognosis, rows: pl.DataFrame) -> list[Guard]:
-    """Every rule for these rows of features. The first that refuses a row gives its reason."""
-    return [*_age_guards(model, rows), *_time_guards(model, rows), *_lab_guards(model, rows)]
+def first_to_refuse(model: Prognosis, rows: pl.DataFrame) -> list[Guard | None]:
+    """For each row of features, the first rule that refuses it; None for one that gets a number."""
+    rules = [*_age_guards(model, rows), *_time_guards(model, rows), *_lab_guards(model, rows)]
 
-
-def is_served(model: Prognosis, rows: pl.DataFrame) -> Mask:
-    return ~np.any([guard.refuses for guard in guards(model, rows)], axis=0)
+    found = np.full(len(rows), None)
+    for rule in reversed(rules):
+        found[rule.refuses] = rule
+    return found.tolist()
 
 
 def _age_guards(model: Prognosis, rows: pl.DataFrame) -> list[Guard]:

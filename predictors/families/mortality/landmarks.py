@@ -5,7 +5,7 @@ from typing import cast
 
 import polars as pl
 
-from predictors.families.mortality.guards import is_served
+from predictors.families.mortality.guards import first_to_refuse
 from predictors.families.mortality.models import Prognosis
 from predictors.family import Trial
 from predictors.metrics.aalen_johansen import aalen_johansen
@@ -68,7 +68,7 @@ def calibrate(trial: Trial, years: int) -> list[Landmark]:
     for number, fold in enumerate(trial.folds):
         model = cast(Prognosis, fold.chosen)
         mine = rows.filter(fold=number)
-        served = mine.filter(is_served(model, mine))
+        served = mine.filter(pl.Series([not rule for rule in first_to_refuse(model, mine)], dtype=pl.Boolean))
         parts.append(served.with_columns(risk=model.forecast.risks(served, [years])[:, 0]))
     return summarise(pl.concat(parts), years)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from predictors.dialysis.age import ADULT_AGE
 from predictors.estimators.cox import Cox, Design
-from predictors.estimators.preparation import Preparation, matrix
+from predictors.estimators.preparation import Preparation
 from predictors.families.mortality.forecast import Forecast
 from predictors.family import BASELINE, Candidate, Options
 from predictors.numerics.arrays import Floats, Mask
@@ -50,9 +50,9 @@ def outcomes(rows: pl.DataFrame) -> tuple[Floats, Mask]:
 def terms(rows: pl.DataFrame, cut: bool) -> pl.DataFrame:
     """The factors as a model takes them: 0 or 1 at the paper's cuts, or in each factor's steps."""
     columns = {}
-    for factor, values in zip(FACTORS.values(), matrix(rows, list(FACTORS)).T, strict=True):
-        above = np.where(np.isnan(values), np.nan, values >= factor.cut)
-        columns[factor.code] = above if cut else factor.term(values)
+    for code, factor in FACTORS.items():
+        values = rows[code].to_numpy()
+        columns[code] = np.heaviside(values - factor.cut, 1) if cut else factor.term(values)
     return pl.DataFrame(columns, nan_to_null=True)
 
 
@@ -69,8 +69,6 @@ class Prognosis:
     trace: Floats
 
     forecast: Forecast
-    # Age and time on dialysis alone, for the baseline beside each estimate.
-    simple_forecast: Forecast
     # The log hazard ratios that divide the training patients into thirds.
     thirds: Floats
 
@@ -82,6 +80,9 @@ class Prognosis:
     followed_from: float
     followed_until: float
 
+    # These two are set for the model that serves, once it has been assessed.
+    # Age and time on dialysis alone, for the baseline beside each estimate.
+    simple_forecast: Forecast | None = None
     # Whether its factors ranked held-out patients better than chance. If not, it names no group or reason.
     ranks_patients: bool = False
 
@@ -111,7 +112,6 @@ class Prognosis:
         factors = np.array(offered.columns)[chosen].tolist()
         shrinkage = design.shrinkage(int(design.usable.sum()))
         forecast = Forecast.fit(rows, dict(zip(factors, cox.coef_, strict=True)), shrinkage)
-        simple = forecast if method == BASELINE else Forecast.fit(rows, {}, shrinkage)
 
         age, entered = rows["age"].to_numpy(), forecast.clock(rows)
         adults = age[age >= ADULT_AGE]
@@ -123,7 +123,6 @@ class Prognosis:
             cox=cox,
             trace=trace,
             forecast=forecast,
-            simple_forecast=simple,
             thirds=np.quantile(forecast.log_ratio(rows), [1 / 3, 2 / 3]),
             horizons=horizons(rows),
             adult_ages=(float(adults.min()), float(adults.max())) if len(adults) else None,
