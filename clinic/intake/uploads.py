@@ -1,4 +1,4 @@
-"""The steps that a person takes with a file. Each queues a job; `handlers` does the work."""
+"""The steps that a person takes with a file. Each queues a job; `upload_jobs` does the work."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -23,23 +23,9 @@ from clinic.refusal import Refusal
 
 CHECK = "check"
 KEEP_DRAFTS = timedelta(days=7)
+MOVED_ON = "That cannot be done now, because the upload has moved on."
 
 State = Upload.State
-
-
-def visible(actor: Actor) -> QuerySet[Upload]:
-    """A file is its uploader's own until it has been checked and accepted, since it may hold anyone's patients."""
-    mine = access.units(actor)
-    return Upload.objects.filter(
-        Q(author=author_of(actor)) | Q(began_at__isnull=False), unit__in=mine
-    ).exclude(units__in=Unit.objects.exclude(pk__in=mine))
-
-
-def patients_in(upload: Upload) -> list[int]:
-    """For the audit log. An undo may have removed some."""
-    keys = set(upload.report.get("patients", []))
-    nearby = Patient.objects.filter(pk__range=(min(keys, default=0), max(keys, default=0)))
-    return [key for key in nearby.values_list("pk", flat=True) if key in keys]
 
 
 def receive(
@@ -84,19 +70,36 @@ def accept(upload: Upload, decision: Decision, actor: Actor, seen: int | None) -
 def undo(upload: Upload, actor: Actor) -> None:
     records.check_undo(upload, actor)
     with transaction.atomic():
-        upload = _locked(upload, [State.STORED, *([State.STORING] if has_stalled(upload) else [])])
+        upload = _locked(upload, [State.STORED, State.STORING, State.UNDOING])
+        if upload.state != State.STORED and not upload.has_stalled:
+            raise Refusal(MOVED_ON)
         _queue(upload, State.UNDOING, actor)
 
 
-@transaction.atomic
 def try_again(upload: Upload, actor: Actor) -> None:
-    upload = _locked(upload, Upload.WORKING)
-    if has_stalled(upload):
-        _queue(upload, upload.state, actor)
+    """Give a stalled upload's step a new job."""
+    if upload.state == State.UNDOING and upload.has_stalled:
+        # Unlike a job, this can tell the actor whose records stand in the way.
+        undo(upload, actor)
+        return
+
+    with transaction.atomic():
+        upload = _locked(upload, Upload.WORKING)
+        if upload.has_stalled:
+            _queue(upload, upload.state, actor)
 
 
-def has_stalled(upload: Upload) -> bool:
-    return upload.state in Upload.WORKING and (upload.job is None or upload.job.state == Job.State.FAILED)
+@transaction.atomic
+def keep_after_all(upload: Upload, actor: Actor) -> None:
+    """Give up an undo that has stalled, and put back whatever it took out."""
+    upload = _locked(upload, [State.UNDOING])
+    if not upload.has_stalled:
+        raise Refusal(MOVED_ON)
+
+    if upload.is_half_done or upload.began_at is None:
+        _queue(upload, State.STORING, actor)
+    else:
+        Upload.objects.filter(pk=upload.pk).update(state=State.STORED)
 
 
 @transaction.atomic
@@ -119,7 +122,7 @@ def discard_abandoned() -> None:
 def _locked(upload: Upload, states: Collection[str]) -> Upload:
     found = Upload.objects.select_for_update().filter(pk=upload.pk, state__in=states).first()
     if found is None:
-        raise Refusal("That cannot be done now, because the upload has moved on.")
+        raise Refusal(MOVED_ON)
     return found
 
 

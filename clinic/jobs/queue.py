@@ -18,14 +18,17 @@ from django.utils import timezone
 
 from clinic.jobs import broker
 from clinic.models import Job, Lane, Patient, User
+from clinic.refusal import Refusal
 
 # By the database's clock, since the workers' machines may disagree about the time.
 LEASE = timedelta(seconds=15)
 MAX_ATTEMPTS = 4
 RESENT_AT_ONCE = 20
+# The step of a job that is postponed for this reason.
+WAITING_FOR_ROOM = "Waiting for room on the disk"
 
-# Jobs of this kind write records in chunks. Other jobs would read half a file, so they wait for it,
-# except in the live lane: a patient on a machine cannot wait, and is scored again after each chunk.
+# Jobs of this kind write records in chunks; see `upload_turns`. Others would only have to start again, so they
+# wait, except in the live lane: a patient on a machine cannot wait, and is scored again after each chunk.
 STORE = "store"
 
 State = Job.State
@@ -65,7 +68,8 @@ def enqueue(
 def due() -> QuerySet[Job]:
     """Jobs that a worker may claim: those waiting their turn, and those whose worker has gone quiet."""
     running = Job.objects.filter(state=State.RUNNING)
-    waiting = Q(state=State.QUEUED) & ~Exists(running.filter(key=OuterRef("key")))
+    is_time = Q(lease_until=None) | Q(lease_until__lte=Now())
+    waiting = Q(state=State.QUEUED) & is_time & ~Exists(running.filter(key=OuterRef("key")))
     abandoned = Q(state=State.RUNNING, lease_until__lt=Now())
     may_read_records = Q(kind=STORE) | Q(lane=Lane.LIVE) | ~Exists(running.filter(kind=STORE))
     return Job.objects.filter(state__in=[State.QUEUED, State.RUNNING]).filter(
@@ -98,7 +102,7 @@ def claim(job_id: int) -> "Attempt | None":
         return None
 
     attempt = Attempt(job, job.attempt + 1)
-    if attempt.number > MAX_ATTEMPTS:
+    if attempt.number - job.postponements > MAX_ATTEMPTS:
         attempt.fail(f"Stopped after {MAX_ATTEMPTS} attempts. {job.error}".strip())
         return None
     return attempt
@@ -106,6 +110,14 @@ def claim(job_id: int) -> "Attempt | None":
 
 class Superseded(Exception):
     """The lease ran out and another worker has the job."""
+
+
+class Postponed(Refusal):
+    """Something is in the way that will pass by itself. A job waits, and shows `step` meanwhile."""
+
+    def __init__(self, message: str, step: str) -> None:
+        super().__init__(message)
+        self.step = step
 
 
 @dataclass(frozen=True)
@@ -130,8 +142,13 @@ class Attempt:
         self._update(state=State.FAILED, step="", error=error, finished_at=timezone.now())
 
     def retry_later(self, error: str) -> None:
-        pause = timedelta(seconds=2**self.number)
+        pause = timedelta(seconds=2 ** (self.number - self.job.postponements))
         self._update(step="Waiting to try again", error=error, lease_until=Now() + pause)
+
+    def postpone(self, step: str, pause: timedelta) -> None:
+        """Put the job back in the queue, at no cost to its attempts."""
+        postponements = self.job.postponements + 1
+        self._update(state=State.QUEUED, step=step, postponements=postponements, lease_until=Now() + pause)
 
     def _update(self, **changes: object) -> bool:
         mine = Job.objects.filter(pk=self.job.pk, attempt=self.number, state=State.RUNNING)

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable
 
 from django.db import transaction
+from django.db.models import QuerySet
 
-from clinic.jobs import queue
+from clinic.jobs import queue, upload_turns
 from clinic.models import Lane, ModelVersion, Stale
 from predictors.catalogue import FAMILIES
 
@@ -38,6 +39,23 @@ def mark(topics: Iterable[str], patient_pks: Collection[int]) -> None:
 
     for topic in sorted(set(topics) - idle):
         Stale.objects.bulk_create(Stale(patient_id=pk, topic=topic) for pk in patient_pks)
+        queue_refresh(topic)
+
+
+def waits_for_uploads(topic: str) -> bool:
+    """A patient on a machine cannot wait, and summaries only count what the pages show anyway."""
+    return topic not in (SUMMARIES, *LIVE_FAMILIES)
+
+
+def refreshable(topic: str) -> QuerySet[Stale]:
+    """The topic's notes, without those that must wait for an upload that is half done."""
+    notes = Stale.objects.filter(topic=topic)
+    return notes.exclude(patient__in=upload_turns.held_patients()) if waits_for_uploads(topic) else notes
+
+
+def queue_waiting() -> None:
+    """Queue a refresh for whatever is stale, once an upload has let go of its patients."""
+    for topic in Stale.objects.order_by("topic").values_list("topic", flat=True).distinct():
         queue_refresh(topic)
 
 

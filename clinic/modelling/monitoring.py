@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from clinic.care import histories
 from clinic.frames import frame
-from clinic.jobs import queue
+from clinic.jobs import queue, upload_turns
 from clinic.modelling.families import HOOKS
 from clinic.models import MonthlyScore, Patient, Prediction, Unit
 from predictors import clock
@@ -49,7 +49,8 @@ def _scores(spec: FamilySpec, unit: Unit) -> list[MonthlyScore]:
         return []
 
     patients = Patient.objects.filter(pk__in=scorable.values("patient"))
-    history = histories.load(patients, spec.kinds, unit.time_zone)
+    with upload_turns.whole_uploads(patients):
+        history = histories.load(patients, spec.kinds, unit.time_zone)
     observed = spec.load().observed(history, predictions.select("patient_id", "at")).cast(pl.Float64)
 
     months = drift.by_month(predictions.with_columns(observed=observed), unit.time_zone)

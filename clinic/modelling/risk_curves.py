@@ -6,7 +6,7 @@ import msgspec
 import polars as pl
 from django.utils import timezone
 
-from clinic.jobs import queue
+from clinic.jobs import queue, upload_turns
 from clinic.modelling import predicting
 from clinic.modelling.alerts import FAMILY
 from clinic.modelling.curve_requests import fingerprint_of
@@ -47,7 +47,8 @@ def _estimates(session: Session, version: ModelVersion) -> list[Estimate]:
     # A session that nobody closed may be over, by a death or a transfer, before its span is.
     end = min(session.span.covered_until, timezone.now())
     patient = Patient.objects.filter(pk=session.patient_id)
-    history = HOOKS[FAMILY].history_for_predicting(patient, session.patient.unit.time_zone, end)
+    with upload_turns.whole_uploads(patient):
+        history = HOOKS[FAMILY].history_for_predicting(patient, session.patient.unit.time_zone, end)
 
     minutes = pl.datetime_range(history.instant(session.started_at), history.instant(end), "1m")
     prediction_times = pl.select(at=minutes, patient_id=pl.lit(session.patient.identifier))

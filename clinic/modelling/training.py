@@ -5,7 +5,7 @@ import time
 from django.db.models import Q
 from django.utils import timezone
 
-from clinic.jobs import queue
+from clinic.jobs import queue, upload_turns
 from clinic.modelling import files, readiness
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import TrainingRequest
@@ -108,13 +108,9 @@ def _whole_history(request: TrainingRequest, progress: Progress) -> History:
 
     while True:
         progress(0, "Reading the records")
-        began = timezone.now()
-        history = HOOKS[request.family].history_for_training(patients, request.time_zone)
-
-        storing = Job.objects.filter(Q(state=Job.State.RUNNING) | Q(finished_at__gte=began), kind=queue.STORE)
-        if not storing.exists():
-            return history
-
-        while storing.filter(state=Job.State.RUNNING).exists():
-            progress(0, "Waiting for an upload to finish")
+        try:
+            with upload_turns.whole_uploads(patients):
+                return HOOKS[request.family].history_for_training(patients, request.time_zone)
+        except queue.Postponed as reason:
+            progress(0, reason.step)
             time.sleep(1)

@@ -16,13 +16,13 @@ from clinic.models.schedules import Schedule
 from clinic.models.summaries import MonthCounts, PatientMonth, Summary, UnitMonth
 from clinic.models.survival import FollowUp, RiskGroup
 from clinic.models.units import Shift, Unit
-from clinic.models.uploads import SavedMapping, Upload
+from clinic.models.uploads import NamedPatient, SavedMapping, Upload
 
 __all__ = [
     "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement", "Correction",
-    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MergeJournal", "MissedSession",
-    "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "Outcome", "Patient", "PatientMerge", "PatientMonth",
-    "Precision", "Prediction", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
-    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit",
-    "UnitMonth", "Upload", "User", "Worker",
+    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MergeJournal",
+    "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "NamedPatient", "Outcome",
+    "Patient", "PatientMerge", "PatientMonth", "Precision", "Prediction", "Reading", "Record", "RiskCurve",
+    "RiskGroup", "Role", "SavedMapping", "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary",
+    "Token", "TrainingReadiness", "Unit", "UnitMonth", "Upload", "User", "Worker",
 ]  # fmt: skip

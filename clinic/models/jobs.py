@@ -32,7 +32,10 @@ class Job(models.Model):
     patient = models.ForeignKey("Patient", models.CASCADE, null=True, related_name="+")
 
     state = models.CharField(max_length=7, choices=State, default=State.QUEUED)
-    attempt = models.PositiveSmallIntegerField(default=0)
+    attempt = models.PositiveIntegerField(default=0)
+    # The attempts that ended only to wait for something, and so do not count against the job.
+    postponements = models.PositiveIntegerField(default=0)
+    # No worker may claim the job before this.
     lease_until = models.DateTimeField(null=True)
     progress = models.FloatField(default=0)
     step = models.CharField(max_length=200, blank=True)

@@ -6,6 +6,8 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from clinic.models.jobs import Job
+from clinic.models.patients import Patient
 from clinic.models.units import Unit
 from predictors.schema.kinds import FILE_KINDS
 
@@ -32,7 +34,7 @@ class Upload(models.Model):
     WORKING = (State.CHECKING, State.STORING, State.UNDOING)
 
     unit = models.ForeignKey(Unit, models.PROTECT, related_name="uploads")
-    # The units of the patients in the file. Only someone in all of them may open it.
+    # The units that the file's patients were in. Only someone in all of them may open it.
     units = models.ManyToManyField(Unit, related_name="+")
     # Empty for the command line.
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
@@ -52,6 +54,11 @@ class Upload(models.Model):
     report = models.JSONField(default=dict)
     # Set before the first row is written, so that a later attempt goes on and does not judge the file afresh.
     began_at = models.DateTimeField(null=True)
+    # See `clinic.jobs.upload_turns`. The revision counts up across all uploads, as each is stored or undone.
+    is_half_done = models.BooleanField(default=False, db_index=True)
+    revision = models.PositiveBigIntegerField(default=0, db_index=True)
+    # False only once all of the file is known to be about its `named_patients`.
+    may_hold_strangers = models.BooleanField(default=True)
 
     def get_absolute_url(self) -> str:
         return reverse("upload", args=[self.pk])
@@ -61,8 +68,27 @@ class Upload(models.Model):
         return self.state in self.DRAFTS
 
     @property
+    def has_stalled(self) -> bool:
+        """Whether its job has given up, so that it needs a person."""
+        return self.state in self.WORKING and (self.job is None or self.job.state == Job.State.FAILED)
+
+    @property
     def kind_label(self) -> str:
         return FILE_KINDS[self.kind].label if self.kind else ""
+
+
+class NamedPatient(models.Model):
+    """A patient whom an uploaded file names, in a row that was stored or not."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, db_index=False, related_name="named_patients")
+    # The file outlives a patient who is removed, and still names them.
+    patient = models.ForeignKey(Patient, models.DO_NOTHING, db_constraint=False, related_name="+")
+    identifier = models.CharField(max_length=64, db_index=True)
+    # False for a patient of a unit that the uploader did not work in, whose rows were rejected.
+    in_reach = models.BooleanField(default=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upload", "patient"], name="named_once_in_an_upload")]
 
 
 class SavedMapping(models.Model):

@@ -13,7 +13,7 @@ from clinic.records.registry import kind_named, kind_of
 from clinic.records.single import Conflict, Invalid, Saved, StaleEdit, add, correct, remove
 from clinic.records.storing import store
 from clinic.records.streaming import feed
-from clinic.records.undoing import check_undo, undo, uploads_repeated
+from clinic.records.undoing import check_undo, take_back, undo, uploads_repeated
 
 __all__ = [
     "Checked",
@@ -37,6 +37,7 @@ __all__ = [
     "remove",
     "review_bcm",
     "store",
+    "take_back",
     "undo",
     "undo_merge",
     "uploads_repeated",

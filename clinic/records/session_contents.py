@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.template.defaultfilters import pluralize
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import get_text_list
 
@@ -25,7 +26,7 @@ from clinic.records.kind import Change
 from clinic.records.lookups import around, blocks
 from clinic.records.registry import kind_of
 from clinic.records.rules import CLOCK_ERROR, REMARKS
-from clinic.refusal import Refusal
+from clinic.refusal import Link, Refusal
 from predictors import clock
 from predictors.dialysis.session_span import LONGEST_SESSION, Span
 
@@ -118,7 +119,8 @@ def refuse_if_charted_on(sessions: QuerySet[Session]) -> None:
             raise Refusal(
                 f"This upload cannot be undone, because {_session_in_words(session.started_at, zone)} of "
                 f"patient {session.patient.identifier} now holds {_in_words(contents, zone, values=False)}. "
-                "Remove that session first, with what was charted in it, or correct the records one by one."
+                "Remove that session first, with what was charted in it, or correct the records one by one.",
+                link=Link("Open that session", reverse("session", args=[session.patient_id, session.pk])),
             )
 
 

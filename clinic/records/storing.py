@@ -26,7 +26,10 @@ def store(
     reason: str = "",
     progress: Callable[[float], None] | None = None,
 ) -> Counts:
-    """Write the rows that were not rejected. A conflicting row is written only with `replace`."""
+    """Write the rows that were not rejected. A conflicting row is written only with `replace`.
+
+    `progress` is called in each chunk's transaction, so a job that has lost its lease writes nothing more.
+    """
     pending = checked.pending if replace else checked.pending.filter(pl.col("status") != "conflicting")
     done = late_conflicts = 0
     for chunk in chunks(pending):
@@ -36,9 +39,9 @@ def store(
                 how = f"upload {upload.pk}" if upload else "entered"
                 finish_write(checked.kind, patients, checked.actor, how)
 
-        done, late_conflicts = done + chunk.height, late_conflicts + conflicts
-        if progress:
-            progress(done / pending.height)
+            done, late_conflicts = done + chunk.height, late_conflicts + conflicts
+            if progress:
+                progress(done / pending.height)
 
     counts = checked.counts
     return dataclasses.replace(
@@ -79,7 +82,9 @@ def write(
         return sorted(patients), 0
 
     merged = comparison.merged()
-    allowed = merged.filter((pl.col("status") == "conflicting") & replace | ~pl.col("conflicting"))
+    corrected_since = pl.col("pk").is_in(_corrected_since(upload, kind.name, merged["pk"].to_list()))
+    may_replace = (pl.col("status") == "conflicting") & replace & ~corrected_since
+    allowed = merged.filter(may_replace | ~pl.col("conflicting"))
     records = kind.records.in_bulk(allowed["pk"].to_list())
     names = [*kind.fields, *kind.extra_columns(chunk.columns)]
     for row in allowed.iter_rows(named=True):
@@ -89,3 +94,12 @@ def write(
 
     kind.write_related(comparison.new, allowed, actor, upload)
     return sorted(patients.union(allowed["patient"])), merged.height - allowed.height
+
+
+def _corrected_since(upload: Upload | None, kind: str, record_pks: list[int]) -> list[int]:
+    """The records that someone changed after the upload began. Its author never agreed to replace those values."""
+    if upload is None or upload.began_at is None:
+        return []
+
+    changes = Correction.objects.filter(kind=kind, record_id__in=record_pks, at__gte=upload.began_at)
+    return list(changes.filter(upload=None).values_list("record_id", flat=True))

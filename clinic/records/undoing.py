@@ -1,11 +1,13 @@
 """Undoes an upload: puts back what it overwrote, and removes what it added."""
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import polars as pl
 from django.db import models
 from django.db.models import Exists, OuterRef, QuerySet
+from django.urls import reverse
 from django.utils.formats import date_format
 
 from clinic.accounts import access, audit
@@ -19,7 +21,7 @@ from clinic.records.locking import lock, one_of_many_transactions
 from clinic.records.lookups import BLOCK_PATIENTS, KEYS_A_QUERY
 from clinic.records.registry import file_kinds
 from clinic.records.storing import CHUNK_CHANGES
-from clinic.refusal import Refusal
+from clinic.refusal import Link, Refusal
 from predictors.catalogue import FAMILIES
 
 Action = Correction.Action
@@ -55,12 +57,7 @@ def check_undo(upload: Upload, actor: Actor) -> None:
         _check_access(upload, kind, actor)
         _check_unchanged_since(upload, kind)
         kind.check_undo(added)
-        for dependants in _dependants(added, upload):
-            if dependants.exists():
-                raise Refusal(
-                    f"This upload cannot be undone, because its {_label(kind)} have gained "
-                    f"{dependants.model._meta.verbose_name_plural}. Undo or remove those first."
-                )
+        _check_no_dependants(upload, kind)
 
     _check_not_repeated(upload)
 
@@ -78,30 +75,53 @@ def _check_access(upload: Upload, kind: RecordKind, actor: Actor) -> None:
 def _check_unchanged_since(upload: Upload, kind: RecordKind) -> None:
     record = kind.records.filter(pk=OuterRef("record_id"))
     by_others = _changes_in_force(kind).exclude(upload=upload)
-    added_then_changed = by_others.filter(Exists(record.filter(upload=upload))).values("record_id").distinct()
-
+    of_added = by_others.filter(Exists(record.filter(upload=upload)))
     # Only a change made after the upload's own can depend on it.
-    later = by_others.filter(record_id=OuterRef("record_id"), pk__gt=OuterRef("pk"))
-    changed_again = _changes_by(upload, kind).filter(Exists(later), Exists(record))
+    own_earlier = _changes_by(upload, kind).filter(record_id=OuterRef("record_id"), pk__lt=OuterRef("pk"))
+    of_changed = by_others.filter(Exists(own_earlier), Exists(record))
 
-    if count := added_then_changed.count() + changed_again.count():
+    changes = of_added | of_changed
+    if latest := changes.select_related("patient", "upload").order_by("pk").last():
+        count = changes.values("record_id").distinct().count()
         raise Refusal(
-            f"This upload cannot be undone, because {count:,} of its {_label(kind)} changed afterwards. "
-            "Undo the later upload first, or correct the records one by one."
+            f"This upload cannot be undone, because {count:,} of its {_label(kind)} changed afterwards, "
+            f"last for patient {latest.patient.identifier}. "
+            "Undo the later upload first, or correct the records one by one.",
+            link=_link_to(latest.upload, latest.patient),
         )
 
 
-def _check_not_repeated(upload: Upload) -> None:
-    stored = Upload.objects.filter(kind=upload.kind, state__in=[Upload.State.STORING, Upload.State.STORED])
-    others = stored.filter(began_at__isnull=False).exclude(pk=upload.pk).order_by("-began_at")
+def _check_no_dependants(upload: Upload, kind: RecordKind) -> None:
+    for dependants in _dependants(kind.records.filter(upload=upload), upload):
+        if first := dependants.first():
+            raise Refusal(
+                f"This upload cannot be undone, because its {_label(kind)} have gained "
+                f"{first._meta.verbose_name_plural}, such as those of patient {first.patient.identifier}. "
+                "Undo or remove those first.",
+                link=_link_to(getattr(first, "upload", None), first.patient),
+            )
 
-    for uploaded_at, repeats in others.values_list("created_at", "report__repeats"):
+
+def _check_not_repeated(upload: Upload) -> None:
+    """Uploads take turns, so each one's report lists every earlier upload whose rows it holds too."""
+    in_force = Upload.objects.filter(began_at__isnull=False).exclude(state=Upload.State.UNDONE)
+    others = in_force.exclude(pk=upload.pk).order_by("-began_at")
+
+    for pk, uploaded_at, repeats in others.values_list("pk", "created_at", "report__repeats"):
         if upload.pk in (repeats or []):
             when = date_format(uploaded_at.astimezone(upload.unit.zone), "DATETIME_FORMAT")
             raise Refusal(
                 f"This upload cannot be undone, because the file uploaded on {when} holds some of the same "
-                "rows, and would lose them. Undo that one first."
+                "rows, and would lose them. Undo that one first.",
+                link=Link(f"Open upload {pk}", reverse("upload", args=[pk])),
             )
+
+
+def _link_to(upload: Upload | None, patient: Patient) -> Link:
+    """Where a later record came from: another upload, or else the patient's history."""
+    if upload:
+        return Link(f"Open upload {upload.pk}", upload.get_absolute_url())
+    return Link(f"Open the history of {patient.identifier}", reverse("patient-history", args=[patient.pk]))
 
 
 class _Step(NamedTuple):
@@ -114,9 +134,16 @@ class _Step(NamedTuple):
 
 
 def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None = None) -> None:
-    """Undo the upload, in short transactions. After a crash, calling it again finishes it."""
+    """Check that the upload can be undone, and `take_back` all that it wrote."""
     check_undo(upload, actor)
+    take_back(upload, actor, progress)
 
+
+def take_back(upload: Upload, actor: Actor, progress: Callable[[float], None] | None = None) -> None:
+    """Undo an upload that has passed `check_undo`, in short transactions. After a crash, call it again.
+
+    `progress` is called in each transaction, so a job that has lost its lease takes back nothing more.
+    """
     steps = []
     # Patients go last, once their records have gone.
     for kind in reversed(file_kinds()):
@@ -124,31 +151,35 @@ def undo(upload: Upload, actor: Actor, progress: Callable[[float], None] | None 
         steps.append(_Step(kind, _restore, _changes_by(upload, kind).order_by("-pk"), CHUNK_CHANGES))
         steps.append(_Step(kind, _delete, kind.records.filter(upload=upload), size))
 
-    total, done = sum(step.rows.count() for step in steps), 0
-    for step in steps:
-        while count := _undo_some(step, upload, actor):
-            done += count
-            if progress:
-                progress(done / total)
+    counts = [step.rows.count() for step in steps]
+    done = 0
+    for step in compress(steps, counts):
+        while patient_of := _next_rows(step):
+            with one_of_many_transactions():
+                _undo_rows(step, patient_of, upload, actor)
+                done += len(patient_of)
+                if progress:
+                    progress(done / sum(counts))
 
 
-def _undo_some(step: _Step, upload: Upload, actor: Actor) -> int:
-    """Undo the step's next rows in one transaction, and return how many they were."""
-    deletes_patients = step.rows.model is Patient
-    patient_of = dict(step.rows.values_list("pk", "pk" if deletes_patients else "patient")[: step.size])
-    if not patient_of:
-        return 0
+def _next_rows(step: _Step) -> dict[int, int]:
+    """The patient of each of the step's next rows, by the row's primary key."""
+    return dict(step.rows.values_list("pk", "pk" if step.rows.model is Patient else "patient")[: step.size])
 
+
+def _undo_rows(step: _Step, patient_of: dict[int, int], upload: Upload, actor: Actor) -> None:
     patients, how = set(patient_of.values()), f"upload {upload.pk} undone"
-    with one_of_many_transactions():
-        lock(patients)
-        step.apply(step.kind, step.rows.filter(pk__in=patient_of), actor)
-        if deletes_patients:
-            audit.record(actor, audit.Action.CHANGE, f"{step.kind.label}: {how}", patients)
-        else:
-            _bar_personal_models(upload, step.kind.name, patients, actor)
-            finish_write(step.kind, patients, actor, how)
-    return len(patient_of)
+    lock(patients)
+    rows = step.rows.filter(pk__in=patient_of)
+
+    if step.rows.model is Patient:
+        # First, so that the entry is among those that keep the ID of a patient who is removed.
+        audit.record(actor, audit.Action.CHANGE, f"{step.kind.label}: {how}", patients)
+        step.apply(step.kind, rows, actor)
+    else:
+        step.apply(step.kind, rows, actor)
+        _bar_personal_models(upload, step.kind.name, patients, actor)
+        finish_write(step.kind, patients, actor, how)
 
 
 def _bar_personal_models(upload: Upload, kind: str, patients: set[int], actor: Actor) -> None:
@@ -204,6 +235,8 @@ def _restore(kind: RecordKind, changes: QuerySet[Correction], actor: Actor) -> N
 
 def _delete(kind: RecordKind, rows: QuerySet, actor: Actor) -> None:
     # Asked again, now that the patients are locked.
+    if _changes_in_force(kind).filter(upload=None, record_id__in=rows.values("pk")).exists():
+        raise Refusal("The undo stopped, because someone has just changed one of the upload's records.")
     kind.check_undo(rows)
     kind.before_undo(rows)
     try:

@@ -6,7 +6,7 @@ from functools import partial
 from django.db.models import QuerySet
 
 from clinic.care import fluid_round, summaries
-from clinic.jobs import queue, staleness
+from clinic.jobs import queue, staleness, upload_turns
 from clinic.modelling.families import HOOKS
 from clinic.modelling.families.base import Write
 from clinic.modelling.requests import queue_personal_models
@@ -25,7 +25,8 @@ REFRESHERS: dict[str, Callable[[QuerySet[Patient], str], Write]] = {
 
 def handle(attempt: queue.Attempt) -> queue.Commit:
     topic = attempt.job.arguments["topic"]
-    stale = Stale.objects.filter(topic=topic)
+    revision = upload_turns.latest_revision()
+    stale = staleness.refreshable(topic)
     patient_pks = set(stale.order_by("pk").values_list("patient", flat=True)[:BATCH_NOTES])
     # Listed before the records are read, so that a note added meanwhile outlives this refresh.
     note_pks = list(stale.filter(patient__in=patient_pks).values_list("pk", flat=True))
@@ -33,6 +34,8 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
     patients = Patient.objects.filter(pk__in=patient_pks)
     time_zones = patients.values_list("unit__time_zone", flat=True).distinct()
     writes = [REFRESHERS[topic](patients.filter(unit__time_zone=zone), zone) for zone in time_zones]
+    if staleness.waits_for_uploads(topic):
+        upload_turns.require_whole(patients, revision)
 
     def commit() -> queue.Result:
         for write in writes:

@@ -5,13 +5,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.db import DatabaseError, connection
+from django.db.models import Q
 from django.utils.module_loading import import_string
 
 from clinic.jobs import queue
-from clinic.models import Job
+from clinic.models import Job, Upload
 from clinic.refusal import Refusal
+from clinic.worker import full_disk
 
 # Named and not imported, so that a worker loads only the libraries that its own lane needs.
 HANDLERS = {
@@ -24,6 +27,9 @@ HANDLERS = {
     "count-records": "clinic.modelling.training.handle_count",
     "monitor": "clinic.modelling.monitoring.handle",
 }
+
+PAUSE_FOR_TURN = timedelta(seconds=1)
+PAUSE_FOR_ROOM = timedelta(seconds=5)
 
 logger = logging.getLogger(__name__)
 
@@ -42,11 +48,30 @@ def carry_out(attempt: queue.Attempt) -> None:
         attempt.finish(commit)
     except queue.Superseded:
         logger.warning("Job %s passed to another worker.", job_id)
+    except queue.Postponed as reason:
+        attempt.postpone(reason.step, PAUSE_FOR_TURN)
     except Refusal as refusal:
         attempt.fail(str(refusal))
     except Exception as error:
-        logger.exception("Job %s failed in attempt %s.", job_id, attempt.number)
-        attempt.retry_later(f"An unexpected {type(error).__name__}; the server's log has the details.")
+        if full_disk.caused(error):
+            logger.warning("Job %s is waiting for room on the disk.", job_id)
+            _postpone_for_room(attempt)
+        else:
+            logger.exception("Job %s failed in attempt %s.", job_id, attempt.number)
+            attempt.retry_later(f"An unexpected {type(error).__name__}; the server's log has the details.")
+
+
+def _postpone_for_room(attempt: queue.Attempt) -> None:
+    """Even this needs a little room, so the worker waits here until there is some."""
+    while True:
+        try:
+            attempt.postpone(queue.WAITING_FOR_ROOM, PAUSE_FOR_ROOM)
+        except DatabaseError as error:
+            if not full_disk.caused(error):
+                raise
+            time.sleep(PAUSE_FOR_ROOM.total_seconds())
+        else:
+            return
 
 
 def next_due(**conditions: object) -> int | None:
@@ -61,7 +86,9 @@ def drain(**conditions: object) -> None:
 
 def finish_uploads() -> None:
     """Wait for any upload that is being stored, and take over one whose process has died."""
-    while Job.objects.filter(kind=queue.STORE, state=Job.State.RUNNING).exists():
+    half_done = Upload.objects.filter(is_half_done=True).values("job")
+    under_way = Q(state=Job.State.RUNNING) | Q(state=Job.State.QUEUED, pk__in=half_done)
+    while Job.objects.filter(under_way, kind=queue.STORE).exists():
         drain(kind=queue.STORE)
         time.sleep(0.2)
 

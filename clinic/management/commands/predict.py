@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.actors import SYSTEM
+from clinic.jobs import upload_turns
 from clinic.management.base import EuvolemCommand, find_patient
 from clinic.modelling import predicting
 from clinic.modelling.families import HOOKS
@@ -35,7 +36,8 @@ class Command(EuvolemCommand):
         runner.finish_uploads()
 
         alone = Patient.objects.filter(pk=patient.pk)
-        history = HOOKS[family].history_for_predicting(alone, patient.unit.time_zone, at).until(at)
+        with upload_turns.whole_uploads(alone):
+            history = HOOKS[family].history_for_predicting(alone, patient.unit.time_zone, at).until(at)
         unanswered = Prediction(at=at, refusal=f"No {family} model is approved.")
         answer = next(predicting.predict(spec, alone, history, history.everyone_at(at)), unanswered)
         audit.record(SYSTEM, audit.Action.VIEW, f"Prediction: {family}", [patient])

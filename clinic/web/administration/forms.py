@@ -188,7 +188,5 @@ class AuditSearchForm(forms.Form):
         found = AuditEntry.objects.filter(**{lookup: value for lookup, value in conditions.items() if value})
 
         if identifier := asked["patient"]:
-            key = Patient.objects.filter(identifier=identifier).values_list("pk", flat=True).first()
-            mentions = AuditedPatient.objects.filter(Q(patient=key or 0) | Q(former_identifier=identifier))
-            found = found.filter(pk__in=mentions.values("entry"))
+            found = found.filter(pk__in=audit.mentions_of(identifier).values("entry"))
         return found

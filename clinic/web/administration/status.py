@@ -1,19 +1,21 @@
 """For the admin: are the workers running, is anything waiting, and when was the last backup?"""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import connection
 from django.db.models import Min
+from django.db.models.functions import Now
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.jobs import broker, queue
-from clinic.models import Backup, Job, Lane, Worker
+from clinic.models import Backup, Job, Lane, Upload, Worker
 from clinic.models.operations import BEAT
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
@@ -57,9 +59,12 @@ def status(request: SignedInRequest) -> HttpResponse:
         ),
         "The last backup found stored files missing or damaged.": backups and backups[0].faulty_files,
         "The data folder's disk is nearly full.": free_bytes < LOW_DISK_BYTES,
+        "The disk has had no room for some jobs. They go on by themselves once it has.": (
+            Job.objects.filter(state=Job.State.QUEUED, step=queue.WAITING_FOR_ROOM).exists()
+        ),
     }
     context = {
-        "problems": [text for text, found in problems.items() if found],
+        "problems": [*(text for text, found in problems.items() if found), *_half_done_uploads()],
         "lanes": lanes,
         "workers": workers,
         "backups": backups,
@@ -70,6 +75,23 @@ def status(request: SignedInRequest) -> HttpResponse:
         "now": timezone.now(),
     }
     return render(request, "administration/status.html", context)
+
+
+def _half_done_uploads() -> Iterator[str]:
+    """A problem for each upload that holds its patients while no worker is getting on with it."""
+    at_work = Job.objects.filter(state=Job.State.RUNNING, lease_until__gte=Now(), error="")
+    stopped = Upload.objects.filter(is_half_done=True).exclude(job__in=at_work)
+
+    for upload in stopped.select_related("job", "unit").defer("report").order_by("pk"):
+        done = "undone" if upload.state == Upload.State.UNDOING else "imported"
+        if upload.has_stalled:
+            remedy = "It has stopped: a clinician of that unit must finish it or undo it, under Uploads."
+        else:
+            remedy = "It will go on by itself."
+        yield (
+            f"Upload {upload.pk} ({upload.unit.name}) is only partly {done}, so training, and its patients' "
+            f"predictions and exports, are on hold. {remedy}"
+        )
 
 
 def _is_late(lane: Lane) -> bool:
