@@ -54,13 +54,14 @@ def compare(kind: RecordKind, block: pl.DataFrame) -> Comparison:
         nearby = kind.records.filter(around(block, dated_by))
     else:
         nearby = kind.of_patients(block["patient"].drop_nulls().to_list())
-    stored = kind.stored(nearby, kind.extra_columns(block.columns))
 
     cells = kind.cells(block.columns)
-    if stored.is_empty():
+    # Most blocks are wholly new, and this is far quicker than reading no records.
+    if not nearby.exists():
         new = block.with_columns(pk=pl.lit(None, pl.Int64))
         return Comparison(cells, new, block.clear(), REPEATED.to_frame())
 
+    stored = kind.stored(nearby, kind.extra_columns(block.columns))
     key = ["patient", *kind.key_fields]
     stored = stored.select("pk", *key, pl.exclude("pk", *key).name.prefix(STORED))
     both = block.join(stored, on=key, how="left", nulls_equal=True, maintain_order="left")

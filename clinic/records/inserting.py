@@ -1,7 +1,5 @@
 """Inserts new rows by each database's fastest way: COPY on PostgreSQL, `executemany` on SQLite."""
 
-from itertools import chain, groupby
-
 import polars as pl
 from django.db import connection
 from django.db.models import Field
@@ -54,16 +52,26 @@ def _copy(target: str, values: pl.DataFrame) -> None:
 
 
 def _insert_many(target: str, values: pl.DataFrame) -> None:
-    marks = f"({', '.join(['%s'] * values.width)})"
-    cells = list(chain.from_iterable(_for_sqlite(values).rows()))
-    size = ROWS_A_STATEMENT * values.width
-    statements = (cells[start : start + size] for start in range(0, len(cells), size))
+    values = _for_sqlite(values)
+    whole_statements = values.height - values.height % ROWS_A_STATEMENT
+
+    _insert_in_statements(target, values[:whole_statements], ROWS_A_STATEMENT)
+    _insert_in_statements(target, values[whole_statements:], 1)
+
+
+def _insert_in_statements(target: str, values: pl.DataFrame, rows_a_statement: int) -> None:
+    if values.is_empty():
+        return
+
+    # Each statement draws on the columns in turn, once for each of its rows. Building rows first takes as
+    # long as inserting them.
+    columns = [iter(column.to_list()) for column in values]
+    parameters = zip(*columns * rows_a_statement, strict=True)
+    marks = ", ".join([f"({', '.join(['%s'] * values.width)})"] * rows_a_statement)
 
     with connection.cursor() as cursor:
-        for length, alike in groupby(statements, len):
-            rows_of_marks = ", ".join([marks] * (length // values.width))
-            # A failure ends the transaction anyway, and “OR FAIL” spares a journal for each statement.
-            cursor.executemany(f"INSERT OR FAIL INTO {target} VALUES {rows_of_marks}", list(alike))
+        # A failure ends the transaction anyway, and “OR FAIL” spares a journal for each statement.
+        cursor.executemany(f"INSERT OR FAIL INTO {target} VALUES {marks}", list(parameters))
 
 
 def _for_sqlite(values: pl.DataFrame) -> pl.DataFrame:
