@@ -8,6 +8,7 @@ from django.db.models import Count, QuerySet
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
+from clinic.jobs import upload_turns
 from clinic.models import Alert, Patient
 from clinic.records.cells import Cell
 from clinic.records.kind import RecordKind
@@ -66,11 +67,23 @@ def exportable() -> dict[str, RecordKind]:
 
 
 def csv_chunks(kind_name: str, patients: QuerySet[Patient], actor: Actor) -> Iterator[str]:
-    """The patients' records of one kind, a few patients at a time. The export is audited before it begins."""
+    """The patients' records of one kind, a few patients at a time. The export is audited before it begins.
+
+    It is refused while an upload is half stored, and breaks off if one overtakes it.
+    """
+    revision = upload_turns.latest_revision()
+    upload_turns.require_whole(patients, revision)
+
     kind = exportable()[kind_name]
     owners = _owners(kind, patients)
     audit.record(actor, audit.Action.EXPORT, kind.label, owners["patient"].to_list())
-    return _chunks(kind, owners, kind.export_columns(patients))
+    return _while_whole(_chunks(kind, owners, kind.export_columns(patients)), patients, revision)
+
+
+def _while_whole(chunks: Iterator[str], patients: QuerySet[Patient], revision: int) -> Iterator[str]:
+    for chunk in chunks:
+        upload_turns.require_whole(patients, revision)
+        yield chunk
 
 
 def _owners(kind: RecordKind, patients: QuerySet[Patient]) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from clinic.accounts.actors import Actor, author_of
-from clinic.models import AuditedPatient, AuditEntry, Correction, NamedPatient, Patient
+from clinic.models import AuditedPatient, AuditEntry, Correction, NamedPatient, Patient, PatientMerge
 
 Action = AuditEntry.Action
 
@@ -23,12 +23,16 @@ def mentions_of(identifier: str) -> QuerySet[AuditedPatient]:
     """What the log holds of whoever has this ID or once had it, under each ID that they have had."""
     corrections = Correction.objects.filter(kind="patients", old__has_key="patient_id")
     old_ids = [(patient, old["patient_id"]) for patient, old in corrections.values_list("patient", "old")]
+    old_ids += PatientMerge.objects.values_list("survivor", "retired_identifier")
 
     patients = {patient for patient, old_id in old_ids if old_id == identifier}
     patients.update(Patient.objects.filter(identifier=identifier).values_list("pk", flat=True))
 
     identifiers = {identifier, *(old_id for patient, old_id in old_ids if patient in patients)}
     identifiers.update(Patient.objects.filter(pk__in=patients).values_list("identifier", flat=True))
+
+    merged = PatientMerge.objects.filter(survivor__in=patients)
+    patients.update(merged.values_list("retired_pk", flat=True))
 
     # A file goes on naming a patient who has been removed, and can still be opened.
     in_files = NamedPatient.objects.filter(identifier__in=identifiers)

@@ -10,6 +10,7 @@ from clinic.accounts.actors import Actor, author_of
 from clinic.frames import frame
 from clinic.intake.files.report import Report, remark
 from clinic.models import NamedPatient, Patient, Unit, Upload
+from clinic.records import identity
 
 WITHHELD = (
     "This file may hold patients of other units. Only its uploader, and those who work in every unit, "
@@ -24,7 +25,9 @@ def visible(actor: Actor) -> QuerySet[Upload]:
     """
     own_units = access.units(actor)
     other_units = Unit.objects.exclude(pk__in=own_units)
-    uploads = Upload.objects.filter(Q(author=author_of(actor)) | Q(began_at__isnull=False), unit__in=own_units)
+    uploads = Upload.objects.filter(
+        Q(author=author_of(actor)) | Q(began_at__isnull=False), unit__in=own_units
+    )
 
     elsewhere = Patient.objects.filter(unit__in=other_units)
     named = NamedPatient.objects.filter(in_reach=True, upload__unit__in=own_units)
@@ -79,6 +82,7 @@ def note_patients(upload: Upload, actor: Actor, matched: Collection[int], identi
         "unit": ("unit", pl.Int64()),
         "upload": ("upload", pl.Int64()),
     }
+    identifiers = identity.current_identifiers(Patient.objects.all(), identifiers)
     named = frame(Patient.objects.all(), columns).filter(
         pl.col("pk").is_in(list(matched))
         | pl.col("identifier").is_in(identifiers.implode())

@@ -21,7 +21,7 @@ from clinic.intake.files.examining import examine
 from clinic.intake.files.layout import choose_sheet
 from clinic.intake.files.report import Examination, Report, remark
 from clinic.jobs import queue, staleness, upload_turns
-from clinic.models import BcmMeasurement, Patient, Upload
+from clinic.models import BcmMeasurement, Patient, PatientMerge, Upload
 from clinic.models.uploads import storage_name
 from clinic.refusal import Refusal
 
@@ -29,7 +29,7 @@ State = Upload.State
 # The share of a storing job's progress bar that goes to reading and checking.
 CHECKING_SHARE = 0.3
 # Admins read a job's error, so it cannot say whose records they are.
-UNDO_REFUSED = "An undo was stopped, because other records had come to depend on this upload. Undo it again to see which."
+UNDO_REFUSED = "An undo stopped, because other records now depend on this upload. Try it again to see which."
 
 
 def handle(attempt: queue.Attempt) -> queue.Commit:
@@ -48,7 +48,7 @@ def _store(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
     shown = Report(**upload.report) if upload.report else None
     resumed = upload.began_at is not None
 
-    revision = upload_turns.latest_revision()
+    revision, merges = upload_turns.latest_revision(), _standing_merges()
     if not resumed:
         # Reading a large file only to wait for another would be wasted.
         upload_turns.require_turn(upload, revision)
@@ -62,7 +62,7 @@ def _store(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
         upload_turns.require_turn(upload, revision)
         if found.report.obstacles(decision) or (shown and found.report.goes_beyond(shown)):
             return _as_draft(upload, attempt, found)
-        report = _begin(upload, attempt, found, revision)
+        report = _begin(upload, attempt, found, revision, merges)
 
     progress = _between(attempt, CHECKING_SHARE, "Storing")
     if found.sessions and decision.create_sessions:
@@ -77,11 +77,18 @@ def _store(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
     return partial(_finish, upload, attempt, found, report)
 
 
-def _begin(upload: Upload, attempt: queue.Attempt, found: Examination, revision: int) -> Report:
+def _begin(
+    upload: Upload, attempt: queue.Attempt, found: Examination, revision: int, merges: set[int]
+) -> Report:
     """Take the upload's turn, and keep the report that later attempts will go on from."""
     with _rejected_rows(upload, found) as rejected_rows, transaction.atomic():
         attempt.report(CHECKING_SHARE, "Storing")
         upload_turns.take_turn(upload, revision)
+        if _standing_merges() != merges:
+            raise queue.Postponed(
+                "An ID may now be another patient's.", step="Waiting to check the file again"
+            )
+
         upload.began_at = timezone.now()
         _save(upload, found.report, rejected_rows, began_at=upload.began_at)
     return found.report
@@ -201,6 +208,10 @@ def _leaves_anything_out(upload: Upload, report: Report) -> bool:
     answers = report.in_force(Answers(**upload.answers))
     is_filtered = answers.keep or answers.drop or answers.hidden_rows == "skip"
     return bool(report.rejected or report.unmatched_names or is_filtered or len(report.sheets) > 1)
+
+
+def _standing_merges() -> set[int]:
+    return set(PatientMerge.objects.values_list("pk", flat=True))
 
 
 def _actor(attempt: queue.Attempt) -> Actor:

@@ -9,16 +9,14 @@ from typing import Any
 
 from django.core.files import File
 from django.db import transaction
-from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from clinic import records
-from clinic.accounts import access
 from clinic.accounts.actors import Actor, author_of, job_actor
 from clinic.intake.files import limits
 from clinic.intake.files.answers import Answers, Decision
 from clinic.jobs import queue
-from clinic.models import Job, Lane, Patient, Unit, Upload
+from clinic.models import Lane, Unit, Upload
 from clinic.refusal import Refusal
 
 CHECK = "check"

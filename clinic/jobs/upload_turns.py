@@ -6,7 +6,7 @@ share rows have one order, and can be undone last first. Nor does anything learn
 those records. Charting and live scoring carry on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from django.db.models import Exists, Max, OuterRef, Q, QuerySet
@@ -36,6 +36,12 @@ def whole_uploads(patients: QuerySet[Patient]) -> Iterator[None]:
 def require_whole(patients: QuerySet[Patient], since: int) -> None:
     """Refuse if an upload holds any of the patients, or has done so since that revision."""
     _give_way(_unsettled(since).filter(_writes_to(patients)))
+
+
+def keep_uploads_off(patient_pks: Collection[int]) -> None:
+    """Refuse if an upload holds any of the patients, and let none begin until the transaction ends."""
+    _lock_turns()
+    require_whole(Patient.objects.filter(pk__in=patient_pks), latest_revision())
 
 
 def held_patients() -> QuerySet[Patient]:

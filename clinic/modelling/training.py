@@ -2,14 +2,13 @@
 
 import time
 
-from django.db.models import Q
 from django.utils import timezone
 
 from clinic.jobs import queue, upload_turns
 from clinic.modelling import files, readiness
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import Job, ModelReport, ModelVersion, Patient
+from clinic.models import ModelReport, ModelVersion, Patient
 from clinic.refusal import Refusal
 from predictors import evaluation, storage
 from predictors.catalogue import FAMILIES

@@ -43,10 +43,11 @@ def uploads_repeated(checked: Checked) -> list[int]:
 
 def check_undo(upload: Upload, actor: Actor) -> None:
     """Refuse if the actor may not undo the upload, or if undoing it would lose anything that came after it."""
-    if upload.merges.exists():
+    if merge := upload.merges.select_related("survivor").order_by("pk").last():
         raise Refusal(
             "This upload cannot be undone, because a merge of two patients rests on it. Undo the merge first, "
-            "from the patient's history."
+            "from the patient's history.",
+            link=_link_to(None, merge.survivor),
         )
 
     for kind in file_kinds():

@@ -1,14 +1,16 @@
 """Downloads of the unit's records, or of one patient's."""
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
-from django.shortcuts import render
+from django.http import Http404, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
 
 from clinic import exporting
 from clinic.accounts import access
 from clinic.models import Patient
+from clinic.refusal import Refusal
 from clinic.web.common.downloads import csv_download
 from clinic.web.common.guard import allow, follow_merge
+from clinic.web.common.refusals import show_refusal
 from clinic.web.common.requests import SignedInRequest
 
 
@@ -19,7 +21,7 @@ def exports(request: SignedInRequest) -> HttpResponse:
 
 
 @allow(access.CLINICIANS)
-def export(request: SignedInRequest, kind: str) -> StreamingHttpResponse:
+def export(request: SignedInRequest, kind: str) -> HttpResponseBase:
     return _download(request, kind, access.patients(request.user).filter(unit=request.unit))
 
 
@@ -31,7 +33,12 @@ def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpRes
     return _download(request, kind, patients)
 
 
-def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> StreamingHttpResponse:
+def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponseBase:
     if kind not in exporting.exportable():
         raise Http404
-    return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))
+
+    try:
+        return csv_download(kind, exporting.csv_chunks(kind, patients, request.user))
+    except Refusal as refusal:
+        show_refusal(request, refusal)
+        return redirect("exports")

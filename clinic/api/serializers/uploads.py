@@ -5,8 +5,8 @@ from rest_framework import serializers
 
 from clinic.api.serializers.fields import StrictSerializer
 from clinic.api.serializers.jobs import JobSerializer
+from clinic.intake import upload_access
 from clinic.intake.files.answers import CHOICES
-from clinic.intake.files.report import Report
 from clinic.intake.files.words import check_meanings
 from clinic.models import Upload
 from clinic.refusal import Refusal
@@ -126,4 +126,4 @@ class ReportedUploadSerializer(UploadSerializer):
 
     @extend_schema_field(ReportSerializer)
     def get_report(self, upload: Upload) -> dict:
-        return ReportSerializer(Report(**upload.report)).data
+        return ReportSerializer(upload_access.report_for(self.context["reader"], upload)).data

@@ -108,7 +108,8 @@ def _as_validation_error(refusal: Refusal) -> ValidationError:
             by_field[column].append(message)
         error = ValidationError(by_field)
     else:
-        error = ValidationError({"detail": str(refusal)})
+        link = {"link": refusal.link.url} if refusal.link else {}
+        error = ValidationError({"detail": str(refusal), **link})
 
     if isinstance(refusal, records.Conflict | records.StaleEdit):
         error.status_code = status.HTTP_409_CONFLICT

@@ -22,7 +22,7 @@ from clinic.api.serializers.uploads import (
     UploadSerializer,
 )
 from clinic.api.views.base import AuditedReadViewSet
-from clinic.intake import uploads
+from clinic.intake import upload_access, uploads
 from clinic.intake.files.answers import Answers, Decision
 from clinic.models import Upload
 
@@ -44,7 +44,7 @@ class UploadViewSet(AuditedReadViewSet[Upload]):
     filterset_class = UploadFilterSet
 
     def get_queryset(self) -> QuerySet[Upload]:
-        found = uploads.visible(self.user).select_related("unit", "author", "job")
+        found = upload_access.visible(self.user).select_related("unit", "author", "job")
         return found.defer("report") if self.action == "list" else found
 
     def patient_shown_by(self, row: Upload) -> None:
@@ -55,8 +55,8 @@ class UploadViewSet(AuditedReadViewSet[Upload]):
         """The upload, with what checking it found."""
         upload = self.get_object()
         if upload.report:
-            self.audit(audit.Action.VIEW, f"Upload {upload.pk}", uploads.patients_in(upload))
-        return Response(ReportedUploadSerializer(upload).data)
+            self.audit(audit.Action.VIEW, f"Upload {upload.pk}", upload_access.patients_in(upload))
+        return Response(ReportedUploadSerializer(upload, context={"reader": self.user}).data)
 
     @extend_schema(request=NewUploadSerializer, responses={202: UploadSerializer})
     def create(self, request: Request) -> Response:

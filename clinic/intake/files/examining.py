@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
+
+import polars as pl
 
 from clinic.accounts.actors import Actor
 from clinic.intake.files import checking, encodings, saved_mappings
@@ -51,6 +54,7 @@ def _examine(
 
     doubts = Doubts(answers, recalled)
     layout = _layout(sheet, sheet_names, doubts)
+    examination = partial(Examination, identifiers=_identifiers(sheet, layout, answers))
     sheet = wanted_rows(sheet, layout, doubts)
     # Parsing what can be parsed brings out the other questions, so that all are asked at once.
     parsed = parse(sheet, layout, doubts, actor, unit) if layout.is_complete and sheet.cells.height else None
@@ -74,10 +78,10 @@ def _examine(
         units=parsed.patients["unit"].unique().to_list() if parsed else [],
     )
     if doubts.questions:
-        return Examination(replace(report, columns=preview.columns(None)))
+        return examination(replace(report, columns=preview.columns(None)))
     if parsed is None:
         notes = doubts.notes or ["The file has headings, but no rows."]
-        return Examination(replace(report, columns=preview.columns(None), warnings=[*map(remark, notes)]))
+        return examination(replace(report, columns=preview.columns(None), warnings=[*map(remark, notes)]))
 
     # The text is larger than the rows, and is read again only if some are rejected.
     del sheet
@@ -89,7 +93,17 @@ def _examine(
         tests=preview.tests(verdict),
         matches=parsed.matches,
     )
-    return Examination(report, verdict.checked, verdict.sessions, checking.reasons(verdict, layout))
+    return examination(report, verdict.checked, verdict.sessions, checking.reasons(verdict, layout))
+
+
+def _identifiers(sheet: Sheet, layout: Layout, answers: Answers) -> pl.Series:
+    """Every patient ID in the sheet. Until its columns are known, any of them may hold some."""
+    headings = [column.heading for column in layout.holding("patient_id")]
+    if not headings and not layout.is_complete:
+        headings = list(sheet.headings)
+
+    named = pl.Series([answers.patient] if answers.patient else [], dtype=pl.String)
+    return pl.concat([named, *map(sheet.distinct, headings)])
 
 
 def _layout(sheet: Sheet, sheet_names: list[str], doubts: Doubts) -> Layout:

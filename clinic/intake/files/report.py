@@ -175,3 +175,5 @@ class Examination:
     sessions: Checked | None = None
     # `row`, `column` and `message`, for every row that is rejected or conflicts.
     reasons: pl.DataFrame | None = None
+    # The patient IDs in the file, with those of rows that were left out or could not be read.
+    identifiers: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))

@@ -8,7 +8,7 @@ from django.db.models import Max
 
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
-from clinic.jobs import staleness
+from clinic.jobs import staleness, upload_turns
 from clinic.models import Correction, ModelVersion, Patient, PatientMerge, PatientMonth, Upload
 from clinic.records.cells import STORED
 from clinic.records.corrections import amend, json_values, keep, values_of
@@ -32,6 +32,7 @@ def merge(retired: Patient, survivor: Patient, actor: Actor, reason: str) -> Sav
     them from `plan` first.
     """
     reason = checked_reason(reason, needed=True)
+    upload_turns.keep_uploads_off([retired.pk, survivor.pk])
     lock([retired.pk, survivor.pk])
     authorise([retired.pk, survivor.pk], actor)
     retired, survivor = (Patient.objects.get(pk=each.pk) for each in (retired, survivor))

@@ -9,6 +9,7 @@ from django.db.models import Min, Model, QuerySet
 
 from clinic.accounts import access, audit
 from clinic.accounts.actors import Actor
+from clinic.jobs import upload_turns
 from clinic.models import (
     Alert,
     AuditedPatient,
@@ -49,6 +50,7 @@ class Separated:
 @transaction.atomic
 def undo_merge(merge: PatientMerge, actor: Actor) -> Separated:
     """Bring the retired patient back, with all that they had, and all since charted in their sessions."""
+    upload_turns.keep_uploads_off([merge.survivor_id])
     lock([merge.survivor_id])
     merge = _standing(merge, actor)
     survivor, journal = merge.survivor, Journal.of(merge)

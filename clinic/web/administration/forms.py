@@ -8,12 +8,12 @@ from zoneinfo import available_timezones
 from django import forms
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from clinic.accounts import access, audit, users
 from clinic.jobs import staleness
-from clinic.models import AuditedPatient, AuditEntry, Patient, Role, Token, Unit, User
+from clinic.models import AuditEntry, Role, Token, Unit, User
 from clinic.web.common.guarded_forms import GuardedForm, lock_unit
 from clinic.web.common.requests import SignedInRequest
 

@@ -9,7 +9,7 @@ from django.http import FileResponse, Http404
 from django.shortcuts import get_object_or_404
 
 from clinic.accounts import access, audit
-from clinic.intake import uploads
+from clinic.intake import upload_access
 from clinic.intake.files import downloads
 from clinic.models import Upload
 from clinic.web.common.guard import allow
@@ -38,23 +38,23 @@ def template(request: SignedInRequest, kind: str) -> FileResponse:
 
 @allow(access.CLINICIANS)
 def source(request: SignedInRequest, upload: int) -> FileResponse:
-    found = get_object_or_404(uploads.visible(request.user), pk=upload)
+    found = get_object_or_404(upload_access.visible(request.user), pk=upload)
     return _audited(request, found, found.source, found.name, "source file")
 
 
 @allow(access.CLINICIANS)
 def rejected(request: SignedInRequest, upload: int) -> FileResponse:
-    found = get_object_or_404(uploads.visible(request.user), pk=upload)
+    found = get_object_or_404(upload_access.visible(request.user), pk=upload)
     return _audited(
         request, found, found.rejected_rows, f"{Path(found.name).stem}-rejected.csv", "rejected rows"
     )
 
 
 def _audited(request: SignedInRequest, upload: Upload, file: FieldFile, name: str, what: str) -> FileResponse:
-    if not file:
+    if not (file and upload_access.may_read_rows(request.user, upload)):
         raise Http404
     audit.record(
-        request.user, audit.Action.EXPORT, f"Upload {upload.pk}: {what}", uploads.patients_in(upload)
+        request.user, audit.Action.EXPORT, f"Upload {upload.pk}: {what}", upload_access.patients_in(upload)
     )
     return FileResponse(
         file.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"

@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access, audit
-from clinic.intake import uploads
+from clinic.intake import upload_access, uploads
 from clinic.intake.files import limits
 from clinic.intake.files.answers import LEAVE_OUT, Answers
 from clinic.intake.files.report import Remark, Report
@@ -17,6 +17,7 @@ from clinic.models import BcmMeasurement, Patient, Upload
 from clinic.refusal import Refusal
 from clinic.web.common.guard import View, allow
 from clinic.web.common.paging import page_of
+from clinic.web.common.refusals import show_refusal
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.uploads.files import samples
 from clinic.web.uploads.forms import DecisionForm, MappingForm, is_spectrum
@@ -39,12 +40,12 @@ def upload_view(view: Callable[[SignedInRequest, Upload], HttpResponse]) -> View
     @wraps(view)
     def with_upload(request: SignedInRequest, upload: int) -> HttpResponse:
         found = get_object_or_404(
-            uploads.visible(request.user).select_related("job", "author", "unit"), pk=upload
+            upload_access.visible(request.user).select_related("job", "author", "unit"), pk=upload
         )
         try:
             return view(request, found)
         except Refusal as refusal:
-            messages.error(request, str(refusal))
+            show_refusal(request, refusal)
             return redirect(found)
 
     return with_upload
@@ -62,7 +63,7 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
         except Refusal as refusal:
             error = str(refusal)
 
-    listed = uploads.visible(request.user).filter(unit=request.unit).order_by("-pk")
+    listed = upload_access.visible(request.user).filter(unit=request.unit).order_by("-pk")
     counts = [f"report__{name}" for name in ("new", "unchanged", "conflicting", "rejected")]
     page = page_of(
         request, listed.values("pk", "name", "kind", "state", "created_at", "author__username", *counts), 25
@@ -108,12 +109,10 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
     if upload.state == State.ASKING:
         return redirect("upload-columns", upload.pk)
     if upload.state in Upload.WORKING:
-        return render(
-            request, "uploads/working.html", {"upload": upload, "stalled": uploads.has_stalled(upload)}
-        )
+        return render(request, "uploads/working.html", {"upload": upload, "stalled": upload.has_stalled})
 
-    report = Report(**upload.report)
-    audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}", uploads.patients_in(upload))
+    report = upload_access.report_for(request.user, upload)
+    audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}", upload_access.patients_in(upload))
 
     only_patient = None
     if len(report.patients) == 1 and not report.unmatched_names:
@@ -134,6 +133,7 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
         "columns": [each for each in read if not is_spectrum(each)],
         "spectrum": sum(map(is_spectrum, report.columns)),
         "only_patient": only_patient,
+        "may_read_rows": upload_access.may_read_rows(request.user, upload),
         "flagged": upload.kind == "bcm" and _flagged().filter(upload=upload).exists(),
     }
     return render(request, "uploads/report.html", context)
@@ -168,7 +168,9 @@ def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
     if form.save():
         return redirect(upload)
 
-    audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", uploads.patients_in(upload))
+    audit.record(
+        request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", upload_access.patients_in(upload)
+    )
     context = {
         "upload": upload,
         "report": report,
@@ -203,5 +205,8 @@ def undo(request: SignedInRequest, upload: Upload) -> HttpResponse:
 @upload_view
 @require_POST
 def try_again(request: SignedInRequest, upload: Upload) -> HttpResponse:
-    uploads.try_again(upload, request.user)
+    if "keep" in request.POST:
+        uploads.keep_after_all(upload, request.user)
+    else:
+        uploads.try_again(upload, request.user)
     return redirect(upload)

@@ -9,6 +9,7 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.management import CommandError, call_command
 from django.db import connection
+from django.urls import reverse
 from django.utils import timezone
 
 from clinic import exporting, records
@@ -29,7 +30,10 @@ pytestmark = pytest.mark.usefixtures("patient")
 
 
 def send(rows):
-    lines = ["patient_id,measured_at,sbp", *(f"P1,{at(30 * row):%F %R}Z,{100 + row % 50}" for row in range(rows))]
+    lines = [
+        "patient_id,measured_at,sbp",
+        *(f"P1,{at(30 * row):%F %R}Z,{100 + row % 50}" for row in range(rows)),
+    ]
     file = ContentFile("\n".join(lines).encode(), "readings.csv")
     return uploads.receive(file, SYSTEM, Unit.first(), Answers(kind="readings"), Decision())
 
@@ -43,7 +47,9 @@ def run_now(upload):
 @contextmanager
 def few_more_pages():
     with connection.cursor() as cursor:
-        [(pages,)], [(free,)] = (cursor.execute(f"PRAGMA {name}_count").fetchall() for name in ("page", "freelist"))
+        [(pages,)], [(free,)] = (
+            cursor.execute(f"PRAGMA {name}_count").fetchall() for name in ("page", "freelist")
+        )
         # Pages that earlier tests left free would be used first.
         cursor.execute(f"CREATE TABLE ballast AS SELECT zeroblob({free} * 4096)")
         cursor.execute(f"PRAGMA max_page_count = {pages + 60}")
@@ -98,13 +104,13 @@ def test_an_import_waits_for_room_and_goes_on_by_itself(vendor, full_disk, monke
         run_now(upload)
     assert 0 < Reading.objects.count() < 8000
     assert (upload.job.state, upload.job.step) == ("queued", queue.WAITING_FOR_ROOM)
-    status = browser.get("/administration/status/").text
+    status = browser.get(reverse("status")).text
     assert "The disk has had no room" in status
     assert "is only partly imported" in status
 
     run_now(upload)
     assert (upload.state, upload.report["new"], Reading.objects.count()) == ("stored", 8000, 8000)
-    status = browser.get("/administration/status/").text
+    status = browser.get(reverse("status")).text
     assert "no room" not in status
     assert "partly" not in status
 
@@ -170,7 +176,9 @@ def test_nothing_trains_on_half_a_file(half_stored, monkeypatch):
         assert read().readings.height == 4
 
 
-def test_predictions_wait_for_the_whole_file_and_live_scoring_does_not(half_stored, patient, unit, monkeypatch):
+def test_predictions_wait_for_the_whole_file_and_live_scoring_does_not(
+    half_stored, patient, unit, monkeypatch
+):
     live_ward.approve_model()
     live_ward.open_session(patient)
     live_ward.device(unit)([live_ward.reading(50, sbp=150), live_ward.reading(1, sbp=120)])
@@ -209,7 +217,7 @@ def test_a_refresh_that_an_upload_overtakes_stores_nothing(patient, monkeypatch)
 
 
 def test_status_tells_of_half_a_file_unless_a_worker_is_at_it(half_stored, admin, client_of):
-    status = client_of(admin).get("/administration/status/").text
+    status = client_of(admin).get(reverse("status")).text
     assert ("only partly imported" in status) == (half_stored.job.state != "running")
     assert ("must finish it or undo it" in status) == (half_stored.job.state == "failed")
 

@@ -233,7 +233,9 @@ class Ward(RuleBasedStateMachine):
             for who, hour in rows:
                 is_either = who in self.ids[:2] and (self.merge or upload in self.sent_to_both)
                 owners = self.ids[:2] if is_either else [who]
-                found = [row for row in stored if row[0] in owners and row[1:3] == (at(60 * hour), 100 + hour)]
+                found = [
+                    row for row in stored if row[0] in owners and row[1:3] == (at(60 * hour), 100 + hour)
+                ]
 
                 assert 1 <= len(found) <= (1 if self.merge else len(owners)), (upload, who, hour)
                 assert not with_pulse or any(pulse == 70 for *_, pulse in found), (upload, who, hour)

@@ -3,6 +3,7 @@
 from datetime import date
 
 import pytest
+from django.urls import reverse
 
 from clinic import records
 from clinic.accounts.actors import SYSTEM
@@ -40,7 +41,7 @@ def viewers(admin, client_of):
     browser = client_of(admin)
 
     def search(identifier):
-        rows = browser.get("/administration/audit/", {"patient": identifier}).context["rows"]
+        rows = browser.get(reverse("audit"), {"patient": identifier}).context["rows"]
         return {(str(entry.user), entry.subject) for entry, _ in rows}
 
     return search
@@ -104,7 +105,9 @@ def test_an_undone_list_closes_when_its_patient_is_added_in_another_unit(uploade
         ("who,what\nP1,140\n", "asking", "P1"),
     ],
 )
-def test_a_look_at_a_file_that_is_not_stored_is_audited(uploader, stranger, viewers, content, state, identifier):
+def test_a_look_at_a_file_that_is_not_stored_is_audited(
+    uploader, stranger, viewers, content, state, identifier
+):
     uploader.drop(content)
     assert uploader.upload.state in state
     uploader.client.get(uploader.url + "source/")

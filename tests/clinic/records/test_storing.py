@@ -20,8 +20,15 @@ class Crash(Exception):
     pass
 
 
-def crash(_share):
-    raise Crash
+def crash_in_second_chunk():
+    shares = []
+
+    def progress(share):
+        shares.append(share)
+        if len(shares) == 2:
+            raise Crash
+
+    return progress
 
 
 def test_bulk_rows_are_the_same_as_those_that_django_writes(patient):
@@ -84,7 +91,7 @@ def test_a_store_that_crashed_finishes_with_no_row_missing_or_doubled(patient, m
     monkeypatch.setattr(storing, "CHUNK_VALUES", 500)
     rows = [{"measured_at": at(minute), "sbp": 100 + minute} for minute in range(100)]
     with pytest.raises(Crash):
-        records.store(check("readings", *rows), progress=crash)
+        records.store(check("readings", *rows), progress=crash_in_second_chunk())
     stored = Reading.objects.count()
     assert 0 < stored < 100
     assert records.store(check("readings", *rows)) == records.Counts(new=100 - stored, unchanged=stored)
@@ -173,7 +180,7 @@ def test_an_undo_that_crashed_finishes(unit):
     records.store(check("patients", {"birth_date": date(1950, 1, 1)}), source)
     records.store(check("sessions", OPENING), source)
     with suppress(Crash):
-        records.undo(source, SYSTEM, crash)
+        records.undo(source, SYSTEM, crash_in_second_chunk())
     assert Patient.objects.get().sessions.count() == 0
     records.undo(source, SYSTEM)
     assert not Patient.objects.exists()
