@@ -31,7 +31,7 @@ def colleague(nephrologist, client_of):
 def all_there_is(client, uploader):
     """Everything that the client can get of the upload, by page, download or API."""
     pages = [uploader.url + page for page in ("", "columns/", "source/", "rejected/")]
-    answers = [client.get(url, follow=True) for url in [*pages, f"/api/uploads/{uploader.key}/"]]
+    answers = [client.get(url, follow=True) for url in [*pages, f"/api/v1/uploads/{uploader.key}/"]]
     return "".join(answer.getvalue().decode() for answer in answers if answer.status_code == 200)
 
 
@@ -81,7 +81,7 @@ def test_an_upload_closes_when_one_of_its_patients_moves_unit(uploader, patient,
 
     records.correct(patient, {"unit": other_unit.name}, SYSTEM, "Moved")
     assert all_there_is(colleague, uploader) == all_there_is(uploader.client, uploader) == ""
-    assert colleague.get("/api/uploads/").json()["results"] == []
+    assert colleague.get("/api/v1/uploads/").json()["results"] == []
 
 
 def test_an_undone_list_closes_when_its_patient_is_added_in_another_unit(uploader, colleague, outsider):
@@ -141,14 +141,14 @@ def test_a_refused_undo_links_to_what_stands_in_its_way(uploader, patient, nurse
         assert uploader.upload.state == "stored"
         return page[page.index("cannot be undone") :].partition("</p>")[0]
 
-    uploader.drop("patient_id,started_at\nP1,2024-03-04 08:00\n")
+    uploader.drop("patient_id,started_at,pre_sbp,uf_goal_ml\nP1,2024-03-04 08:00,150,2000\n")
     uploader.press()
     session = patient.sessions.get()
     add("readings", nurse, measured_at=at(30), sbp=90)
     assert "of patient P1 now holds 1 pressure" in refusal()
     assert f'href="/patients/{patient.pk}/sessions/{session.pk}/"' in refusal()
 
-    answer = uploader.client.post(f"/api/uploads/{uploader.key}/undo/").json()
+    answer = uploader.client.post(f"/api/v1/uploads/{uploader.key}/undo/").json()
     assert answer["link"] == f"/patients/{patient.pk}/sessions/{session.pk}/"
 
     records.remove(Reading.objects.get(), nurse, "Wrong patient")
