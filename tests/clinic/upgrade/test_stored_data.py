@@ -14,12 +14,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django_otp.oath import totp
 
-from clinic.models import Job, ModelVersion, Patient, Session, Stale, Upload, User
+from clinic.models import Job, ModelVersion, Patient, Session, Stale, Unit, Upload, User
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
 from tests import furnished
 from tests.clinic.upgrade.conftest import printed, working_in
 from tests.clinic.upgrade.rows import losses
+from tests.conftest import add_user
 
 # These say how a row is held or shown today, and are no part of what it records.
 NOT_COMPARED_IN_LISTS = {"fingerprint", "details", "inputs"}
@@ -195,6 +196,21 @@ def test_stored_uploads_give_their_files_back_and_can_be_undone(release, api):
 
     assert birth_date("STORED") is None
     assert Patient.objects.get(identifier="MAPPED").sex == "F"
+
+
+def test_stored_uploads_close_to_those_who_may_not_see_their_patients(release):
+    elsewhere = Unit.objects.create(name="Elsewhere", time_zone="UTC")
+    colleague = furnished.client_for(add_user("colleague", "staff", upload("stored").unit))
+
+    def statuses(name):
+        routes = ("upload", "upload-source")
+        return [colleague.get(reverse(route, args=[upload(name).pk])).status_code for route in routes]
+
+    # It has a rejected row, which may be anyone's.
+    assert statuses("stored") == [200, 404]
+    assert statuses("replacing") == [200, 200]
+    Patient.objects.filter(identifier="MAPPED").update(unit=elsewhere)
+    assert statuses("replacing") == [404, 404]
 
 
 def test_a_saved_mapping_reads_the_next_file(release, api):
