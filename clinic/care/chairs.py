@@ -10,7 +10,7 @@ from clinic.frames import frame
 from clinic.models import Alert, Patient, Reading, Session, Unit
 from predictors import clock
 from predictors.dialysis.age import age_in_years
-from predictors.hypotension.definitions import nadir_limit
+from predictors.hypotension.definitions import low_limit
 from predictors.hypotension.live_rules import HORIZON_MINUTES
 
 # An estimate speaks of the next ten minutes, so after that it says nothing.
@@ -25,6 +25,7 @@ _COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "patient_id": ("patient", pl.Int64()),
     "alert_id": ("alert_id", pl.Int64()),
     "started_at": ("started_at", clock.INSTANT),
+    "pre_sbp": ("pre_sbp", pl.Float64()),
     "birth_date": ("patient__birth_date", pl.Date()),
     "last_reading_at": ("last_reading_at", clock.INSTANT),
     "last_reading_sbp": ("last_reading_sbp", pl.Float64()),
@@ -50,7 +51,7 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
     by_name = running.order_by("patient__sort_name", "patient")
 
     day = clock.local_date(pl.col("started_at"), unit.time_zone)
-    limit = nadir_limit(age_in_years(pl.col("birth_date"), day), unit.nadir_limit)
+    limit = low_limit(age_in_years(pl.col("birth_date"), day), pl.col("pre_sbp"), unit.nadir_limit)
     rows = frame(_with_latest_readings(by_name, now), _COLUMNS).with_columns(
         is_low=(pl.col("last_cuff_sbp") < limit).fill_null(False),
         is_stale=_next_reading_due() < now.astimezone(UTC),

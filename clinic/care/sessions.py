@@ -47,8 +47,8 @@ class Cuff(TypedDict):
     sbp: float
     dbp: float | None
     pulse: float | None
-    nadir_limit: float
-    nadir90: bool
+    low_limit: float
+    is_low: bool
     fall20: bool | None
 
 

@@ -3,6 +3,8 @@
 Frames have the import files' columns and hold instants in UTC. Of `sessions`, these functions read
 `patient_id, started_at, ended_at, pre_sbp, pre_dbp`; of `readings`, `patient_id, measured_at, sbp, dbp, map`;
 of `patients`, `patient_id, birth_date`. Other columns pass through.
+
+`adult_limit` is the unit's. It moves `low_limit` and `is_low`, and never the published definitions.
 """
 
 import polars as pl
@@ -10,7 +12,13 @@ import polars as pl
 from predictors import clock
 from predictors.dialysis.age import age_in_years
 from predictors.dialysis.session_span import with_spans
-from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, events, mean_pressure, nadir_limit
+from predictors.hypotension.definitions import (
+    ADULT_NADIR_LIMIT,
+    events,
+    low_limit,
+    mean_pressure,
+    nadir_limit,
+)
 
 SESSION_KEY = ["patient_id", "started_at"]
 # Readings are summarised this many at a time, so that years of them are never copied whole.
@@ -26,12 +34,14 @@ def label_readings(
 ) -> pl.DataFrame:
     """The readings that a session covers, in order of patient and time.
 
-    Adds `started_at, minutes, pre_sbp, pre_map, nadir_limit` and a column for each definition, and fills a
-    missing `map` from the cuff pressures. A row of machine values alone is kept, with null labels.
+    Adds `started_at, minutes, pre_sbp, pre_map, nadir_limit, low_limit, is_low` and a column for each
+    definition, and fills a missing `map` from the cuff pressures. A row of machine values alone is kept,
+    with null labels.
     """
     sessions = _with_references(sessions, patients, time_zone, adult_limit)
     minutes = (pl.col("measured_at") - pl.col("started_at")).dt.total_seconds() / 60
-    return _covered(sessions, readings).with_columns(*events(), minutes=minutes)
+    is_low = pl.col("sbp") < pl.col("low_limit")
+    return _covered(sessions, readings).with_columns(*events(), is_low=is_low, minutes=minutes)
 
 
 def label_sessions(
@@ -43,8 +53,8 @@ def label_sessions(
 ) -> pl.DataFrame:
     """Every session, in order of patient and time. One with no cuff reading has null labels.
 
-    Adds `pre_map, nadir_limit, closed_at, nadir_sbp, nadir_map, mean_sbp, largest_fall` and a
-    column for each definition. `closed_at` is when the session stops running.
+    Adds `pre_map, nadir_limit, low_limit, closed_at, nadir_sbp, nadir_map, mean_sbp, largest_fall, is_low`
+    and a column for each definition. `closed_at` is when the session stops running.
     """
     sessions = _with_references(sessions, patients, time_zone, adult_limit)
     cuff = readings.select("patient_id", "measured_at", "sbp", "dbp", "map")
@@ -67,6 +77,7 @@ def label_sessions(
     )
     return summarised.with_columns(
         *events("nadir_sbp", "nadir_map"),
+        is_low=pl.col("nadir_sbp") < pl.col("low_limit"),
         largest_fall=pl.col("pre_sbp") - pl.col("nadir_sbp"),
     )
 
@@ -85,7 +96,8 @@ def _with_references(
         .cast({"pre_sbp": pl.Float64, "pre_dbp": pl.Float64})
         .with_columns(
             pre_map=mean_pressure(pl.col("pre_sbp"), pl.col("pre_dbp")),
-            nadir_limit=nadir_limit(age, adult_limit),
+            nadir_limit=nadir_limit(age),
+            low_limit=low_limit(age, pl.col("pre_sbp"), adult_limit),
         )
     )
 
@@ -96,7 +108,7 @@ def _covered(sessions: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
         readings.cast({"sbp": pl.Float64, "dbp": pl.Float64, "map": pl.Float64})
         .sort("patient_id", "measured_at")
         .join_asof(
-            sessions.select(*SESSION_KEY, "covered_until", "pre_sbp", "pre_map", "nadir_limit"),
+            sessions.select(*SESSION_KEY, "covered_until", "pre_sbp", "pre_map", "nadir_limit", "low_limit"),
             left_on="measured_at",
             right_on="started_at",
             by="patient_id",

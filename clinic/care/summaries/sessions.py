@@ -20,8 +20,8 @@ SummaryFields = dict[str, object]
 
 COUNTS = {
     "sessions": pl.len(),
-    "cuff_sessions": col("nadir90").count(),
-    "nadir_sessions": col("nadir90").sum(),
+    "cuff_sessions": col("is_low").count(),
+    "nadir_sessions": col("is_low").sum(),
     "baseline_sessions": col("fall20").count(),
     "fall_sessions": col("fall20").sum(),
     "rate_sessions": col("uf_rate").count(),
@@ -62,7 +62,7 @@ def recent(finished: pl.DataFrame) -> dict[str, SummaryFields]:
     periods = rows.group_by("patient_id", "period").agg(
         col(MEANS).mean(),
         **COUNTS,
-        nadir_share=col("nadir90").mean(),
+        nadir_share=col("is_low").mean(),
         fall_share=col("fall20").mean(),
         first_session_on=col("day").min(),
         last_session_on=col("day").max(),

@@ -110,7 +110,7 @@ def _chart(session: Session, cuffs: list[Cuff], points: list[RiskPoint], raised:
     if session.pre_sbp:
         rules.append(Rule("Fall of 20", y=session.pre_sbp - SYSTOLIC_FALL))
     if cuffs:
-        limit = cuffs[0]["nadir_limit"]
+        limit = cuffs[0]["low_limit"]
         rules.append(Rule(f"Limit, {limit:.0f}", y=limit))
 
     return Chart("Pressure and risk", Axis("Time"), axes, [systolic, *risks], rules)

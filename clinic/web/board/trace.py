@@ -27,7 +27,7 @@ class Trace:
 
     def __init__(self, session: Session, cuffs: list[Cuff], now: datetime) -> None:
         points = [(0.0, session.pre_sbp, False)] if session.pre_sbp else []
-        points += [(cuff["minutes"], cuff["sbp"], bool(cuff["nadir90"])) for cuff in cuffs]
+        points += [(cuff["minutes"], cuff["sbp"], bool(cuff["is_low"])) for cuff in cuffs]
         self.pressures = [sbp for _, sbp, _ in points]
 
         elapsed = (now - session.started_at) / timedelta(minutes=1)
@@ -43,5 +43,5 @@ class Trace:
         self.dots = [Dot(x(minutes), y(sbp), is_low) for minutes, sbp, is_low in points]
         self.now_x = x(elapsed)
 
-        self.limit = cuffs[-1]["nadir_limit"] if cuffs else None
+        self.limit = cuffs[-1]["low_limit"] if cuffs else None
         self.limit_y = y(self.limit) if self.limit else None

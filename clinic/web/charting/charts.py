@@ -23,7 +23,7 @@ def pressure_chart(charted: ChartedSession) -> Chart | None:
     if not charted.cuffs:
         return None
 
-    lows = [cuff for cuff in charted.cuffs if cuff["nadir90"]]
+    lows = [cuff for cuff in charted.cuffs if cuff["is_low"]]
     low_times = [timezone.make_naive(cuff["measured_at"]) for cuff in lows]
     series = [
         _pressure_line(charted, "Systolic", "sbp"),
@@ -31,7 +31,7 @@ def pressure_chart(charted: ChartedSession) -> Chart | None:
         Series("Hypotension", low_times, [cuff["sbp"] for cuff in lows], role="alert"),
     ]
 
-    limit = charted.cuffs[0]["nadir_limit"]
+    limit = charted.cuffs[0]["low_limit"]
     return Chart(
         "Blood pressure",
         Axis("Time"),

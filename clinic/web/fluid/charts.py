@@ -31,7 +31,7 @@ def time_axis(records: FluidRecords, status: FluidStatus, start: datetime, end: 
     sessions = records.sessions
     bcm = records.bcm.filter(col("measured_at") >= start.astimezone(UTC))
     before, later = bcm.filter("pre_dialysis"), bcm.filter(~col("pre_dialysis"))
-    hypotensive, others = sessions.filter("nadir90"), sessions.filter(~col("nadir90"))
+    hypotensive, others = sessions.filter("is_low"), sessions.filter(~col("is_low"))
     predicted = _predicted(status.hydration, start)
 
     series = [

@@ -18,7 +18,7 @@ from clinic.care.session_figures import MEASUREMENTS, Rate, SessionFigures, figu
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
 from predictors import clock
 from predictors.dialysis.age import age_in_years
-from predictors.hypotension.definitions import nadir_limit
+from predictors.hypotension.definitions import low_limit
 
 # A new dry weight stays marked until every shift's staff have met it.
 JUST_CHANGED = timedelta(days=7)
@@ -177,12 +177,13 @@ def _add_sessions(lines: list[Line], unit: Unit, now: datetime) -> None:
 
 
 def _mark_low_starts(lines: list[Line], unit: Unit, day: date) -> None:
-    born = pl.DataFrame({"on": [line.patient.birth_date for line in lines]}, {"on": pl.Date})
-    limits = born.select(nadir_limit(age_in_years(pl.col("on"), pl.lit(day)), unit.nadir_limit)).to_series()
+    rows = [(line.patient.birth_date, line.session and line.session.pre_sbp) for line in lines]
+    starts = pl.DataFrame(rows, {"born": pl.Date, "pre_sbp": pl.Float64}, orient="row")
+    limit = low_limit(age_in_years(pl.col("born"), pl.lit(day)), pl.col("pre_sbp"), unit.nadir_limit)
+    are_low = starts.select((pl.col("pre_sbp") < limit).fill_null(False)).to_series()
 
-    for line, limit in zip(lines, limits, strict=True):
-        systolic = line.session.pre_sbp if line.session else None
-        line.starts_low = systolic is not None and systolic < limit
+    for line, is_low in zip(lines, are_low, strict=True):
+        line.starts_low = is_low
 
 
 def _add_due_checks(lines: list[Line], unit: Unit) -> None:

@@ -46,7 +46,7 @@ class SettingsForm(GuardedForm):
         self.fields |= {
             column.name: _field_for(column) for column in Unit._meta.fields if column.name in SETTINGS
         }
-        self.fields["nadir_limit"].help_text += ". For counts and flags; the models always predict 90."
+        self.fields["nadir_limit"].help_text += ". At least 100 after a pre-dialysis systolic of 160 or more."
 
     def clean(self) -> None:
         for lower, upper in ORDERED:

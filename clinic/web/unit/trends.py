@@ -72,7 +72,8 @@ def _trends(unit: Unit) -> list[Trend]:
                 Share("Low systolic", "nadir_sessions", "cuff_sessions"),
                 Share("Fall of 20 mmHg or more", "fall_sessions", "baseline_sessions"),
             ],
-            f"Of sessions with a cuff reading. Low is under {unit.nadir_limit:g} mmHg, or a child’s own limit.",
+            f"Of sessions with a cuff reading. Low is under {unit.nadir_limit:g} mmHg, or a child’s own limit; "
+            "after a start of 160 or more, at least 100.",
             "sessions with their cuff readings",
         ),
         Trend(

@@ -107,7 +107,8 @@ def test_the_units_limit_and_the_models_are_told_apart(unit, today):
     unit.nadir_limit = 100
     unit.save()
     opened(person(unit, "Ash"), at(0))
-    assert "systolic under 90 Earlier sessions systolic under 100" in text(today())
+    assert "systolic under 90 Earlier sessions low systolic" in text(today())
+    assert "Low is under 100" in text(today())
 
 
 def test_a_day_with_nobody_points_to_the_latest_with_sessions(unit, today):

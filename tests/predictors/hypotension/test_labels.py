@@ -5,7 +5,7 @@ import pytest
 
 from predictors.history import History
 from predictors.hypotension import labels
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import DEFINITIONS, low_limit_for
 from predictors.hypotension.labels import label_readings, label_sessions
 from predictors.hypotension.outlook import with_outlook
 from predictors.hypotension.summaries import recent_sessions
@@ -116,3 +116,26 @@ def test_a_record_half_a_year_old_gives_no_outlook():
     labelled = course([(140, 100)] * 3)
     later = pl.concat(labelled.tail(1).with_columns(pl.col("started_at") + days * DAY) for days in (170, 190))
     assert with_outlook(labelled, later)["usual_nadir_sbp"].to_list() == [100, None]
+
+
+@pytest.mark.parametrize(
+    ("born", "pre_sbp", "unit_limit", "limit"),
+    [
+        (1960, 159, 90, 90),
+        (1960, 160, 90, 100),
+        (1960, None, 90, 90),
+        (1960, 130, 95, 95),
+        (1960, 170, 80, 100),
+        (1960, 170, 105, 105),
+        (2021, 165, 90, 80),
+        (2012, 165, 90, 100),
+    ],
+)
+def test_low_follows_the_unit_the_child_and_the_start_and_nadir90_does_not(born, pre_sbp, unit_limit, limit):
+    assert low_limit_for(2026 - born, pre_sbp, unit_limit) == limit
+
+    for sbp in (limit - 1, limit):
+        for label in (label_readings, label_sessions):
+            row = label(*frames([{"pre_sbp": pre_sbp}], [{"sbp": sbp}], date(born, 1, 1)), unit_limit)
+            assert row.select("low_limit", "is_low").row(0) == (limit, sbp < limit)
+            assert row["nadir90"].item() == (sbp < (80 if born == 2021 else 90))
