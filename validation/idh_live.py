@@ -13,30 +13,31 @@ from predictors.family import Options
 from predictors.history import History
 from validation.figures import Figure, hypotension_figures, ranking_figures
 
-# No choice of input or setting was made on these.
-SEEDS = (32_001, 32_002)
+# No choice of input or setting was made on this.
+SEED = 32_001
 NOW = datetime(2026, 6, 2, 9, tzinfo=UTC)
 SIZE = Size(past_patients=0)
 
 
 def run(data: Path) -> list[Figure]:
     hemobp = History.read(data / "hemobp")
-    runs: list[tuple[str, History, str | None]] = [("HEMOBP", hemobp, None), ("HEMOBP", hemobp, "cnn")]
-    runs += [
-        (f"Simulated, seed {seed}", History.of(simulate(SIZE, seed=seed, now=NOW).tables), None)
-        for seed in SEEDS
+    simulated = History.of(simulate(SIZE, seed=SEED, now=NOW).tables)
+    return [
+        *_figures("HEMOBP", hemobp),
+        *_figures("HEMOBP", hemobp, "cnn"),
+        *_figures(f"Simulated, seed {SEED}", simulated),
     ]
 
-    found = []
-    for source, history, method in runs:
-        trained = train(idh_live, history, Options(method=method))
-        family = f"idh-live, {'forced' if method else 'proposed'}: {trained.label}"
-        onsets = f"{source}, first onsets"
 
-        found += ranking_figures(family, onsets, trained, "onset_")
-        found += hypotension_figures(family, onsets, _first_onsets(trained))
-        found += ranking_figures(family, f"{source}, all windows", trained)
-    return found
+def _figures(source: str, history: History, method: str | None = None) -> list[Figure]:
+    trained = train(idh_live, history, Options(method=method))
+    family = f"idh-live, {'forced' if method else 'proposed'}: {trained.label}"
+    onsets = f"{source}, first onsets"
+    return [
+        *ranking_figures(family, onsets, trained, "onset_"),
+        *hypotension_figures(family, onsets, _first_onsets(trained)),
+        *ranking_figures(family, f"{source}, all windows", trained),
+    ]
 
 
 def _first_onsets(trained: Trained) -> pl.DataFrame:

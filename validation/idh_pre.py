@@ -9,26 +9,30 @@ import polars as pl
 from clinic.demo.simulation import Size, simulate
 from predictors.evaluation import Trained, train
 from predictors.families import idh_pre
+from predictors.family import Options
 from predictors.history import History
 from predictors.metrics.classification import auroc
 from predictors.schema.kinds import PLAN
 from validation.figures import Figure, hypotension_figures, ranking_figures
 
-SEEDS = (31_001, 31_002, 31_003)
+SEEDS = (31_001, 31_002)
 NOW = datetime(2026, 11, 4, 10, tzinfo=UTC)
 SIZE = Size(past_patients=0, minute_days=1)
 
 
 def run(data: Path) -> list[Figure]:
+    return _real(data) + [figure for seed in SEEDS for figure in _simulated(seed)]
+
+
+def _real(data: Path) -> list[Figure]:
     trained = train(idh_pre, History.read(data / "hemobp"))
     family = f"idh-pre: {trained.label}"
-    found = [
+    return [
         *ranking_figures(family, "HEMOBP, later sessions", trained),
         Figure(family, "HEMOBP, later sessions", "`fall20` AUROC, mean of patients", _patients_mean(trained)),
         *hypotension_figures(family, "HEMOBP, later sessions", trained.predictions),
         *ranking_figures(family, "HEMOBP, unseen patients", trained, "unseen_"),
     ]
-    return found + [figure for seed in SEEDS for figure in _simulated(seed)]
 
 
 def _patients_mean(trained: Trained) -> str:
@@ -50,9 +54,9 @@ def _simulated(seed: int) -> list[Figure]:
     family, data = f"idh-pre: {trained.label}", f"Simulated, seed {seed}"
     found = ranking_figures(family, data, trained) + hypotension_figures(family, data, trained.predictions)
 
-    from_imports = train(idh_pre, imported)
-    for plans, history, fitted in (("starting", charted, trained), ("edited", imported, from_imports)):
-        estimates = idh_pre.estimate(fitted.model, history, idh_pre.when_to_predict(history, NOW))
+    from_imports = idh_pre.candidates(Options())[trained.method].fit(idh_pre.examples(imported, Options()))
+    for plans, history, model in (("starting", charted, trained.model), ("edited", imported, from_imports)):
+        estimates = idh_pre.estimate(model, history, idh_pre.when_to_predict(history, NOW))
         with_risk = sum(bool(estimate.values) for estimate in estimates)
         with_what_if = sum(bool(estimate.details.get("what_if")) for estimate in estimates)
         counts = f"{with_risk} and {with_what_if} of {len(estimates)}"

@@ -91,7 +91,7 @@ def counts(table: pl.DataFrame, rows_are: str) -> list[str]:
         for name in ("predicted", "baseline")
     )
     sentences = [
-        f"Of {len(rows):,} {rows_are} that it had not seen, {rows['observed'].sum():,} had {event}. "
+        f"Of {len(rows):,} {rows_are}, {rows['observed'].sum():,} had {event}. "
         f"Flagging the {flagged:,} with the highest risk catches {ours:,} of them; "
         f"the simple rule catches {theirs:,}."
     ]
