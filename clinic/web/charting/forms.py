@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from clinic import records
 from clinic.care.sessions import ChartedSession
+from clinic.care.starting_plans import PLAN_CHANGED
 from clinic.models import Patient
 from clinic.records.kind import Value
 from clinic.records.rules import CLOCK_ERROR
@@ -67,7 +68,7 @@ class OpenForm(RecordForm):
 class PlanForm(RecordForm):
     kind = "sessions"
     codes = PLAN
-    routine_reason = "Plan changed during the session"
+    routine_reason = PLAN_CHANGED
 
     def __init__(self, request: SignedInRequest, charted: ChartedSession, *, bound: bool) -> None:
         super().__init__(request, charted.patient, charted.session, bound=bound)
