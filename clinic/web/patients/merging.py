@@ -119,8 +119,8 @@ def _tallies(plan: Plan) -> list[Tally]:
                     found.kind.label,
                     moved=counts.get(name, 0) - found.pairs.height - own_disproved,
                     equal=found.equal.height,
-                    completing=found.filling.filter(differs=False).height,
-                    set_aside=found.differing.height + len(found.disproved),
+                    completing=found.filling.height,
+                    set_aside=found.differing.filter(fills=False).height + len(found.disproved),
                 )
             )
     return tallies
@@ -139,7 +139,12 @@ def _differences(found: Collisions, survivor: Patient) -> list[Difference]:
             kept, other = (pair.select(cell.shown(unit, prefix)).item() for prefix in (STORED, ""))
             is_taken_over = pair["fills"].item() and cell not in key and pair[f"fills {cell.name}"].item()
             if other is not None and other != kept and not is_taken_over:
-                differences.append(Difference(record, _label(cell.name), kept or "", other))
+                label = (
+                    unit.lab(pair["test"].item()).variable.heading
+                    if cell.name == "value"
+                    else _label(cell.name)
+                )
+                differences.append(Difference(record, label, kept or "", other))
     return differences
 
 

@@ -36,7 +36,7 @@ def test_the_preview_shows_collisions_and_a_different_birth_date_is_asked_about(
     records.correct(double, {"birth_date": date(1965, 3, 14)}, SYSTEM, "From the card")
     preview = client.get(f"{page}?other={double.pk}")
     assert preview.context["tallies"] == [("Lab results", 1, 0, 0, 1)]
-    assert rows(preview)["Lab"].endswith("Value 4.1 5.5")
+    assert rows(preview)["Lab"].endswith("Potassium (mmol/L) 4.1 5.5")
 
     asked = form_on(preview).send(why="Registered twice")
     assert "dates of birth differ" in questions_on(asked)
