@@ -100,7 +100,7 @@ class Scores:
         sentence = (
             f"Of 100 estimates, {ours} are within {tolerance:g} {self.unit} of the {self.source} {self.name}"
         )
-        if np.array_equal(self.trial.proposed, self.trial.predicted[BASELINE]):
+        if self.trial.method == BASELINE:
             return f"{sentence}."
         return f"{sentence}; with the simple rule, {theirs} are."
 

@@ -25,6 +25,8 @@ VISIT_GAP_HOURS = 12
 SAME_BODY_HOURS = 2
 # After this long, any weight is possible.
 MAX_GAP_DAYS = 90
+# A doubtful latest weight stops estimates for this long. Then it is simply missing.
+DOUBT_DAYS = 14
 
 # Clothes, a meal, the rinse-back and another scale.
 SLACK_SHARE, MAX_SLACK_KG = 0.04, 2.0
@@ -62,7 +64,10 @@ class Screened:
         """Why the latest weight, or the latest taken `on_arrival`, cannot be used; null where it can."""
         weighings = self.weighings.filter("on_arrival") if on_arrival else self.weighings
         doubts = weighings.select("patient_id", "weighed_at", "doubt")
-        return latest(prediction_times.select("patient_id", "at"), doubts, "weighed_at")["doubt"]
+        found = latest(prediction_times.select("patient_id", "at"), doubts, "weighed_at")
+
+        is_recent = col("at") - col("weighed_at") <= pl.duration(days=DOUBT_DAYS)
+        return found.select(pl.when(is_recent).then("doubt")).to_series()
 
     def with_skipped_bcm(self, prediction_times: pl.DataFrame) -> pl.DataFrame:
         """Add the time and weight of the latest BCM measurement left out, as `skipped_at` and `skipped_kg`."""

@@ -44,7 +44,6 @@ def assess(trial: Trial) -> Assessment:
     model = trial.refit()
     assert isinstance(model, Correction)
 
-    proposed = next(iter(shown))
     sections = [
         Section("Data", [_data(trial), _inputs(model)]),
         Section("Method", [_method(trial), setting_sentence(model, SYMBOLS)]),
@@ -58,7 +57,7 @@ def assess(trial: Trial) -> Assessment:
                 _post_weights(scores),
                 scores.scatter(),
                 _folded(scores.observed, shown),
-                scores.bland_altman(proposed, trial.proposed, key="bland-altman"),
+                scores.bland_altman("how far each estimate was out", trial.proposed, key="bland-altman"),
             ],
         ),
         Section(

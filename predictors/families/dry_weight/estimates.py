@@ -8,9 +8,9 @@ import polars as pl
 from predictors import clock
 from predictors.estimators.correction import Correction
 from predictors.families.applicability import first_reason
-from predictors.families.doubtful_weights import skipped_bcm_reason
+from predictors.families.doubtful_weights import screen, skipped_bcm_reason
 from predictors.families.dry_weight import limits
-from predictors.families.dry_weight.inputs import LABELS, features
+from predictors.families.dry_weight.inputs import HYPOTENSION, LABELS, weight_features, with_hypotension
 from predictors.family import Model
 from predictors.history import History
 from predictors.reporting.estimate import Estimate, Input, Quantity
@@ -32,7 +32,11 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     if prediction_times.is_empty():
         return []
 
-    rows = with_departure(history, features(history, prediction_times))
+    screened = screen(history)
+    rows = with_departure(history, weight_features(screened, prediction_times))
+    if HYPOTENSION.keys() & set(model.preparation.columns):
+        rows = with_hypotension(screened.history, rows)
+
     value, preparation = model.predict(rows), model.preparation
     checks = [
         *limits.outside_training(model),

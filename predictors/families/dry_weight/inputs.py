@@ -21,6 +21,10 @@ BCM_SHELF_LIFE_DAYS = VARIABLES["oh_l"].shelf_life_days or 0
 TYPICAL_DRY_SHARE = 0.965
 
 _PATIENT = {"age": "Age", "male": "Male sex", "years_on_dialysis": "Years on dialysis"}
+HYPOTENSION = {
+    "nadir90_rate_12": "Share of sessions with a low systolic",
+    "fall_12": "Usual fall in systolic during a session",
+}
 DEFAULT = {
     **_PATIENT,
     "reference_weight": "Reference weight",
@@ -30,8 +34,7 @@ DEFAULT = {
     "usual_sbp": "Usual pre-dialysis systolic",
     "usual_dbp": "Usual pre-dialysis diastolic",
     "usual_pulse": "Usual pre-dialysis pulse",
-    "nadir90_rate_12": "Share of sessions with a low systolic",
-    "fall_12": "Usual fall in systolic during a session",
+    **HYPOTENSION,
 }
 PUBLISHED = {**_PATIENT, "bmi": "Pre-dialysis BMI", "sbp": "Systolic", "dbp": "Diastolic", "pulse": "Pulse"}
 # Post-dialysis weights echo the prescription, so they only ever enter the report's comparison.
@@ -42,40 +45,25 @@ col = pl.col
 
 
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    return screened_features(screen(history), prediction_times)
+    screened = screen(history)
+    return with_hypotension(screened.history, weight_features(screened, prediction_times))
 
 
-def screened_features(screened: Screened, prediction_times: pl.DataFrame) -> pl.DataFrame:
-    """The inputs, from trusted weights alone. `doubt` and `prescribed` can stop an estimate, and never move it."""
+def with_hypotension(history: History, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the `HYPOTENSION` inputs, which take every cuff reading to work out."""
+    labelled = label_sessions(history.sessions, history.readings, history.patients, history.time_zone)
+    return rows.with_columns(recent_sessions(labelled, rows.select("patient_id", "at")))
+
+
+def weight_features(screened: Screened, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    """The other inputs, from trusted weights. `doubt` and `prescribed` can stop an estimate, and never move it."""
     history = screened.history
     prediction_times = prediction_times.select("patient_id", "at")
-    sessions = history.sessions.drop_nulls("pre_weight_kg").select(
-        "patient_id",
-        weighed_at="started_at",
-        weight="pre_weight_kg",
-        sbp="pre_sbp",
-        dbp="pre_dbp",
-        pulse="pre_pulse",
-        post="post_weight_kg",
-    )
-    measured = history.bcm.drop_nulls("weight_kg")
-    # Where no session has a weight, the day's first BCM measurement stands in.
-    visits = measured.filter(_first_of_day(history)).select(
-        "patient_id", "sbp", "dbp", weighed_at="measured_at", weight="weight_kg",
-        pulse=pl.lit(None, pl.Float64), post=pl.lit(None, pl.Float64),
-    )  # fmt: skip
-    by_session = _weights(prediction_times, sessions, SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS)
-    by_bcm = _weights(prediction_times, visits, BCM_SHELF_LIFE_DAYS, BCM_SHELF_LIFE_DAYS)
-    charted = by_session["weight"].is_not_null()
-    rows = with_patient(history, prediction_times).with_columns(
-        by_session[name].zip_with(charted, by_bcm[name]) for name in by_session.columns
-    )
+    rows = with_patient(history, prediction_times).with_columns(_weighings(history, prediction_times))
 
     heights = history.bcm.drop_nulls("height_cm").select("patient_id", "measured_at", "height_cm")
-    labelled = label_sessions(history.sessions, history.readings, history.patients, history.time_zone)
     rows = rows.with_columns(
         *_normohydration(prediction_times, history),
-        *recent_sessions(labelled, prediction_times),
         doubt=screened.doubt(prediction_times, on_arrival=True),
         prescribed=in_force(prediction_times, history.dry_weights, "set_on", history.time_zone)[
             "dry_weight_kg"
@@ -104,6 +92,31 @@ def _derived(rows: pl.DataFrame) -> pl.DataFrame:
         log_weight=reference.log(),
         has_bcm=col("normal_weight").is_not_null().cast(pl.Float64),
     )
+
+
+def _weighings(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
+    """The latest and usual values on arrival. Where no session has a weight, the day's first BCM stands in."""
+    sessions = history.sessions.drop_nulls("pre_weight_kg").select(
+        "patient_id",
+        weighed_at="started_at",
+        weight="pre_weight_kg",
+        sbp="pre_sbp",
+        dbp="pre_dbp",
+        pulse="pre_pulse",
+        post="post_weight_kg",
+    )
+    by_session = _weights(prediction_times, sessions, SESSION_WINDOW_DAYS, SESSION_SHELF_LIFE_DAYS)
+    charted = by_session["weight"].is_not_null()
+    if charted.all():
+        return by_session
+
+    measured = history.bcm.drop_nulls("weight_kg").filter(_first_of_day(history))
+    missing = pl.lit(None, pl.Float64)
+    visits = measured.select(
+        "patient_id", "sbp", "dbp", weighed_at="measured_at", weight="weight_kg", pulse=missing, post=missing
+    )
+    by_bcm = _weights(prediction_times, visits, BCM_SHELF_LIFE_DAYS, BCM_SHELF_LIFE_DAYS)
+    return pl.DataFrame([by_session[name].zip_with(charted, by_bcm[name]) for name in by_session.columns])
 
 
 def _weights(

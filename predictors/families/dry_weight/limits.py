@@ -19,6 +19,8 @@ MAX_RISE_SHARE, MAX_RISE_KG = 0.04, 3.0
 MAX_FALL_SHARE, MAX_FALL_KG = 0.03, 2.5
 # With no BCM and no prescription, a shorter record may be overloaded from end to end.
 MIN_DAYS_OF_WEIGHTS = 56
+# No ward misjudges a patient by this share on the dry side, but a wheelchair adds it.
+MAX_ABOVE_PRESCRIPTION = 0.1
 # A suggestion and its interval stay this far below the latest pre-dialysis weight: one step of the scale.
 MIN_BELOW_WEIGHT_KG = 0.1
 
@@ -99,7 +101,14 @@ def impossible_answer() -> list[Check]:
         kilograms(col("recent_weight")),
         kilograms(col("prescribed")),
     )
+    disagrees = pl.format(
+        "The weight of {} and the prescribed dry weight of {} are too far apart for both to be right. "
+        "Check them for a wheelchair or a typing slip.",
+        kilograms(pl.coalesce("bcm_weight", "weight")),
+        kilograms(col("prescribed")),
+    )
     return [
+        (col("value") > (1 + MAX_ABOVE_PRESCRIPTION) * col("prescribed"), disagrees),
         (col("value") > highest_possible(), not_below),
         (_unmeasured & (col("value") - col("width") > col("prescribed")), far_above),
     ]

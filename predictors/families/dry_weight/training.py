@@ -5,7 +5,7 @@ import polars as pl
 
 from predictors.families.applicability import first_reason
 from predictors.families.doubtful_weights import screen
-from predictors.families.dry_weight.inputs import screened_features
+from predictors.families.dry_weight.inputs import weight_features, with_hypotension
 from predictors.families.dry_weight.limits import MIN_CHILDREN, is_child, weight_moved
 from predictors.family import Options, require
 from predictors.history import History
@@ -15,7 +15,7 @@ from predictors.numerics.splits import patient_folds
 from predictors.reporting.readiness import Count
 from predictors.timeline import following_by_day
 
-OUTCOME = ("dry_weight",)
+OUTCOME: tuple[str, ...] = ("dry_weight",)
 MIN_PATIENTS = 30
 # Of those, the ones that the model would answer for.
 MIN_ANSWERABLE = 20
@@ -37,8 +37,9 @@ def examples(history: History, options: Options) -> pl.DataFrame:
     )
     last = weighings.group_by("patient_id").agg(pl.col("at").max()).sort("patient_id")
 
+    rows = with_hypotension(history, weight_features(screened, last))
+
     # A unit that has just begun often dates every prescription on the day of its upload.
-    rows = screened_features(screened, last)
     rows = rows.with_columns(dry_weight=rows["prescribed"].fill_null(observed(history, last)))
     rows = rows.drop("prescribed").drop_nulls("dry_weight")
     require(

@@ -16,7 +16,7 @@ from predictors.numerics.splits import latest_share
 from predictors.reporting.readiness import Count
 from predictors.timeline import following
 
-OUTCOME = ("oh",)
+OUTCOME: tuple[str, ...] = ("oh",)
 # With fewer, a fold is left with nothing to learn from.
 MIN_EXAMPLES, MIN_EXAMPLE_DAYS = 20, 6
 # A pool is not thinned below an even share of this many measurements for each patient.

@@ -155,6 +155,13 @@ def test_a_wheelchair_is_named_and_moves_nothing_later(model):
     assert earlier == pytest.approx(suggestions(model, patient)[0], abs=0.3)
 
 
+def test_a_wheelchair_on_every_scale_and_the_bcm_gives_no_number(model):
+    patient = shifted(unit().only([ADULT]), 15, days=60)
+    chair = 15 * (pl.col("measured_at") > NOW - timedelta(days=60))
+    [answer] = answers(model, changed(patient, bcm=patient.bcm.with_columns(pl.col("weight_kg") + chair)))
+    assert "wheelchair" in answer.refusal
+
+
 def test_a_few_children_in_the_unit_are_no_evidence_for_a_child(model):
     [answer] = answers(model, unit().only([CHILD]))
     assert "children" in answer.refusal
