@@ -90,11 +90,20 @@ class Session(Record):
     dialysate_flow = measurement()
     dialysate_temp = measurement()
     dialysate_sodium = measurement()
+    # The one that it ran in, which need not be the patient's usual chair.
+    chair = models.CharField(max_length=20, blank=True, db_default="")
+    # See `clinic.intake.fed_sessions`.
+    opened_by_feed = models.BooleanField(default=False, db_default=False)
 
     objects = SessionQuerySet.as_manager()
 
     class Meta:
         default_related_name = "sessions"
+        indexes = [
+            models.Index(
+                fields=["started_at"], condition=Q(opened_by_feed=True, ended_at=None), name="open_by_feed"
+            )
+        ]
         constraints = [models.UniqueConstraint(fields=["patient", "started_at"], name="one_session_a_time")]
 
     @property

@@ -1,3 +1,5 @@
+from datetime import date
+
 from django.db import models
 from django.db.models.functions import Coalesce
 
@@ -18,6 +20,12 @@ class Schedule(models.Model):
     set_week = models.CharField(max_length=7, null=True)  # noqa: DJ001
     # As the unit names it, such as "4" or "B2".
     chair = models.CharField(max_length=20, blank=True)
+    # Another chair, for that day alone. A session takes its chair when it is opened, and keeps it.
+    day_chair = models.CharField(max_length=20, blank=True)
+    day_chair_on = models.DateField(null=True)
+
+    def chair_on(self, day: date) -> str:
+        return self.day_chair if day == self.day_chair_on else self.chair
 
     @property
     def week(self) -> str:

@@ -33,11 +33,14 @@ class Unit(models.Model):
     lab_units = models.CharField(max_length=12, choices=LabUnits, default=LabUnits.CONVENTIONAL)
     afternoon_from = models.TimeField("Afternoon shift: sessions from", default=time(10, 30))
     evening_from = models.TimeField("Evening shift: sessions from", default=time(15, 30))
+    feed_opens_sessions = models.BooleanField("The machine feed opens and closes sessions", default=False)
 
     uf_rate_note = threshold("Adult: note above (mL/kg/h)", 10, 3, 30)
     uf_rate_warning = threshold("Adult: warn above (mL/kg/h)", 13, 3, 30)
     child_uf_hourly_percent = threshold("Child: warn above (% of weight an hour)", 1.5, 0.3, 5)
     child_uf_session_percent = threshold("Child: warn above (% of weight a session)", 5, 1, 15)
+    washback_ml = threshold("Adult: washback allowance (mL)", 0, 0, 1000)
+    child_washback_ml = threshold("Child: washback allowance (mL)", 0, 0, 500)
     nadir_limit = threshold("Hypotension: systolic under (mmHg)", 90, 70, 120)
     frequent_hypotension_percent = threshold("Frequent: share of recent sessions (%)", 30, 5, 100)
     overload_percent = threshold("Overload: pre-dialysis OH/ECW above (%)", 15, 5, 40)
@@ -87,6 +90,10 @@ class Unit(models.Model):
             self.child_uf_hourly_percent,
             self.child_uf_session_percent,
         )
+
+    def washback_for(self, age: float) -> float:
+        """In mL: what a session gives back as rinse, and so must remove beyond the weight over dry."""
+        return self.child_washback_ml if age < ADULT_AGE else self.washback_ml
 
     def largest_dry_weight_step(self, dry_weight_kg: float, age: float) -> float:
         """In kg. A larger change asks for confirmation."""

@@ -5,7 +5,7 @@ What is particular to a kind of record is in its module of `kinds`.
 """
 
 from clinic.records.batches import Checked, Counts, check
-from clinic.records.charting import note_event, note_missed_session, open_session
+from clinic.records.charting import note_event, note_missed_session, open_session, seat_for_today
 from clinic.records.corrections import fingerprint, values_of
 from clinic.records.kinds.bcm import review_bcm
 from clinic.records.merging import merge, undo_merge
@@ -36,6 +36,7 @@ __all__ = [
     "open_session",
     "remove",
     "review_bcm",
+    "seat_for_today",
     "store",
     "take_back",
     "undo",

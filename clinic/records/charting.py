@@ -6,8 +6,9 @@ from datetime import date, datetime
 from django.db import transaction
 from django.utils import timezone
 
+from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
-from clinic.models import MissedSession, Patient, Session, SessionEvent
+from clinic.models import MissedSession, Patient, Schedule, Session, SessionEvent
 from clinic.records.corrections import finish_write
 from clinic.records.kind import Value
 from clinic.records.registry import kind_of
@@ -22,6 +23,8 @@ def open_session(patient: Patient, values: Mapping[str, Value], actor: Actor) ->
     """Add a session, unless another is open near its start: two people at a chair must not each open one."""
     _, patient = locked(patient, actor)
     saved = add("sessions", {"patient_id": patient.identifier, **values}, actor, patient.unit)
+    if saved.status == "new" and not saved.record.chair:
+        _take_todays_chair(saved.record, patient)
 
     start = saved.record.started_at
     nearby = (start - LONGEST_OPEN_SESSION, start + LONGEST_OPEN_SESSION)
@@ -36,6 +39,23 @@ def open_session(patient: Patient, values: Mapping[str, Value], actor: Actor) ->
             "raise no alert."
         )
     return saved
+
+
+def _take_todays_chair(session: Session, patient: Patient) -> None:
+    """An earlier day's session gets no chair, since the patient's may have changed since."""
+    day, schedule = patient.unit.today(), Schedule.objects.filter(patient=patient).first()
+    if schedule and session.started_at.astimezone(patient.unit.zone).date() >= day:
+        session.chair = schedule.chair_on(day)
+        session.save(update_fields=["chair"])
+
+
+@transaction.atomic
+def seat_for_today(patient: Patient, chair: str, actor: Actor) -> None:
+    """Give the chair that a session opened today will take. The patient's usual chair stays as it is."""
+    _, patient = locked(patient, actor)
+    seat = {"day_chair": chair, "day_chair_on": patient.unit.today()}
+    Schedule.objects.update_or_create(patient=patient, defaults=seat)
+    audit.record(actor, audit.Action.CHANGE, "Chair for the day", [patient])
 
 
 @transaction.atomic

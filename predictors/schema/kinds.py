@@ -104,6 +104,7 @@ def _with(kind: Kind, more: str) -> Kind:
 # What a file may hold: those seven, some with more columns, and what staff note at the chair.
 FILE_KINDS = KINDS | {
     "patients": _with(KINDS["patients"], "dialysis_days shift chair dry_weight_kg"),
+    "sessions": _with(KINDS["sessions"], "chair"),
     "readings": _with(KINDS["readings"], "new_cuff"),
     "bcm": _with(KINDS["bcm"], "review"),
     "events": _kind(

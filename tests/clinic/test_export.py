@@ -12,7 +12,12 @@ from predictors.schema.kinds import KINDS
 from tests.clinic.api.client import one_of_everything
 from tests.clinic.writing import add, at, check, upload
 
-ADDED_COLUMNS = {"patients": ["dialysis_days", "chair"], "readings": ["new_cuff"], "bcm": ["review"]}
+ADDED_COLUMNS = {
+    "sessions": ["chair"],
+    "patients": ["dialysis_days", "chair"],
+    "readings": ["new_cuff"],
+    "bcm": ["review"],
+}
 
 
 def exported(kind, *options):

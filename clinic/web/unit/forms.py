@@ -16,6 +16,7 @@ from predictors.schema.variables import Variable
 
 GROUPS = {
     "Shifts and display": ("afternoon_from", "evening_from", "lab_units"),
+    "Charting": ("washback_ml", "child_washback_ml", "feed_opens_sessions"),
     "Ultrafiltration": (
         "uf_rate_note",
         "uf_rate_warning",
@@ -80,6 +81,8 @@ def _field_for(column: "models.Field[object, object]") -> forms.Field:
     label = capfirst(str(column.verbose_name))
     if column.choices:
         return forms.ChoiceField(label=label, choices=column.choices)
+    if isinstance(column, models.BooleanField):
+        return forms.BooleanField(label=label, required=False)
     if isinstance(column, models.TimeField):
         return forms.TimeField(label=label, widget=forms.TimeInput({"type": "time"}, "%H:%M"))
 
