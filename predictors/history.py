@@ -94,6 +94,11 @@ class History:
 
         if "labs" in tables:
             tables["labs"] = tables["labs"].drop_nulls("value")
+        if "review" in tables.get("bcm", ()) and not tables["bcm"]["review"].has_nulls():
+            # The application has judged them already, and a person may have overruled it.
+            usable = tables["bcm"].filter(pl.col("review").is_in(["sound", "accepted"]))
+            return cls.of(tables | {"bcm": usable}, time_zone)
+
         bcm = with_failed(conform("bcm", tables.get("bcm"), time_zone))
         return cls.of(tables | {"bcm": bcm.filter(~pl.col("failed"))}, time_zone)
 

@@ -60,7 +60,6 @@ class RecordKind(Generic[R]):
     singular: str
     # The field that holds the patient's primary key.
     patient_field = "patient"
-    in_files = True
     # Whether a row that holds nothing but its key is skipped, and what a person who enters one is told.
     empty_message = ""
 

@@ -18,11 +18,6 @@ def all_kinds() -> dict[str, RecordKind]:
     return {kind.name: kind for kind in found}
 
 
-def file_kinds() -> list[RecordKind]:
-    """The kinds that are imported and exported, with the patients first."""
-    return [kind for kind in all_kinds().values() if kind.in_files]
-
-
 def kind_named(name: str) -> RecordKind:
     return all_kinds()[name]
 

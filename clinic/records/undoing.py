@@ -19,7 +19,7 @@ from clinic.records.corrections import amend, finish_write, json_values, values_
 from clinic.records.kind import RecordKind
 from clinic.records.locking import lock, one_of_many_transactions
 from clinic.records.lookups import BLOCK_PATIENTS, KEYS_A_QUERY
-from clinic.records.registry import file_kinds
+from clinic.records.registry import all_kinds
 from clinic.records.storing import CHUNK_CHANGES
 from clinic.refusal import Link, Refusal
 from predictors.catalogue import FAMILIES
@@ -50,7 +50,7 @@ def check_undo(upload: Upload, actor: Actor) -> None:
             link=_link_to(None, merge.survivor),
         )
 
-    for kind in file_kinds():
+    for kind in all_kinds().values():
         added = kind.records.filter(upload=upload)
         if not (added.exists() or _changes_by(upload, kind).exists()):
             continue
@@ -147,7 +147,7 @@ def take_back(upload: Upload, actor: Actor, progress: Callable[[float], None] | 
     """
     steps = []
     # Patients go last, once their records have gone.
-    for kind in reversed(file_kinds()):
+    for kind in reversed(all_kinds().values()):
         size = BLOCK_PATIENTS if kind.table is Patient else KEYS_A_QUERY
         steps.append(_Step(kind, _restore, _changes_by(upload, kind).order_by("-pk"), CHUNK_CHANGES))
         steps.append(_Step(kind, _delete, kind.records.filter(upload=upload), size))
@@ -216,7 +216,7 @@ def _dependants(added: QuerySet, upload: Upload) -> Iterator[QuerySet]:
     for relation in added.model._meta.get_fields(include_hidden=True):
         if getattr(relation, "on_delete", None) is models.PROTECT:
             rows = relation.related_model._default_manager.filter(**{f"{relation.field.name}__in": added})
-            imported = any(kind.table is relation.related_model for kind in file_kinds())
+            imported = any(kind.table is relation.related_model for kind in all_kinds().values())
             yield rows.exclude(upload=upload) if imported else rows
 
 

@@ -8,6 +8,7 @@ from django.core.management import call_command
 from clinic import exporting, records
 from clinic.accounts.actors import SYSTEM
 from clinic.models import AuditEntry, Patient
+from predictors import History
 from predictors.schema.kinds import KINDS
 from tests.clinic.api.client import one_of_everything
 from tests.clinic.writing import add, at, check, upload
@@ -155,3 +156,10 @@ def test_an_imported_decision_never_overturns_a_persons_unasked(patient):
         "unchanged",
         "conflicting",
     ]
+
+
+def test_a_notebook_keeps_to_the_reviews_in_an_export(patient, tmp_path):
+    records.review_bcm(add("bcm", measured_at=at(), oh_l=1), False, SYSTEM)
+    records.review_bcm(add("bcm", measured_at=at(days=7), oh_l=2, quality=50), True, SYSTEM)
+    (tmp_path / "bcm.csv").write_text("".join(exporting.csv_chunks("bcm", Patient.objects.all(), SYSTEM)))
+    assert History.read(tmp_path).bcm["oh_l"].to_list() == [2]

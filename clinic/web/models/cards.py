@@ -7,7 +7,7 @@ from django.db.models import F, Max, Q, QuerySet
 from clinic.modelling import readiness
 from clinic.modelling.requests import TRAIN
 from clinic.models import Job, ModelVersion, TrainingReadiness
-from clinic.records.registry import file_kinds
+from clinic.records.registry import all_kinds
 from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.schema.kinds import KINDS
 
@@ -63,7 +63,7 @@ class FamilyCard:
 
 def family_cards(families: list[str], visible: QuerySet[ModelVersion]) -> list[FamilyCard]:
     """A card for each family. It also asks for any count of records that is missing or out of date."""
-    empty_kinds = [kind.name for kind in file_kinds() if not kind.records.exists()]
+    empty_kinds = [kind.name for kind in all_kinds().values() if not kind.records.exists()]
     counted = readiness.known()
 
     pooled = ModelVersion.objects.filter(patient=None).exclude(status=Status.COMPARISON)

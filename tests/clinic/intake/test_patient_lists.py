@@ -5,8 +5,9 @@ from clinic.accounts.actors import SYSTEM
 from clinic.models import DryWeight, Patient, Schedule, Upload
 from clinic.refusal import Refusal
 from tests.clinic.intake.conftest import Uploader, counts
-from tests.clinic.ward_records import rows, set_clock  # noqa: F401
+from tests.clinic.ward_records import rows
 from tests.clinic.web.filling import opened
+from tests.furnished import stopped_clock
 
 HEADINGS = "MRN,Surname,DOB,Dialysis days,Shift,Chair,Dry weight (kg)\n"
 LIST = HEADINGS + "A1,Ash,1950-02-20,MWF,AM,4,70.5\nB2,Beech,1961-05-21,TTS,Afternoon,B2,\n"
@@ -20,7 +21,15 @@ def undo_latest():
     records.undo(Upload.objects.filter(state="stored").latest("pk"), SYSTEM)
 
 
-def test_a_list_fills_today_on_the_first_morning_and_is_taken_back(nephrologist, client_of):
+@pytest.fixture
+def wednesday_morning():
+    with stopped_clock():
+        yield
+
+
+def test_a_list_fills_today_on_the_first_morning_and_is_taken_back(
+    wednesday_morning, nephrologist, client_of
+):
     uploader = Uploader(nephrologist)
     uploader.drop(LIST)
     uploader.press()

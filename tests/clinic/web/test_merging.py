@@ -7,7 +7,7 @@ from django.core.management import call_command
 from clinic import records
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
-from clinic.models import Patient, PatientMerge
+from clinic.models import AuditEntry, Patient, PatientMerge
 from tests.clinic.ward_records import rows
 from tests.clinic.web.filling import confirm, form_on, opened, questions_on
 from tests.clinic.writing import add, at
@@ -104,3 +104,18 @@ def test_the_api_and_the_feed_know_a_retired_id(merged, patient, nurse, client):
     assert call("post", "bcm/", personal, **when, oh_l=2).json()["record"]["patient_id"] == "P1"
     call("post", "readings/", device, **when, sbp=120)
     assert patient.readings.get().sbp == 120
+
+
+def test_who_viewed_either_id_is_found_under_both(patient, double, nurse, nephrologist, admin, client_of):
+    def viewers(identifier):
+        page = client_of(admin).get("/audit/", {"patient": identifier, "action": "view"})
+        return {name for name in ("nurse", "nephrologist") if name in rows(page)}
+
+    client_of(nurse).get(f"/patients/{double.pk}/labs/")
+    made = records.merge(double, patient, SYSTEM, "Registered twice").record
+    client_of(nephrologist).get(f"/patients/{patient.pk}/labs/")
+    assert viewers("P1") == viewers("OLD-7") == {"nurse", "nephrologist"}
+
+    records.undo_merge(made, SYSTEM)
+    assert (viewers("P1"), viewers("OLD-7")) == ({"nephrologist"}, {"nurse", "nephrologist"})
+    assert AuditEntry.objects.filter(subject="Patients: merge undone").count() == 1
