@@ -6,7 +6,7 @@ from clinic.accounts.actors import SYSTEM
 from clinic.demo.simulation import Size, simulate
 from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import FluidReview, ModelVersion, Patient
+from clinic.models import FluidReview, ModelVersion, Patient, Prediction
 from clinic.worker.runner import drain
 
 SIZE = Size(
@@ -43,6 +43,14 @@ def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologi
     page.get_by_role("link", name="Fluid round").click()
     page.get_by_role("link", name="Start the round").click()
     first = Patient.objects.get(pk=page.url.split("/")[-3])
+    # A child, or someone whose weight has moved, has no suggestion for the review to record.
+    suggested = Prediction.objects.current("dry-weight").filter(refusal="")
+    for _ in range(SIZE.current_patients):
+        if suggested.filter(patient=first).exists():
+            break
+        page.get_by_role("link", name="Skip", exact=True).click()
+        first = Patient.objects.get(pk=page.url.split("/")[-3])
+
     lower = round(first.dry_weights.latest("set_on").dry_weight_kg - 1, 1)
     expect(page.get_by_label("New dry weight (kg)")).to_be_empty()
     page.get_by_label("New dry weight (kg)").fill(str(lower))
