@@ -36,7 +36,8 @@ def drivers(model: Prognosis, rows: pl.DataFrame) -> list[list[Driver]]:
     )
 
     codes = list(typical)
-    ratios = np.where(np.isnan(matrix(rows, codes)), None, np.exp(effects)).tolist()
+    # A factor that was not recorded is masked, which lists as None.
+    ratios = np.ma.masked_array(np.exp(effects), np.isnan(matrix(rows, codes))).tolist()
     orders = np.argsort(-np.abs(effects), kind="stable").tolist()
     return [
         [Driver(code=codes[column], typical=typical[codes[column]], ratio=ratio[column]) for column in order]
