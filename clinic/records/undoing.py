@@ -1,7 +1,6 @@
 """Undoes an upload: puts back what it overwrote, and removes what it added."""
 
 from collections.abc import Callable, Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import polars as pl
@@ -152,26 +151,28 @@ def take_back(upload: Upload, actor: Actor, progress: Callable[[float], None] | 
         steps.append(_Step(kind, _restore, _changes_by(upload, kind).order_by("-pk"), CHUNK_CHANGES))
         steps.append(_Step(kind, _delete, kind.records.filter(upload=upload), size))
 
-    counts = [step.rows.count() for step in steps]
-    done = 0
-    for step in compress(steps, counts):
-        while patient_of := _next_rows(step):
+    listed = [(step, _keys(step)) for step in steps]
+    total, done = sum(keys.height for _, keys in listed), 0
+    for step, keys in listed:
+        for some in keys.iter_slices(step.size):
             with one_of_many_transactions():
-                _undo_rows(step, patient_of, upload, actor)
-                done += len(patient_of)
+                _undo_rows(step, some, upload, actor)
+                done += some.height
                 if progress:
-                    progress(done / sum(counts))
+                    progress(done / total)
 
 
-def _next_rows(step: _Step) -> dict[int, int]:
-    """The patient of each of the step's next rows, by the row's primary key."""
-    return dict(step.rows.values_list("pk", "pk" if step.rows.model is Patient else "patient")[: step.size])
+def _keys(step: _Step) -> pl.DataFrame:
+    """The `pk` and `patient` of each of the step's rows, last first."""
+    patient = "pk" if step.rows.model is Patient else "patient"
+    keys = frame(step.rows, {"pk": ("pk", pl.Int64()), "patient": (patient, pl.Int64())})
+    return keys.sort("pk", descending=True)
 
 
-def _undo_rows(step: _Step, patient_of: dict[int, int], upload: Upload, actor: Actor) -> None:
-    patients, how = set(patient_of.values()), f"upload {upload.pk} undone"
+def _undo_rows(step: _Step, keys: pl.DataFrame, upload: Upload, actor: Actor) -> None:
+    patients, how = set(keys["patient"]), f"upload {upload.pk} undone"
     lock(patients)
-    rows = step.rows.filter(pk__in=patient_of)
+    rows = step.rows.filter(pk__range=(keys["pk"].min(), keys["pk"].max()))
 
     if step.rows.model is Patient:
         # First, so that the entry is among those that keep the ID of a patient who is removed.
@@ -241,6 +242,7 @@ def _delete(kind: RecordKind, rows: QuerySet, actor: Actor) -> None:
     kind.check_undo(rows)
     kind.before_undo(rows)
     try:
-        rows.delete()
+        # Django loads the rows that others may refer to, and only a patient's values are of any use.
+        (rows if kind.table is Patient else rows.only("pk")).delete()
     except models.ProtectedError:
         raise Refusal("The undo stopped, because someone has just added to the upload's records.") from None
