@@ -101,4 +101,8 @@ def note_patients(upload: Upload, actor: Actor, matched: Collection[int], identi
         ),
         ignore_conflicts=True,
     )
+    # Whoever finishes an import may work in more units than its uploader.
+    reached = upload.named_patients.filter(in_reach=False, patient__in=access.patients(actor))
+    reached.update(in_reach=True)
+
     return identifiers.is_in(named.filter("in_reach")["identifier"].implode()).all()

@@ -193,6 +193,7 @@ def _bar_personal_models(upload: Upload, kind: str, patients: set[int], actor: A
         trained_at__gte=upload.began_at or upload.created_at,
     )
     for version in versions:
+        assert version.patient_id is not None
         subject = f"Model {version.pk} ({version.family}) withdrawn: upload {upload.pk} undone"
         audit.record(actor, audit.Action.CHANGE, subject, [version.patient_id])
 

@@ -4,6 +4,7 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from clinic import records
 from clinic.accounts.actors import SYSTEM
@@ -85,6 +86,16 @@ def test_what_was_charted_after_the_check_is_not_overwritten(patient):
     add("readings", measured_at=at(), sbp=85)
     assert records.store(checked, replace=True) == records.Counts(new=1, conflicting=1)
     assert patient.readings.get(measured_at=at()).sbp == 85
+
+
+def test_an_upload_does_not_replace_what_was_corrected_after_it_began(patient, unit):
+    first, _ = (add("readings", measured_at=at(minute), sbp=120) for minute in (0, 30))
+    source = Upload.objects.create(unit=unit, began_at=timezone.now())
+    checked = check("readings", *({"measured_at": at(minute), "sbp": 130} for minute in (0, 30)))
+
+    records.correct(first, {"sbp": 85}, SYSTEM, "Misread")
+    records.store(checked, source, replace=True)
+    assert list(patient.readings.order_by("measured_at").values_list("sbp", flat=True)) == [85, 130]
 
 
 def test_a_store_that_crashed_finishes_with_no_row_missing_or_doubled(patient, monkeypatch):

@@ -198,7 +198,7 @@ def test_stored_uploads_give_their_files_back_and_can_be_undone(release, api):
     assert Patient.objects.get(identifier="MAPPED").sex == "F"
 
 
-def test_stored_uploads_close_to_those_who_may_not_see_their_patients(release):
+def test_stored_uploads_close_to_those_who_may_not_see_their_patients(upgraded):
     elsewhere = Unit.objects.create(name="Elsewhere", time_zone="UTC")
     colleague = furnished.client_for(add_user("colleague", "staff", upload("stored").unit))
 
