@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import re
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -105,7 +106,9 @@ def test_every_record_arrives_as_it_left(unit, tmp_path):
         (tmp_path / f"{kind}.csv").write_text(output.getvalue(), encoding="utf-8")
     assert pl.read_csv(tmp_path / "readings.csv", infer_schema=False).filter(patient_id="P1").height == 8
 
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("EUVOLEM_")}
+    environment = {
+        name: value for name, value in os.environ.items() if not re.search("^EUVOLEM_|_URL$", name)
+    }
     environment |= {"EUVOLEM_HOME": str(tmp_path / "home"), "DJANGO_SETTINGS_MODULE": "clinic.settings"}
     moved = subprocess.run(
         [sys.executable, "-c", f"import django; django.setup()\n{MOVING_IN}"],

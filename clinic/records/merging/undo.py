@@ -15,12 +15,14 @@ from clinic.models import (
     AuditedPatient,
     Correction,
     ModelVersion,
+    NamedPatient,
     Patient,
     PatientMerge,
     Prediction,
     Reading,
     Session,
     SessionEvent,
+    Upload,
 )
 from clinic.records.corrections import amend, json_values, keep, values_of
 from clinic.records.locking import lock
@@ -193,9 +195,17 @@ def _what_stays(survivor: Patient, retired: Patient, later: dict[type[Model], Qu
         for kind in all_kinds().values()
         if kind.table in later and (count := later[kind.table].count())
     ]
-    if not counts:
-        return []
-    return [
-        f"Records added since the merge stay with {survivor.identifier} ({'; '.join(counts)}). Remove any that "
-        f"are about {retired.identifier}, and enter them again for that patient."
-    ]
+    questions = []
+    if counts:
+        questions.append(
+            f"Records added since the merge stay with {survivor.identifier} ({'; '.join(counts)}). Remove any "
+            f"that are about {retired.identifier}, and enter them again for that patient."
+        )
+
+    # A row that only repeated a record of the other patient was not stored again.
+    if files := later[NamedPatient].filter(upload__state=Upload.State.STORED).count():
+        questions.append(
+            f"Files imported since the merge took the two for one patient ({files:,}). Upload them again "
+            "afterwards, so that each row reaches its own patient."
+        )
+    return questions

@@ -97,9 +97,13 @@ def test_doubtful_days_and_impossible_values_are_rejected(load):
 
 def test_a_file_under_a_retired_id_reaches_the_survivor(load, patient):
     double = Patient.objects.create(identifier="P2", unit=patient.unit, birth_date=patient.birth_date)
-    records.merge(double, patient, SYSTEM, "Registered twice")
+    made = records.merge(double, patient, SYSTEM, "Registered twice").record
 
     assert counts(load("bcm", "id,date,oh\nP2,2025-03-20 08:00,2\n")) == (1, 0, 0, 0)
     assert counts(load("bcm", "date,oh\n2025-03-21 08:00,2\n", "--patient", "P2")) == (1, 0, 0, 0)
     assert patient.bcm.count() == 2
     assert list(Upload.objects.earliest("pk").units.all()) == [patient.unit]
+
+    records_added, files = records.undo_merge(made, SYSTEM).questions
+    assert "BCM measurements: 2" in records_added
+    assert "one patient (2)" in files
