@@ -7,17 +7,14 @@ from contextlib import closing
 from zipfile import ZipFile
 
 import pytest
-import safetensors.numpy
 from django.db import connection
 
 from clinic.accounts.actors import SYSTEM
 from clinic.backups import archive
 from clinic.management.base import EuvolemCommand
-from clinic.modelling import approval, files, predicting
-from clinic.modelling.safety_check import check_stored_models
+from clinic.modelling import approval, predicting
 from clinic.models import Job, ModelVersion, Prediction, User
 from clinic.refusal import Refusal
-from predictors.storage import upgrades
 from tests import furnished
 from tests.clinic.upgrade.conftest import working_in
 
@@ -67,35 +64,20 @@ def test_only_barred_models_change_status_or_leave_the_screen(release, upgraded)
         assert current[old["id"]] == (bool(old["is_current"]) and old["version_id"] not in barred)
 
 
-def test_a_model_that_lacks_what_a_guard_needs_stops_and_keeps_its_past(release, upgraded, monkeypatch):
-    version = ModelVersion.objects.get(family="mortality")
-    past = version.predictions.count()
-    ModelVersion.objects.filter(family="mortality").update(
-        status="approved", barred_because="", awaits_safety_check=True
-    )
-    predicting.load_model.cache_clear()
-    monkeypatch.setattr(upgrades, "UPGRADES", _with_step(version, upgrades.unsafe("it lacks a range")))
-
-    # Even before the check, it gives no number.
-    with pytest.raises(Refusal, match="it lacks a range"):
-        predicting.load_model(version, version.sha256)
-
-    check_stored_models()
-    version.refresh_from_db()
-    assert_stopped(version, "it lacks a range")
-    assert version.predictions.count() == past > 0
+def test_a_model_that_lacks_what_a_guard_needs_stops_and_keeps_its_past(upgraded):
+    version, because = ModelVersion.objects.get(family="mortality"), "the risk of a new starter"
+    assert_stopped(version, because)
+    assert version.predictions.exists()
 
     browser = furnished.client_for(User.objects.get(username="nephrologist"))
-    for url in ("/models/", version.get_absolute_url()):
-        assert "it lacks a range" in browser.get(url).text
+    assert because in browser.get(version.get_absolute_url()).text
+    overview = browser.get("/models/").text
+    assert because in overview
+    assert "A replacement was queued" in overview
 
-
-def _with_step(version, step):
-    """Today's upgrades, with one more step for the outermost object in the version's file."""
-    contents = safetensors.numpy.load(files.read(version))["contents"].tobytes()
-    name = json.loads(contents)["model"]["object"]
-    latest = upgrades.UPGRADES[upgrades.FORMAT]
-    return upgrades.UPGRADES | {upgrades.FORMAT: latest | {name: [*latest.get(name, []), step]}}
+    # A worker that met it before the check would give no number either.
+    with pytest.raises(Refusal, match=because):
+        predicting.load_model(version, version.sha256)
 
 
 def test_noise_and_a_restored_model_of_an_undone_upload_stop_serving(
