@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
+from statistics import NormalDist
 from typing import Literal, Self
 
-from predictors.numerics.interval import Interval
+from predictors.numerics.interval import Z_95, Interval
 
 Finding = Literal["no_skill", "too_few", "worse", "no_gain", "better"]
 Approval = Literal["refused", "needs_reason", "allowed"]
+
+# A model is trained again every month, so noise gets many tries. Skill must clear a 99% interval.
+SKILL_MARGIN = NormalDist().inv_cdf(0.995) / Z_95
+# Each further outcome is one more try, and must clear twice the 95% margin.
+FURTHER_OUTCOME_MARGIN = 2
 
 FINDINGS: dict[Finding, str] = {
     "no_skill": "Not shown to beat guessing",
@@ -40,7 +46,7 @@ class Verdict:
     def judge(
         cls, outcome: str, label: str, *, skill: Interval | None, gain: Interval | None, acted_on: bool = True
     ) -> Self:
-        """Judge two gains by their 95% intervals. In both, above zero means that the model did better.
+        """Judge two gains, given with their 95% intervals. In both, above zero means that the model did better.
 
         `skill` is the gain over knowing nothing: AUROC − 0.5, or a constant's error minus the model's.
         `gain` is the gain over the simple rule. Either is None where the patients or events are too few
@@ -49,8 +55,9 @@ class Verdict:
         if skill is None or isnan(skill.low):
             return cls(outcome, label, "too_few", False, acted_on)
 
+        margin = skill.value - skill.low
         finding: Finding
-        if skill.low <= 0:
+        if skill.value <= SKILL_MARGIN * margin:
             finding = "no_skill"
         elif gain is None or isnan(gain.low):
             finding = "too_few"
@@ -61,8 +68,7 @@ class Verdict:
         else:
             finding = "no_gain"
 
-        # Each further outcome is another chance for noise to pass, so it must clear twice the margin.
-        shows_skill = skill.low > (0 if acted_on else max(0, skill.value / 2))
+        shows_skill = finding != "no_skill" and (acted_on or skill.value > FURTHER_OUTCOME_MARGIN * margin)
         return cls(outcome, label, finding, shows_skill, acted_on)
 
 

@@ -1,7 +1,7 @@
 """The rest of the family contract: what every family does with noise, a wrong value, and a steady patient."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from predictors.reporting.verdicts import approval
 from predictors.schema.variables import LAB_TESTS, VARIABLES
 from tests.predictors.families.test_family_contract import NOW, history, trained
 
-pytestmark = pytest.mark.parametrize("name", FAMILIES)
+every_family = pytest.mark.parametrize("name", FAMILIES)
 
 QUICK_METHOD = {
     "hydration": "en-svr",
@@ -55,7 +55,7 @@ def answers(name, records):
 
 
 def under_care():
-    recent = history().sessions.filter(pl.col("started_at") > NOW - timedelta(days=7))
+    recent = history().sessions.filter(pl.col("started_at") > NOW.astimezone(UTC) - timedelta(days=7))
     return recent["patient_id"].unique().sort().to_list()
 
 
@@ -80,33 +80,40 @@ def shuffled(frame, columns, seed):
     return frame.with_columns(frame.select(columns).sample(fraction=1, shuffle=True, seed=seed))
 
 
+def real(name):
+    """The unit's records or, for hydration, those of the child who is measured most."""
+    if name == "hydration":
+        return history().only([history().bcm["patient_id"].mode().item()])
+    return history()
+
+
 def noise(name, seed):
     """The records, with nothing left in them that foretells the family's outcome."""
-    records = history()
+    records = real(name)
     if name == "hydration":
         return replace(records, bcm=shuffled(records.bcm, ["oh_l"], seed))
     if name == "dry-weight":
         return replace(records, dry_weights=shuffled(records.dry_weights, ["dry_weight_kg"], seed))
     if name == "mortality":
         return published_history(seed, 300, ratios=np.ones(16))
-    return replace(
-        records, readings=shuffled(records.readings.drop_nulls("sbp"), ["sbp", "dbp", "map"], seed)
-    )
+
+    cuff = records.readings.drop_nulls("sbp")
+    return replace(records, readings=shuffled(cuff, ["sbp", "dbp", "map"], seed))
+
+
+def approval_of(name, records):
+    options = Options(QUICK_METHOD[name], personal=name == "hydration")
+    return approval(evaluation.train(FAMILIES[name].load(), records, options).report.verdicts)
+
+
+@every_family
+def test_a_model_of_noise_cannot_be_approved_though_one_of_real_records_can(name):
+    assert [approval_of(name, noise(name, seed)) for seed in range(3)] == ["refused"] * 3
+    assert approval_of(name, real(name)) != "refused"
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_model_of_noise_cannot_be_approved(name, seed):
-    report = evaluation.train(FAMILIES[name].load(), noise(name, seed), Options(QUICK_METHOD[name])).report
-
-    assert approval(report.verdicts) == "refused"
-    assert not report.beats_baseline
-
-
-def test_a_model_of_real_signal_can_be(name):
-    assert approval(trained(name).report.verdicts) != "refused"
-
-
-@pytest.mark.parametrize("seed", range(3))
+@every_family
 def test_one_wrong_weight_gives_a_plausible_answer_or_a_reason(name, seed):
     sessions, random = history().sessions, np.random.default_rng(seed)
     wrong = [kg and random.choice(WRONG_WEIGHTS)(kg) for kg in sessions["pre_weight_kg"]]
@@ -124,14 +131,13 @@ def test_one_wrong_weight_gives_a_plausible_answer_or_a_reason(name, seed):
 
 
 @pytest.mark.parametrize(("test", "dangerous", "worse"), DANGEROUS_LABS)
+@pytest.mark.parametrize("name", [name for name, spec in FAMILIES.items() if "labs" in spec.reads])
 def test_a_more_dangerous_lab_never_reassures(name, test, dangerous, worse):
     def with_latest(value):
         chosen = is_latest("sampled_at", "test") & (pl.col("test") == test)
         labs = history().labs.with_columns(value=pl.when(chosen).then(value).otherwise("value"))
         return answers(name, replace(history(), labs=labs))
 
-    if "labs" not in FAMILIES[name].reads:
-        pytest.skip("It is given no labs")
     before, after = with_latest(dangerous), with_latest(worse)
 
     assert after
@@ -143,13 +149,16 @@ def test_a_more_dangerous_lab_never_reassures(name, test, dangerous, worse):
             assert headline(answer).value >= headline(before[patient]).value - 0.005, patient
 
 
+@every_family
 def test_steady_adults_still_get_numbers(name):
     records = history()
     adults = records.patients.filter(pl.col("birth_date").dt.offset_by(f"{ADULT_AGE}y") <= NOW.date())
     current = set(adults["patient_id"])
     if name == "hydration":
         shelf_life = timedelta(days=VARIABLES["oh_l"].shelf_life_days)
-        current &= set(records.bcm.filter(pl.col("measured_at") > NOW - shelf_life)["patient_id"])
+        current &= set(
+            records.bcm.filter(pl.col("measured_at") > NOW.astimezone(UTC) - shelf_life)["patient_id"]
+        )
 
     theirs = [answer for patient, answer in answers(name, records).items() if patient in current]
     refusals = [answer.refusal for answer in theirs if answer.refusal]

@@ -5,8 +5,9 @@ import pytest
 from predictors.numerics.interval import Interval
 from predictors.reporting.verdicts import Verdict, approval
 
-CLEAR, SLIGHT = Interval(0.3, 0.25, 0.35), Interval(0.1, 0.01, 0.19)
+CLEAR, SLIGHT = Interval(0.3, 0.25, 0.35), Interval(0.1, 0.04, 0.16)
 UNCLEAR, NEGATIVE = Interval(0.1, -0.05, 0.25), Interval(-0.1, -0.15, -0.05)
+BORDERLINE = Interval(0.1, 0.01, 0.19)
 UNDEFINED = Interval(0.3, nan, nan)
 
 
@@ -23,6 +24,8 @@ def judge(skill, gain, acted_on=True):
         (CLEAR, NEGATIVE, "worse", "needs_reason"),
         # A baseline can be worse than guessing, so beating it proves nothing.
         (UNCLEAR, CLEAR, "no_skill", "refused"),
+        (BORDERLINE, CLEAR, "no_skill", "refused"),
+        (CLEAR, BORDERLINE, "better", "allowed"),
         (None, CLEAR, "too_few", "refused"),
         (UNDEFINED, UNDEFINED, "too_few", "refused"),
     ],
