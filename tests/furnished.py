@@ -42,6 +42,7 @@ from clinic.models import (
 from clinic.web.entry.views import EDITING
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
+from tests.clinic.api.client import verdicts
 from tests.routes import page_routes
 
 # A Wednesday, with the morning shift on the machines.
@@ -140,7 +141,12 @@ def furnish(size):
 
 
 def approve_new_model(family, size):
-    approval.approve(training.save(*_trained(family, size)), SYSTEM, "Any model fills a page")
+    """A unit this small cannot always prove a model. Any fills a page, so such a one is given a verdict."""
+    version = training.save(*_trained(family, size))
+    if version.barred_because:
+        version.verdicts, version.barred_because = verdicts("no_gain"), ""
+        version.save()
+    approval.approve(version, SYSTEM, "Any model fills a page")
 
 
 @cache
