@@ -17,8 +17,11 @@ from predictors.hypotension.live_rules import HORIZON_MINUTES
 FRESH = timedelta(minutes=HORIZON_MINUTES)
 # Three readings within this time are a feed, or a close watch, and another is due within `FRESH`.
 FREQUENT = timedelta(minutes=15)
-# Otherwise the cuff is taken at least hourly. A ward that is always stale would learn to ignore the word.
-CUFF_OVERDUE = timedelta(hours=1) + FRESH
+# The cuff is taken at least hourly, whatever else a machine sends.
+CUFF_EVERY = timedelta(hours=1)
+RECHECK_WITHIN = timedelta(minutes=5)
+# A round takes a while. A ward that is always overdue would learn to ignore the word.
+GRACE = timedelta(minutes=10)
 
 _COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "session_id": ("pk", pl.Int64()),
@@ -30,6 +33,7 @@ _COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "last_reading_at": ("last_reading_at", clock.INSTANT),
     "last_reading_sbp": ("last_reading_sbp", pl.Float64()),
     "third_last_reading_at": ("third_last_reading_at", clock.INSTANT),
+    "last_cuff_at": ("last_cuff_at", clock.INSTANT),
     "last_cuff_sbp": ("last_cuff_sbp", pl.Float64()),
 }
 
@@ -41,7 +45,9 @@ class Chair(NamedTuple):
     alert_id: int | None
     last_reading_at: datetime | None
     is_low: bool
-    # Whether a reading is overdue, by this chair's own pace.
+    # Whether it is time to take the pressure.
+    is_due: bool
+    # Whether the pressure is overdue, or a feed has gone silent.
     is_stale: bool
 
 
@@ -52,9 +58,14 @@ def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair
 
     day = clock.local_date(pl.col("started_at"), unit.time_zone)
     limit = low_limit(age_in_years(pl.col("birth_date"), day), pl.col("pre_sbp"), unit.nadir_limit)
+    is_low = (pl.col("last_cuff_sbp") < limit).fill_null(False)
+    cuff_due_at = pl.coalesce("last_cuff_at", "started_at") + pl.when(is_low).then(RECHECK_WITHIN).otherwise(
+        CUFF_EVERY
+    )
     rows = frame(_with_latest_readings(by_name, now), _COLUMNS).with_columns(
-        is_low=(pl.col("last_cuff_sbp") < limit).fill_null(False),
-        is_stale=_next_reading_due() < now.astimezone(UTC),
+        is_low=is_low,
+        is_due=cuff_due_at <= now.astimezone(UTC),
+        is_stale=pl.min_horizontal(cuff_due_at + GRACE, _silent_at()) < now.astimezone(UTC),
     )
 
     is_calm = pl.col("alert_id").is_null() & ~pl.col("is_low")
@@ -72,15 +83,15 @@ def _with_latest_readings(sessions: QuerySet[Session], now: datetime) -> QuerySe
         last_reading_at=Subquery(newest_first.values("measured_at")[:1]),
         last_reading_sbp=Subquery(newest_first.values("sbp")[:1]),
         third_last_reading_at=Subquery(newest_first.values("measured_at")[2:3]),
+        last_cuff_at=Subquery(newest_first.filter(sbp__isnull=False).values("measured_at")[:1]),
         last_cuff_sbp=Subquery(newest_first.filter(sbp__isnull=False).values("sbp")[:1]),
         alert_id=Subquery(waiting.values("pk")[:1]),
     )
 
 
-def _next_reading_due() -> pl.Expr:
+def _silent_at() -> pl.Expr:
     last_at = pl.col("last_reading_at")
     is_from_machine = last_at.is_not_null() & pl.col("last_reading_sbp").is_null()
     is_frequent = last_at - pl.col("third_last_reading_at") <= FREQUENT
 
-    interval = pl.when(is_from_machine | is_frequent).then(FRESH).otherwise(CUFF_OVERDUE)
-    return pl.coalesce(last_at, "started_at") + interval
+    return pl.when(is_from_machine | is_frequent).then(last_at + FRESH)
