@@ -5,12 +5,16 @@ import logging
 import threading
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import count
 
 import polars as pl
 from django.utils import timezone
+from filelock import Timeout
 
-from clinic import records
+from clinic import home, records
 from clinic.accounts import tokens
 from clinic.accounts.actors import SYSTEM
 from clinic.intake.feed import MAX_READINGS
@@ -18,7 +22,6 @@ from clinic.models import Token, Unit
 from clinic.refusal import Refusal
 from predictors.schema.kinds import CLOSING_COLUMNS
 
-TOKEN_NAME = "Session replay (temporary)"
 TICK_SECONDS = 1
 
 logger = logging.getLogger(__name__)
@@ -37,12 +40,9 @@ def replay(
     A second run over the same frames repeats only what is harmless, so it can be restarted.
     """
     stop = stop or threading.Event()
-    # A run that was killed could not revoke its own token.
-    _revoke_tokens(unit)
-    secret = tokens.issue_for_device(SYSTEM, unit, TOKEN_NAME)
-
     to_open, to_close, unsent = sessions, sessions.drop_nulls("ended_at"), readings.sort("measured_at")
-    try:
+
+    with _own_token(unit) as secret:
         if not post(unsent.clear(), address, secret):
             raise Refusal(f"No site that serves this data folder answers at {address}. Start `serve` first.")
 
@@ -60,8 +60,25 @@ def replay(
 
             if stop.wait(TICK_SECONDS):
                 break
+
+
+@contextmanager
+def _own_token(unit: Unit) -> Iterator[str]:
+    """A device token for this run alone. Runs side by side each hold a number, and revoke no other's token."""
+    for number in count(1):
+        lock = home.lock(f"replay-{number}")
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+            break
+
+    name = f"Session replay {number} (temporary)"
+    try:
+        # A run that was killed could not revoke its own.
+        _revoke_tokens(name)
+        yield tokens.issue_for_device(SYSTEM, unit, name)
     finally:
-        _revoke_tokens(unit)
+        _revoke_tokens(name)
+        lock.release()
 
 
 def _due(rows: pl.DataFrame, time: str, now: datetime) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -93,6 +110,6 @@ def post(readings: pl.DataFrame, address: str, secret: str) -> bool:
     return True
 
 
-def _revoke_tokens(unit: Unit) -> None:
-    for token in Token.objects.live().filter(unit=unit, name=TOKEN_NAME):
+def _revoke_tokens(name: str) -> None:
+    for token in Token.objects.live().filter(user=None, name=name):
         tokens.revoke(SYSTEM, token)
