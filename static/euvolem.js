@@ -68,7 +68,22 @@
     if (event.detail > 1 && event.target.closest("button")?.form?.method === "post") event.preventDefault();
   });
 
-  const showOffline = (offline) => (document.getElementById("offline").hidden = !offline);
+  // A poll that fails is marked `data-stopped` until it next succeeds, whatever the page's other requests do.
+  const POLL_TIMEOUT_MS = 20_000;
+
+  function preparePoll({ detail }) {
+    if (!detail.elt.matches("[data-poll]")) return;
+
+    // A request that the page makes by itself must not count as the user's activity.
+    detail.headers["X-Poll"] = "true";
+    // An answer that never comes would hold up every later poll.
+    detail.timeout ||= POLL_TIMEOUT_MS;
+  }
+
+  function noteAnswer({ target, detail: { xhr, successful } }, isUnreachable = xhr.status >= 500) {
+    if (target.matches("[data-poll]")) target.toggleAttribute("data-stopped", !successful);
+    document.getElementById("offline").hidden = !isUnreachable && !document.querySelector("[data-stopped]");
+  }
 
   document.addEventListener("htmx:load", drawPlots);
   document.addEventListener("toggle", drawPlots, { capture: true });
@@ -76,12 +91,11 @@
   document.addEventListener("htmx:beforeCleanupElement", ({ target }) => {
     if (target.matches?.(".js-plotly-plot")) Plotly.purge(target);
   });
-  // A request that the page makes by itself must not count as the user's activity.
-  document.addEventListener("htmx:configRequest", ({ detail }) => {
-    if (detail.elt.hasAttribute("data-poll")) detail.headers["X-Poll"] = "true";
-  });
-  document.addEventListener("htmx:sendError", () => showOffline(true));
-  document.addEventListener("htmx:afterOnLoad", ({ detail }) => showOffline(detail.xhr.status >= 500));
+  document.addEventListener("htmx:configRequest", preparePoll);
+  document.addEventListener("htmx:afterOnLoad", noteAnswer);
+  for (const failure of ["htmx:sendError", "htmx:timeout"]) {
+    document.addEventListener(failure, (event) => noteAnswer(event, true));
+  }
   document.addEventListener("click", ({ target }) => target.closest("[data-print]") && window.print());
   document.addEventListener("change", ({ target }) => target.closest("form[data-submit-on-change]")?.requestSubmit());
 })();

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,10 @@ from playwright.sync_api import sync_playwright
 from tests.conftest import PASSWORD
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# As Chromium and htmx log one.
+FAILED_REQUEST = re.compile(
+    "Failed to load resource|Response Status Error|htmx:(afterRequest|sendError|timeout)"
+)
 
 
 @pytest.fixture(scope="package")
@@ -21,13 +26,21 @@ def browser():
 
 @pytest.fixture
 def open_page(browser):
-    """`open_page(url)` is a new tab on that site. A console error or a request elsewhere fails the test."""
+    """`open_page(url)` is a new tab on that site. A console error or a request elsewhere fails the test.
+
+    With `failures_expected`, the test makes requests fail on purpose.
+    """
     faults, contexts = [], []
 
-    def opened(site):
+    def opened(site, *, failures_expected=False):
+        def note(message):
+            is_expected = failures_expected and FAILED_REQUEST.match(message.text)
+            if message.type == "error" and not is_expected:
+                faults.append(message.text)
+
         context = browser.new_context(base_url=site, viewport={"width": 1360, "height": 900})
         contexts.append(context)
-        context.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        context.on("console", note)
         context.on("weberror", lambda error: faults.append(str(error.error)))
         context.on(
             "request",
@@ -45,8 +58,8 @@ def open_page(browser):
 def page_of(live_server, transactional_db, open_page):
     """`page_of(nurse)` is a tab signed in as that user."""
 
-    def signed_in(user):
-        page = open_page(live_server.url)
+    def signed_in(user, **options):
+        page = open_page(live_server.url, **options)
         page.goto("/login/")
         page.get_by_label("Username").fill(user.username)
         page.get_by_label("Password").fill(PASSWORD)

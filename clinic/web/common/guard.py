@@ -106,8 +106,8 @@ class Guard(MiddlewareMixin):
             return _whole_tab(request, HttpResponseRedirect(reverse("password")))
 
         request.units = list(access.units(request.user))
-        if not request.user.has_role(*roles) or not (request.units or Role.ADMIN in roles):
-            raise PermissionDenied
+        if not may_open(request, view):
+            return refuse(request)
         if request.units:
             return _enter_unit(request)
         return None
@@ -120,6 +120,18 @@ class Guard(MiddlewareMixin):
             query = urlencode([*parse_qsl(address.query, keep_blank_values=True), (UNIT_PARAMETER, named)])
             response["Location"] = address._replace(query=query).geturl()
         return response
+
+
+def refuse(request: SignedInRequest) -> HttpResponseBase:
+    """The answer to someone who lacks the role. A page that they already have open leaves the screen."""
+    if not request.htmx:
+        raise PermissionDenied
+    return HttpResponseClientRedirect(reverse("home"))
+
+
+def may_open(request: SignedInRequest, view: View) -> bool:
+    roles = getattr(view, "roles", ())
+    return roles == ANYONE or (request.user.has_role(*roles) and bool(request.units or Role.ADMIN in roles))
 
 
 def _unit_named(request: HttpRequest) -> str:

@@ -1,15 +1,19 @@
 """Ward computers are shared and often left: a session ends when idle, and no page stays in a cache."""
 
 import time
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib import auth, messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import Resolver404, resolve
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
 
 from clinic.accounts import access
-from clinic.web.common.guard import allow
+from clinic.web.common.guard import allow, may_open, refuse
+from clinic.web.common.requests import SignedInRequest
 
 ACTIVE_AT = "active_at"
 # Noting every request would write the session's row each time.
@@ -37,6 +41,10 @@ class IdleTimeout(MiddlewareMixin):
 
 
 @allow(access.EVERY_ROLE)
-def still_signed_in(request: HttpRequest) -> HttpResponse:
-    """Every page polls this, so that one left open leaves the screen when its session ends."""
+def still_signed_in(request: SignedInRequest) -> HttpResponseBase:
+    """Every page polls this, so that one left open leaves the screen when its session ends or its role goes."""
+    with suppress(Resolver404):
+        page = resolve(urlsplit(request.htmx.current_url or "").path)
+        if page.namespace != "api" and not may_open(request, page.func):
+            return refuse(request)
     return HttpResponse(status=204)
