@@ -11,6 +11,8 @@ ENDPOINTS: dict[str, type[GenericViewSet]] = {
     "labs": records.LabViewSet,
     "bcm": records.BcmViewSet,
     "dry_weights": records.DryWeightViewSet,
+    "prescriptions": records.PrescriptionViewSet,
+    "absences": records.AbsenceViewSet,
     "outcomes": records.OutcomeViewSet,
     "uploads": uploads.UploadViewSet,
     "jobs": jobs.JobViewSet,

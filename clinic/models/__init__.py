@@ -12,6 +12,7 @@ from clinic.models.merges import MergeJournal, PatientMerge
 from clinic.models.modelling import ModelReport, ModelVersion, MonthlyScore, Prediction, TrainingReadiness
 from clinic.models.operations import Backup, Worker
 from clinic.models.patients import Patient, Precision
+from clinic.models.prescriptions import Absence, Prescription
 from clinic.models.schedules import Schedule
 from clinic.models.summaries import MonthCounts, PatientMonth, Summary, UnitMonth
 from clinic.models.survival import FollowUp, RiskGroup
@@ -19,10 +20,11 @@ from clinic.models.units import Shift, Unit
 from clinic.models.uploads import NamedPatient, SavedMapping, Upload
 
 __all__ = [
-    "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement", "Correction",
-    "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane", "MergeJournal",
-    "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore", "NamedPatient", "Outcome",
-    "Patient", "PatientMerge", "PatientMonth", "Precision", "Prediction", "Reading", "Record", "RiskCurve",
-    "RiskGroup", "Role", "SavedMapping", "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary",
-    "Token", "TrainingReadiness", "Unit", "UnitMonth", "Upload", "User", "Worker",
+    "Absence", "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement",
+    "Correction", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane",
+    "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore",
+    "NamedPatient", "Outcome", "Patient", "PatientMerge", "PatientMonth", "Precision", "Prediction",
+    "Prescription", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping", "Schedule",
+    "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit", "UnitMonth",
+    "Upload", "User", "Worker",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q, Subquery
 
 from clinic.models.patients import Patient
+from clinic.models.units import Unit
 from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION, Span
 
 
@@ -92,6 +93,8 @@ class Session(Record):
     dialysate_sodium = measurement()
     # The one that it ran in, which need not be the patient's usual chair.
     chair = models.CharField(max_length=20, blank=True, db_default="")
+    # Why its plan went past a cap of the patient's prescription.
+    cap_reason = models.CharField(max_length=1000, blank=True, db_default="")
     # See `clinic.intake.fed_sessions`.
     opened_by_feed = models.BooleanField(default=False, db_default=False)
 
@@ -233,6 +236,21 @@ class DryWeightQuerySet(models.QuerySet["DryWeight"]):
     def in_force(self, day: date) -> Self:
         """Those set by that day, newest first. A patient's first is their dry weight on it."""
         return self.filter(set_on__lte=day).order_by("-set_on")
+
+    def planned(self, today: date) -> Self:
+        """The steps that have yet to come into force, soonest first."""
+        return self.filter(set_on__gt=today).order_by("set_on")
+
+    def without_planned(self) -> Self:
+        """`in_force` today, for patients whose units may be on different days."""
+        units = list(Unit.objects.all())
+        earliest = min((unit.today() for unit in units), default=date.max)
+
+        has_begun = Q(set_on__lte=earliest)
+        for unit in units:
+            if unit.today() > earliest:
+                has_begun |= Q(set_on__lte=unit.today(), patient__unit=unit)
+        return self.filter(has_begun).order_by("-set_on")
 
 
 class DryWeight(Record):

@@ -2,7 +2,7 @@
 
 import polars as pl
 from django.db import connection
-from django.db.models import Field
+from django.db.models import CharField, Field
 
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import Unit, Upload
@@ -39,7 +39,9 @@ def insert(kind: RecordKind, rows: pl.DataFrame, actor: Actor, unit: Unit, uploa
 def _value(field: Field, given: dict[str, pl.Expr]) -> pl.Expr:
     if field.name not in given:
         return pl.lit(field.get_db_prep_save(field.get_default(), connection))
-    return given[field.name].fill_null("") if field.get_default() == "" else given[field.name]
+
+    is_text = isinstance(field, CharField) and not field.null
+    return given[field.name].fill_null("") if is_text else given[field.name]
 
 
 def _copy(target: str, values: pl.DataFrame) -> None:

@@ -81,7 +81,7 @@ def as_stored(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_dry_weight(patients: QuerySet[Patient]) -> QuerySet[Patient]:
-    latest = DryWeight.objects.filter(patient=OuterRef("pk")).order_by("-set_on")
+    latest = DryWeight.objects.without_planned().filter(patient=OuterRef("pk"))
     return patients.annotate(dry_weight_kg=Subquery(latest.values("dry_weight_kg")[:1]))
 
 

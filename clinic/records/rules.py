@@ -61,8 +61,10 @@ def possible_values(variable: Variable, unit: Unit) -> Iterator[Rule]:
                 future, day = value > timezone.now() + CLOCK_ERROR, value.dt.date()
             else:
                 day = earliest(code) if code in IMPRECISE_DATES else value
-                future = day > unit.today()
-            yield Rule(code, future, f"This {variable.type} is in the future.")
+                future = day > unit.today() + timedelta(days=variable.max_days_ahead)
+
+            how_far = f"more than {variable.max_days_ahead} days " if variable.max_days_ahead else ""
+            yield Rule(code, future, f"This {variable.type} is {how_far}in the future.")
             yield Rule(code, day < EARLIEST_DATE, f"This {variable.type} is before {EARLIEST_DATE.year}.")
 
 

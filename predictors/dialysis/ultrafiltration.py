@@ -69,6 +69,14 @@ class Flag(NamedTuple):
     text: str
 
 
+class Caps(NamedTuple):
+    """The most that one patient's session may remove, and how fast. None sets no cap."""
+
+    goal_ml: float | None = None
+    # In mL/kg/h.
+    rate: float | None = None
+
+
 @dataclass(frozen=True)
 class Limits:
     """A unit's limits: an adult's in mL/kg/h, and a child's in per cent of weight, an hour and a session."""
@@ -89,24 +97,36 @@ class Limits:
         hourly_percent = rate / 10
         session_percent = hourly_percent * minutes / 60
 
-        for_child = _above(hourly_percent, self.child_hourly) | _above(session_percent, self.child_session)
-        for_adult = _above(rate, self.warning)
+        for_child = above(hourly_percent, self.child_hourly) | above(session_percent, self.child_session)
+        for_adult = above(rate, self.warning)
         return ((age < ADULT_AGE) & for_child) | ((age >= ADULT_AGE) & for_adult)
+
+    def as_caps(self, weight_kg: float, age: float) -> Caps:
+        """The largest goal and rate that are not `too_fast` for a patient of that weight and age."""
+        if age >= ADULT_AGE:
+            return Caps(rate=self.warning)
+        # One per cent of weight is 10 mL/kg.
+        return Caps(10 * self.child_session * weight_kg, 10 * self.child_hourly)
 
     def flag(self, rate: float, minutes: float, age: float) -> Flag | None:
         """The highest limit that a rate is over."""
         is_adult = age >= ADULT_AGE
         if not self.too_fast(rate, minutes, age):
-            if is_adult and _above(rate, self.note):
+            if is_adult and above(rate, self.note):
                 return Flag("warning", f"Over {self.note:g}")
             return None
 
         if is_adult:
             return Flag("danger", f"Over {self.warning:g}")
-        if _above(rate / 10, self.child_hourly):
+        if above(rate / 10, self.child_hourly):
             return Flag("danger", f"Over {self.child_hourly:g}% an hour")
         return Flag("danger", f"Over {self.child_session:g}% a session")
 
 
-def _above(value: float | pl.Expr, limit: float) -> bool | pl.Expr:
+@overload
+def above(value: pl.Expr, limit: float | pl.Expr) -> pl.Expr: ...
+@overload
+def above(value: float, limit: float) -> bool: ...
+def above(value: float | pl.Expr, limit: float | pl.Expr) -> bool | pl.Expr:
+    """Whether a value is over a limit by more than a rounding error."""
     return value > limit + ROUNDING

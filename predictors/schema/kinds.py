@@ -101,10 +101,11 @@ def _with(kind: Kind, more: str) -> Kind:
     return replace(kind, columns=(*kind.columns, *more.split()))
 
 
-# What a file may hold: those seven, some with more columns, and what staff note at the chair.
+# What a file may hold: those seven, some with more columns, what staff note at the chair, and what
+# stands between sessions.
 FILE_KINDS = KINDS | {
     "patients": _with(KINDS["patients"], "dialysis_days shift chair dry_weight_kg"),
-    "sessions": _with(KINDS["sessions"], "chair"),
+    "sessions": _with(KINDS["sessions"], "chair cap_reason"),
     "readings": _with(KINDS["readings"], "new_cuff"),
     "bcm": _with(KINDS["bcm"], "review"),
     "events": _kind(
@@ -122,6 +123,23 @@ FILE_KINDS = KINDS | {
         optional="",
         key="patient_id date",
         dated_by="date",
+    ),
+    "prescriptions": _kind(
+        "prescriptions",
+        "Prescriptions",
+        required="patient_id prescribed_at",
+        optional="planned_minutes max_uf_goal_ml max_uf_rate modality dialyser blood_flow dialysate_flow "
+        "dialysate_temp dialysate_sodium pinned_note",
+        key="patient_id prescribed_at",
+        dated_by="prescribed_at",
+    ),
+    "absences": _kind(
+        "absences",
+        "Absences",
+        required="patient_id away_from whereabouts",
+        optional="back_on note",
+        key="patient_id away_from",
+        dated_by="away_from",
     ),
 }
 

@@ -26,6 +26,8 @@ class Variable:
     type: Type = "number"
     choices: Mapping[str, str] = field(default_factory=dict)
     max_length: int = 200
+    # How far into the future a date may lie.
+    max_days_ahead: int = 0
 
     @property
     def names(self) -> list[str]:
@@ -130,6 +132,8 @@ CHOICE_ALIASES = {
     "transplant": "transplantation, transplanted",
     "transfer": "transferred, transferred out",
     "withdrawal": "withdrawn",
+    "hospital": "inpatient, hospitalised, hospitalized",
+    "away": "holiday, vacation",
     "last_contact": "last seen, last follow-up, lost to follow-up",
 }
 
@@ -142,6 +146,8 @@ OUTCOMES = {
     "withdrawal": "Withdrew",
     "last_contact": "Last contact",
 }
+
+WHEREABOUTS = {"hospital": "In hospital", "away": "Away"}
 
 SYMPTOMS = {
     "cramps": "Cramps",
@@ -243,6 +249,16 @@ VARIABLES = _by_code(
              aliases="uf, uf removed, uf achieved, actual uf, total uf, uf volume"),
     Variable("modality", "Modality", type="text"),
     Variable("dialyser", "Dialyser", type="text", aliases="dialyzer"),
+    Variable("cap_reason", "Reason for going past the cap", type="text", max_length=1000),
+    # Prescriptions and absences
+    Variable("prescribed_at", "Prescribed", type="time", aliases="prescription date, date prescribed"),
+    Variable("max_uf_goal_ml", "Cap on the goal", "mL", 0, (0, 10_000), conversions=_LITRES,
+             aliases="max uf, maximum uf, max uf goal"),
+    Variable("max_uf_rate", "Cap on the rate", "mL/kg/h", 1, (1, 30), aliases="max ufr, maximum uf rate"),
+    Variable("pinned_note", "Pinned note", type="text", max_length=300),
+    Variable("away_from", "First day away", type="date", aliases="absent from", max_days_ahead=366),
+    Variable("whereabouts", "Where", type="choice", choices=WHEREABOUTS),
+    Variable("back_on", "Back on", type="date", aliases="return date", max_days_ahead=366),
     # Readings
     Variable("measured_at", "Measured", type="time",
              aliases=f"{_WHEN}, data time, measurement date, measurement time"),
@@ -297,7 +313,7 @@ VARIABLES = _by_code(
     Variable("event", "Entry", type="choice", choices=EVENTS, aliases="symptom, action"),
     Variable("note", "Note", type="text", max_length=1000),
     # Dry weights and outcomes
-    Variable("set_on", "Set on", type="date", aliases="date, date set, effective date"),
+    Variable("set_on", "Set on", type="date", aliases="date, date set, effective date", max_days_ahead=92),
     replace(_WEIGHT, code="dry_weight_kg", label="Dry weight", aliases="dw, edw, target weight"),
     Variable("reason", "Reason", type="text", max_length=1000, aliases="comment, note, notes"),
     Variable("date", "Date", type="date", aliases="outcome date, event date"),

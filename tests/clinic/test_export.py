@@ -14,7 +14,7 @@ from tests.clinic.api.client import one_of_everything
 from tests.clinic.writing import add, at, check, upload
 
 ADDED_COLUMNS = {
-    "sessions": ["chair"],
+    "sessions": ["chair", "cap_reason"],
     "patients": ["dialysis_days", "chair"],
     "readings": ["new_cuff"],
     "bcm": ["review"],

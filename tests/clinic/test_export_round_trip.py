@@ -30,7 +30,8 @@ from django.db.models import F
 NOT_CARRIED = {"id", "patient_id", "upload_id", "author_id", "unit_id", "session_id", "usual_week", "repeated_cuff",
                "original_text", "original_unit"}
 tables = [models.Patient, models.Schedule, models.Session, models.Reading, models.LabResult, models.BcmMeasurement,
-          models.DryWeight, models.Outcome, models.SessionEvent, models.MissedSession]
+          models.DryWeight, models.Outcome, models.SessionEvent, models.MissedSession, models.Prescription,
+          models.Absence]
 listing = []
 for table in tables:
     more = {"who": F("identifier" if table is models.Patient else "patient__identifier")}
@@ -76,6 +77,15 @@ def furnish(unit, chance):
     imprecise |= {"first_dialysis_date": date(2019, 4, 1), "first_dialysis_date_precision": "month"}
     patient = add("patients", family_name="=Peña", **imprecise)
     records.note_missed_session(patient, date(2020, 11, 2), "-snow", SYSTEM)
+    add(
+        "prescriptions",
+        prescribed_at=NOW.replace(microsecond=1234),
+        max_uf_rate=9.5,
+        pinned_note="=Go slowly",
+    )
+    add("absences", away_from=date(2020, 10, 1), whereabouts="hospital", note="Pneumonia")
+    add("sessions", started_at=LONG_AGO - timedelta(days=9), uf_goal_ml=3000, cap_reason="Breathless")
+    add("dry_weights", set_on=unit.today() + timedelta(days=7), dry_weight_kg=70)
     add("labs", sampled_at=LONG_AGO, test="crp", value=5, qualifier="<")
     add("labs", sampled_at=LONG_AGO, test="potassium", original_text="haemolysed")
 

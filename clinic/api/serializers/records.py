@@ -10,11 +10,21 @@ from rest_framework import serializers
 from clinic import records
 from clinic.api.serializers.fields import SpectrumField, StrictSerializer, field_for, fields_for
 from clinic.intake.files.headings import find_unit, original_unit, scale, units_of
-from clinic.models import BcmMeasurement, LabResult, Patient
+from clinic.models import Absence, BcmMeasurement, LabResult, Patient
 from clinic.models.clinical import Record
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.records.kind import R, RecordKind
-from clinic.records.kinds import bcm, dry_weights, labs, outcomes, patients, readings, sessions
+from clinic.records.kinds import (
+    absences,
+    bcm,
+    dry_weights,
+    labs,
+    outcomes,
+    patients,
+    prescriptions,
+    readings,
+    sessions,
+)
 from clinic.records.single import MAX_REASON_LENGTH
 from predictors.schema.variables import LAB_TESTS, REPORTED_TESTS, VARIABLES
 
@@ -73,6 +83,8 @@ class PatientRecordSerializer(RecordSerializer[Patient]):
 
 class SessionRecordSerializer(RecordSerializer):
     kind = sessions.KIND
+
+    cap_reason = field_for(VARIABLES["cap_reason"], required=False)
 
 
 class ReadingRecordSerializer(RecordSerializer):
@@ -162,6 +174,21 @@ class BcmRecordSerializer(RecordSerializer[BcmMeasurement]):
 
 class DryWeightRecordSerializer(RecordSerializer):
     kind = dry_weights.KIND
+
+
+class PrescriptionRecordSerializer(RecordSerializer):
+    kind = prescriptions.KIND
+
+
+class AbsenceRecordSerializer(RecordSerializer[Absence]):
+    kind = absences.KIND
+
+    ends_on = serializers.DateField(
+        read_only=True, allow_null=True, help_text="`back_on`, or the day of a session that came sooner."
+    )
+
+    def extra_values(self, record: Absence) -> dict[str, object]:
+        return {"ends_on": record.ends_on}
 
 
 class OutcomeRecordSerializer(RecordSerializer):

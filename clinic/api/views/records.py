@@ -158,5 +158,15 @@ class DryWeightViewSet(RecordViewSet):
 
 
 @record_endpoint
+class PrescriptionViewSet(RecordViewSet):
+    serializer_class = serializers.PrescriptionRecordSerializer
+
+
+@record_endpoint
+class AbsenceViewSet(RecordViewSet):
+    serializer_class = serializers.AbsenceRecordSerializer
+
+
+@record_endpoint
 class OutcomeViewSet(RecordViewSet):
     serializer_class = serializers.OutcomeRecordSerializer

@@ -19,7 +19,7 @@ from clinic.models import Unit
 from predictors.schema.kinds import FILE_KINDS
 
 # An end follows its start.
-TIMES = ("started_at", "measured_at", "sampled_at", "at", "ended_at")
+TIMES = ("started_at", "measured_at", "sampled_at", "prescribed_at", "at", "ended_at")
 FAILED_FORMULA = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|N/A|FORMULA .*)$"
 
 

@@ -1,12 +1,13 @@
-"""Prescribed dry weights: one a day at most, set by a nephrologist."""
+"""Prescribed dry weights: one a day at most, set by a nephrologist. One dated ahead is a planned step."""
 
 import polars as pl
+from django.db.models import QuerySet
 
 from clinic.accounts import access
-from clinic.models import Correction, DryWeight, Unit
+from clinic.models import Correction, DryWeight, Patient, Unit
 from clinic.records.kind import RecordKind
 from clinic.records.lookups import of_patients
-from clinic.records.rules import REMARKS
+from clinic.records.rules import REMARKS, Rule, day_text, number_text, remarks
 from clinic.records.weights import unusual_weights
 from predictors import clock
 from predictors.schema.kinds import KINDS
@@ -24,7 +25,40 @@ class DryWeights(RecordKind[DryWeight]):
     def questions(self, rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
         steps = _large_steps(rows, unit)
         unusual = unusual_weights(self, rows).join(steps, on="row", how="anti")
-        return pl.concat([super().questions(rows, unit), steps, unusual])
+        return pl.concat([super().questions(rows, unit), _planned_steps(rows, unit), steps, unusual])
+
+    def for_models(self, patients: QuerySet[Patient]) -> QuerySet[DryWeight]:
+        return DryWeight.objects.without_planned().filter(patient__in=patients)
+
+
+def _planned_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+    """A question for each dry weight that is dated ahead, and for each that a step on record would replace."""
+    today, set_on = unit.today(), pl.col("set_on")
+    current = rows.filter(set_on >= today)
+
+    columns = {
+        "pk": ("pk", pl.Int64()),
+        "step_on": ("set_on", pl.Date()),
+        "step_kg": ("dry_weight_kg", pl.Float64()),
+    }
+    steps = of_patients(DryWeight.objects.planned(today), current, columns).join(rows, on="pk", how="anti")
+    next_steps = current.join(steps.drop("pk"), on="patient").filter(pl.col("step_on") > set_on)
+    next_steps = next_steps.sort("step_on").unique("row", keep="first")
+
+    ahead = pl.format(
+        "{} kg will come into force on {}.", number_text(pl.col("dry_weight_kg")), day_text(set_on)
+    )
+    replaced = pl.format(
+        "A planned step will replace this with {} kg on {}, unless it is cancelled on the Prescription tab.",
+        number_text(pl.col("step_kg")),
+        day_text(pl.col("step_on")),
+    )
+    return pl.concat(
+        [
+            remarks(current, [Rule("set_on", set_on > today, ahead)]),
+            remarks(next_steps, [Rule("dry_weight_kg", set_on.is_not_null(), replaced)]),
+        ]
+    )
 
 
 def _large_steps(rows: pl.DataFrame, unit: Unit) -> pl.DataFrame:

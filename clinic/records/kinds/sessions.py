@@ -12,7 +12,7 @@ from clinic.models import Session, Unit
 from clinic.records import session_contents
 from clinic.records.columns import earliest
 from clinic.records.kind import Change, RecordKind
-from clinic.records.kinds import missed_sessions, outcomes, readings
+from clinic.records.kinds import absences, missed_sessions, outcomes, prescriptions, readings
 from clinic.records.lookups import around, blocks
 from clinic.records.rules import Rule, remarks
 from clinic.records.weights import unusual_weights
@@ -91,6 +91,8 @@ class Sessions(RecordKind[Session]):
                 remarks(days, rules),
                 missed_sessions.sessions_on_missed_days(days),
                 outcomes.sessions_after_leaving(days),
+                absences.sessions_while_away(days),
+                prescriptions.sessions_past_caps(days),
                 unusual_weights(self, rows),
             ]
         )
@@ -130,6 +132,7 @@ class Sessions(RecordKind[Session]):
     def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
         missed_sessions.reconcile(patient_pks, actor)
         outcomes.note_departures(patient_pks)
+        absences.note_returns(patient_pks)
 
 
 KIND = Sessions()

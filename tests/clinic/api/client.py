@@ -72,6 +72,8 @@ def one_of_everything(patient, author):
         "labs record": patient.labs.create(sampled_at=at, test="albumin", value=3.8),
         "bcm measurement": patient.bcm.create(measured_at=at, oh_l=1.9, review="flagged"),
         "dry_weights": patient.dry_weights.create(set_on=day, dry_weight_kg=70),
+        "prescriptions": patient.prescriptions.create(prescribed_at=at, max_uf_goal_ml=2500),
+        "absences": patient.absences.create(away_from=day, whereabouts="hospital"),
         "outcomes": patient.outcomes.create(date=day, outcome="last_contact"),
         "uploads upload": Upload.objects.create(
             unit=unit, author=author, kind="labs", state="stored", began_at=at, report=report, **sheet
