@@ -61,6 +61,11 @@ class Place(NamedTuple):
     def is_missed(self) -> bool:
         return self.group == Group.MISSED
 
+    @property
+    def is_for_dialysis(self) -> bool:
+        """Whether the patient has come, or is still expected."""
+        return self.group not in (Group.MISSED, Group.LEFT)
+
 
 class Roster:
     """A day's charted and missed sessions and, from today on, the patients whose schedule says that they come."""
@@ -93,9 +98,9 @@ class Roster:
         return next((shift for shift in candidates if counts[shift]), by_clock)
 
     def places(self, shift: Shift, rows: slice) -> list[Place]:
-        """By group, then by the risk of a low systolic, then of a fall. A past day is in order of arrival."""
+        """By group, then by the risk of a low systolic, then by name. A past day is in order of arrival."""
         is_past = self.day < self.now.date()
-        order = ["group", *(["arrived"] if is_past else ["-low", "-fall"]), "filed_as", "person"]
+        order = ["group", *(["arrived"] if is_past else ["-low"]), "filed_as", "person"]
         columns = ["visit", *(name.removeprefix("-") for name in order)]
 
         # Building a ranking costs more than running it, so an empty one is not built.
@@ -172,9 +177,7 @@ class Roster:
             When(with_enough_pressures("summary", self.day), then=Group.OTHERS.value),
             default=Group.UNKNOWN.value,
         )
-        return patients.annotate(
-            group=group, **_sort_keys(F("summary__nadir_share"), F("summary__fall_share"))
-        )
+        return patients.annotate(group=group, low=_as_shown(F("summary__nadir_share")))
 
     def _by_prediction(self, sessions: QuerySet[Session]) -> QuerySet[Session]:
         """A prediction belongs to the session that began at its time. Without one, recent sessions stand in."""
@@ -199,14 +202,12 @@ class Roster:
             # A model refuses a session unlike any it knows, and then the patient's past is no guide either.
             When(risk__refusal__gt="", then=Group.UNKNOWN.value),
             When(
-                Q(risk__value__isnull=False) | with_enough_pressures(history, self.day),
+                Q(nadir__isnull=False) | with_enough_pressures(history, self.day),
                 then=Group.OTHERS.value,
             ),
             default=Group.UNKNOWN.value,
         )
-        low = Coalesce("nadir", f"{history}__nadir_share")
-        fall = Coalesce("risk__value", f"{history}__fall_share")
-        return sessions.annotate(group=group, **_sort_keys(low, fall))
+        return sessions.annotate(group=group, low=_as_shown(Coalesce("nadir", f"{history}__nadir_share")))
 
 
 def _count_by_shift(
@@ -215,6 +216,6 @@ def _count_by_shift(
     return Counter(dict(rows.values_list("shift").annotate(Count("pk"))))
 
 
-def _sort_keys(low: F | Func, fall: F | Func) -> dict[str, Func]:
-    """`low` is rounded to the per cent on show, so that `fall` decides between patients who look alike."""
-    return {"low": Round(Coalesce(low, 0.0), 2), "fall": Coalesce(fall, 0.0)}
+def _as_shown(risk: F | Func) -> Func:
+    """Rounded to the per cent on show, so that patients who look alike are in order of name."""
+    return Round(Coalesce(risk, 0.0), 2)

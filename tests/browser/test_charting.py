@@ -71,14 +71,14 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, 
     expect(page.get_by_role("row", name="Cramps")).to_contain_text("<b>Left</b> calf")
 
     drain()
-    risk, oh = outlook.locator("dd", has_text="%").first, outlook.locator("dd", has_text=re.compile(r"\d L"))
+    risk, oh = outlook.locator("#fall-risk"), outlook.locator("dd", has_text=re.compile(r"\d L"))
     expect(risk).to_be_visible()
     planned_oh = oh.inner_text()
     page.get_by_label("Slider for Ultrafiltration goal").fill("500")
     expect(outlook).to_contain_text(f"{125 / dry:.1f} mL/kg/h")
     curves = patient.predictions.get(family="idh-pre", is_current=True).details["what_if"]
     stored = curves["risk"]["fall20"][curves["goals_ml"].index(500)][curves["minutes"].index(240)]
-    expect(risk).to_have_text(percent(stored))
+    expect(risk).to_contain_text(f" {percent(stored)}.")
     assert oh.inner_text() != planned_oh
     page.get_by_label("Slider for Planned duration").press("ArrowRight")
     expect(page.get_by_label("Planned duration (min)", exact=True)).to_have_value("255")

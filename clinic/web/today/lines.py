@@ -7,7 +7,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
-import polars as pl
 from django.db.models import OuterRef, Q, Subquery
 
 from clinic.care import session_risk
@@ -17,8 +16,7 @@ from clinic.care.roster import Place
 from clinic.care.session_figures import MEASUREMENTS, Rate, SessionFigures, figures_of
 from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
 from predictors import clock
-from predictors.dialysis.age import age_in_years
-from predictors.hypotension.definitions import low_limit
+from predictors.hypotension.definitions import ACTED_ON, low_limit_for
 
 # A new dry weight stays marked until every shift's staff have met it.
 JUST_CHANGED = timedelta(days=7)
@@ -34,12 +32,20 @@ PATIENT_FIELDS = (
     "left_on",
     "left_because",
 )
-SESSION_FIELDS = ("patient", "started_at", "ended_at", "pre_sbp", "pre_dbp", "uf_goal_ml", *MEASUREMENTS)
+SESSION_FIELDS = (
+    "patient",
+    "started_at",
+    "ended_at",
+    "chair",
+    "pre_sbp",
+    "pre_dbp",
+    "uf_goal_ml",
+    *MEASUREMENTS,
+)
+SCHEDULE_FIELDS = ("chair", "day_chair", "day_chair_on")
 SUMMARY_FIELDS = (
     "cuff_sessions",
     "nadir_sessions",
-    "baseline_sessions",
-    "fall_sessions",
     "last_session_on",
     "last_bcm_on",
     "last_labs_on",
@@ -74,7 +80,6 @@ class Line:
     state: Session.State | None = None
     figures: SessionFigures | None = None
     rate: Rate | None = None
-    starts_low: bool = False
     risk: session_risk.SessionRisk | None = None
     # The records have changed, and the risk is yet to be worked out from them.
     awaits_risk: bool = False
@@ -82,6 +87,32 @@ class Line:
     @property
     def is_unfinished(self) -> bool:
         return self.state in (Session.State.UPCOMING, Session.State.RUNNING)
+
+    @property
+    def chair(self) -> str:
+        if self.session and self.session.chair:
+            return self.session.chair
+        # The usual chair may not be the one that a past session ran in.
+        is_to_come = self.session is None or self.is_unfinished
+        schedule = getattr(self.patient, "schedule", None)
+        return schedule.chair_on(self.day) if schedule and is_to_come else ""
+
+    @property
+    def low_risk(self) -> float | None:
+        """The predicted risk of a low systolic. A model that has seen too few gives none."""
+        quantity = self.risk.prediction.values.get(ACTED_ON) if self.risk else None
+        return quantity["value"] if quantity else None
+
+    @property
+    def low_limit(self) -> float:
+        """The systolic under which a reading of this session is low."""
+        pre_sbp = self.session.pre_sbp if self.session else None
+        return low_limit_for(self.patient.age_on(self.day), pre_sbp, self.patient.unit.nadir_limit)
+
+    @property
+    def starts_low(self) -> bool:
+        pre_sbp = self.session.pre_sbp if self.session else None
+        return pre_sbp is not None and not self.has_left and pre_sbp < self.low_limit
 
     @property
     def has_left(self) -> bool:
@@ -114,7 +145,8 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
         return []
 
     ids = [place.patient_id for place in places]
-    fields = [*PATIENT_FIELDS, "schedule__chair", *(f"summary__{name}" for name in SUMMARY_FIELDS)]
+    fields = [*PATIENT_FIELDS, *(f"summary__{name}" for name in SUMMARY_FIELDS)]
+    fields += [f"schedule__{name}" for name in SCHEDULE_FIELDS]
     patients = Patient.objects.select_related("summary", "schedule").only(*fields).in_bulk(ids)
     dry_weights = _dry_weights(ids, day)
 
@@ -127,7 +159,6 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
 
     _add_sessions(lines, unit, now)
     under_care = [line for line in lines if not line.has_left]
-    _mark_low_starts(under_care, unit, day)
     if day >= now.date():
         _add_due_checks([line for line in lines if not line.patient.left_on], unit)
     if day == now.date():
@@ -174,16 +205,6 @@ def _add_sessions(lines: list[Line], unit: Unit, now: datetime) -> None:
         line.rate = line.figures.rate_at(now)
         line.risk = risks.get(session.pk)
         line.awaits_risk = line.is_unfinished and session.patient_id in awaiting
-
-
-def _mark_low_starts(lines: list[Line], unit: Unit, day: date) -> None:
-    rows = [(line.patient.birth_date, line.session and line.session.pre_sbp) for line in lines]
-    starts = pl.DataFrame(rows, {"born": pl.Date, "pre_sbp": pl.Float64}, orient="row")
-    limit = low_limit(age_in_years(pl.col("born"), pl.lit(day)), pl.col("pre_sbp"), unit.nadir_limit)
-    are_low = starts.select((pl.col("pre_sbp") < limit).fill_null(False)).to_series()
-
-    for line, is_low in zip(lines, are_low, strict=True):
-        line.starts_low = is_low
 
 
 def _add_due_checks(lines: list[Line], unit: Unit) -> None:

@@ -41,13 +41,17 @@ def predict(session):
         family="idh-pre", status="approved", beats_baseline=True, held_out={}, baseline={}, seconds=0
     )
     curves = {"goal_ml": 2000, "planned_minutes": 240, "weight_kg": 70, "rate": [], "note": ""}
-    curves |= {"goals_ml": [2000, 4000], "minutes": [180, 240], "risk": {"fall20": [[0.3, 0.2], [None, 0.6]]}}
+    curves |= {
+        "goals_ml": [2000, 4000],
+        "minutes": [180, 240],
+        "risk": {"nadir90": [[0.3, 0.2], [None, 0.6]]},
+    }
     Prediction.objects.create(
         patient=session.patient,
         family="idh-pre",
         version=version,
         at=session.started_at,
-        quantities=[{"name": "fall20", "label": "Fall", "value": 0.2, "unit": "%", "low": None}],
+        quantities=[{"name": "nadir90", "label": "Low", "value": 0.2, "unit": "%", "low": None}],
         details={
             "started_at": session.started_at.isoformat(),
             "recent": {},

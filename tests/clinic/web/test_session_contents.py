@@ -85,7 +85,7 @@ def stored_risk(session):
         at=session.started_at,
         is_current=False,
         value=0.27,
-        quantities=[{"name": "fall20", "label": "Fall", "value": 0.27, "unit": "%", "low": None}],
+        quantities=[{"name": "nadir90", "label": "Low", "value": 0.27, "unit": "%", "low": None}],
     )
 
 

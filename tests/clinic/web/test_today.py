@@ -55,7 +55,9 @@ def test_an_earlier_sessions_predictions_never_pass_as_todays(unit, today):
     opened(ash, at(0))
     for row in (expected, rows(today())["Ash"]):
         assert not {"77%", "66%", "Watch", "3.3"} & set(row.split())
-    assert "66% fall of 20: 77%" in rows(today(day="2026-01-12"))["Ash"]
+    earlier = rows(today(day="2026-01-12"))["Ash"].split()
+    assert "66%" in earlier
+    assert "77%" not in earlier
 
 
 def test_todays_predictions_show_until_withdrawn_and_say_when_they_are_behind(unit, today):
@@ -63,12 +65,12 @@ def test_todays_predictions_show_until_withdrawn_and_say_when_they_are_behind(un
     opened(ash, at(0))
     predict(ash, at(0), fall20=0.4, nadir90=0.1)
     predict(ash, at(0), "hydration", oh_now=2.04)
-    assert "10% fall of 20: 40% not" in rows(today())["Ash"]
+    assert "10% not" in rows(today())["Ash"]
     assert "2.0 L at 07:00" in rows(today())["Ash"]
     Stale.objects.create(patient=ash, topic="idh-pre")
-    assert "40%; from before the latest entry" in rows(today())["Ash"]
+    assert "10% from before the latest entry" in rows(today())["Ash"]
     Prediction.objects.update(is_current=False)
-    assert "40%" not in rows(today())["Ash"]
+    assert "10%" not in rows(today())["Ash"]
 
 
 def test_closer_watch_comes_first_and_unknown_is_not_low(unit, today):
@@ -85,11 +87,24 @@ def test_closer_watch_comes_first_and_unknown_is_not_low(unit, today):
     MissedSession.objects.create(patient=absent, date=NOW.date(), reason="In hospital")
     summarise(thrice_weekly(person(unit, "Frequent"), [80] * 4))
     listed = rows(today())
-    assert list(listed) == ["Low", "Frequent", "New", "Refused", "Expected", "Falls", "Calm", "Absent"]
+    assert list(listed) == ["Low", "Frequent", "New", "Refused", "Expected", "Calm", "Falls", "Absent"]
     assert [name for name, row in listed.items() if "Watch" in row] == ["Low", "Frequent"]
     assert "4 of the last 12" in listed["Frequent"]
     assert "Missed" in listed["Absent"]
     assert AuditedPatient.objects.filter(entry__subject="Today").count() == 8
+
+
+def test_a_risk_of_a_fall_alone_is_no_prediction_and_a_high_start_shows_its_limit(unit, today):
+    for name, risks in (("Ash", {"nadir90": 0.05}), ("Elm", {})):
+        patient = person(unit, name)
+        predict(patient, opened(patient, at(0), pre_sbp=165, chair="4").started_at, fall20=0.9, **risks)
+
+    listed = rows(today())
+    assert list(listed) == ["Elm", "Ash"]
+    assert "No prediction" in listed["Elm"]
+    assert "90%" not in listed["Elm"]
+    assert "165 low under 100" in listed["Ash"]
+    assert "Chair 4" in listed["Ash"]
 
 
 def test_a_refresh_is_audited_only_when_another_patient_appears(unit, client_of, nurse):
@@ -200,7 +215,7 @@ def test_a_senseless_address_gives_today(patient, today, choice):
 def test_a_shift_too_large_for_one_sheet_goes_on_to_the_next(unit, today):
     for number in range(SHEET_ROWS + 1):
         patient = person(unit, f"P{number}")
-        predict(patient, opened(patient, at(0)).started_at, fall20=number / 100)
+        predict(patient, opened(patient, at(0)).started_at, fall20=0.5, nadir90=number / 100)
     assert list(rows(today())) == [f"P{number}" for number in range(SHEET_ROWS, 0, -1)]
     assert list(rows(today(page=2))) == ["P0"]
 
