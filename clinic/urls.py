@@ -13,6 +13,7 @@ from clinic.web.charting import views as charting
 from clinic.web.common import idle_timeout, navigation
 from clinic.web.entry import views as entry
 from clinic.web.fluid import views as fluid
+from clinic.web.grid import views as grid
 from clinic.web.models import decisions, report
 from clinic.web.models import overview as models
 from clinic.web.patients import labs, merging, overview, schedule, search
@@ -47,6 +48,11 @@ one_patient: list[URLPattern | URLResolver] = [
     path("sessions/open/", charting.open_session, name="session-open"),
     path("sessions/missed/", charting.missed_session, name="session-missed"),
     path("sessions/<int:session>/", include(one_session)),
+    path("grid/weigh-in/", grid.enter, {"step": "weigh-in"}, name="grid-weigh-in"),
+    path("grid/round/", grid.enter, {"step": "round"}, name="grid-round"),
+    path("grid/close/", grid.enter, {"step": "close"}, name="grid-close"),
+    path("grid/chairs/", grid.enter, {"step": "chairs"}, name="grid-chairs"),
+    path("grid/goal/", grid.goal, name="grid-goal"),
     path("alerts/<int:alert>/", alerts.acknowledge, name="alert"),
     path("labs/", labs.labs, name="patient-labs"),
     path("labs/new/", entry.new_labs, name="lab-new"),
@@ -85,6 +91,7 @@ urlpatterns = [
     path("account/tokens/<int:token>/revoke/", account.revoke_token, name="own-token-revoke"),
     # The ward
     path("today/", today.today, name="today"),
+    path("grid/", grid.grid, name="grid"),
     path("board/", board.board, name="board"),
     path("board/threshold/", alerts.threshold, name="alert-threshold"),
     path("patients/", search.patient_list, name="patients"),

@@ -69,6 +69,7 @@ DOWNLOADS = {
 CHOICES = {
     "patients": ["?q=demo", "?group=past"],
     "today": ["?shift=a", "?day=2026-06-08"],
+    "grid": ["?step=weigh-in", "?step=close", "?step=chairs"],
     "unit-review": ["?sort=albumin"],
 }
 UPLOADS = {

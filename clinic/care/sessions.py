@@ -33,6 +33,8 @@ _READING_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
     "pk": ("pk", pl.Int64()),
     "patient_id": ("patient", pl.Int64()),
     "measured_at": ("measured_at", clock.INSTANT),
+    "entered_by": ("author__username", pl.String()),
+    "upload_id": ("upload", pl.Int64()),
     **{name: (name, pl.Float64()) for name in ("sbp", "dbp", "map", "pulse")},
 }
 
@@ -47,6 +49,9 @@ class Cuff(TypedDict):
     sbp: float
     dbp: float | None
     pulse: float | None
+    # Neither is there for a reading from a device.
+    entered_by: str | None
+    upload_id: int | None
     low_limit: float
     is_low: bool
     fall20: bool | None

@@ -12,6 +12,7 @@ import polars as pl
 from clinic import records
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
+from clinic.intake import fed_sessions
 from clinic.models import Unit
 from clinic.records import identity
 from clinic.records.kind import Value
@@ -64,10 +65,21 @@ def receive(sent: Sequence[SentReading], unreadable: Sequence[Remark], actor: Ac
 
     receipt = Receipt(rejected=len({problem.row for problem in unreadable}), problems=list(unreadable))
     for unit, rows in by_unit.items():
-        _account_for(records.feed(pl.from_dicts(rows, ROW_SCHEMA), actor, unit), receipt)
+        _account_for(_store(pl.from_dicts(rows, ROW_SCHEMA), actor, unit), receipt)
 
     receipt.problems.sort(key=attrgetter("row"))
     return receipt
+
+
+def _store(rows: pl.DataFrame, actor: Actor, unit: Unit) -> records.Checked:
+    if not unit.feed_opens_sessions:
+        return records.feed(rows, actor, unit)
+
+    # The session comes first, so that its very first reading is judged and scored as part of it.
+    fed_sessions.open_for(rows, actor, unit)
+    checked = records.feed(rows, actor, unit)
+    fed_sessions.add_pre_dialysis_pressures(checked.pending)
+    return checked
 
 
 def _row(reading: SentReading) -> dict[str, Value]:

@@ -1,11 +1,11 @@
-"""What happens once a day, by the first unit's calendar."""
+"""What happens by the clock: each minute, and once a day by the first unit's calendar."""
 
 from datetime import timedelta
 
 from django.core.management import call_command
 from django.utils import timezone
 
-from clinic.intake import uploads
+from clinic.intake import fed_sessions, uploads
 from clinic.jobs import queue, staleness
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import queue_retraining
@@ -17,10 +17,12 @@ KEEP_REFRESH_JOBS = timedelta(days=1)
 
 
 def tick() -> None:
-    """Queue today's upkeep, once. Any number of processes may call it, as often as they like."""
+    """Queue today's upkeep, once, and close the feed's finished sessions. Any number of processes may call it."""
     today = Unit.first().today().isoformat()
     if not Job.objects.filter(kind=DAILY, arguments__day=today).exists():
         queue.enqueue(DAILY, Lane.PREDICTION, "Daily upkeep", {"day": today})
+
+    fed_sessions.close_finished(timezone.now())
 
 
 def handle_daily(attempt: queue.Attempt) -> queue.Commit:

@@ -26,7 +26,7 @@ FIND_FAULTS = """async (checks) => {
 UNFOLD_REPORT = "() => document.querySelectorAll('details.evidence').forEach((each) => (each.open = true))"
 PLOTS_ARE_DRAWN = "() => !document.querySelector('.plot:not(:has(.main-svg))')"
 # These differ with what they show. The other pages look the same for each of their examples.
-VARIED = {"model", "session", "upload"}
+VARIED = {"grid", "model", "session", "upload"}
 
 
 def one_of_each(pages):

@@ -76,10 +76,13 @@ def outlook_of(charted: ChartedSession, goal_ml: float | None, minutes: float | 
             outlook.amended = sorted(VARIABLES[code].label.lower() for code in risk.changed)
 
     if charted.is_unfinished and goal_ml is not None:
+        # The washback returns part of what is removed.
+        patient = charted.patient
+        net_ml = max(0, goal_ml - patient.unit.washback_for(patient.age_on(patient.unit.today())))
         if session.pre_weight_kg is not None:
-            outlook.end_weight_kg = session.pre_weight_kg - goal_ml / 1000
+            outlook.end_weight_kg = session.pre_weight_kg - net_ml / 1000
         if hydration := _hydration(charted, is_stale="hydration" in stale):
-            outlook.end_oh = _end_overhydration(hydration, goal_ml)
+            outlook.end_oh = _end_overhydration(hydration, net_ml)
 
     return outlook
 

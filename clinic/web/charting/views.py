@@ -2,7 +2,6 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Required, TypedDict
 
-from django import forms
 from django.contrib import messages
 from django.core.paginator import Page
 from django.http import HttpResponse
@@ -11,6 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts import access
+from clinic.care.session_defaults import carried_over
 from clinic.care.sessions import ChartedSession, charted_sessions
 from clinic.models import MissedSession, Patient, Session
 from clinic.web.charting import charts
@@ -27,10 +27,9 @@ from clinic.web.common import drafts
 from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
-from clinic.web.common.record_forms import as_typed, field_for, this_minute
+from clinic.web.common.record_forms import as_typed, possible_value, this_minute
 from clinic.web.common.requests import SignedInRequest
-from predictors.schema.kinds import PLAN, PRESCRIPTION
-from predictors.schema.variables import VARIABLES
+from predictors.schema.kinds import PLAN
 
 SESSIONS_PER_PAGE = 26
 MAX_MISSED_PER_PAGE = 4 * SESSIONS_PER_PAGE
@@ -88,8 +87,8 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
         return redirect("session", patient.pk, running.pk)
 
     last = patient.sessions.order_by("-started_at").first()
-    initial = {code: getattr(last, code) for code in ("planned_minutes", *PRESCRIPTION)} if last else {}
-    form = OpenForm(request, patient, initial=initial | {"started_at": None if is_earlier else this_minute()})
+    initial = carried_over(last) | {"started_at": None if is_earlier else this_minute()}
+    form = OpenForm(request, patient, initial=initial)
     if form.save():
         return redirect("session", patient.pk, form.saved.record.pk)
 
@@ -131,6 +130,7 @@ def session(request: SignedInRequest, patient: Patient, session: int) -> HttpRes
         "pressure": pressure,
         "event": event,
         "chart": charts.pressure_chart(charted),
+        "machine_chart": charts.machine_chart(charted),
         "entries": charts.entries(charted),
         "changes": changes_to(patient, charted.session),
     }
@@ -150,22 +150,13 @@ def outlook(request: SignedInRequest, patient: int, session: int) -> HttpRespons
 def _outlook(charted: ChartedSession, typed: Mapping[str, str]) -> dict[str, object]:
     """The outlook under the plan in the form's boxes, or else under the saved one."""
     saved = [getattr(charted.session, code) for code in PLAN]
-    plan = [_possible_value(code, typed.get(code)) for code in PLAN] if typed.keys() & PLAN else saved
+    plan = [possible_value(code, typed.get(code)) for code in PLAN] if typed.keys() & PLAN else saved
     is_unsaved = [_as_typed(value) for value in plan] != [_as_typed(value) for value in saved]
     return {"outlook": outlook_of(charted, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
 
 
 def _as_typed(value: float | None) -> str:
     return "" if value is None else as_typed(value)
-
-
-def _possible_value(code: str, text: str | None) -> float | None:
-    try:
-        value = field_for(VARIABLES[code]).clean(text)
-    except forms.ValidationError:
-        return None
-    low, high = VARIABLES[code].possible or (value, value)
-    return value if value is not None and low <= value <= high else None
 
 
 @patient_view(access.CLINICIANS, "Closing a session")

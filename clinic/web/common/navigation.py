@@ -17,6 +17,7 @@ from clinic.web.common.requests import SignedInRequest
 
 MAIN_MENU = {
     "today": "Today",
+    "grid": "Shift grid",
     "board": "Live board",
     "patients": "Patients",
     "fluid-round": "Fluid round",

@@ -115,6 +115,16 @@ def field_for(variable: Variable, *, required: bool = False) -> forms.Field:
             )
 
 
+def possible_value(code: str, text: str | None) -> float | None:
+    """The number in a box that is still being typed in, or None unless the variable could have that value."""
+    try:
+        value = field_for(VARIABLES[code]).clean(text)
+    except forms.ValidationError:
+        return None
+    low, high = VARIABLES[code].possible or (value, value)
+    return value if value is not None and low <= value <= high else None
+
+
 def reason_field(label: str, *, required: bool) -> forms.Field:
     field = field_for(VARIABLES["reason"], required=required)
     field.label = label

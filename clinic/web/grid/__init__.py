@@ -1,0 +1,1 @@
+"""The shift grid: a row for each chair, for weighing in, each round and closing."""
