@@ -23,7 +23,7 @@ FORMULA_START = r"^([=+\-@\t\r'])"
 
 
 class Alerts(RecordKind[Alert]):
-    """Alerts are exported but never imported, since each rests on a model of this installation."""
+    """Alerts are exported but never imported, since each records what this installation told its staff."""
 
     schema = Kind(
         "alerts",
@@ -31,6 +31,7 @@ class Alerts(RecordKind[Alert]):
         columns=(
             "patient_id", "at", "definition", "risk", "threshold",
             "acknowledged_at", "acknowledged_by", "actions", "note",
+            "fluid_ml", "cause", "sbp", "dbp", "low_limit", "raised_at", "withdrawn_at",
         ),
         required=("patient_id", "at"),
         key=("patient_id", "at"),
@@ -42,6 +43,11 @@ class Alerts(RecordKind[Alert]):
             Variable("acknowledged_at", "Acknowledged", type="time"),
             Variable("acknowledged_by", "Acknowledged by", type="text"),
             Variable("actions", "Actions", type="text"),
+            Variable("fluid_ml", "Fluid given", "mL"),
+            Variable("cause", "Cause", type="text"),
+            Variable("low_limit", "Systolic limit", "mmHg"),
+            Variable("raised_at", "Raised", type="time"),
+            Variable("withdrawn_at", "Withdrawn", type="time"),
         ),
     )  # fmt: skip
     table = Alert

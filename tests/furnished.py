@@ -29,6 +29,7 @@ from clinic.modelling import alerts, approval, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import (
     Alert,
+    AlertThreshold,
     AuditEntry,
     Job,
     ModelVersion,
@@ -129,12 +130,12 @@ def furnish(size):
         uploads.receive(
             file, doctor, unit, Answers(kind="patients"), Decision() if state == "stored" else None
         )
-    highest = max(rate["threshold"] for rate in alerts.rates(alerts.serving())["fall20"])
-    alerts.choose(unit, alerts.serving(), "fall20", highest, doctor)
+    threshold = AlertThreshold.objects.create(
+        unit=unit, version=alerts.serving(), definition="fall20", risk=0.99, chosen_by=doctor
+    )
     Job.objects.filter(arguments__topic=staleness.PERSONAL_MODELS).delete()
     runner.drain()
     live = patient.predictions.get(family=alerts.FAMILY, is_current=True)
-    threshold = alerts.latest_choice(unit)
     Alert.objects.get_or_create(
         prediction=live, defaults={"patient": patient, "at": live.at, "threshold": threshold, "risk": 0.6}
     )
@@ -174,7 +175,7 @@ def pages(patient):
         *({"upload": upload.pk} for upload in Upload.objects.order_by("pk")[: len(UPLOADS)]),
         *(theirs | {"session": session.pk} for session in patient.sessions.order_by("-started_at")[:2]),
         *(theirs | {"kind": kind, "record": getattr(patient, kind).latest("pk").pk} for kind in EDITING),
-        theirs | {"alert": patient.alerts.earliest("pk").pk},
+        theirs | {"alert": patient.alerts.filter(cause="risk").earliest("pk").pk},
         theirs | {"measurement": patient.bcm.latest("pk").pk},
     ]
     users = {role: User.objects.get(username=role) for role in (Role.NEPHROLOGIST, Role.ADMIN)}

@@ -12,7 +12,7 @@ from rest_framework.viewsets import GenericViewSet
 
 from clinic.api.serializers.fields import printable
 from clinic.api.serializers.modelling import FAMILY_CHOICES
-from clinic.models import Job, ModelVersion, Patient, Upload
+from clinic.models import Alert, Job, ModelVersion, Patient, Upload
 from clinic.models.merges import known_as
 from predictors.schema.kinds import FILE_KINDS, Kind
 
@@ -110,4 +110,11 @@ class PredictionFilterSet(filters.FilterSet):
     family = filters.ChoiceFilter(choices=FAMILY_CHOICES)
     model = IntegerFilter("version", min_value=1, max_value=MAX_ID)
     current = flag_filter("is_current", help_text="True by default. False lists those replaced or withdrawn.")
+    since, before = period_filters("at")
+
+
+class AlertFilterSet(filters.FilterSet):
+    patient_id = patient_filter()
+    cause = filters.ChoiceFilter(choices=Alert.Cause.choices)
+    unacknowledged = flag_filter("acknowledged_at", "isnull")
     since, before = period_filters("at")

@@ -2,7 +2,7 @@ from django.urls import path
 from rest_framework.routers import SimpleRouter
 from rest_framework.viewsets import GenericViewSet
 
-from clinic.api.views import feed, jobs, modelling, records, reference, uploads
+from clinic.api.views import alerts, feed, jobs, modelling, records, reference, uploads
 
 ENDPOINTS: dict[str, type[GenericViewSet]] = {
     "patients": records.PatientViewSet,
@@ -18,6 +18,7 @@ ENDPOINTS: dict[str, type[GenericViewSet]] = {
     "jobs": jobs.JobViewSet,
     "models": modelling.ModelVersionViewSet,
     "predictions": modelling.PredictionViewSet,
+    "alerts": alerts.AlertViewSet,
 }
 
 router = SimpleRouter(use_regex_path=False)

@@ -77,7 +77,7 @@ def _with_latest_readings(sessions: QuerySet[Session], now: datetime) -> QuerySe
     patient, started_at = OuterRef("patient"), OuterRef("started_at")
     readings = Reading.objects.filter(patient=patient, measured_at__gte=started_at, measured_at__lte=now)
     newest_first = readings.order_by("-measured_at")
-    waiting = Alert.objects.filter(patient=patient, at__gte=started_at, acknowledged_at=None)
+    waiting = Alert.objects.waiting(now).filter(patient=patient, at__gte=started_at).order_by("-at")
 
     return sessions.annotate(
         last_reading_at=Subquery(newest_first.values("measured_at")[:1]),

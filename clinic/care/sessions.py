@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from clinic.care.session_figures import SessionFigures, figures_of
 from clinic.frames import frame
-from clinic.models import DryWeight, Patient, Reading, Session, SessionEvent, Unit
+from clinic.models import Alert, DryWeight, Patient, Reading, Session, SessionEvent, Unit
 from predictors import clock
 from predictors.hypotension.labels import label_readings
 from predictors.schema.kinds import PRESCRIPTION
@@ -91,6 +91,11 @@ class ChartedSession:
     @property
     def events(self) -> list[SessionEvent]:
         return [event for event in self.contents.events if event.session_id == self.session.pk]
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        covered = self.patient.alerts.filter(at__range=self.session.span.covered)
+        return list(covered.select_related("threshold", "acknowledged_by").order_by("at"))
 
     @property
     def patient(self) -> Patient:

@@ -8,10 +8,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import polars as pl
+from django.utils import timezone
 
 from clinic import records
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
+from clinic.care.live_scoring import FAST_CLOCK
 from clinic.intake import fed_sessions
 from clinic.models import Unit
 from clinic.records import identity
@@ -67,6 +69,7 @@ def receive(sent: Sequence[SentReading], unreadable: Sequence[Remark], actor: Ac
     for unit, rows in by_unit.items():
         _account_for(_store(pl.from_dicts(rows, ROW_SCHEMA), actor, unit), receipt)
 
+    receipt.warnings += _dated_ahead(sent, {problem.row for problem in receipt.problems})
     receipt.problems.sort(key=attrgetter("row"))
     return receipt
 
@@ -80,6 +83,21 @@ def _store(rows: pl.DataFrame, actor: Actor, unit: Unit) -> records.Checked:
     checked = records.feed(rows, actor, unit)
     fed_sessions.add_pre_dialysis_pressures(checked.pending)
     return checked
+
+
+def _dated_ahead(sent: Sequence[SentReading], refused_rows: Collection[int]) -> list[Remark]:
+    """A warning for each stored row that shows the sender's clock to be fast."""
+    message = (
+        "This time is ahead of the server's clock, and its risk must wait for it. Check the sender's clock."
+    )
+    latest = timezone.now() + FAST_CLOCK
+    return [
+        Remark(reading.row, "measured_at", message)
+        for reading in sent
+        if isinstance(at := reading.values["measured_at"], datetime)
+        and at > latest
+        and reading.row not in refused_rows
+    ]
 
 
 def _row(reading: SentReading) -> dict[str, Value]:

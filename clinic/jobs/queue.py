@@ -7,7 +7,7 @@ transaction that ends its attempt. So a job takes effect once, however often it 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from hashlib import sha256
 
@@ -22,6 +22,8 @@ from clinic.refusal import Refusal
 
 # By the database's clock, since the workers' machines may disagree about the time.
 LEASE = timedelta(seconds=15)
+# No lease or pause is this long. One that seems so was set before the clock was put back, and is over.
+LONGEST_WAIT = 2 * LEASE
 MAX_ATTEMPTS = 4
 RESENT_AT_ONCE = 20
 # The step of a job that is postponed for this reason.
@@ -46,8 +48,10 @@ def enqueue(
     *,
     author: User | None = None,
     patient: Patient | None = None,
+    delay: timedelta | None = None,
 ) -> Job:
-    """Queue a job, or return the equal one that is already waiting."""
+    """Queue a job, or return the equal one that is already waiting. A `delay` is cut to one `LEASE`."""
+    not_before = Now() + min(delay, LEASE) if delay else None
     request = json.dumps([kind, patient and patient.pk, arguments], sort_keys=True)
     key = sha256(request.encode()).hexdigest()
 
@@ -55,11 +59,23 @@ def enqueue(
         # The lock keeps a waiting job from starting until the caller's changes are committed. Waiting for
         # another writer's lock could deadlock, so writers that overlap each get a job.
         waiting = Job.objects.select_for_update(skip_locked=True).filter(key=key, state=State.QUEUED)
-        if job := waiting.first():
+        job = waiting.first()
+        if job is None:
+            job = Job.objects.create(
+                kind=kind,
+                lane=lane,
+                title=title,
+                arguments=arguments,
+                key=key,
+                author=author,
+                patient=patient,
+                lease_until=not_before,
+            )
+        elif job.lease_until and not job.postponements and not delay:
+            # It was only delayed, and is now wanted at once.
+            Job.objects.filter(pk=job.pk).update(lease_until=None)
+        else:
             return job
-        job = Job.objects.create(
-            kind=kind, lane=lane, title=title, arguments=arguments, key=key, author=author, patient=patient
-        )
 
     transaction.on_commit(partial(broker.send, job.pk, lane))
     return job
@@ -68,13 +84,19 @@ def enqueue(
 def due() -> QuerySet[Job]:
     """Jobs that a worker may claim: those waiting their turn, and those whose worker has gone quiet."""
     running = Job.objects.filter(state=State.RUNNING)
-    is_time = Q(lease_until=None) | Q(lease_until__lte=Now())
+    is_over = Q(lease_until__lte=Now()) | Q(lease_until__gt=Now() + LONGEST_WAIT)
+    is_time = Q(lease_until=None) | is_over
     waiting = Q(state=State.QUEUED) & is_time & ~Exists(running.filter(key=OuterRef("key")))
-    abandoned = Q(state=State.RUNNING, lease_until__lt=Now())
+    abandoned = Q(state=State.RUNNING) & is_over
     may_read_records = Q(kind=STORE) | Q(lane=Lane.LIVE) | ~Exists(running.filter(kind=STORE))
     return Job.objects.filter(state__in=[State.QUEUED, State.RUNNING]).filter(
         waiting | abandoned, may_read_records
     )
+
+
+def older_than(age: timedelta, now: datetime) -> Q:
+    """Picks the jobs that were queued that long ago, or before the clock was put back."""
+    return ~Q(created_at__range=(now - age, now + age))
 
 
 def resend(lane: str) -> None:

@@ -1,6 +1,7 @@
 """Notes which computed things new records have outdated, and queues their refresh."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -59,6 +60,13 @@ def queue_waiting() -> None:
         queue_refresh(topic)
 
 
-def queue_refresh(topic: str) -> None:
+def mark_ahead(topic: str, due_times: Mapping[int, datetime]) -> None:
+    """Note when each patient, by primary key, will next be stale. Call it in a refresh, which queues the next."""
+    noted = Stale.objects.filter(topic=topic, patient__in=due_times, due_at__isnull=False)
+    new = due_times.items() - set(noted.values_list("patient", "due_at"))
+    Stale.objects.bulk_create(Stale(patient_id=pk, topic=topic, due_at=due_at) for pk, due_at in new)
+
+
+def queue_refresh(topic: str, delay: timedelta | None = None) -> None:
     lane = Lane.LIVE if topic in LIVE_FAMILIES else Lane.PREDICTION
-    queue.enqueue(REFRESH, lane, f"Refresh {topic}", {"topic": topic})
+    queue.enqueue(REFRESH, lane, f"Refresh {topic}", {"topic": topic}, delay=delay)

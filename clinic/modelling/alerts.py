@@ -1,21 +1,25 @@
-"""Choosing a threshold, raising alerts by it, and acknowledging them."""
+"""Early warnings: a unit's preset, and the alerts that predictions raise by it.
 
-from collections.abc import Iterable, Sequence
+A measured low needs no model, and is raised by `clinic.records.lows`.
+"""
+
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
-from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit, User
+from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit
+from clinic.models.alerts import NEXT_LOW
 from clinic.refusal import Refusal
-from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.live_rules import is_due
 from predictors.reporting.details import AlertRate
 
 FAMILY = "idh-live"
+Preset = AlertThreshold.Preset
 
 
 def serving() -> ModelVersion | None:
@@ -28,58 +32,112 @@ def latest_choice(unit: Unit) -> AlertThreshold | None:
 
 
 def in_force(choice: AlertThreshold | None, version_id: int | None) -> AlertThreshold | None:
-    """The choice, if it turns alerts on for this model. Another model has other alert rates."""
+    """The choice, if it turns early warnings on for this model."""
     if choice and choice.definition and choice.version_id == version_id:
         return choice
     return None
 
 
-def rates(version: ModelVersion) -> dict[str, list[AlertRate]]:
-    """By definition, what each threshold on offer meant in held-out sessions."""
-    return version.report.alert_rates
+def presets(version: ModelVersion) -> dict[str, AlertRate]:
+    """By preset, what it meant in held-out sessions. Empty for a model that makes no forecast."""
+    return dict(zip(Preset.values, version.report.alert_rates.get(NEXT_LOW, []), strict=False))
+
+
+def notice(choice: AlertThreshold | None, version: ModelVersion | None) -> str:
+    """What has become of a unit's choice, where that is not what its nephrologist chose."""
+    if choice is None or not choice.definition:
+        return ""
+    if not in_force(choice, version.pk if version else None):
+        return (
+            "Early warnings have stopped, because the model that gave them is no longer in use. They resume "
+            "when one that forecasts the next reading is approved. A measured low still raises an alert."
+        )
+    if not choice.is_confirmed:
+        return (
+            f"Early warnings now follow the preset “{choice.get_preset_display()}”, the nearest to this "
+            "unit’s earlier threshold. A nephrologist should confirm it."
+        )
+    return ""
 
 
 @transaction.atomic
-def choose(unit: Unit, version: ModelVersion, definition: str, risk: float | None, actor: Actor) -> None:
-    """Set the unit's alert threshold. An empty definition turns alerts off."""
+def choose(unit: Unit, version: ModelVersion, preset: str, actor: Actor) -> None:
+    """Set the unit's preset. An empty one turns early warnings off."""
     if version != serving():
-        raise Refusal("The approved model has changed. Look at its alert rates, and choose again.")
-    if definition and risk not in [rate["threshold"] for rate in rates(version).get(definition, [])]:
-        raise Refusal("Choose one of the thresholds whose alert rates are shown.")
+        raise Refusal("The approved model has changed. Look at its figures, and choose again.")
+    if preset and preset not in presets(version):
+        raise Refusal("Choose one of the presets whose figures are shown.")
 
-    AlertThreshold.objects.create(
-        unit=unit, version=version, definition=definition, risk=risk, chosen_by=author_of(actor)
-    )
-    setting = f"{definition} at {risk:.0%}" if definition else "off"
-    audit.record(actor, audit.Action.CHANGE, f"Alerts in {unit}, model {version.pk}: {setting}")
+    _add_choice(AlertThreshold(unit=unit, preset=preset, chosen_by=author_of(actor)), version, actor)
+
+
+def carry_over(version: ModelVersion, actor: Actor) -> None:
+    """Give each unit's preset the risk that it means for a newly approved model."""
+    offered = presets(version)
+    for choice in _latest_choices().exclude(definition="").exclude(version=version):
+        preset = choice.preset or _nearest_preset(choice, offered)
+        if preset in offered:
+            carried = AlertThreshold(
+                unit=choice.unit,
+                preset=preset,
+                is_confirmed=choice.is_confirmed and bool(choice.preset),
+                chosen_at=choice.chosen_at,
+                chosen_by=choice.chosen_by,
+            )
+            _add_choice(carried, version, actor)
+
+
+def _nearest_preset(choice: AlertThreshold, offered: dict[str, AlertRate]) -> str:
+    """For a threshold that was chosen from a table of risks, the preset that alerts about as often."""
+    table = choice.version.report.alert_rates.get(choice.definition, [])
+    chosen = next((rate["alerts_per_session"] for rate in table if rate["threshold"] == choice.risk), 0)
+    return min(offered, key=lambda name: abs(offered[name]["alerts_per_session"] - chosen), default="")
+
+
+def _add_choice(choice: AlertThreshold, version: ModelVersion, actor: Actor) -> None:
+    choice.version = version
+    if choice.preset:
+        choice.definition, choice.risk = NEXT_LOW, presets(version)[choice.preset]["threshold"]
+    choice.save()
+
+    setting = f"{choice.preset}, at a risk of {choice.risk:.1%}" if choice.preset else "off"
+    audit.record(actor, audit.Action.CHANGE, f"Alerts in {choice.unit}, model {version.pk}: {setting}")
+
+
+def _latest_choices() -> QuerySet[AlertThreshold]:
+    latest = AlertThreshold.objects.values("unit").annotate(latest=Max("pk")).values("latest")
+    return AlertThreshold.objects.filter(pk__in=latest)
 
 
 def raise_due(predictions: Iterable[Prediction]) -> None:
     """Raise the alerts that these predictions call for. Call it in the transaction that stores them."""
-    scored = {prediction.patient_id: prediction for prediction in predictions if prediction.quantities}
-    latest = AlertThreshold.objects.values("unit").annotate(latest=Max("pk")).values("latest")
-    choices = {choice.unit_id: choice for choice in AlertThreshold.objects.filter(pk__in=latest)}
-    if not scored or not choices:
+    choices = {choice.unit_id: choice for choice in _latest_choices()}
+    # Most predictions reach no unit's threshold, and cost no more than this.
+    raised = {
+        prediction.patient_id: prediction
+        for prediction in predictions
+        for definition, quantity in prediction.values.items()
+        if any(choice.is_reached(definition, quantity["value"]) for choice in choices.values())
+    }
+    if not raised:
         return
 
     now = timezone.now()
-    recent = Alert.objects.filter(patient__in=scored, at__gte=now - LONGEST_SESSION)
-    last_alerts = {alert.patient_id: alert for alert in recent.order_by("at")}
+    theirs = Alert.objects.filter(patient__in=raised)
+    last_alerts = {alert.patient_id: alert for alert in theirs.watched(now).order_by("at")}
+    low_now = set(theirs.awaiting_recheck(now).values_list("patient", flat=True))
 
     due = []
-    for session in Session.objects.running(now).filter(patient__in=scored).select_related("patient"):
-        prediction = scored[session.patient_id]
+    for session in Session.objects.running(now).filter(patient__in=raised).select_related("patient"):
+        prediction = raised[session.patient_id]
         threshold = in_force(choices.get(session.patient.unit_id), prediction.version_id)
-        if threshold is None or prediction.at < session.started_at:
+        if threshold is None or prediction.at < session.started_at or session.patient_id in low_now:
             continue
-
-        last_alert = last_alerts.get(session.patient_id)
-        if last_alert and last_alert.at < session.started_at:
-            last_alert = None
-        if alert := _alert_for(prediction, threshold, last_alert):
+        if alert := _alert_for(prediction, threshold, last_alerts.get(session.patient_id)):
             due.append(alert)
 
-    Alert.objects.bulk_create(due)
+    # A corrected pressure has its moment scored again, which must not raise that moment's alert twice.
+    Alert.objects.bulk_create(due, ignore_conflicts=True)
 
 
 def _alert_for(prediction: Prediction, threshold: AlertThreshold, last_alert: Alert | None) -> Alert | None:
@@ -106,15 +164,3 @@ def _alert_for(prediction: Prediction, threshold: AlertThreshold, last_alert: Al
         threshold=threshold,
         risk=risk,
     )
-
-
-@transaction.atomic
-def acknowledge(alert: Alert, actions: Sequence[str], note: str, actor: User) -> None:
-    """Record what was done about an alert. The first person to answer it has the last word."""
-    waiting = Alert.objects.filter(pk=alert.pk, acknowledged_at=None)
-    if not waiting.update(acknowledged_at=timezone.now(), acknowledged_by=actor, actions=actions, note=note):
-        if not Alert.objects.filter(pk=alert.pk).exists():
-            raise Refusal("This alert has been removed with its session.")
-        alert.refresh_from_db()
-        raise Refusal(f"{alert.acknowledged_by} has already acknowledged this alert, and their entry stands.")
-    audit.record(actor, audit.Action.CHANGE, "Alert acknowledged", [alert.patient_id])

@@ -7,7 +7,7 @@ from django.utils import timezone
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
-from clinic.modelling import files
+from clinic.modelling import alerts, files
 from clinic.models import ModelVersion, Patient, Prediction
 from clinic.models.modelling import ModelVersionQuerySet
 from clinic.refusal import Refusal
@@ -40,6 +40,8 @@ def approve(version: ModelVersion, actor: Actor, reason: str = "") -> None:
     rivals(version).approved().update(status=Status.REPLACED)
     version.approval_reason = reason or version.approval_reason
     _record(version, Status.APPROVED, actor)
+    if version.family == alerts.FAMILY:
+        alerts.carry_over(version, actor)
     refresh_predictions(version)
 
 

@@ -68,3 +68,5 @@ class Stale(models.Model):
     patient = models.ForeignKey("Patient", models.CASCADE, related_name="+")
     # A family's name, or one of the other topics in `clinic.jobs.staleness`.
     topic = models.CharField(max_length=20, db_index=True)
+    # Where it is not stale yet, when it will be: a record is dated ahead, and counts from then.
+    due_at = models.DateTimeField(null=True)

@@ -9,11 +9,13 @@ BEAT = "beat"
 
 class WorkerQuerySet(models.QuerySet):
     def alive(self) -> "WorkerQuerySet":
-        return self.filter(seen_at__gt=Now() - 3 * Worker.REPORTS_EVERY)
+        # A report from the future was made before the clock was put back.
+        lately = 3 * Worker.REPORTS_EVERY
+        return self.filter(seen_at__gt=Now() - lately, seen_at__lt=Now() + Worker.REPORTS_EVERY)
 
 
 class Worker(models.Model):
-    """A process that has reported lately. It is for the status page: no job depends on it."""
+    """A process that has reported lately. It is for notices and the status page: no job depends on it."""
 
     REPORTS_EVERY = timedelta(seconds=10)
 

@@ -74,7 +74,7 @@ def remove_with_session(session: Session, change: Change[Session]) -> None:
             finish_write(kind_of(records[0]), [patient.pk], change.actor, "removed with their session")
 
     for alert in alerts:
-        held = {"alert": _alert_in_words(alert, patient.unit.zone)}
+        held = {"alert": alert_in_words(alert, patient.unit.zone)}
         keep(session, Correction.Action.REMOVED, held, {}, change.actor, reason)
         alert.delete()
 
@@ -278,8 +278,8 @@ def _move_to_new_day(
 ) -> list[Reading | SessionEvent]:
     """Move typed pressures and entries by the days that the session moved, and return those that did.
 
-    Staff type only a time of day, so its date was the session's, and was as wrong. An alert stays at the
-    moment when it was raised.
+    Staff type only a time of day, so its date was the session's, and was as wrong. A predicted alert stays at
+    the moment when it was raised.
     """
     days = timedelta(days=round((new.started_at - old.started_at) / timedelta(days=1)))
     if not days:
@@ -368,10 +368,11 @@ def _session_in_words(started_at: datetime, zone: ZoneInfo) -> str:
     return f"the session of {local.day} {local:%b %Y, %H:%M}"
 
 
-def _alert_in_words(alert: Alert, zone: ZoneInfo) -> str:
-    raised = f"Raised at {alert.at.astimezone(zone):%H:%M}, risk {alert.risk:.0%} ({alert.threshold.event})."
+def alert_in_words(alert: Alert, zone: ZoneInfo) -> str:
+    raised = f"Raised at {alert.at.astimezone(zone):%H:%M}. {alert.headline}."
     if alert.acknowledged_at is None:
         return f"{raised} Not acknowledged."
 
     answered = f"Acknowledged at {alert.acknowledged_at.astimezone(zone):%H:%M} by {alert.acknowledged_by}"
-    return f"{raised} {answered}: {'; '.join(alert.actions_taken)}. {alert.note}".strip()
+    done = "; ".join(alert.actions_taken) or "with a later alert"
+    return f"{raised} {answered}: {done}. {alert.note}".strip()

@@ -10,6 +10,7 @@ from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.jobs import staleness
 from clinic.models import AuditedPatient, Unit
+from clinic.records import lows
 from clinic.records.batches import Checked, check
 from clinic.records.storing import chunks, write
 
@@ -20,12 +21,14 @@ FEED_AUDITED_EVERY = timedelta(hours=1)
 def feed(readings: pl.DataFrame, actor: Actor, unit: Unit) -> Checked:
     """Store the good rows of a machine's feed. Repeats are harmless, and nothing is replaced.
 
-    Only the live model is marked as stale. The others catch up when the session closes.
+    A low raises its alert at once. Only the live model is marked as stale. The others catch up when the session closes.
     """
     checked = check("readings", readings, actor, unit)
     for chunk in chunks(checked.pending.filter(pl.col("status") != "conflicting")):
         with transaction.atomic():
             patients, _ = write(checked, chunk)
+            if chunk["sbp"].is_not_null().any():
+                lows.raise_alerts(patients)
             staleness.mark(staleness.LIVE_FAMILIES, patients)
             _audit_feed(actor, patients)
     return checked

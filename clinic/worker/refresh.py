@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from django.db.models import QuerySet
+from django.db.models import Min, Q, QuerySet
+from django.utils import timezone
 
 from clinic.care import fluid_round, summaries
 from clinic.jobs import queue, staleness, upload_turns
@@ -26,7 +27,7 @@ REFRESHERS: dict[str, Callable[[QuerySet[Patient], str], Write]] = {
 def handle(attempt: queue.Attempt) -> queue.Commit:
     topic = attempt.job.arguments["topic"]
     revision = upload_turns.latest_revision()
-    stale = staleness.refreshable(topic)
+    stale = _due_notes(topic)
     patient_pks = set(stale.order_by("pk").values_list("patient", flat=True)[:BATCH_NOTES])
     # Listed before the records are read, so that a note added meanwhile outlives this refresh.
     note_pks = list(stale.filter(patient__in=patient_pks).values_list("pk", flat=True))
@@ -45,8 +46,20 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
 
         for start in range(0, len(note_pks), BATCH_NOTES):
             Stale.objects.filter(pk__in=note_pks[start : start + BATCH_NOTES]).delete()
-        if stale.exists():
-            staleness.queue_refresh(topic)
+        _queue_next(topic)
         return {"patients": len(patient_pks)}
 
     return commit
+
+
+def _due_notes(topic: str) -> QuerySet[Stale]:
+    return staleness.refreshable(topic).filter(Q(due_at=None) | Q(due_at__lte=timezone.now()))
+
+
+def _queue_next(topic: str) -> None:
+    """Queue another refresh for the notes that are left, timed for the first of them."""
+    now = timezone.now()
+    if _due_notes(topic).exists():
+        staleness.queue_refresh(topic)
+    elif due_at := staleness.refreshable(topic).aggregate(first=Min("due_at"))["first"]:
+        staleness.queue_refresh(topic, delay=due_at - now)

@@ -102,12 +102,13 @@ def test_alerts_export_with_their_answers(patient, nurse, client_of):
         "acknowledged_by": nurse,
         "actions": ["checked", "fluid"],
         "note": "=200 mL",
+        "fluid_ml": 200,
     }
     patient.alerts.update(**answer)
 
     [row] = exported("alerts")
-    assert list(row.values())[2:] == [
-        "nadir90", "0.4", "0.3", "2024-03-04T08:00:00+00:00", "nurse", "checked fluid", "'=200 mL",
+    assert list(row.values())[2:11] == [
+        "nadir90", "0.4", "0.3", "2024-03-04T08:00:00+00:00", "nurse", "checked fluid", "'=200 mL", "200", "risk",
     ]  # fmt: skip
     for kind in ("alerts", "events", "missed_sessions"):
         url = f"/patients/{patient.pk}/exports/{kind}.csv"

@@ -6,11 +6,12 @@ Machine readings are most of a database, so every history here takes only the st
 from collections import defaultdict
 from datetime import datetime, time, timedelta
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
+from django.db.models import Exists, F, Min, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from clinic.care import histories
+from clinic.jobs import staleness
 from clinic.modelling import alerts
 from clinic.modelling.families.base import FamilyHooks, Write
 from clinic.models import Patient, Prediction, Reading, Session
@@ -32,6 +33,20 @@ KEEP_EVERY_MINUTE = timedelta(days=7)
 
 
 class IdhLiveHooks(FamilyHooks):
+    def refresh(self, patients: QuerySet[Patient], time_zone: str) -> Write:
+        """Score what is there now, and come back for a reading or a session that is dated ahead."""
+        due_times = _next_to_come(patients, timezone.now())
+        write_predictions = super().refresh(patients, time_zone)
+
+        def write() -> None:
+            write_predictions()
+            if due_times:
+                # An undone upload may have taken a patient away meanwhile.
+                present = patients.filter(pk__in=due_times).values_list("pk", flat=True)
+                staleness.mark_ahead(self.spec.name, {pk: due_times[pk] for pk in present})
+
+        return write
+
     def history_for_training(self, patients: QuerySet[Patient], time_zone: str) -> History:
         """The latest sessions and readings, however long the record is. The model is always pooled."""
         sessions = Session.objects.all()
@@ -64,12 +79,13 @@ class IdhLiveHooks(FamilyHooks):
         )
 
     def history_for_refresh(self, patients: QuerySet[Patient], time_zone: str, now: datetime) -> History:
-        """Only patients with a reading recent enough to predict from."""
+        """Only patients who are on a machine, or have a reading recent enough to predict from."""
         lately = (now - timedelta(minutes=HORIZON_MINUTES), now)
         recent = Reading.objects.filter(patient=OuterRef("pk"), measured_at__range=lately)
-        on_feed = list(patients.filter(Exists(recent)).values_list("pk", flat=True))
+        running = Session.objects.running(now).filter(patient=OuterRef("pk"))
+        at_a_chair = list(patients.filter(Exists(recent) | Exists(running)).values_list("pk", flat=True))
 
-        return self.history_for_predicting(Patient.objects.filter(pk__in=on_feed), time_zone, now)
+        return self.history_for_predicting(Patient.objects.filter(pk__in=at_a_chair), time_zone, now)
 
     def after_predicting(
         self, patients: QuerySet[Patient], history: History, predictions: list[Prediction]
@@ -88,6 +104,16 @@ class IdhLiveHooks(FamilyHooks):
         # A patient at a time, so that the feed never waits long for the database.
         for patient_pk in dialysed:
             old.filter(patient=patient_pk).exclude(at__minute__in=range(0, 60, 10)).delete()
+
+
+def _next_to_come(patients: QuerySet[Patient], now: datetime) -> dict[int, datetime]:
+    """By patient, the first time after now that a stored reading or session bears."""
+    readings = Reading.objects.filter(patient__in=patients, measured_at__gt=now).values_list("patient")
+    sessions = Session.objects.filter(patient__in=patients, started_at__gt=now).values_list("patient")
+    firsts = [*readings.annotate(Min("measured_at")), *sessions.annotate(Min("started_at"))]
+
+    # Latest first, so that each patient's earliest is kept.
+    return dict(sorted(firsts, reverse=True))
 
 
 def _nth_latest(rows: QuerySet[Session] | QuerySet[Reading], time_field: str, count: int) -> datetime | None:

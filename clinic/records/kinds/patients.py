@@ -20,6 +20,7 @@ from clinic.records.rules import REMARKS, Rule, day_text, remarks
 from clinic.refusal import Refusal
 from predictors import clock
 from predictors.schema.kinds import KINDS
+from predictors.schema.variables import Variable
 
 TAKEN = "This ID is not available. Use another."
 # How many characters of an ISO date each precision keeps.
@@ -50,6 +51,8 @@ class Patients(RecordKind[Patient]):
     schema = KINDS["patients"]
     table = Patient
     singular = "Patient details"
+    # An amended alert that no session covers, in words.
+    history_variables = (Variable("alert", "Alert", type="text"),)
     patient_field = "pk"
     # A shift joins the dialysis days, and a dry weight becomes a record of its own.
     passing_columns = {"shift": pl.String(), "dry_weight_kg": pl.Float64()}

@@ -1,14 +1,15 @@
 """Readings from a cuff or a dialysis machine, and how every way in cleans them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 
 import polars as pl
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 
+from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Patient, Reading, Unit
-from clinic.records import session_contents
+from clinic.records import lows, session_contents
 from clinic.records.kind import Change, RecordKind
 from clinic.records.lookups import around, blocks
 from clinic.records.rules import Rule, remarks
@@ -83,6 +84,11 @@ class Readings(RecordKind[Reading]):
     def after_change(self, change: Change[Reading]) -> None:
         if change.before and change.after:
             session_contents.follow_reading(change.before, change.after, change)
+        if change.before:
+            lows.follow_reading(change.before, change.after)
+
+    def after_write(self, patient_pks: Collection[int], actor: Actor) -> None:
+        lows.raise_alerts(patient_pks)
 
     def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without the rows that held nothing but a repeat."""

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Session, Unit
-from clinic.records import session_contents
+from clinic.records import lows, session_contents
 from clinic.records.columns import earliest
 from clinic.records.kind import Change, RecordKind
 from clinic.records.kinds import absences, missed_sessions, outcomes, prescriptions, readings
@@ -30,7 +30,7 @@ class Sessions(RecordKind[Session]):
     schema = KINDS["sessions"]
     table = Session
     singular = "Session"
-    # An alert that went with its session, in words.
+    # An alert that was amended, or went with its session, in words.
     history_variables = (Variable("alert", "Alert", type="text"),)
     clash_columns = ("ended_at",)
 
@@ -125,6 +125,9 @@ class Sessions(RecordKind[Session]):
         session_contents.forget_risks(added)
 
     def after_change(self, change: Change[Session]) -> None:
+        if change.before and change.after:
+            lows.follow_session(change.before, change.after)
+
         # An upload cannot move a start, and `side_effects` has spoken of its ends.
         if change.after is not None and change.upload is None:
             session_contents.follow_times(change.after, change)
@@ -133,6 +136,7 @@ class Sessions(RecordKind[Session]):
         missed_sessions.reconcile(patient_pks, actor)
         outcomes.note_departures(patient_pks)
         absences.note_returns(patient_pks)
+        lows.raise_alerts(patient_pks)
 
 
 KIND = Sessions()

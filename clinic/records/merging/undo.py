@@ -141,7 +141,7 @@ def _charted_since(session_pks: list[int], later: dict[type[Model], QuerySet]) -
                 found[table] += covered.values_list("pk", flat=True)
 
     for part in in_parts(later[Alert], found[Alert]):
-        found[Prediction] += part.values_list("prediction", flat=True)
+        found[Prediction] += part.exclude(prediction=None).values_list("prediction", flat=True)
     return found
 
 

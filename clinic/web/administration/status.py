@@ -14,6 +14,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from clinic.accounts import access
+from clinic.care import live_scoring
 from clinic.jobs import broker, queue
 from clinic.models import Backup, Job, Lane, Upload, Worker
 from clinic.models.operations import BEAT
@@ -22,7 +23,7 @@ from clinic.web.common.requests import SignedInRequest
 
 # A nightly backup may run a little late.
 BACKUP_OVERDUE_AFTER = timedelta(hours=26)
-LATE_AFTER = {Lane.LIVE: timedelta(seconds=30), Lane.PREDICTION: timedelta(minutes=2)}
+PREDICTIONS_LATE_AFTER = timedelta(minutes=2)
 LOW_DISK_BYTES = 2**30
 
 
@@ -45,17 +46,24 @@ def status(request: SignedInRequest) -> HttpResponse:
     redis_is_down = bool(settings.REDIS_URL) and broker.length(Lane.PREDICTION) is None
     free_bytes = shutil.disk_usage(settings.HOME).free
 
+    now = timezone.now()
+    late = queue.due().filter(queue.older_than(PREDICTIONS_LATE_AFTER, now), lane=Lane.PREDICTION)
     problems = {
         **{f"No {each.lane} worker is running, so its jobs wait.": not each.workers for each in lanes},
         "Redis does not answer. Workers poll the database meanwhile, so jobs start late.": redis_is_down,
         "Beat is not running, so nothing retries jobs or starts the daily upkeep.": (
             settings.REDIS_URL and BEAT not in duties
         ),
-        "Live risks and alerts are more than 30 seconds behind the machines.": _is_late(Lane.LIVE),
-        "Predictions are more than two minutes behind the records.": _is_late(Lane.PREDICTION),
+        "Live risks and early warnings have stopped. A measured low still raises an alert.": (
+            not live_scoring.predictions_are_running(now)
+        ),
+        "Readings are dated ahead of this server's clock, so their risks are late. Check the gateway's.": (
+            live_scoring.readings_are_ahead(now)
+        ),
+        "Predictions are more than two minutes behind the records.": late.exists(),
         "No backup has been made of this installation.": not backups,
         "The last backup is more than a day old.": (
-            backups and timezone.now() - backups[0].made_at > BACKUP_OVERDUE_AFTER
+            backups and now - backups[0].made_at > BACKUP_OVERDUE_AFTER
         ),
         "The last backup found stored files missing or damaged.": backups and backups[0].faulty_files,
         "The data folder's disk is nearly full.": free_bytes < LOW_DISK_BYTES,
@@ -72,7 +80,7 @@ def status(request: SignedInRequest) -> HttpResponse:
         "uses_redis": bool(settings.REDIS_URL),
         "redis_is_down": redis_is_down,
         "free_bytes": free_bytes,
-        "now": timezone.now(),
+        "now": now,
     }
     return render(request, "administration/status.html", context)
 
@@ -92,10 +100,6 @@ def _half_done_uploads() -> Iterator[str]:
             f"Upload {upload.pk} ({upload.unit.name}) is only partly {done}, so training, and its patients' "
             f"predictions and exports, are on hold. {remedy}"
         )
-
-
-def _is_late(lane: Lane) -> bool:
-    return queue.due().filter(lane=lane, created_at__lt=timezone.now() - LATE_AFTER[lane]).exists()
 
 
 def _lane_status(lane: Lane, workers: int) -> LaneStatus:

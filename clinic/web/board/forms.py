@@ -1,42 +1,36 @@
-"""The forms that choose the alert threshold, and acknowledge an alert."""
+"""The forms that choose a unit's early warnings, and say what was done about an alert."""
 
 from collections.abc import Sequence
 
 from django import forms
+from django.utils import timezone
 
 from clinic.modelling import alerts
 from clinic.models import Alert, AlertThreshold, ModelVersion, Patient
+from clinic.records import alert_answers
 from clinic.web.common.guarded_forms import GuardedForm, PatientDataForm, lock_unit
+from clinic.web.common.record_forms import NumberField, reason_field
 from clinic.web.common.requests import SignedInRequest
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.schema.variables import Variable
 
 OFF = "off"
+# A threshold that was chosen from a table of risks. It can be kept while its model serves.
+EARLIER = "earlier"
 
 
-def threshold_option(version: ModelVersion, definition: str, risk: float | None) -> str:
-    """It names the model, so that a choice made on another model's figures is not taken for this one's."""
-    return f"{version.pk} {definition} {risk}"
-
-
-class ThresholdForm(GuardedForm):
+class PresetForm(GuardedForm):
     def __init__(self, request: SignedInRequest, version: ModelVersion) -> None:
         super().__init__(request, request.unit)
         self.version = version
-        self.rates = alerts.rates(version)
+        self.presets = alerts.presets(version)
 
-        self.offered: dict[str, tuple[str, float | None]] = {OFF: ("", None)}
-        labels = {OFF: "off"}
-        for definition, rates in self.rates.items():
-            for rate in rates:
-                option = threshold_option(version, definition, rate["threshold"])
-                self.offered[option] = (definition, rate["threshold"])
-                labels[option] = f"{rate['threshold']:.0%} for “{DEFINITIONS[definition]}”"
+        labels = {preset: AlertThreshold.Preset(preset).label for preset in self.presets} | {OFF: "Off"}
+        if self.stored()["preset"] == EARLIER:
+            labels[EARLIER] = "The earlier threshold"
 
-        choose = "Choose a row below."
-        self.fields["threshold"] = forms.ChoiceField(
-            label="The threshold",
-            choices=labels,
-            error_messages={"required": choose, "invalid_choice": choose},
+        choose = "Choose one of those below."
+        self.fields["preset"] = forms.ChoiceField(
+            label="The preset", choices=labels, error_messages={"required": choose, "invalid_choice": choose}
         )
 
     def current(self) -> AlertThreshold | None:
@@ -47,28 +41,32 @@ class ThresholdForm(GuardedForm):
 
     def stored(self) -> dict[str, object]:
         current = self.current()
-        return {
-            "threshold": threshold_option(self.version, current.definition, current.risk) if current else OFF
-        }
+        return {"preset": (current.preset or EARLIER) if current else OFF}
 
     def facts(self) -> dict[str, str]:
         return {"The approved model": f"model {self.version.pk}"}
 
     def write(self) -> Sequence[str]:
-        definition, risk = self.offered[self.cleaned_data["threshold"]]
-        # Choosing "off" over a threshold that lapsed with its model is a decision too.
+        preset = self.cleaned_data["preset"]
+        # Confirming a preset that was carried over is a decision too, and so is "off" over one that has stopped.
         latest = alerts.latest_choice(self.request.unit)
-        if self.touched("threshold") or not latest or latest.version_id != self.version.pk:
-            alerts.choose(self.request.unit, self.version, definition, risk, self.request.user)
+        is_undecided = latest is None or bool(alerts.notice(latest, self.version))
+        if preset != EARLIER and (self.touched("preset") or is_undecided):
+            alerts.choose(self.request.unit, self.version, "" if preset == OFF else preset, self.request.user)
         return []
 
 
-class AcknowledgementForm(PatientDataForm):
+class AnswerForm(PatientDataForm):
+    """What was done about an alert. `alert_answers` judges whether the answer makes sense."""
+
     actions = forms.MultipleChoiceField(
         label="What was done?",
         choices=Alert.Action.choices,
         widget=forms.CheckboxSelectMultiple,
-        error_messages={"required": "Tick what was done, or “No action needed”."},
+        required=False,
+    )
+    fluid_ml = NumberField(
+        Variable("fluid_ml", "Fluid given", "mL"), label="Fluid given (mL)", required=False
     )
     note = forms.CharField(required=False, max_length=500, widget=forms.Textarea({"rows": 2}))
 
@@ -76,22 +74,46 @@ class AcknowledgementForm(PatientDataForm):
         super().__init__(request, patient)
         self.alert = alert
 
-    def clean_note(self) -> str:
-        if Alert.Action.OTHER in self.cleaned_data.get("actions", []) and not self.cleaned_data["note"]:
-            raise forms.ValidationError("Say what was done.")
-        return self.cleaned_data["note"]
+    @property
+    def answer(self) -> alert_answers.Answer:
+        typed = self.cleaned_data
+        return alert_answers.Answer(typed["actions"], typed["fluid_ml"], typed["note"])
 
     def lock(self) -> None:
         super().lock()
         self.alert.refresh_from_db()
 
+
+class AcknowledgementForm(AnswerForm):
+    """The first answer acknowledges the alert. Whoever comes second is told so, and can add to the chart."""
+
+    def facts(self) -> dict[str, str]:
+        alert = self.alert
+        if alert.acknowledged_at is None:
+            return {"The alert": "waiting"}
+        at = timezone.localtime(alert.acknowledged_at)
+        return {"The alert": f"acknowledged by {alert.acknowledged_by} at {at:%H:%M}"}
+
     def is_repeat(self) -> bool:
         alert = self.alert
-        sent = (self.request.user, self.data.getlist("actions"), self.data.get("note", "").strip())
-        return (alert.acknowledged_by, alert.actions, alert.note) == sent
+        if alert.acknowledged_by != self.request.user or not alert.actions or not self.is_valid():
+            return False
+        return self.answer == alert_answers.Answer(alert.actions, alert.fluid_ml, alert.note)
 
     def write(self) -> Sequence[str]:
-        alerts.acknowledge(
-            self.alert, self.cleaned_data["actions"], self.cleaned_data["note"], self.request.user
-        )
+        if self.alert.acknowledged_at:
+            alert_answers.chart_further_answer(self.alert, self.answer, self.request.user)
+        else:
+            alert_answers.acknowledge_alert(self.alert, self.answer, self.request.user)
+        return []
+
+
+class AmendmentForm(AnswerForm):
+    why = reason_field("Reason for the change", required=False)
+
+    def stored(self) -> dict[str, object]:
+        return {"actions": self.alert.actions, "fluid_ml": self.alert.fluid_ml, "note": self.alert.note}
+
+    def write(self) -> Sequence[str]:
+        alert_answers.amend_answer(self.alert, self.answer, self.request.user, self.cleaned_data["why"])
         return []

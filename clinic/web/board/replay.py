@@ -101,7 +101,7 @@ def _chart(session: Session, cuffs: list[Cuff], points: list[RiskPoint], raised:
     times = [timezone.make_naive(at) for at, _ in pressures]
     systolic = Series("Systolic", times, [sbp for _, sbp in pressures], "line+points", "measured")
 
-    risks = _risk_series(points, raised)
+    risks = _risk_series(points, [alert for alert in raised if not alert.is_low])
     axes = [Axis("Systolic (mmHg)")]
     if risks:
         axes.append(Axis("Risk in 10 min", (0, 1), percent=True))

@@ -74,7 +74,7 @@ class Tile:
             return f"Risk unknown until the next reading. The last was {self.silent_minutes} min ago."
 
         prediction = self.prediction
-        if prediction is None or prediction.at < self.session.started_at or self.now - prediction.at > FRESH:
+        if prediction is None or prediction.at < self.chair.last_reading_at:
             return "The latest readings have not been scored."
         return prediction.refusal
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.care.chairs import chairs
+from clinic.care.live_scoring import predictions_are_running
 from clinic.modelling import alerts
 from clinic.models import Alert
 from clinic.web.board.tiles import tiles
@@ -30,7 +31,7 @@ def board(request: SignedInRequest) -> HttpResponse:
     on_page = {chair.patient_id for chair in page}
 
     alert_ids = [chair.alert_id for chair in running if chair.alert_id]
-    raised = Alert.objects.filter(pk__in=alert_ids).select_related("patient").order_by("at")
+    raised = Alert.objects.filter(pk__in=alert_ids).select_related("patient", "threshold").order_by("at")
     waiting = {alert.patient_id: alert for alert in raised}
 
     record_look(request, "Live board", sorted({*on_page, *waiting}))
@@ -43,7 +44,8 @@ def board(request: SignedInRequest) -> HttpResponse:
         "version": version,
         "threshold": threshold,
         "model_limit": ADULT_NADIR_LIMIT,
-        "lapsed": bool(version and choice and choice.definition and not threshold),
+        "notice": alerts.notice(choice, version),
+        "are_running": predictions_are_running(now),
         "waiting": len(waiting),
         "low": sum(chair.is_low for chair in running),
         "stale": sum(chair.is_stale for chair in running),

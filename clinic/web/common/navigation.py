@@ -56,6 +56,7 @@ def context(request: SignedInRequest) -> dict[str, object]:
     has_several_units = len(getattr(request, "units", ())) > 1
     return {
         "simulated": settings.SIMULATED,
+        "shows_alerts": hasattr(request, "unit") and not request.user.must_change_password,
         "menus": lambda: _menus(request),
         # What the page's links and polls must name, so that a switch in another tab leaves this one alone.
         "in_unit": request.unit.pk if has_several_units and hasattr(request, "unit") else None,

@@ -81,7 +81,7 @@ def one_of_everything(patient, author):
         "jobs job": TrainingRequest("hydration", patient).queue(),
         "models version": version,
         "predictions": prediction,
-        "alert": patient.alerts.create(at=at, prediction=prediction, threshold=threshold, risk=0.4),
+        "alerts alert": patient.alerts.create(at=at, prediction=prediction, threshold=threshold, risk=0.4),
         "token": tokens.use(tokens.issue_personal(SYSTEM, author, "Spare", "read")),
         "user": author,
         "unit": unit,

@@ -38,11 +38,26 @@ def test_predictions_that_fall_behind_are_reported(problems):
     assert "behind" in problems()
 
 
-def test_live_risks_are_reported_as_behind_much_sooner(problems):
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"minutes": 1},
+        {"minutes": 1, "state": "running"},
+        {"minutes": -60, "state": "running"},
+        {"minutes": 0, "state": "failed", "error": "Stopped after 4 attempts."},
+    ],
+    ids=["waiting", "hung", "clock put back", "failed"],
+)
+def test_live_risks_are_reported_as_stopped_much_sooner(problems, job):
     staleness.queue_refresh("idh-live")
-    assert "behind" not in problems()
-    Job.objects.update(created_at=ago(minutes=1))
-    assert "Live risks and alerts are more than 30 seconds behind" in problems()
+    assert "stopped" not in problems()
+    Job.objects.update(created_at=ago(minutes=job.pop("minutes")), **job)
+    assert "Live risks and early warnings have stopped" in problems()
+
+
+def test_a_worker_last_seen_before_the_clock_was_put_back_is_not_running(problems):
+    Worker.objects.filter(duty=Lane.LIVE).update(seen_at=ago(hours=-1))
+    assert "No live worker" in problems()
 
 
 def test_an_old_or_absent_backup_is_reported(problems):

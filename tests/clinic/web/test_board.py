@@ -7,11 +7,10 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from clinic.accounts.actors import SYSTEM
-from clinic.modelling import alerts, approval
-from clinic.models import Alert, AuditedPatient, Patient, Prediction, Reading, RiskCurve
+from clinic.modelling import approval
+from clinic.models import Alert, AlertThreshold, AuditedPatient, Patient, Prediction, Reading, RiskCurve
 from clinic.worker import runner
 from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
-from tests.clinic.web.filling import opened
 
 
 @pytest.fixture
@@ -33,64 +32,16 @@ def feed(unit, patient, version):
 
 
 def turn_on(unit, version):
-    alerts.choose(unit, version, "fall20", 0.1, SYSTEM)
+    AlertThreshold.objects.create(unit=unit, version=version, definition="fall20", risk=0.1)
 
 
-def test_alerts_stay_off_until_a_nephrologist_picks_a_threshold(
-    feed, version, nurse, nephrologist, client_of
-):
-    feed(4, sbp=132)
-    assert Prediction.objects.get(family="idh-live").value > 0.1
-    assert not Alert.objects.exists()
-    assert "Alerts are off" in client_of(nurse).get("/board/").text
-
-    url, choice = reverse("alert-threshold"), {"threshold": f"{version.pk} fall20 0.1"}
-    assert client_of(nurse).post(url, choice).status_code == 403
-    opened(client_of(nephrologist), url).send(threshold=f"{version.pk} fall20 0.0001")
-    feed(3, uf_rate=700)
-    assert not Alert.objects.exists()
-    opened(client_of(nephrologist), url).send(**choice)
-    feed(2, uf_rate=700)
-    assert Alert.objects.get().threshold.chosen_by == nephrologist
-
-
-def test_a_new_model_turns_alerts_off_and_the_board_says_so(feed, unit, version, nurse, client_of):
-    turn_on(unit, version)
-    approve_model()
-    feed(2, sbp=132)
-    assert not Alert.objects.exists()
-    assert "the approved model has changed" in client_of(nurse).get("/board/").text
-
-
-def test_an_alert_is_acknowledged_once_and_does_not_repeat(
-    feed, unit, version, nurse, nephrologist, client_of
-):
-    turn_on(unit, version)
-    feed(6, sbp=132)
-    feed(5, uf_rate=700)
-    alert = Alert.objects.get()
-    url = reverse("alert", args=[alert.patient_id, alert.pk])
-    assert "Tick what was done" in client_of(nurse).post(url, {}).text
-    assert client_of(nurse).post(url, {"actions": ["reduced_uf"]}).status_code == 302
-    assert "nurse has already acknowledged" in client_of(nephrologist).post(url, {"actions": ["none"]}).text
-    feed(4, uf_rate=500)
-    assert Alert.objects.get().actions == ["reduced_uf"]
-
-    Alert.objects.update(at=minutes_ago(40), acknowledged_at=minutes_ago(35))
-    feed(3, uf_rate=500)
-    assert Alert.objects.count() == 2
-    Alert.objects.filter(acknowledged_at=None).update(at=minutes_ago(34))
-    feed(2, uf_rate=500)
-    assert Alert.objects.count() == 2
-
-
-def test_a_reading_that_is_already_low_raises_no_alert_and_shows_no_number(
+def test_a_reading_that_is_already_low_raises_no_early_warning_and_shows_no_number(
     feed, unit, version, nurse, client_of
 ):
     turn_on(unit, version)
     feed(2, sbp=84)
     page = client_of(nurse).get("/board/").text
-    assert not Alert.objects.exists()
+    assert Alert.objects.get().is_low
     assert "Under 90" in page
     assert 'class="predicted"' not in page
 
@@ -186,7 +137,7 @@ def test_nothing_urgent_hides_on_another_page(feed, unit, version, nurse, client
     first, second = (client_of(nurse).get("/board/", {"page": number}) for number in (1, 2))
     assert [tile.patient.identifier for tile in first.context["tiles"]] == ["Z-low", "P1"]
     assert "Alerts on other pages" not in first.text
-    for words in ("Test-Alder at", "1 alert waiting", "1 with a low systolic", "1 stale", "4 on dialysis"):
+    for words in ("Test-Alder at", "2 alerts waiting", "1 with a low systolic", "1 stale", "4 on dialysis"):
         assert words in second.text
 
 

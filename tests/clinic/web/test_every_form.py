@@ -79,12 +79,12 @@ def change_the_session(form, arguments):
 
 
 def choose_a_threshold(form, arguments):
-    alerts.choose(models.Unit.first(), alerts.serving(), "fall20", 0.1, models.User.objects.first())
+    alerts.choose(models.Unit.first(), alerts.serving(), "", models.User.objects.first())
 
 
 def acknowledge(form, arguments):
     admin = models.User.objects.get(username="admin")
-    alerts.acknowledge(models.Alert.objects.get(pk=arguments["alert"]), ["fluid"], "", admin)
+    models.Alert.objects.update(acknowledged_at=furnished.NOW, acknowledged_by=admin, actions=["checked"])
 
 
 def check_the_file_again(form, arguments):
@@ -114,6 +114,7 @@ MEANWHILE = {
     "patient-fluid": changing(models.DryWeight, dry_weight_kg=61.1),
     "bcm-decide": changing(models.BcmMeasurement, oh_l=6.1),
     "alert": acknowledge,
+    "alert-amend": acknowledge,
     "alert-threshold": choose_a_threshold,
     "unit-settings": changing(models.Unit, ktv_target=1.6),
     "unit-edit": changing(models.Unit, name="Riverside"),
@@ -197,7 +198,7 @@ def test_a_stale_save_changes_nothing_and_loses_nothing_typed(forms):
                     response = form.send(**typed)
                 transaction.set_rollback(True)
 
-            told = re.search("something changed while|has already acknowledged", response.text)
+            told = re.search("something changed while", response.text)
             assert (response.status_code, bool(told)) == (200, True), form.action
             assert written == [], form.action
 

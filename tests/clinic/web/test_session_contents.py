@@ -13,6 +13,7 @@ from clinic.care.session_risk import risks_of
 from clinic.care.sessions import cuffs_of
 from clinic.modelling import alerts
 from clinic.models import Alert, AlertThreshold, Patient, Prediction, Reading, Session, Stale, Summary
+from clinic.records.alert_answers import Answer, acknowledge_alert
 from clinic.refusal import Refusal
 from clinic.web.common.record_forms import this_minute
 from clinic.worker import runner
@@ -92,7 +93,7 @@ def stored_risk(session):
 def test_a_session_on_the_wrong_patient_goes_with_all_that_it_holds(client, running, patient, nurse):
     opened(client, url("session", running), "Add the pressure").send(sbp="72", dbp="40")
     records.note_event(running, this_minute(), "dizziness", "", nurse)
-    alerts.acknowledge(raise_alert(patient, this_minute()), ["fluid"], "200 mL", nurse)
+    acknowledge_alert(patient.alerts.get(), Answer(["fluid"], 200), nurse)
 
     asked = opened(client, amending(running), "Remove").send(why="wrong patient")
     for words in ("72/40", "1 symptom or action", "1 alert"):

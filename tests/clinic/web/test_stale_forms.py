@@ -142,7 +142,7 @@ def test_a_new_time_zone_is_told_and_moves_no_untouched_time(doctor, patient):
 
 def test_a_threshold_lands_on_the_unit_shown(doctor, unit, two_units, monkeypatch):
     add_model("idh-live", status="approved")
-    monkeypatch.setattr("clinic.modelling.alerts.rates", lambda version: {})
+    monkeypatch.setattr("clinic.modelling.alerts.presets", lambda version: {})
     form = opened(doctor, reverse("alert-threshold"))
     two_units()
 

@@ -53,8 +53,7 @@ def test_every_detail_that_a_template_reads_is_declared():
         ("*.html", "headline", StoredQuantity.__required_keys__),
         ("block.html", "table", StoredTable.__required_keys__),
         ("block.html", "chart", StoredChart.__required_keys__),
-        # The view adds each row's `option`.
-        ("threshold.html", "rate", AlertRate.__required_keys__ | {"option"}),
+        ("threshold.html", "rate", AlertRate.__required_keys__),
     ],
 )
 def test_every_other_stored_key_that_a_template_reads_is_declared(files, variable, keys):

@@ -1,0 +1,74 @@
+"""Who needs someone now: each patient with a waiting alert, or with a low that is yet to be rechecked."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+
+from clinic.models import Alert, Patient, Session, Unit
+
+# A call gets louder at each of these waits.
+LOUDER_AFTER = (timedelta(minutes=2), timedelta(minutes=5))
+# The size of a shift is taken over this long, or assumed where the unit has had no session.
+USUAL_SHIFT_OVER = timedelta(weeks=2)
+ASSUMED_SESSIONS_A_SHIFT = 10
+
+
+@dataclass(frozen=True)
+class Call:
+    """All that one patient's alerts ask for. Acknowledging `alert` answers every one that waits."""
+
+    # Oldest first.
+    waiting: list[Alert]
+    # The latest low, until another cuff reading follows it.
+    to_recheck: Alert | None
+    now: datetime
+
+    @property
+    def alert(self) -> Alert:
+        """The latest that waits, or else the low to recheck."""
+        found = self.waiting[-1] if self.waiting else self.to_recheck
+        assert found is not None
+        return found
+
+    @property
+    def is_recheck_overdue(self) -> bool:
+        return self.to_recheck is not None and self.to_recheck.recheck_due_at < self.now
+
+    @property
+    def waited(self) -> timedelta:
+        """Since the first alert that nobody has answered, or else since the recheck fell due."""
+        since = min((alert.raised_at for alert in self.waiting), default=self.alert.recheck_due_at)
+        return max(self.now - since, timedelta(0))
+
+    @property
+    def waited_minutes(self) -> int:
+        return self.waited // timedelta(minutes=1)
+
+    @property
+    def loudness(self) -> int:
+        """0 while a recheck is only to come, and otherwise from 1 to 3."""
+        if not self.waiting and not self.is_recheck_overdue:
+            return 0
+        return 1 + sum(self.waited >= wait for wait in LOUDER_AFTER)
+
+
+def calls(patients: QuerySet[Patient], now: datetime) -> list[Call]:
+    """These patients' calls: the unanswered first, a measured low before a risk, and then the longest wait."""
+    theirs = Alert.objects.filter(patient__in=patients).select_related("patient", "threshold").order_by("at")
+    to_recheck = {alert.patient_id: alert for alert in theirs.awaiting_recheck(now)}
+    waiting = defaultdict(list)
+    for alert in theirs.waiting(now):
+        waiting[alert.patient_id].append(alert)
+
+    found = [Call(waiting[pk], to_recheck.get(pk), now) for pk in sorted({*waiting, *to_recheck})]
+    return sorted(found, key=lambda call: (not call.loudness, not call.alert.is_low, -call.waited))
+
+
+def sessions_a_shift(unit: Unit, now: datetime) -> int:
+    """How many patients a shift of this unit usually has, which turns alerts a session into alerts a shift."""
+    recent = Session.objects.filter(patient__unit=unit, started_at__range=(now - USUAL_SHIFT_OVER, now))
+    starts = [start.astimezone(unit.zone) for start in recent.values_list("started_at", flat=True)]
+    shifts = {(start.date(), unit.shift_at(start.time())) for start in starts}
+    return round(len(starts) / len(shifts)) if shifts else ASSUMED_SESSIONS_A_SHIFT
