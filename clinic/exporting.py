@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 from django.db.models import Count, QuerySet
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
 
-from clinic.accounts import audit
+from clinic.accounts import access, audit
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.jobs import upload_turns
-from clinic.models import Alert, Patient
+from clinic.models import Alert, Conversation, Patient
 from clinic.records.cells import Cell
 from clinic.records.kind import RecordKind
 from clinic.records.registry import all_kinds
@@ -66,10 +67,55 @@ class Alerts(RecordKind[Alert]):
         return rows.with_columns(actions.replace("", None))
 
 
-def exportable() -> dict[str, RecordKind]:
-    """Each kind that has a file, by name, in an order in which they import."""
+class Conversations(RecordKind[Conversation]):
+    """Talks about prognosis. Like alerts, they are exported but never imported."""
+
+    schema = Kind(
+        "conversations",
+        "Prognosis conversations",
+        columns=(
+            "patient_id", "held_on", "present", "agreed", "estimate", "estimate_value",
+            "recorded_at", "author", "struck_out_at", "struck_out_by",
+        ),
+        required=("patient_id", "held_on"),
+        key=("patient_id", "held_on", "recorded_at"),
+        dated_by="held_on",
+        own_variables=(
+            Variable("held_on", "Held on", type="date"),
+            Variable("present", "Who took part", type="text"),
+            Variable("agreed", "What was agreed", type="text"),
+            Variable("estimate", "Estimate that was shown", type="text"),
+            Variable("estimate_value", "Its value"),
+            Variable("recorded_at", "Recorded", type="time"),
+            Variable("author", "Recorded by", type="text"),
+            Variable("struck_out_at", "Struck out", type="time"),
+            Variable("struck_out_by", "Struck out by", type="text"),
+        ),
+    )  # fmt: skip
+    table = Conversation
+
+    @property
+    def records(self) -> QuerySet[Conversation]:
+        headline = KeyTransform("0", "prediction__quantities")
+        return Conversation.objects.annotate(estimate=KeyTextTransform("name", headline))
+
+    def field_paths(self) -> dict[str, tuple[str, pl.DataType]]:
+        elsewhere = {
+            "estimate_value": "prediction__value",
+            "author": "author__username",
+            "struck_out_by": "struck_out_by__username",
+        }
+        paths = {name: (elsewhere.get(name, name), dtype) for name, dtype in self.fields.items()}
+        return paths | {"patient": ("patient", pl.Int64())}
+
+
+def exportable(actor: Actor) -> dict[str, RecordKind]:
+    """Each kind that has a file which the actor may download, by name, in an order in which they import."""
     kinds = all_kinds()
-    return {name: kinds[name] for name in FILE_KINDS} | kinds | {"alerts": Alerts()}
+    found = {name: kinds[name] for name in FILE_KINDS} | kinds | {"alerts": Alerts()}
+    if access.has_role(actor, access.NEPHROLOGISTS):
+        found["conversations"] = Conversations()
+    return found
 
 
 def csv_chunks(kind_name: str, patients: QuerySet[Patient], actor: Actor) -> Iterator[str]:
@@ -80,7 +126,7 @@ def csv_chunks(kind_name: str, patients: QuerySet[Patient], actor: Actor) -> Ite
     revision = upload_turns.latest_revision()
     upload_turns.require_whole(patients, revision)
 
-    kind = exportable()[kind_name]
+    kind = exportable(actor)[kind_name]
     owners = _owners(kind, patients)
     audit.record(actor, audit.Action.EXPORT, kind.label, owners["patient"].to_list())
     return _while_whole(_chunks(kind, owners, kind.export_columns(patients)), patients, revision)

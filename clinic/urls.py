@@ -17,7 +17,7 @@ from clinic.web.grid import views as grid
 from clinic.web.models import decisions, report
 from clinic.web.models import overview as models
 from clinic.web.patients import labs, merging, overview, schedule, search
-from clinic.web.prognosis import explorer
+from clinic.web.prognosis import explorer, high_risk
 from clinic.web.prognosis import views as prognosis
 from clinic.web.today import views as today
 from clinic.web.unit import review, settings, trends
@@ -58,6 +58,7 @@ one_patient: list[URLPattern | URLResolver] = [
     path("labs/", labs.labs, name="patient-labs"),
     path("labs/new/", entry.new_labs, name="lab-new"),
     path("prognosis/", prognosis.prognosis, name="patient-prognosis"),
+    path("prognosis/<int:conversation>/strike-out/", prognosis.strike_out, name="conversation-strike-out"),
     path("history/", entry.history, name="patient-history"),
     path("history/outcome/", entry.new_outcome, name="outcome-new"),
     path("history/<slug:kind>/<int:record>/", entry.edit_record, name="record-edit"),
@@ -103,6 +104,7 @@ urlpatterns = [
     path("fluid-round/", fluid.fluid_round, name="fluid-round"),
     path("fluid/bcm-review/", entry.flagged_bcm, name="bcm-review"),
     path("survival/", explorer.explorer, name="explorer"),
+    path("survival/high-risk/", high_risk.high_risk, name="high-risk"),
     path("survival/<slug:table>.csv", explorer.download, name="explorer-download"),
     path("unit/", review.review, name="unit-review"),
     path("unit/trends/", trends.trends, name="unit-trends"),

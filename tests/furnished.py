@@ -40,6 +40,7 @@ from clinic.models import (
     Upload,
     User,
 )
+from clinic.records.conversations import record_conversation
 from clinic.web.entry.views import EDITING
 from clinic.worker import runner
 from predictors.catalogue import FAMILIES
@@ -68,6 +69,7 @@ DOWNLOADS = {
 }
 # Other views of a page, beside the one that it opens with.
 CHOICES = {
+    "high-risk": ["?show=unplaced"],
     "patients": ["?q=demo", "?group=past"],
     "today": ["?shift=a", "?day=2026-06-08"],
     "grid": ["?step=weigh-in", "?step=close", "?step=chairs"],
@@ -124,6 +126,7 @@ def furnish(size):
     )
     lab = patient.labs.latest("sampled_at", "pk")
     records.correct(lab, {"value": 0.99 * lab.value}, doctor, "Copied wrongly", records.fingerprint(lab))
+    record_conversation(patient, NOW.date(), "Patient and daughter", "Talk again in autumn", None, doctor)
     tokens.issue_personal(doctor, doctor, "Notebook", Token.Scope.READ)
     for state, text in UPLOADS.items():
         file = ContentFile(text.encode(), f"{state}.csv")
@@ -176,6 +179,7 @@ def pages(patient):
         *(theirs | {"session": session.pk} for session in patient.sessions.order_by("-started_at")[:2]),
         *(theirs | {"kind": kind, "record": getattr(patient, kind).latest("pk").pk} for kind in EDITING),
         theirs | {"alert": patient.alerts.filter(cause="risk").earliest("pk").pk},
+        theirs | {"conversation": patient.conversations.earliest("pk").pk},
         theirs | {"measurement": patient.bcm.latest("pk").pk},
     ]
     users = {role: User.objects.get(username=role) for role in (Role.NEPHROLOGIST, Role.ADMIN)}

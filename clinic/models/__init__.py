@@ -5,6 +5,7 @@ from clinic.models.alerts import Alert, AlertThreshold, RiskCurve
 from clinic.models.audit import AuditedPatient, AuditEntry
 from clinic.models.charting import MissedSession, SessionEvent
 from clinic.models.clinical import BcmMeasurement, DryWeight, LabResult, Outcome, Reading, Record, Session
+from clinic.models.conversations import Conversation
 from clinic.models.corrections import Correction
 from clinic.models.fluid import FluidRank, FluidReview
 from clinic.models.jobs import Job, Lane, Stale
@@ -21,8 +22,8 @@ from clinic.models.uploads import NamedPatient, SavedMapping, Upload
 
 __all__ = [
     "Absence", "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement",
-    "Correction", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult", "Lane",
-    "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore",
+    "Conversation", "Correction", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult",
+    "Lane", "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore",
     "NamedPatient", "Outcome", "Patient", "PatientMerge", "PatientMonth", "Precision", "Prediction",
     "Prescription", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping", "Schedule",
     "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit", "UnitMonth",

@@ -16,7 +16,10 @@ from clinic.web.common.requests import SignedInRequest
 
 @allow(access.CLINICIANS)
 def exports(request: SignedInRequest) -> HttpResponse:
-    files = [(kind, kind.export_columns(Patient.objects.none())) for kind in exporting.exportable().values()]
+    files = [
+        (kind, kind.export_columns(Patient.objects.none()))
+        for kind in exporting.exportable(request.user).values()
+    ]
     return render(request, "entry/exports.html", {"files": files})
 
 
@@ -34,7 +37,7 @@ def export_patient(request: SignedInRequest, patient: int, kind: str) -> HttpRes
 
 
 def _download(request: SignedInRequest, kind: str, patients: QuerySet[Patient]) -> HttpResponseBase:
-    if kind not in exporting.exportable():
+    if kind not in exporting.exportable(request.user):
         raise Http404
 
     try:

@@ -11,10 +11,10 @@ from clinic.management.base import EuvolemCommand, find_patient
 
 
 class Command(EuvolemCommand):
-    help = "Write one kind of record as CSV on standard output. Each but alerts imports again unchanged."
+    help = "Write one kind of record as CSV on standard output. Each but alerts and conversations imports again unchanged."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("kind", choices=list(exporting.exportable()))
+        parser.add_argument("kind", choices=list(exporting.exportable(SYSTEM)))
         parser.add_argument("--patient", metavar="ID", help="only this patient's records")
 
     def handle(self, *, kind: str, patient: str | None, **_: Any) -> None:

@@ -246,6 +246,6 @@ def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "changes": described(page, patient.unit),
         "shows_all": shows_all,
         "merges": patient.merges.select_related("author").order_by("-pk"),
-        "kinds": exporting.exportable().values(),
+        "kinds": exporting.exportable(request.user).values(),
     }
     return render(request, "entry/history.html", context)

@@ -3,14 +3,19 @@
 from datetime import date
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
+from django.views.decorators.http import require_POST
 
 from clinic.accounts import access
+from clinic.care.prognosis import PEOPLE, earlier_estimate, outlooks
 from clinic.models import Patient, Prediction
+from clinic.records import conversations
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.prognosis.forms import ConversationForm
 from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
 from predictors.prognosis.lab_ranges import LAB_RANGES
 from predictors.reporting.details import Driver
@@ -21,27 +26,45 @@ from predictors.reporting.stored import StoredQuantity
 Line = dict[str, Any]
 
 TREND_POINTS = 200
+# The icon array: where each of its people stands, row by row, in the picture's own units.
+PEOPLE_A_ROW = 20
+PLACES = [(12 * (person % PEOPLE_A_ROW), 20 * (person // PEOPLE_A_ROW)) for person in range(PEOPLE)]
 
 
 @patient_view(access.NEPHROLOGISTS, "Prognosis")
 def prognosis(request: SignedInRequest, patient: Patient) -> HttpResponse:
     current = patient.predictions.filter(family="mortality", is_current=True)
     prediction = current.select_related("version").first()
+
+    form = ConversationForm(request, patient, prediction)
+    if form.save():
+        messages.success(request, "The conversation is recorded.")
+        return redirect("patient-prognosis", patient.pk)
+
+    held = patient.conversations.select_related("author", "prediction", "struck_out_by")
     context: dict[str, Any] = {
         "patient": patient,
         "prediction": prediction,
+        "outlooks": outlooks(prediction),
+        "places": PLACES,
+        "form": form,
+        "conversations": [(each, outlooks(each.prediction)) for each in held.order_by("-held_on", "-pk")],
         "outcomes": patient.outcomes.order_by("-date")[:10],
         "high_risk_from": PUBLISHED_HIGH_RISK,
     }
 
     if prediction:
         context["days_old"] = (patient.unit.today() - timezone.localdate(prediction.at)).days
-        context["trend"] = _trend(prediction) if prediction.version else None
+
+    if prediction and prediction.version:
+        earlier = earlier_estimate(prediction)
+        context |= {"trend": _trend(prediction), "earlier": earlier, "earlier_outlooks": outlooks(earlier)}
 
     if prediction and (details := prediction.mortality_details):
         factors = {code: factor.shown_by(patient.unit.lab) for code, factor in FACTORS.items()}
         inputs = _input_lines(prediction, details["derived"], factors)
         context["cautions"] = [reword(text, patient.unit.lab) for text in details.get("cautions", [])]
+        context["assumed"] = [factors[code].label for code in details.get("assumed", [])]
         if "drivers" in details:
             context["drivers"] = [
                 inputs[driver["code"]] | _effect(driver, factors) for driver in details["drivers"]
@@ -54,6 +77,14 @@ def prognosis(request: SignedInRequest, patient: Patient) -> HttpResponse:
             ]
 
     return render(request, "prognosis/patient.html", context)
+
+
+@patient_view(access.NEPHROLOGISTS, "Prognosis")
+@require_POST
+def strike_out(request: SignedInRequest, patient: Patient, conversation: int) -> HttpResponse:
+    conversations.strike_out(get_object_or_404(patient.conversations, pk=conversation), request.user)
+    messages.success(request, "The entry is struck out.")
+    return redirect("patient-prognosis", patient.pk)
 
 
 def _input_lines(prediction: Prediction, derived: list[str], factors: dict[str, Factor]) -> dict[str, Line]:

@@ -22,6 +22,7 @@ from clinic.demo.simulation import Size, simulate
 from clinic.jobs import staleness
 from clinic.modelling import approval, predicting
 from clinic.models import Backup, DryWeight, ModelVersion, Patient, Upload
+from clinic.records.conversations import record_conversation
 from clinic.refusal import Refusal
 from clinic.worker import runner
 from clinic.worker.importing import import_file
@@ -81,12 +82,14 @@ def comes_back_identical(stops, model, file, user):
         patient=model.patient, set_on=date(2001, 1, 1), dry_weight_kg=0.1 + 20.2, reason=AWKWARD
     )
     model.patient.bcm.filter(pk=model.patient.bcm.first().pk).update(oh_l=-0.0)
+    record_conversation(model.patient, model.patient.unit.today(), "Parents", AWKWARD, None, user)
     removed = Patient.objects.create(identifier="GONE", unit=model.patient.unit, birth_date=date(1950, 1, 1))
     Patient.objects.filter(pk=removed.pk).delete()
     at = timezone.now().isoformat()
     before = contents(at)
     assert before["hydration prediction"]["value"] is not None
     assert before["clinic.Prediction"]
+    assert before["clinic.Conversation"]
 
     call_command("backup", file)
     *on_the_way, target = stops

@@ -43,6 +43,7 @@ OVERWRITES_NOTHING = {
     "upload-again": "does nothing unless the upload is still stalled",
     "model-train": "queues a candidate, which replaces nothing until it is approved",
     "patient-train": "queues a candidate, which replaces nothing until it is approved",
+    "conversation-strike-out": "names one entry, which never changes, and striking out is final",
     "models-approve": "approves only the candidates shown, and only those still waiting",
 }
 
@@ -98,6 +99,7 @@ MEANWHILE = {
     "lab-new": new_time_zone,
     "bcm-new": new_time_zone,
     "outcome-new": new_time_zone,
+    "patient-prognosis": new_time_zone,
     "session-open": new_time_zone,
     "session-missed": new_time_zone,
     "session": change_the_session,

@@ -69,6 +69,7 @@ RULES = {
     "bcm-review": CLINICIANS,
     "fluid-round": NEPHROLOGISTS,
     "explorer": NEPHROLOGISTS,
+    "high-risk": NEPHROLOGISTS,
     "explorer-download": NEPHROLOGISTS,
     # One patient
     "patient": one_units(CLINICIANS),
@@ -101,6 +102,7 @@ RULES = {
     "patient-bcm": one_units(CLINICIANS),
     "bcm-new": one_units(CLINICIANS),
     "bcm-decide": one_units(CLINICIANS),
+    "conversation-strike-out": one_units(NEPHROLOGISTS),
     "patient-prognosis": one_units(NEPHROLOGISTS),
     # Files
     "uploads": CLINICIANS,
