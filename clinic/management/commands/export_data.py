@@ -11,7 +11,9 @@ from clinic.management.base import EuvolemCommand, find_patient
 
 
 class Command(EuvolemCommand):
-    help = "Write one kind of record as CSV on standard output. Each but alerts and conversations imports again unchanged."
+    help = (
+        "Write one kind of record as CSV on standard output. All but alerts and conversations import again."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind", choices=list(exporting.exportable(SYSTEM)))
