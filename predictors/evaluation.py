@@ -51,7 +51,7 @@ def train(
     progress(0.85, "Writing the report")
     assessment = family.assess(trial)
     report = assessment.report
-    if trial.method == BASELINE:
+    if trial.method == BASELINE and assessment.is_judged_by_method:
         report = _as_the_simple_rule(report)
     if len(contenders) > 1:
         report = replace(report, sections=[*report.sections, _choice_section(trial)])

@@ -127,6 +127,8 @@ class Assessment:
     predictions: pl.DataFrame
     # Out-of-fold groups (`patient_id`, `entered`, `group`), kept apart from a report, which names no patient.
     risk_groups: pl.DataFrame | None = None
+    # False where staff act on a model that the family chose apart from the trial's method.
+    is_judged_by_method: bool = True
 
 
 class Family(Protocol):

@@ -1,7 +1,7 @@
 """What is on record for a group of patients: the one input of every model."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -71,6 +71,8 @@ class History:
     dry_weights: pl.DataFrame
     outcomes: pl.DataFrame
     time_zone: str
+    # By patient, the systolic under which their unit calls an adult's pressure low, where it is not the usual.
+    adult_limits: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tables: Mapping[str, pl.DataFrame], time_zone: str = "UTC") -> Self:
@@ -109,7 +111,8 @@ class History:
     def only(self, patient_ids: Collection[str]) -> Self:
         """The history of these patients alone."""
         wanted = pl.col("patient_id").is_in(list(patient_ids))
-        return self.of({kind: frame.filter(wanted) for kind, frame in self.tables.items()}, self.time_zone)
+        theirs = {kind: frame.filter(wanted) for kind, frame in self.tables.items()}
+        return replace(self.of(theirs, self.time_zone), adult_limits=self.adult_limits)
 
     def until(self, at: datetime) -> Self:
         """The history as it was known at that time. A session then running has no closing values yet."""
@@ -124,7 +127,7 @@ class History:
 
         over = (pl.col("ended_at") <= cutoff).fill_null(True)
         sessions = known["sessions"].with_columns(pl.when(over).then(pl.col(CLOSING_COLUMNS)))
-        return replace(self.of(known, self.time_zone), sessions=sessions)
+        return replace(self.of(known, self.time_zone), sessions=sessions, adult_limits=self.adult_limits)
 
     def instant(self, at: datetime) -> pl.Expr:
         """The time as the frames hold it. One with no zone is taken as UTC."""

@@ -9,6 +9,13 @@ DEFINITIONS = {
     "nadir90": "Systolic under 90 mmHg (lower in children)",
     "fall20_map10": "Systolic fall of 20 or MAP fall of 10 mmHg or more",
 }
+# What the forecast of the next cuff reading gives a risk of. Where there is one, staff act on the first.
+NEXT_LOW, NEXT_FALL = "next_low", "next_fall20"
+FORECASTS = {
+    NEXT_LOW: "Low systolic at the next reading",
+    NEXT_FALL: "Systolic fall of 20 mmHg or more at the next reading",
+}
+EVENTS = FORECASTS | DEFINITIONS
 # Staff act on a low systolic. A fall of 20 from a high start is common and mostly harmless.
 ACTED_ON = "nadir90"
 ADULT_NADIR_LIMIT = 90

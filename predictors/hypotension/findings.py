@@ -1,5 +1,6 @@
 """What a table of held-out predictions shows: a verdict for each definition, and the same in plain words."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from math import isnan
@@ -9,7 +10,7 @@ import polars as pl
 from predictors import clock
 from predictors.dialysis.age import ADULT_AGE
 from predictors.hypotension import scoring
-from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS
+from predictors.hypotension.definitions import DEFINITIONS, EVENTS, NEXT_FALL, NEXT_LOW
 from predictors.metrics import bootstrap
 from predictors.metrics.classification import auroc, auroc_within
 from predictors.numerics.interval import Interval
@@ -19,19 +20,22 @@ MIN_EVENTS_TO_JUDGE = 5
 # The counts suppose that staff can watch this share more closely.
 FLAGGED_SHARE = 0.1
 EVENT_NAMES = {
+    NEXT_LOW: "a low systolic",
+    NEXT_FALL: "a fall of 20 mmHg",
     "fall20": "a fall of 20 mmHg",
     "nadir90": "a low systolic",
     "fall20_map10": "a fall in systolic or mean pressure",
 }
 
 
-def verdicts(table: pl.DataFrame, time_zone: str) -> list[Verdict]:
+def verdicts(table: pl.DataFrame, time_zone: str, definitions: Iterable[str] = DEFINITIONS) -> list[Verdict]:
     """A verdict for each definition, by AUROC."""
-    return [_verdict(name, table.filter(definition=name), time_zone) for name in DEFINITIONS]
+    return [_verdict(name, table.filter(definition=name), time_zone) for name in definitions]
 
 
 def _verdict(definition: str, rows: pl.DataFrame, time_zone: str) -> Verdict:
-    judge = partial(Verdict.judge, definition, DEFINITIONS[definition], acted_on=definition == ACTED_ON)
+    acted_on = definition in scoring.LIMIT_COLUMNS
+    judge = partial(Verdict.judge, definition, EVENTS[definition], acted_on=acted_on)
     events = int(rows["observed"].sum())
     if min(events, len(rows) - events) < MIN_EVENTS_TO_JUDGE:
         return judge(skill=None, gain=None)
@@ -49,7 +53,7 @@ def _verdict(definition: str, rows: pl.DataFrame, time_zone: str) -> Verdict:
     )
     gain = over_rule.auroc_gain if by_patient or over_rule.auroc_gain.high < 0 else None
     verdict = judge(skill=over_chance.auroc_gain, gain=gain)
-    if definition == ACTED_ON:
+    if acted_on:
         return verdict
 
     # Foreseeing a fall from a high start is better than a guess, though it does not rule out noise.

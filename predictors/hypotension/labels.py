@@ -30,7 +30,7 @@ def label_readings(
     readings: pl.DataFrame,
     patients: pl.DataFrame,
     time_zone: str,
-    adult_limit: float = ADULT_NADIR_LIMIT,
+    adult_limit: float | pl.Expr = ADULT_NADIR_LIMIT,
 ) -> pl.DataFrame:
     """The readings that a session covers, in order of patient and time.
 
@@ -49,7 +49,7 @@ def label_sessions(
     readings: pl.DataFrame,
     patients: pl.DataFrame,
     time_zone: str,
-    adult_limit: float = ADULT_NADIR_LIMIT,
+    adult_limit: float | pl.Expr = ADULT_NADIR_LIMIT,
 ) -> pl.DataFrame:
     """Every session, in order of patient and time. One with no cuff reading has null labels.
 
@@ -83,7 +83,7 @@ def label_sessions(
 
 
 def _with_references(
-    sessions: pl.DataFrame, patients: pl.DataFrame, time_zone: str, adult_limit: float
+    sessions: pl.DataFrame, patients: pl.DataFrame, time_zone: str, adult_limit: float | pl.Expr
 ) -> pl.DataFrame:
     """Sessions with what their readings are judged against."""
     born = pl.col("patient_id").replace_strict(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS
+from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS, EVENTS, NEXT_LOW
 from predictors.metrics import bootstrap
 from predictors.metrics import classification as metrics
 from predictors.numerics.interval import Interval
@@ -15,6 +15,8 @@ from predictors.reporting.wording import number, with_interval
 # With fewer patients than this, resampling them gives intervals that are too narrow.
 MIN_PATIENTS_TO_RESAMPLE = 15
 CURVE_POINTS = 120
+# The definitions of a low systolic, which are the ones acted on, and the column with each one's limit.
+LIMIT_COLUMNS = {NEXT_LOW: "low_limit", ACTED_ON: "nadir_limit"}
 
 
 def held_out_table(
@@ -37,7 +39,7 @@ def held_out_table(
             observed=pl.col(definition).cast(pl.Float64).fill_nan(None).cast(pl.Int8),
             predicted=pl.Series(predicted[:, column], dtype=pl.Float64).fill_nan(None),
             baseline=pl.Series(baseline[:, column], dtype=pl.Float64).fill_nan(None),
-            chance="nadir_limit" if definition == "nadir90" else "pre_sbp",
+            chance=LIMIT_COLUMNS.get(definition, "pre_sbp"),
         ).drop_nulls()
         for column, definition in enumerate(definitions)
     )
@@ -45,7 +47,7 @@ def held_out_table(
 
 def scorable(table: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     """Each definition's rows, where they hold both outcomes."""
-    for definition in DEFINITIONS:
+    for definition in EVENTS:
         rows = table.filter(definition=definition)
         if rows["observed"].n_unique() == 2:
             yield definition, rows
@@ -67,7 +69,7 @@ def figures(table: pl.DataFrame, column: str = "predicted", *, probability: bool
 
 def leading(table: pl.DataFrame) -> tuple[str, pl.DataFrame] | None:
     """The definition that a report leads with, and its rows: the one acted on, if it can be scored."""
-    return min(scorable(table), key=lambda scored: scored[0] != ACTED_ON, default=None)
+    return min(scorable(table), key=lambda scored: scored[0] not in LIMIT_COLUMNS, default=None)
 
 
 def _patients(rows: pl.DataFrame) -> pl.Series:
@@ -95,7 +97,7 @@ def too_few_patients(rows: pl.DataFrame) -> str:
 
 def performance(table: pl.DataFrame, title: str, key: str = "") -> Table:
     """A column for each definition: discrimination beside the simple rule, and calibration."""
-    columns = {DEFINITIONS[definition]: _measures(rows) for definition, rows in scorable(table)}
+    columns = {EVENTS[definition]: _measures(rows) for definition, rows in scorable(table)}
     measures = next(iter(columns.values()), {})
     cells = [[measure, *(column[measure] for column in columns.values())] for measure in measures]
 
@@ -152,7 +154,7 @@ def events_caught(table: pl.DataFrame, rows_are: str) -> list[Chart]:
     ]
     return [
         Chart(
-            f"Events caught: {DEFINITIONS[definition]}",
+            f"Events caught: {EVENTS[definition]}",
             _share(f"{rows_are.capitalize()} flagged, highest risk first"),
             _share("Events caught"),
             series,
@@ -169,7 +171,7 @@ def curves(table: pl.DataFrame, subject: str) -> list[Chart]:
     calibration: list[Series] = []
 
     for position, (definition, rows) in enumerate(scorable(table)):
-        name, observed = DEFINITIONS[definition], rows["observed"].to_numpy()
+        name, observed = EVENTS[definition], rows["observed"].to_numpy()
         for chart, curve in ((roc, metrics.roc_curve), (precision, metrics.precision_recall_curve)):
             chart.append(Series(name, *_thinned(*curve(observed, rows["predicted"])), "line"))
             if position == 0:

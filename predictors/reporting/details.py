@@ -98,11 +98,24 @@ class IdhPreDetails(TypedDict):
     no_what_if: NotRequired[str]
 
 
+class ForecastBasis(TypedDict):
+    """What a forecast of the next cuff reading was made from. It stands until that reading."""
+
+    # The cuff reading that it follows or, until there is one, the session's start and pre-dialysis systolic.
+    follows_at: datetime
+    follows_sbp: float
+    is_start: bool
+    # The systolic that `next_low` is the risk of being under.
+    low_limit: float
+
+
 class IdhLiveDetails(TypedDict):
-    # The definitions that the latest reading already meets.
+    # The definitions that the latest reading already meets, `next_low` and `next_fall20` among them.
     already_low: list[str]
     # By definition.
     reasons: dict[str, list[str]]
+    # Only beside the values `next_low`, `next_fall20` and `next_sbp`. A model from 0.1.0 makes no forecast.
+    forecast: NotRequired[ForecastBasis]
 
 
 EstimateDetails = NoDetails | HydrationDetails | MortalityDetails | IdhPreDetails | IdhLiveDetails
@@ -122,7 +135,8 @@ class AlertRate(TypedDict):
 
 
 class IdhLiveReportDetails(TypedDict):
-    # By definition, a row for each threshold that raised any alert.
+    # For `next_low` and `next_fall20`, a row for each of the three presets, with the fewest alerts first.
+    # For each ten-minute definition, a row for each threshold that raised any alert.
     alert_rates: dict[str, list[AlertRate]]
 
 

@@ -39,7 +39,10 @@ class Input:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Either `values`, with the headline first, or a `refusal` that says why there are none."""
+    """Either `values`, with the headline first, or a `refusal` that says why there is no headline.
+
+    Only a session's forecast of the next cuff reading may stand in `values` beside a refusal.
+    """
 
     patient_id: str
     # In the unit's local time, as are the times in `inputs` and `details`.

@@ -9,12 +9,15 @@ from predictors.families.idh_live.windows import features, in_groups
 from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.labels import SESSION_KEY, label_readings
-from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, is_due
+from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES, is_due
 from predictors.reporting.details import AlertRate
+from predictors.reporting.report import Table
 
 THRESHOLDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 # The latest held-out sessions are replayed, up to about this many readings.
 MAX_READINGS = 60_000
+# Sessions are laid end to end on one clock of minutes, a week apart, so that none reaches into the next.
+SESSION_CLOCK = 10_080.0
 
 
 def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[str, list[AlertRate]]:
@@ -27,9 +30,8 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
         .sort("started_at", "patient_id", "measured_at")
     )
     readings = readings.filter(pl.col("started_at") >= readings["started_at"].tail(MAX_READINGS)[0])
-    # Sessions are laid end to end on one clock, a week apart, so that none reaches into the next.
     sessions = readings.select(SESSION_KEY).unique(maintain_order=True).with_row_index("session")
-    clock = (pl.col("session") * 10_080.0 + pl.col("minutes")).alias("clock")
+    clock = (pl.col("session") * SESSION_CLOCK + pl.col("minutes")).alias("clock")
 
     prediction_times = readings.filter(pl.col("minutes") >= WINDOW_MINUTES).rename({"measured_at": "at"})
     scored = pl.concat(_scored(model, *group) for group in in_groups(history, prediction_times))
@@ -46,7 +48,7 @@ def alert_rates(model: Model, history: History, held_out: pl.DataFrame) -> dict[
         rates[definition] = [
             _rate(threshold, alerts, lows, onsets, len(sessions))
             for threshold in THRESHOLDS
-            if len(alerts := _alerts(*timeline, threshold))
+            if len(alerts := raised_at(*timeline, threshold))
         ]
     return {definition: table for definition, table in rates.items() if table}
 
@@ -55,13 +57,14 @@ def _scored(model: Model, history: History, prediction_times: pl.DataFrame) -> p
     """The rows that would get an estimate, with their risks in place of their windows."""
     rows = features(history, prediction_times)
     return (
-        rows.with_columns(risks=pl.Series(model.predict(rows)))
+        rows.with_columns(risks=pl.Series(model.predict(rows)[:, : len(OUTCOME)]))
         .drop("^.*_window$")
         .filter(refusal(history).is_null())
     )
 
 
-def _alerts(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:
+def raised_at(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:
+    """When the ward's own rule would raise an alert, were each one acknowledged at once."""
     raised: list[float] = []
     over = risk >= threshold
     for now, chance, is_low in zip(
@@ -89,4 +92,26 @@ def _rate(
         lead_minutes=float(np.median(until_low[true])) if true.any() else None,
         onsets=len(onsets),
         onsets_warned=float(np.mean(since_alert <= FOLLOW_UP_MINUTES)) if len(onsets) else None,
+    )
+
+
+def rates_table(title: str, rates: list[AlertRate], note: str) -> Table:
+    def show(value: float | None, form: str) -> str:
+        return "none" if value is None else format(value, form)
+
+    return Table(
+        title,
+        ["Threshold", "Alerts per session", "True", "Median lead time (min)", "Onsets warned of"],
+        [
+            [
+                f"{100 * rate['threshold']:.3g}%",
+                f"{rate['alerts_per_session']:.2f}",
+                show(rate["true_share"], ".0%"),
+                show(rate["lead_minutes"], ".0f"),
+                show(rate["onsets_warned"], ".0%"),
+            ]
+            for rate in rates
+        ],
+        f"From {rates[0]['sessions']:,} held-out sessions with {rates[0]['onsets']:,} onsets. After an alert, "
+        f"the next waits {QUIET_MINUTES} minutes. {note}",
     )

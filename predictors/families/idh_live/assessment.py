@@ -1,26 +1,33 @@
-"""The report: all windows and first onsets, alert rates, and the paper's comparisons."""
+"""The report: the forecast, then the ten-minute model's windows, alert rates and the paper's comparisons."""
 
+from dataclasses import replace
+
+import msgspec
 import polars as pl
 
 from predictors.families.idh_live import comparisons
-from predictors.families.idh_live.alert_rates import alert_rates
+from predictors.families.idh_live.alert_rates import alert_rates, rates_table
 from predictors.families.idh_live.estimates import LiveModel, already_low
 from predictors.families.idh_live.explanation import explanation
+from predictors.families.idh_live.forecast_assessment import ROWS_ARE, ForecastTrial
 from predictors.families.idh_live.inputs import OUTCOME, TERMS
 from predictors.families.idh_live.models import MIN_EVENTS, Inputs, Networks, SimpleRule, Trees, learnable
 from predictors.families.idh_live.training import terms
 from predictors.family import BASELINE, Assessment, Trial
 from predictors.hypotension import findings, scoring
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import DEFINITIONS, FORECASTS
 from predictors.hypotension.labels import SESSION_KEY
-from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES
-from predictors.reporting.details import AlertRate, IdhLiveReportDetails
+from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES
+from predictors.reporting.details import IdhLiveReportDetails
 from predictors.reporting.report import FirstScreen, Report, Section, Table
 from predictors.reporting.wording import day
 
 SIMPLE_RULE = "the latest systolic with the patient's usual one"
+TRUE_ALERT = f"An alert is true if a low reading follows within {FOLLOW_UP_MINUTES} minutes."
 LIMITS = [
-    "The model learns from the record ten minutes before each cuff reading, and is used at every minute. Staff take "
+    "The forecast is for the next cuff reading, whenever that is taken. It suits the gaps between readings that it "
+    "learned from, so train again if those change.",
+    "The ten-minute model learns from the record ten minutes before each cuff reading, and is used at every minute. Staff take "
     "extra readings when they are worried, so risks soon after a reading may run high. The alert "
     "rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
@@ -30,6 +37,45 @@ LIMITS = [
 
 def assess(trial: Trial) -> Assessment:
     """The model that serves is the very one scored, so that its alert rates are its own."""
+    ten_minutes = _ten_minutes(trial)
+    if trial.options.protocol == "published":
+        return ten_minutes
+
+    first_held_out = trial.held_out.select(pl.min("day")).item()
+    forecast = ForecastTrial.run(trial.history, trial.options, first_held_out)
+    return _led_by(forecast, ten_minutes, trial.history.time_zone)
+
+
+def _led_by(forecast: ForecastTrial, ten_minutes: Assessment, time_zone: str) -> Assessment:
+    """Put the forecast, which is what staff act on, ahead of the ten-minute model."""
+    model, theirs = ten_minutes.model, ten_minutes.report
+    assert isinstance(model, LiveModel)
+    ours = findings.verdicts(forecast.onsets, time_zone, FORECASTS)
+    their_rates = msgspec.convert(theirs.details, IdhLiveReportDetails)["alert_rates"]
+
+    report = Report(
+        findings.summary(
+            forecast.onsets, ours, "later cuff readings that followed a normal one", SIMPLE_RULE
+        ),
+        [*ours, *(replace(verdict, acted_on=False) for verdict in theirs.verdicts)],
+        replace(
+            theirs.first_screen, counts=[*findings.counts(forecast.onsets, ROWS_ARE), *forecast.counts()]
+        ),
+        theirs.held_out | forecast.figures("predicted"),
+        theirs.baseline | forecast.figures("baseline"),
+        [forecast.section(), *theirs.sections],
+        details=IdhLiveReportDetails(alert_rates=forecast.rates | their_rates),
+        rule_serves=forecast.choice.method == BASELINE,
+    )
+    return Assessment(
+        replace(model, forecast=forecast.choice.forecast),
+        report,
+        pl.concat([ten_minutes.predictions, forecast.onsets.drop("chance")]),
+        is_judged_by_method=False,
+    )
+
+
+def _ten_minutes(trial: Trial) -> Assessment:
     fold, default = trial.folds[-1], trial.options.protocol == "default"
     training, held_out = trial.examples[fold.train], trial.held_out
     ages = training["age"].to_numpy()
@@ -49,22 +95,24 @@ def assess(trial: Trial) -> Assessment:
     sections = [
         _data(trial, training),
         Section(
-            "Performance",
+            "Ten minutes ahead",
             [
                 scoring.performance(table, "All windows"),
                 "A reading that is already low usually stays low, which flatters any model. First onsets are "
-                "the windows whose latest reading was not yet low, and only they can raise an alert. The "
-                "verdicts are for those.",
+                "the windows whose latest reading was not yet low. The verdicts are for those.",
                 scoring.performance(onsets, "First onsets"),
-                *scoring.events_caught(onsets, "cuff readings"),
+                *([] if default else scoring.events_caught(onsets, ROWS_ARE)),
                 *scoring.curves(table, subject),
             ],
         ),
-        Section("Alerts", [_alert_table(name, rows) for name, rows in rates.items()]),
+        Section(
+            "If the ten-minute risks raised alerts",
+            [rates_table(DEFINITIONS[name], rows, TRUE_ALERT) for name, rows in rates.items()],
+        ),
         Section("A held-out unit", comparisons.held_out_unit(trial)),
         Section("Comparators", comparisons.comparators(trial)),
         Section("Variable groups", comparisons.ablation(trial)),
-        Section("What the model relies on", explanation(fold, trial.examples[fold.test])),
+        Section("What the ten-minute model relies on", explanation(fold, trial.examples[fold.test])),
         Section("Limits", LIMITS),
     ]
 
@@ -74,10 +122,9 @@ def assess(trial: Trial) -> Assessment:
 
     first_screen = FirstScreen(
         simple_rule=SIMPLE_RULE,
-        counts=findings.counts(onsets, "cuff readings"),
+        counts=findings.counts(onsets, ROWS_ARE),
         not_for=[
             *findings.untested_ages(training),
-            "The first 30 minutes of a session, when it gives no number.",
             "A fall between two cuff readings, which it never sees.",
         ],
         chart_key="events-caught",
@@ -112,7 +159,7 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
     inputs = Inputs.fit(training, terms(trial.options))
     left_out = inputs.channels.left_out | inputs.constants.left_out
     blocks: list[str | Table] = [
-        "A window is the 30 minutes that end 10 minutes before a cuff reading. No name, identifier, age or "
+        "The ten-minute model reads windows. A window is the 30 minutes that end 10 minutes before a cuff reading. No name, identifier, age or "
         f"sex is an input. The method is: {trial.candidates[trial.method].label}.",
         Table("Windows and events", columns, parts),
         f"Channels used: {'; '.join(TERMS[name].label for name in inputs.channels.columns)}.",
@@ -127,25 +174,3 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
         if name not in learnable(training)
     ]
     return Section("Data", blocks)
-
-
-def _alert_table(definition: str, rates: list[AlertRate]) -> Table:
-    def show(value: float | None, form: str) -> str:
-        return "none" if value is None else format(value, form)
-
-    return Table(
-        DEFINITIONS[definition],
-        ["Threshold", "Alerts per session", "True", "Median lead time (min)", "Onsets warned of"],
-        [
-            [
-                f"{rate['threshold']:.0%}",
-                f"{rate['alerts_per_session']:.2f}",
-                show(rate["true_share"], ".0%"),
-                show(rate["lead_minutes"], ".0f"),
-                show(rate["onsets_warned"], ".0%"),
-            ]
-            for rate in rates
-        ],
-        f"From {rates[0]['sessions']:,} held-out sessions with {rates[0]['onsets']:,} onsets. An alert is true "
-        f"if a low reading follows within {FOLLOW_UP_MINUTES} minutes, and the next waits {QUIET_MINUTES}.",
-    )

@@ -1,5 +1,6 @@
 """The risk at a given time in a running session, with its reasons, or why there is none."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,8 +10,12 @@ import polars as pl
 
 from predictors import clock
 from predictors.dialysis.age import ADULT_AGE
+from predictors.dialysis.session_span import is_running, with_spans
+from predictors.families.idh_live.forecast import Forecast
+from predictors.families.idh_live.forecast_answers import Forecasted, forecasted
 from predictors.families.idh_live.inputs import OUTCOME, SETTINGS, TERMS, WINDOW_MINUTES
 from predictors.families.idh_live.models import Networks, SimpleRule, Trees
+from predictors.families.idh_live.moments import latest_moments
 from predictors.families.idh_live.rising_risk import rising_risk
 from predictors.families.idh_live.windows import LINE_PRESSURES, SHELF_LIFE_MINUTES, cuff_readings, features
 from predictors.family import Model
@@ -34,7 +39,7 @@ LOW_RISK = 0.1
 @storable("idh-live")
 @dataclass(frozen=True)
 class LiveModel:
-    """The model that serves, with the baseline to show beside it and the ages that it was trained on."""
+    """The ten-minute model with its baseline, the forecast, and the ages that they were trained on."""
 
     method: Networks | Trees | SimpleRule
     baseline: SimpleRule
@@ -42,26 +47,39 @@ class LiveModel:
     oldest: float
     # Whether the method's own risk never falls as the systolic falls. Release 0.1.0 did not see to that.
     is_monotone: bool = True
+    forecast: Forecast | None = None
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
-        return self.method.predict(rows)
+        """The ten-minute risk by each definition and then, where it makes one, the forecast's centre and scale."""
+        risks = self.method.predict(rows)
+        if self.forecast is None:
+            return risks
+
+        expected = self.forecast.predict(rows)
+        return np.column_stack([risks, expected.centre, expected.scale])
 
     def safe_risks(self, rows: pl.DataFrame) -> np.ndarray:
         """The risks to show, which never fall as the latest systolic falls."""
         if self.is_monotone or isinstance(self.method, SimpleRule):
-            return self.predict(rows)
-        return rising_risk(self.predict, rows)
+            return self.method.predict(rows)
+        return rising_risk(self.method.predict, rows)
 
 
 def when_to_predict(history: History, now: datetime) -> pl.DataFrame:
-    """The latest reading of each patient who has had one within the horizon."""
-    recent = pl.col("measured_at").is_between(
-        history.instant(now) - pl.duration(minutes=HORIZON_MINUTES), history.instant(now)
-    )
+    """Each patient's latest reading, or else their session's start, while a risk made then would still stand."""
+    instant = history.instant(now)
+    running = with_spans(history.sessions).filter(is_running(now)).select("patient_id", "started_at")
+
+    def within(minutes: int) -> pl.Expr:
+        return pl.col("at").is_between(instant - pl.duration(minutes=minutes), instant)
+
+    readings = history.readings.select("patient_id", at="measured_at")
     return (
-        history.readings.filter(recent)
+        pl.concat([readings, running.rename({"started_at": "at"})])
+        .filter(within(SHELF_LIFE_MINUTES))
+        .filter(within(HORIZON_MINUTES) | pl.col("patient_id").is_in(running["patient_id"].to_list()))
         .group_by("patient_id", maintain_order=True)
-        .agg(at=pl.max("measured_at"))
+        .agg(pl.max("at"))
     )
 
 
@@ -91,9 +109,19 @@ def already_low(definition: str) -> pl.Expr:
 
 
 def refusal(history: History, youngest: float = 0, oldest: float = np.inf) -> pl.Expr:
-    """Why a row of features gets no estimate; null where it gets one."""
-    age, ready = pl.col("age"), pl.col("started_at") + pl.duration(minutes=WINDOW_MINUTES)
-    ready_at, cuff_at = (history.wall_clock(at).dt.strftime("%H:%M") for at in (ready, pl.col("cuff_at")))
+    """Why a row of features gets no ten-minute risk; null where it gets one."""
+    ready = history.wall_clock(pl.col("started_at") + pl.duration(minutes=WINDOW_MINUTES))
+    too_early = pl.format(
+        "It needs the first 30 minutes of the session, until {}.", ready.dt.strftime("%H:%M")
+    )
+    return pl.coalesce(
+        _why_no_number(history, youngest, oldest), pl.when(pl.col("minutes") < WINDOW_MINUTES).then(too_early)
+    )
+
+
+def _why_no_number(history: History, youngest: float, oldest: float) -> pl.Expr:
+    """Why a row of features gets no forecast either; null where it gets one."""
+    age, cuff_at = pl.col("age"), history.wall_clock(pl.col("cuff_at")).dt.strftime("%H:%M")
     causes = [
         (pl.col("departure").is_not_null(), pl.col("departure")),
         (pl.col("started_at").is_null(), pl.lit("No session is running at this time.")),
@@ -104,10 +132,6 @@ def refusal(history: History, youngest: float = 0, oldest: float = np.inf) -> pl
         ),
         ((age >= ADULT_AGE) & (oldest < ADULT_AGE), pl.lit("The model was trained only on children.")),
         (
-            pl.col("minutes") < WINDOW_MINUTES,
-            pl.format("It needs the first 30 minutes of the session, until {}.", ready_at),
-        ),
-        (
             pl.col("since_cuff") > SHELF_LIFE_MINUTES,
             pl.format("No cuff reading since {}.", cuff_at),
         ),
@@ -116,15 +140,34 @@ def refusal(history: History, youngest: float = 0, oldest: float = np.inf) -> pl
 
 
 def estimate(model: Model | None, history: History, prediction_times: pl.DataFrame) -> list[Estimate]:
+    """The ten-minute risks as of each time, and the forecast that was made at the cuff reading before it."""
     assert isinstance(model, LiveModel)
-    cause = refusal(history, model.youngest, model.oldest)
-    rows = features(history, prediction_times).with_columns(refusal=cause)
+    times = prediction_times.select("patient_id", "at")
+    both = features(history, pl.concat([times, latest_moments(history, times)]) if model.forecast else times)
+    rows = both.head(len(times)).with_columns(
+        refusal=refusal(history, model.youngest, model.oldest),
+        has_forecast=_why_no_number(history, model.youngest, model.oldest).is_null() & bool(model.forecast),
+    )
+
     answered = rows.filter(pl.col("refusal").is_null())
     answers = iter(_answers(model, answered, history.time_zone) if len(answered) else [])
-    return [
-        Estimate(row["patient_id"], row["at"], refusal=row["refusal"]) if row["refusal"] else next(answers)
-        for row in clock.local_rows(rows.select("patient_id", "at", "refusal"), history.time_zone)
-    ]
+
+    forecasts: Iterator[Forecasted] = iter([])
+    if model.forecast:
+        made_from = both.slice(len(times)).filter(rows["has_forecast"])
+        forecasts = forecasted(model.forecast, made_from, history.time_zone)
+
+    estimates = []
+    for row in clock.local_rows(
+        rows.select("patient_id", "at", "refusal", "has_forecast"), history.time_zone
+    ):
+        found = (
+            Estimate(row["patient_id"], row["at"], refusal=row["refusal"])
+            if row["refusal"]
+            else next(answers)
+        )
+        estimates.append(next(forecasts).added_to(found) if row["has_forecast"] else found)
+    return estimates
 
 
 def _answers(model: LiveModel, rows: pl.DataFrame, time_zone: str) -> list[Estimate]:

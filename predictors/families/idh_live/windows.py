@@ -8,6 +8,7 @@ import polars as pl
 
 from predictors.families.idh_live.inputs import CHANNELS, EARLIER_SPANS, VITAL_SIGNS, WINDOW_MINUTES, window
 from predictors.history import History
+from predictors.hypotension.definitions import ADULT_NADIR_LIMIT
 from predictors.hypotension.labels import SESSION_KEY, label_readings, label_sessions
 from predictors.hypotension.summaries import as_of
 from predictors.timeline import latest, with_departure, with_patient
@@ -50,10 +51,14 @@ def in_groups(history: History, prediction_times: pl.DataFrame) -> Iterator[tupl
 def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     cuff = cuff_readings(history)
     sessions = label_sessions(
-        history.sessions, cuff.select(history.readings.columns), history.patients, history.time_zone
+        history.sessions,
+        cuff.select(history.readings.columns),
+        history.patients,
+        history.time_zone,
+        _adult_limit(history),
     )
 
-    of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit"]
+    of_session = ["started_at", "pre_sbp", "pre_dbp", "pre_map", "pre_pulse", "nadir_limit", "low_limit"]
     rows = (
         latest(prediction_times, sessions.select("patient_id", "closed_at", *of_session), "started_at")
         .select("patient_id", "at", pl.when(pl.col("at") <= pl.col("closed_at")).then(pl.col(of_session)))
@@ -71,7 +76,20 @@ def _features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
 def cuff_readings(history: History) -> pl.DataFrame:
     """The readings that have a systolic, with their sessions and labels."""
     return label_readings(
-        history.sessions, history.readings.drop_nulls("sbp"), history.patients, history.time_zone
+        history.sessions,
+        history.readings.drop_nulls("sbp"),
+        history.patients,
+        history.time_zone,
+        _adult_limit(history),
+    )
+
+
+def _adult_limit(history: History) -> pl.Expr:
+    """The limit of each row's patient's unit."""
+    if not history.adult_limits:
+        return pl.lit(ADULT_NADIR_LIMIT)
+    return pl.col("patient_id").replace_strict(
+        history.adult_limits, default=ADULT_NADIR_LIMIT, return_dtype=pl.Float64
     )
 
 
@@ -92,6 +110,7 @@ def _with_cuff_so_far(rows: pl.DataFrame, cuff: pl.DataFrame) -> pl.DataFrame:
         # The same without the latest reading, for `rising_risk`.
         "earlier_largest_fall": fall.shift(fill_value=0).cum_max(),
         "earlier_largest_rise": (-fall).shift(fill_value=0).cum_max(),
+        "earlier_swing": (fall - fall.shift(fill_value=0)).abs().cum_sum().shift() / (count - 1),
         "cuff_count": count.cast(pl.Float64),
     }
 
@@ -117,12 +136,18 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
     stages = [f"stage_{number}" for number in range(len(STAGES))]
     of_readings = cuff.group_by(SESSION_KEY).agg(
         *(sbp.filter(stage == number).mean().alias(name) for number, name in enumerate(stages)),
+        first_sbp=sbp.first(),
         swing=(sbp - sbp.shift().fill_null(pl.col("pre_sbp"))).abs().mean(),
         fall20_share=100 * pl.col("fall20").mean(),
         nadir90_share=100 * pl.col("nadir90").mean(),
     )
 
-    levels = {"above_mean": "mean_sbp", "above_nadir": "nadir_sbp", "above_pre": "pre_sbp"}
+    levels = {
+        "above_mean": "mean_sbp",
+        "above_nadir": "nadir_sbp",
+        "above_pre": "pre_sbp",
+        "above_first": "first_sbp",
+    }
     averaged = levels | {name: name for name in ("swing", "fall20_share", "nadir90_share")}
     running = {
         f"{stem}_{span}": pl.col(column).rolling_mean(span, min_samples=1)
@@ -138,15 +163,15 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
         pl.when(pl.col("started_at") - pl.col("last_closed") <= EARLIER_SHELF_LIFE).then(pl.col(*running))
     )
 
-    # The usual systolic at this stage: the hours' means, weighted by nearness to the coming reading.
-    coming = (pl.col("minutes") + 10).clip(STAGES[0], STAGES[-1])
-    weights = [
-        (1 - (coming - middle).abs() / 60).clip(lower_bound=0.01) * pl.col(name).is_not_null()
-        for middle, name in zip(STAGES, stages, strict=True)
-    ]
-    usual = pl.sum_horizontal(
-        weight * pl.col(name) for weight, name in zip(weights, stages, strict=True)
-    ) / pl.sum_horizontal(weights)
+    def usual_in(minutes_ahead: int) -> pl.Expr:
+        """The usual systolic at that stage: the hours' means, weighted by nearness to it."""
+        coming = (pl.col("minutes") + minutes_ahead).clip(STAGES[0], STAGES[-1])
+        weights = [
+            (1 - (coming - middle).abs() / 60).clip(lower_bound=0.01) * pl.col(name).is_not_null()
+            for middle, name in zip(STAGES, stages, strict=True)
+        ]
+        total = pl.sum_horizontal(weight * pl.col(name) for weight, name in zip(weights, stages, strict=True))
+        return (total / pl.sum_horizontal(weights)).fill_nan(None)
 
     return (
         rows.with_columns(known)
@@ -156,7 +181,8 @@ def _with_earlier_sessions(rows: pl.DataFrame, sessions: pl.DataFrame, cuff: pl.
                 for name in running
                 if name.startswith(tuple(levels))
             ),
-            above_stage=pl.col("pre_sbp") - usual.fill_nan(None),
+            above_stage=pl.col("pre_sbp") - usual_in(10),
+            above_next_stage=pl.col("pre_sbp") - usual_in(50),
         )
         .drop(stages)
     )

@@ -1,0 +1,83 @@
+"""The linear part of the forecast: a ridge regression for its centre, and another for its spread."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.optimize import lsq_linear
+
+from predictors.families.idh_live.forecast_inputs import RISING, STEADINESS, latest_systolic, term_values
+from predictors.storage import storable
+
+# The ridge penalty, in rows: with few, the forecast stays near the latest systolic and a typical spread.
+PENALTY = 30.0
+# A patient's expected miss is held within these multiples of the typical one.
+MISS_BOUNDS = (0.55, 1.7)
+# In mmHg. No cuff repeats itself more closely.
+MIN_MISS = 2.0
+
+
+@storable("idh-live-line")
+@dataclass(frozen=True)
+class Line:
+    """A ridge regression on some of the forecast's terms. An unknown value counts as its mean."""
+
+    terms: list[str]
+    means: NDArray
+    slopes: NDArray
+    intercept: float
+
+    @classmethod
+    def fit(
+        cls, rows: pl.DataFrame, terms: Sequence[str], target: NDArray, least: Mapping[str, float]
+    ) -> Self:
+        """`least` is the lowest slope allowed, for the terms that have one."""
+        intercept = float(target.mean())
+        if not terms:
+            return cls([], np.empty(0), np.empty(0), intercept)
+
+        values = np.ma.masked_invalid(term_values(rows, terms))
+        means = values.mean(axis=0).filled(0)
+        centred = (values - means).filled(0)
+
+        # The normal equations, as a square system, so that the bounded search does not grow with the rows.
+        gram = centred.T @ centred + PENALTY * np.diag(centred.var(axis=0).clip(min=1))
+        root = np.linalg.cholesky(gram)
+        wanted = np.linalg.solve(root, centred.T @ (target - intercept))
+
+        lowest = [least.get(name, -np.inf) for name in terms]
+        slopes = lsq_linear(root.T, wanted, bounds=(lowest, np.inf), method="bvls").x
+        return cls(list(terms), means, slopes, intercept)
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        return self.intercept + np.nan_to_num(term_values(rows, self.terms) - self.means) @ self.slopes
+
+
+@storable("idh-live-lines")
+@dataclass(frozen=True)
+class Lines:
+    """The change from the latest systolic to the next, and how far the next usually lands from that."""
+
+    change: Line
+    miss: Line
+
+    @classmethod
+    def fit(cls, rows: pl.DataFrame, terms: Sequence[str]) -> Self:
+        change = rows["next_sbp"].to_numpy() - latest_systolic(rows)
+        # The latest systolic is added back, so a slope of −1 on it is one of nought on the forecast.
+        least = dict.fromkeys(RISING, 0.0) | {"latest": -1.0}
+        line = Line.fit(rows, [name for name in terms if name not in STEADINESS], change, least)
+
+        # A line misses the rows that it was fitted on by less than it will miss others.
+        missed = np.abs(change - line.predict(rows)) * (1 + len(line.terms) / (len(rows) + PENALTY))
+        steadiness = [name for name in terms if name in STEADINESS]
+        return cls(line, Line.fit(rows, steadiness, missed, dict.fromkeys(steadiness, 0.0)))
+
+    def predict(self, rows: pl.DataFrame) -> NDArray:
+        """Two columns, in mmHg: the centre, and the expected miss."""
+        centre = latest_systolic(rows) + self.change.predict(rows)
+        miss = self.miss.predict(rows).clip(*np.multiply(MISS_BOUNDS, self.miss.intercept))
+        return np.column_stack([centre, miss.clip(min=MIN_MISS)])
