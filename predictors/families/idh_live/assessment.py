@@ -27,9 +27,9 @@ TRUE_ALERT = f"An alert is true if a low reading follows within {FOLLOW_UP_MINUT
 LIMITS = [
     "The forecast is for the next cuff reading, whenever that is taken. It suits the gaps between readings that it "
     "learned from, so train again if those change.",
-    "The ten-minute model learns from the record ten minutes before each cuff reading, and is used at every minute. Staff take "
-    "extra readings when they are worried, so risks soon after a reading may run high. The alert "
-    "rates include this, since they come from replaying every reading.",
+    "The ten-minute model learns from the record ten minutes before each cuff reading, and is used at "
+    "every minute. Staff take extra readings when they are worried, so risks soon after a reading may run high. "
+    "The alert rates include this, since they come from replaying every reading.",
     "A fall between two cuff readings is never seen, and one that staff prevented counts as no event.",
     "The reasons are associations. They do not say what would happen if a setting were changed.",
 ]
@@ -159,8 +159,8 @@ def _data(trial: Trial, training: pl.DataFrame) -> Section:
     inputs = Inputs.fit(training, terms(trial.options))
     left_out = inputs.channels.left_out | inputs.constants.left_out
     blocks: list[str | Table] = [
-        "The ten-minute model reads windows. A window is the 30 minutes that end 10 minutes before a cuff reading. No name, identifier, age or "
-        f"sex is an input. The method is: {trial.candidates[trial.method].label}.",
+        "The ten-minute model reads windows: each is the 30 minutes that end 10 minutes before a cuff reading. "
+        f"No name, identifier, age or sex is an input. The method is: {trial.candidates[trial.method].label}.",
         Table("Windows and events", columns, parts),
         f"Channels used: {'; '.join(TERMS[name].label for name in inputs.channels.columns)}.",
     ]

@@ -119,5 +119,6 @@ def presets_table(definition: str, rates: list[AlertRate]) -> Table:
     return rates_table(
         f"Alerts: {FORECASTS[definition]}",
         rates,
-        f"An alert is true if the next cuff reading meets the definition. The thresholds were set inside the training part. {use}",
+        "An alert is true if the next cuff reading meets the definition. "
+        f"The thresholds were set inside the training part. {use}",
     )
