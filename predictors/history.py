@@ -71,7 +71,7 @@ class History:
     dry_weights: pl.DataFrame
     outcomes: pl.DataFrame
     time_zone: str
-    # By patient, the systolic under which their unit calls an adult's pressure low, where it is not the usual.
+    # By patient, the systolic under which their unit calls an adult's pressure low. By default, 90.
     adult_limits: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod

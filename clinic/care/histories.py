@@ -1,6 +1,7 @@
 """From the tables to the frames of a `predictors.history.History`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import polars as pl
 from django.db.models import QuerySet
@@ -22,7 +23,13 @@ def load(
 
     Machine readings are most of a database, so readings are just the cuff pressures unless `only` has them.
     """
-    identifiers = frame(patients, {"patient": ("pk", pl.Int64()), "patient_id": ("identifier", pl.String())})
+    columns = {
+        "patient": ("pk", pl.Int64()),
+        "patient_id": ("identifier", pl.String()),
+        "adult_limit": ("unit__nadir_limit", pl.Float64()),
+    }
+    identifiers = frame(patients, columns)
+    adult_limits = dict(zip(identifiers["patient_id"], identifiers.drop_in_place("adult_limit"), strict=True))
     only = only or {}
 
     tables = {}
@@ -31,4 +38,4 @@ def load(
         records = only[name] if name in only else kind.for_models(patients)
         rows = kind.model_rows(records, in_full=name in only)
         tables[name] = rows.join(identifiers, on="patient")
-    return History.of(tables, time_zone)
+    return replace(History.of(tables, time_zone), adult_limits=adult_limits)

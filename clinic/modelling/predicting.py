@@ -124,7 +124,7 @@ def _as_row(estimate: Estimate, family: str, patient_pk: int, version: ModelVers
         family=family,
         version=version,
         at=estimate.at,
-        value=quantities[0]["value"] if quantities else None,
+        value=quantities[0]["value"] if quantities and not estimate.refusal else None,
         baseline=as_json(estimate.baseline),
         refusal=estimate.refusal,
         quantities=quantities,

@@ -58,6 +58,6 @@ def _estimates(session: Session, version: ModelVersion) -> list[Estimate]:
 
 
 def _point(estimate: Estimate) -> RiskPoint:
-    reasons = {} if estimate.refusal else msgspec.convert(estimate.details, IdhLiveDetails)["reasons"]
-    risks = {definition: quantity.value for definition, quantity in estimate.values.items()}
+    reasons = msgspec.convert(estimate.details, IdhLiveDetails)["reasons"] if estimate.values else {}
+    risks = {name: quantity.value for name, quantity in estimate.values.items() if quantity.unit == "%"}
     return RiskPoint(at=estimate.at, risks=risks, reasons=reasons, refusal=estimate.refusal)

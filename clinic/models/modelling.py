@@ -210,7 +210,7 @@ class Prediction(models.Model):
 
     @property
     def headline(self) -> StoredQuantity | None:
-        return self.quantities[0] if self.quantities else None
+        return self.quantities[0] if self.quantities and not self.refusal else None
 
     @cached_property
     def inputs_by_code(self) -> dict[str, StoredInput]:

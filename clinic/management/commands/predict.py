@@ -75,9 +75,9 @@ def _as_json(answer: Prediction) -> dict[str, Any]:
 
 
 def _as_lines(answer: Prediction) -> list[str]:
-    if answer.refusal:
+    if not answer.quantities:
         return [f"No prediction. {answer.shown_refusal}"]
-    lines = []
+    lines = [f"No ten-minute risk. {answer.shown_refusal}"] if answer.refusal else []
     for quantity in answer.quantities:
         value, low, high = (amount(quantity[part], quantity["unit"]) for part in ("value", "low", "high"))
         lines.append(

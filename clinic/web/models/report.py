@@ -9,14 +9,14 @@ from clinic.models import ModelReport, ModelVersion
 from clinic.web.common.guard import allow
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.models.forms import StatusForm
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import EVENTS
 from predictors.reporting.report import Table
 
 Status = ModelVersion.Status
 
 METRIC_WORDS = {
     **{word: word.upper() for word in ("rmse", "mae", "mape", "auroc", "auprc", "auc", "r")},
-    **{name: f"({label[0].lower()}{label[1:]})" for name, label in DEFINITIONS.items()},
+    **{name: f"({label[0].lower()}{label[1:]})" for name, label in EVENTS.items()},
     "c_index": "C index",
     "r2": "R²",
     "brier": "Brier score",

@@ -58,6 +58,11 @@ def estimates(name, model):
     return family.estimate(model, history(), family.when_to_predict(history(), NOW))
 
 
+def has_a_headline(answer):
+    """A forecast of the next cuff reading follows the headline, or stands beside its refusal."""
+    return bool(answer.values) and next(iter(answer.values)) != "next_low"
+
+
 def test_a_seed_repeats(name):
     assert_frame_equal(train(name).predictions, trained(name).predictions, check_exact=True)
 
@@ -70,7 +75,7 @@ def test_save_and_load_agree(name):
     np.testing.assert_array_equal(loaded.predict(features), original.model.predict(features))
     answers = estimates(name, loaded)
     assert any(answer.values for answer in answers)
-    assert all(bool(answer.values) != bool(answer.refusal) for answer in answers)
+    assert all(has_a_headline(answer) != bool(answer.refusal) for answer in answers)
     assert as_json(answers) == as_json(estimates(name, original.model))
 
 
