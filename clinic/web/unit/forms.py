@@ -73,7 +73,9 @@ class SettingsForm(GuardedForm):
         Unit.objects.filter(pk=self.unit.pk).update(**changed)
         changes = ", ".join(f"{name} {before[name]} to {value}" for name, value in changed.items())
         audit.record(self.request.user, audit.Action.ADMINISTER, f"Settings of {self.unit}: {changes}")
-        staleness.mark([staleness.SUMMARIES], list(self.unit.patients.values_list("pk", flat=True)))
+        staleness.mark(
+            [staleness.SUMMARIES, "idh-live"], list(self.unit.patients.values_list("pk", flat=True))
+        )
         return []
 
 

@@ -43,9 +43,10 @@ def test_risks_stored_from_the_feed_equal_batch_scores_on_the_whole_record(unit,
     prediction_times = pl.DataFrame([{"patient_id": row.patient.identifier, "at": row.at} for row in stored])
     history = History.of(tables)
     assert history.sessions.group_by("patient_id").len()["len"].min() > EARLIER_SESSIONS + 2
-    batch = live_unit.trained(method).model.predict(idh_live.features(history, prediction_times))
+    batch = idh_live.estimate(live_unit.trained(method).model, history, prediction_times)
     assert len(stored) >= 2
-    for row, risks in zip(stored, batch, strict=True):
+    for row, estimate in zip(stored, batch, strict=True):
+        risks = [quantity.value for quantity in estimate.values.values()]
         assert [quantity["value"] for quantity in row.quantities] == pytest.approx(risks, abs=1e-6)
 
 

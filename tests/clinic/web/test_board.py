@@ -151,7 +151,7 @@ def risks_before_and_after_a_fall(unit, version, patient, nurse, client_of):
     def risks():
         assert "Waiting for a worker" in client.get(url).text
         runner.drain(kind="risk-curve")
-        assert client.get(url).text.count('class="step"') == 91
+        assert client.get(url).text.count('class="step"') == 121
         return [point["risks"].get("fall20") for point in RiskCurve.objects.get().points]
 
     before = risks()
