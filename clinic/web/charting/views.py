@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts import access
-from clinic.care.session_defaults import carried_over
+from clinic.care.prescriptions import starting_point
 from clinic.care.sessions import ChartedSession, charted_sessions
 from clinic.models import MissedSession, Patient, Session
 from clinic.web.charting import charts
@@ -87,7 +87,8 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
         return redirect("session", patient.pk, running.pk)
 
     last = patient.sessions.order_by("-started_at").first()
-    initial = carried_over(last) | {"started_at": None if is_earlier else this_minute()}
+    settings = starting_point(patient, timezone.now()).values
+    initial = {**settings, "started_at": None if is_earlier else this_minute()}
     form = OpenForm(request, patient, initial=initial)
     if form.save():
         return redirect("session", patient.pk, form.saved.record.pk)

@@ -9,16 +9,17 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic import records
-from clinic.care.session_defaults import carried_over
+from clinic.care.prescriptions import CAPS, in_words
 from clinic.care.sessions import SHORTENED_BY_MINUTES
 from clinic.care.starting_plans import PLAN_CHANGED
 from clinic.models import Session
 from clinic.records.kind import Value
+from clinic.records.kinds.prescriptions import PAST_THE_CAP
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import as_typed, field_for
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.grid.fields import Pressure, PressureField, TypedAtField
-from clinic.web.grid.rows import Row, rows_of
+from clinic.web.grid.rows import Row, row_of
 from predictors.schema.kinds import PLAN
 from predictors.schema.variables import VARIABLES
 
@@ -55,13 +56,9 @@ class RowForm(PatientDataForm):
     def typed_at(self) -> datetime:
         return self.cleaned_data["typed_at"]
 
-    def clean(self) -> None:
-        for message in self.errors.pop("typed_at", []):
-            self.add_error(None, message)
-
     def lock(self) -> None:
         super().lock()
-        self.row = rows_of([self.patient.pk], self.patient.unit, timezone.now())[0]
+        self.row = row_of(self.patient)
 
     def session_or_refuse(self) -> Session:
         if self.row.session is None:
@@ -133,7 +130,8 @@ class SessionForm(RowForm):
             return {}
 
         pressure = Pressure(*(getattr(session, self.side + name) for name in Pressure._fields))
-        stored = {name: getattr(session, name) for name in self.labels if name != "pressure"}
+        values = records.values_of(session)
+        stored: dict[str, object] = {name: values[name] for name in self.labels if name != "pressure"}
         return stored | {"pressure": pressure if pressure.sbp else None}
 
     def is_repeat(self) -> bool:
@@ -174,18 +172,23 @@ class WeighInForm(SessionForm):
         "pressure": "Pressure and pulse",
         "uf_goal_ml": "Goal (mL)",
         "planned_minutes": "Minutes",
+        "cap_reason": "Reason for going past the cap",
     }
     usual_boxes = ("pre_weight_kg", "pressure")
 
     def __init__(self, request: SignedInRequest, row: Row, *, bound: bool = False) -> None:
         super().__init__(request, row, bound=bound)
-        if isinstance(minutes := carried_over(row.last).get("planned_minutes"), float):
-            self.fields["planned_minutes"].widget.attrs["placeholder"] = as_typed(minutes)
+        if row.start.minutes:
+            self.fields["planned_minutes"].widget.attrs["placeholder"] = as_typed(row.start.minutes)
+        # The stylesheet hides this box while its placeholder shows, unless a reason is called for.
+        self.fields["cap_reason"].widget.attrs["placeholder"] = " "
 
     def facts(self) -> dict[str, str]:
         session, dry_weight = self.row.session, self.row.dry_weight_kg
         opened = f"opened at {timezone.localtime(session.started_at):%H:%M}" if session else "not opened"
-        return {
+        orders = {code: getattr(self.row.start.prescription, code, None) for code in ("pinned_note", *CAPS)}
+        orders |= self.row.start.prescribed
+        return {VARIABLES[code].label: in_words(code, value) for code, value in orders.items() if value} | {
             "The session": opened,
             "Dry weight": f"{dry_weight:g} kg" if dry_weight else "",
             "Washback allowance": f"{self.row.washback_ml:g} mL",
@@ -196,13 +199,18 @@ class WeighInForm(SessionForm):
         values = self._left_to_work_out(typed) | typed
 
         if session:
-            reason = PLAN_CHANGED if typed.keys() <= set(PLAN) else RETYPED
+            reason = PLAN_CHANGED if typed.keys() <= {*PLAN, "cap_reason"} else RETYPED
             questions = self.amend(session, values, reason)
         elif typed:
             values["started_at"] = self.typed_at.replace(second=0, microsecond=0)
             questions = self.questions_of(records.open_session(self.patient, values, self.request.user))
         else:
             raise records.Invalid(("pre_weight_kg", "Type a weight or a pressure."))
+
+        past_caps = [question for question in questions if question.startswith(PAST_THE_CAP)]
+        if past_caps and not self.cleaned_data["cap_reason"]:
+            raise records.Invalid(("cap_reason", f"{' '.join(past_caps)} Change the plan, or give a reason."))
+        questions = [question for question in questions if question not in past_caps]
 
         goal_ml = values.get("uf_goal_ml")
         if isinstance(goal_ml, float) and "uf_goal_ml" not in typed:
@@ -215,13 +223,13 @@ class WeighInForm(SessionForm):
         if session.ended_at:
             return {}
 
-        carried = carried_over(self.row.last)
-        values = {code: value for code, value in carried.items() if not getattr(session, code)}
+        starting = self.row.start.values
+        values: dict[str, Value] = {code: starting[code] for code in starting if not getattr(session, code)}
 
         # A goal that was worked out follows a corrected weight. One that somebody chose stays.
-        follows_weight = session.uf_goal_ml in (None, self.row.goal_for(session.pre_weight_kg))
-        if "pre_weight_kg" in typed and follows_weight:
-            goal = self.row.goal_for(self.cleaned_data["pre_weight_kg"])
+        worked_out = self.row.goal_for(session.pre_weight_kg, session.planned_minutes)
+        if "pre_weight_kg" in typed and session.uf_goal_ml in (None, worked_out):
+            goal = self.row.goal_for(self.cleaned_data["pre_weight_kg"], self.cleaned_data["planned_minutes"])
             # Past what any session can remove, the weight is still stored, and the goal left for a person.
             _, largest = VARIABLES["uf_goal_ml"].possible or (0, 0)
             values["uf_goal_ml"] = goal if goal is not None and goal <= largest else None
@@ -233,7 +241,7 @@ class WeighInForm(SessionForm):
         if rate is None or rate.flag is None or rate.flag.level != "danger":
             return []
         return [
-            f"Reaching dry weight takes {rate.millilitres:,.0f} mL in {rate.minutes:g} minutes, which is "
+            f"The goal comes to {rate.millilitres:,.0f} mL in {rate.minutes:g} minutes, which is "
             f"{rate.value:.1f} mL/kg/h ({rate.flag.text.lower()}). Keep that goal?"
         ]
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.utils import timezone
 
 from clinic.care.chairs import chairs
-from clinic.care.session_defaults import carried_over, goal_to_dry_weight
+from clinic.care.goals import goal_to_dry_weight, held_to_caps
+from clinic.care.prescriptions import StartingPoint, in_words, starting_points
 from clinic.care.session_figures import Rate, SessionFigures, figures_of
 from clinic.care.sessions import Cuff, cuffs_of
 from clinic.models import DryWeight, Patient, Schedule, Session, Unit
@@ -33,6 +35,9 @@ class Row:
     # The session in hand, and the one before it.
     session: Session | None
     last: Session | None
+
+    # Filled in by `add_prescriptions`.
+    start: StartingPoint = field(default_factory=StartingPoint)
 
     # These are filled in by `add_progress`.
     figures: SessionFigures | None = None
@@ -71,30 +76,45 @@ class Row:
         return self.patient.unit.washback_for(self.age)
 
     @property
-    def prescription_to_carry(self) -> list[str]:
-        """In words, so that nothing is copied unseen."""
-        in_words = []
-        for code, value in carried_over(self.last).items():
-            if code in PRESCRIPTION:
-                variable = VARIABLES[code]
-                text = variable.show(value) if isinstance(value, float) else value
-                in_words.append(f"{variable.label.lower()} {text}")
-        return in_words
+    def settings_to_take(self) -> list[str]:
+        """The machine's settings that a new session will be given, in words, so that none is recorded unseen."""
+        return [
+            f"{VARIABLES[code].label.lower()} {in_words(code, value)}"
+            for code, value in self.start.values.items()
+            if code in PRESCRIPTION
+        ]
 
-    def goal_for(self, weight_kg: float | None) -> float | None:
+    def goal_to_dry(self, weight_kg: float | None) -> float | None:
         if weight_kg is None or self.dry_weight_kg is None:
             return None
         return goal_to_dry_weight(weight_kg, self.dry_weight_kg, self.washback_ml)
 
+    def goal_for(self, weight_kg: float | None, minutes: float | None) -> float | None:
+        """The goal that reaches dry weight, or as much of it as the prescription allows."""
+        goal_ml = self.goal_to_dry(weight_kg)
+        if goal_ml is None or self.dry_weight_kg is None:
+            return None
+        return held_to_caps(goal_ml, self.start.caps, self.dry_weight_kg, self._or_usual(minutes))
+
+    @property
+    def short_of_dry_ml(self) -> float:
+        """How much more than its goal the session would have to remove to reach dry weight."""
+        if self.session is None or self.session.uf_goal_ml is None:
+            return 0
+        return max(0, (self.goal_to_dry(self.session.pre_weight_kg) or 0) - self.session.uf_goal_ml)
+
     def rate_under(self, goal_ml: float | None, minutes: float | None) -> Rate | None:
-        """The rate of a plan that is not yet saved. Without minutes, it lasts as long as the last one."""
+        """The rate of a plan that is not yet saved."""
         if goal_ml is None or self.dry_weight_kg is None:
             return None
 
-        minutes = minutes or (self.last and self.last.planned_minutes) or ultrafiltration.USUAL_MINUTES
+        minutes = self._or_usual(minutes)
         value = ultrafiltration.rate(goal_ml, minutes, self.dry_weight_kg)
         flag = self.patient.unit.uf_limits.flag(value, minutes, self.age)
         return Rate(value, flag, goal_ml, minutes, is_planned=True)
+
+    def _or_usual(self, minutes: float | None) -> float:
+        return minutes or self.start.minutes or ultrafiltration.USUAL_MINUTES
 
 
 def on_the_machine(patients: QuerySet[Patient], now: datetime) -> set[int]:
@@ -142,6 +162,14 @@ def rows_of(patient_ids: Collection[int], unit: Unit, now: datetime) -> list[Row
     return sorted(rows, key=lambda row: (not row.chair, _in_natural_order(row.chair)))
 
 
+def row_of(patient: Patient) -> Row:
+    """One patient's row as it is now, with all that a form rests on."""
+    now = timezone.now()
+    rows = rows_of([patient.pk], patient.unit, now)
+    add_prescriptions(rows, patient.unit)
+    return rows[0]
+
+
 def _is_in_hand(session: Session, midnight: datetime, now: datetime) -> bool:
     """Today's session is, and last night's until a while after its end."""
     has_just_ended = session.ended_at is not None and session.ended_at >= now - JUST_ENDED
@@ -160,6 +188,13 @@ def mark_shared_chairs(rows: Sequence[Row]) -> None:
     sitters = Counter(row.chair.casefold() for row in seated)
     for row in seated:
         row.shares_chair = sitters[row.chair.casefold()] > 1
+
+
+def add_prescriptions(rows: Sequence[Row], unit: Unit) -> None:
+    midnight = clock.start_of_day(unit.today(), unit.time_zone)
+    starts = starting_points([row.patient.pk for row in rows], before=midnight)
+    for row in rows:
+        row.start = starts[row.patient.pk]
 
 
 def add_progress(rows: Sequence[Row], unit: Unit, now: datetime) -> None:

@@ -18,7 +18,15 @@ from clinic.web.common.polling import record_look
 from clinic.web.common.record_forms import possible_value
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.grid.forms import ChairForm, CloseForm, RoundForm, RowForm, WeighInForm
-from clinic.web.grid.rows import Row, add_progress, just_ended, mark_shared_chairs, on_the_machine, rows_of
+from clinic.web.grid.rows import (
+    add_prescriptions,
+    add_progress,
+    just_ended,
+    mark_shared_chairs,
+    on_the_machine,
+    row_of,
+    rows_of,
+)
 from predictors.schema.kinds import PLAN
 
 SUBJECT = "Shift grid"
@@ -67,6 +75,7 @@ def grid(request: SignedInRequest) -> HttpResponse:
     mark_shared_chairs(everyone)
     page = page_of(request, everyone, ROWS_PER_PAGE)
     rows = list(page)
+    add_prescriptions(rows, unit)
     add_progress(rows, unit, now)
     record_look(request, SUBJECT, [row.patient.pk for row in rows])
 
@@ -79,12 +88,12 @@ def grid(request: SignedInRequest) -> HttpResponse:
 def enter(request: SignedInRequest, patient: Patient, step: str) -> HttpResponse:
     """Save one row's entry, and draw the row again. `X-Saved` tells the page's script which way it went."""
     form_class, unit = STEPS[step].form, patient.unit
-    sent = form_class(request, _row_of(patient), bound=True)
+    sent = form_class(request, row_of(patient), bound=True)
     is_saved = sent.save()
     if is_saved and not request.htmx:
         return redirect(reverse("grid", query={"step": step}))
 
-    row = _row_of(patient)
+    row = row_of(patient)
     add_progress([row], unit, row.now)
     form = form_class(request, row) if is_saved else sent
     form.cautions = sent.cautions if is_saved else ()
@@ -98,19 +107,19 @@ def enter(request: SignedInRequest, patient: Patient, step: str) -> HttpResponse
 @allow(access.CLINICIANS)
 def goal(request: SignedInRequest, patient: int) -> HttpResponse:
     """The goal and rate for a weight as it is typed. The grid has already audited the look."""
-    row = _row_of(get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient))
+    row = row_of(get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient))
 
     typed = {code: possible_value(code, request.GET.get(code)) for code in ("pre_weight_kg", *PLAN)}
-    chosen_ml = typed["uf_goal_ml"]
-    worked_out_ml = row.goal_for(typed["pre_weight_kg"])
+    weight_kg, chosen_ml, minutes = typed["pre_weight_kg"], typed["uf_goal_ml"], typed["planned_minutes"]
+    worked_out_ml = row.goal_for(weight_kg, minutes)
 
-    goal_ml = worked_out_ml if chosen_ml is None else chosen_ml
-    rate = row.rate_under(goal_ml, typed["planned_minutes"])
-    return render(request, "grid/goal.html", {"row": row, "worked_out_ml": worked_out_ml, "rate": rate})
-
-
-def _row_of(patient: Patient) -> Row:
-    return rows_of([patient.pk], patient.unit, timezone.now())[0]
+    context = {
+        "row": row,
+        "worked_out_ml": worked_out_ml,
+        "is_capped": worked_out_ml != row.goal_to_dry(weight_kg),
+        "rate": row.rate_under(worked_out_ml if chosen_ml is None else chosen_ml, minutes),
+    }
+    return render(request, "grid/goal.html", context)
 
 
 def _context(step: str, now: datetime) -> dict[str, object]:

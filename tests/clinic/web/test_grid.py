@@ -4,8 +4,8 @@ import pytest
 from bs4 import BeautifulSoup
 from django import forms
 
-from clinic.care.session_defaults import goal_to_dry_weight
-from clinic.models import Correction, DryWeight, MissedSession, Reading, Schedule, Session
+from clinic.care.goals import goal_to_dry_weight
+from clinic.models import Correction, DryWeight, MissedSession, Prescription, Reading, Schedule, Session
 from clinic.web.grid.fields import PressureField
 from tests.clinic.ward_records import NOW, at, finished, opened, person, words
 from tests.clinic.ward_records import set_clock as set_clock
@@ -116,6 +116,23 @@ def test_a_corrected_weight_is_asked_about_and_moves_only_a_goal_that_nobody_cho
 
     confirm(response)
     assert (todays(ash).pre_weight_kg, todays(ash).uf_goal_ml) == (71.9, goal)
+
+
+@pytest.mark.parametrize(("cap", "goal"), [({"max_uf_goal_ml": 2000}, 2000), ({"max_uf_rate": 8.1}, 2550)])
+def test_a_cap_holds_the_goal_and_going_past_it_takes_a_reason(ash, grid, cap, goal):
+    (unaware,) = forms_on(grid("weigh-in"))
+    orders = {"planned_minutes": 270, "pinned_note": "Keep her <b>flat</b>"}
+    Prescription.objects.create(patient=ash, prescribed_at=at(0, 8), **orders, **cap)
+
+    told = unaware.send(pre_weight_kg="72.4")
+    assert "Keep her <b>flat</b>" in listed(told)["Ash"]
+    forms_on(told)[0].send()
+    assert (todays(ash).uf_goal_ml, todays(ash).planned_minutes) == (goal, 270)
+
+    (refused,) = forms_on(forms_on(grid("weigh-in"))[0].send(uf_goal_ml="2700"))
+    assert refused.element.select_one("[name=cap_reason][aria-invalid]")
+    confirm(refused.send(cap_reason="Breathless; the doctor agrees"))
+    assert (todays(ash).uf_goal_ml, todays(ash).cap_reason) == (2700, "Breathless; the doctor agrees")
 
 
 def test_the_second_of_two_nurses_is_told_and_opens_no_second_session(ash, grid, nephrologist):
