@@ -28,7 +28,7 @@ NORMAL_ADULT_ECW_L = 15.0
 def measurements(history: History) -> pl.DataFrame:
     """The history's BCM measurements, in order of patient and time, with these columns added.
 
-    - `day`: the local day.
+    - `day`: the local day, and the patient's `age` on it.
     - `pre_dialysis`: not taken during or just after a session. Only these can show overload.
     - `sbp`: its own or, before dialysis, its session's.
     - `normal_weight_kg`: weight − OH, for the first of a visit to have a weight. Later ones often copy it.
@@ -81,10 +81,10 @@ def _with_normal_ecw(rows: pl.DataFrame, history: History) -> pl.DataFrame:
     known = known.join(births, on="patient_id", how="left", maintain_order="left")
 
     body_weight = pl.coalesce("dry_weight_kg", col("normal_weight_kg").forward_fill().over("patient_id"))
-    is_adult = age_in_years(col("birth_date"), col("day")) >= ADULT_AGE
+    age = age_in_years(col("birth_date"), col("day"))
     normal_ecw = pl.coalesce(
         col("ecw_l") - col("oh_l"),
         NORMAL_ECW_L_PER_KG * body_weight,
-        pl.when(is_adult).then(NORMAL_ADULT_ECW_L),
+        pl.when(age >= ADULT_AGE).then(NORMAL_ADULT_ECW_L),
     )
-    return known.select(*rows.columns, normal_ecw_l=normal_ecw)
+    return known.select(*rows.columns, age=age, normal_ecw_l=normal_ecw)

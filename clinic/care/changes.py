@@ -93,10 +93,14 @@ def _in_means(summary: Summary, earlier: EarlierSessions) -> Iterator[Change]:
 def _in_labs(lab_series: list[LabSeries], since: date) -> Iterator[Change]:
     for series in lab_series:
         test, new, old = series.test, series.latest, series.previous
-        if old is None or new.day < since or new.flag == old.flag:
+        if old is None or new.day < since or new.flag_in_words == old.flag_in_words:
             continue
 
-        state = f"now {new.flag.lower()}" if new.flag else "back in range"
+        # A birthday or a new schedule may take the range away, which is no recovery.
+        if not new.flag and not new.usual.has_limits:
+            continue
+
+        state = f"now {new.flag_in_words.lower()}" if new.flag else "back in range"
         detail = f"{old.text} to {new.text} {test.unit} on {wording.day(new.day)}"
         yield Change(f"{test.label} {state}", detail, Evidence.LABS)
 

@@ -7,11 +7,13 @@ from functools import cached_property
 import polars as pl
 from django.db.models import Max, QuerySet
 
+from clinic.care import dose_schedules
 from clinic.care.lab_results import LabTest, Result
 from clinic.frames import frame
 from clinic.models import LabResult, Patient
 from predictors import clock
 from predictors.dialysis import adequacy
+from predictors.dialysis.age import age_in_years
 from predictors.history import dtype
 from predictors.schema.variables import LAB_TESTS, VARIABLES
 
@@ -29,6 +31,9 @@ DOSE_COLUMNS = (
     "post_weight_kg",
     "uf_removed_ml",
 )
+
+# The columns of `with_adequacy` that make a `Result`, in the order of its fields.
+RESULT_COLUMNS = ("day", "age", "value", "qualifier", "calculated", "other_schedule")
 
 SERIES_SPAN = timedelta(days=730)
 RECENT_RESULTS = 12
@@ -68,7 +73,7 @@ def series_of(patient: Patient, until: date | None = None) -> list[LabSeries]:
         return []
 
     results = _results_between(patient, latest - SERIES_SPAN, end)
-    fields = ("day", "value", "qualifier", "calculated", "original_text", "pk")
+    fields = (*RESULT_COLUMNS, "original_text", "pk")
     rows = results.select(*fields, "test", post=~IS_ROUTINE).rows_by_key(["test", "post"])
 
     tests = [
@@ -87,6 +92,7 @@ def reported(rows: QuerySet[LabResult]) -> pl.DataFrame:
         {
             "pk": ("pk", pl.Int64()),
             "patient_id": ("patient__identifier", pl.String()),
+            "birth_date": ("patient__birth_date", pl.Date()),
             "sampled_at": ("sampled_at", clock.INSTANT),
             "value": ("value", pl.Float64()),
             **text,
@@ -95,7 +101,7 @@ def reported(rows: QuerySet[LabResult]) -> pl.DataFrame:
 
 
 def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame, time_zone: str) -> pl.DataFrame:
-    """Add `day`, and `calculated` rows of Kt/V and URR for days on which the lab gave only the ureas."""
+    """Complete `RESULT_COLUMNS`, with `calculated` Kt/V and URR for days on which the lab gave only the ureas."""
     day = clock.local_date(col("sampled_at"), time_zone)
     results = results.with_columns(day=day, calculated=False)
 
@@ -106,17 +112,20 @@ def with_adequacy(results: pl.DataFrame, sessions: pl.DataFrame, time_zone: str)
         .join(exact, on=["patient_id", "test", "day"], how="anti")
     )
     # The last key settles which of two results of one instant is the latest, wherever that is asked.
-    return pl.concat([results, calculated], how="diagonal").sort("patient_id", "sampled_at", "pk")
+    every = pl.concat([results, calculated], how="diagonal").sort("patient_id", "sampled_at", "pk")
+
+    every = every.with_columns(age=age_in_years(col("birth_date").max().over("patient_id"), col("day")))
+    return dose_schedules.with_other_schedule(every, sessions, time_zone)
 
 
 def _results_between(patient: Patient, start: datetime, end: datetime) -> pl.DataFrame:
     results = reported(patient.labs.filter(sampled_at__range=(start, end)))
 
-    has_paired_ureas = not results.filter(test="bun", timing="post").is_empty()
-    # A urea from after dialysis belongs to a session that began before it.
-    theirs = patient.sessions.filter(started_at__range=(start - timedelta(days=1), end))
+    has_dose = not results.filter(col("test").is_in(DOSE_TESTS) | (col("timing") == "post")).is_empty()
+    # A dose is judged by the schedule of the weeks before it.
+    theirs = patient.sessions.filter(started_at__range=(start - timedelta(weeks=dose_schedules.WEEKS), end))
     columns = {code: (code, dtype(VARIABLES[code])) for code in DOSE_COLUMNS}
-    sessions = frame(theirs if has_paired_ureas else theirs.none(), columns)
+    sessions = frame(theirs if has_dose else theirs.none(), columns)
 
     sessions = sessions.with_columns(patient_id=pl.lit(patient.identifier))
     return with_adequacy(results, sessions, patient.unit.time_zone)

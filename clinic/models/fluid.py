@@ -15,6 +15,11 @@ class FluidReview(models.Model):
     # Null where the dry weight was kept.
     new_dry_weight_kg = models.FloatField(null=True)
     note = models.CharField(max_length=1000, blank=True)
+    # Set where things were accepted as they are. Until then, only a change brings the patient back.
+    ask_again_on = models.DateField(null=True)
+    # The reasons for review that stood, and the `FluidLevels`. Later changes are measured from them.
+    reasons = models.JSONField(default=list)
+    levels = models.JSONField(null=True)
     dry_weight_prediction = models.ForeignKey(Prediction, models.RESTRICT, null=True, related_name="+")
     hydration_prediction = models.ForeignKey(Prediction, models.RESTRICT, null=True, related_name="+")
 
@@ -28,3 +33,4 @@ class FluidRank(models.Model):
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="fluid_rank")
     reasons = models.PositiveSmallIntegerField()
     urgent = models.PositiveSmallIntegerField()
+    changes = models.PositiveSmallIntegerField(default=0)

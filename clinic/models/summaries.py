@@ -17,6 +17,8 @@ class StoredResult(TypedDict):
     value: float | None
     qualifier: str | None
     calculated: bool
+    age: int
+    other_schedule: str | None
     # As ISO text.
     day: str
 
@@ -76,12 +78,15 @@ class Summary(SessionCounts):
     last_bcm_on = models.DateField(null=True)
     # The latest measurement taken before a session, not during or just after one.
     oh_on = models.DateField(null=True)
+    oh_age = models.PositiveSmallIntegerField(null=True)
     oh_l = measurement()
     oh_percent = measurement()
     normal_ecw_l = measurement()
     # Weight − OH at the latest visit with a weight.
     normal_weight_on = models.DateField(null=True)
     normal_weight_kg = measurement()
+    # A `FluidCourse`: how weights and pressures stand, how they stood, and what followed the last step.
+    fluid_course = models.JSONField(null=True)
 
     last_labs_on = models.DateField(null=True)
     # The latest `StoredResult` of each of `REVIEW_TESTS`; of Kt/V and URR, only the one that gives the dose.

@@ -43,7 +43,10 @@ class Unit(models.Model):
     child_washback_ml = threshold("Child: washback allowance (mL)", 0, 0, 500)
     nadir_limit = threshold("Hypotension: systolic under (mmHg)", 90, 70, 120)
     frequent_hypotension_percent = threshold("Frequent: share of recent sessions (%)", 30, 5, 100)
-    overload_percent = threshold("Overload: pre-dialysis OH/ECW above (%)", 15, 5, 40)
+    overload_percent = threshold("Adult: overload, pre-dialysis OH/ECW above (%)", 15, 5, 40)
+    child_overload_percent = threshold("Child: overload, pre-dialysis OH/ECW above (%)", 15, 5, 40)
+    normal_oh_l = threshold("Adult: normal OH within ± (L)", 1.1, 0.3, 3)
+    child_normal_oh_percent = threshold("Child: normal OH/ECW within ± (%)", 7, 2, 15)
     ktv_minimum = threshold("Kt/V: at least", 1.2, 0.3, 3)
     ktv_target = threshold("Kt/V: target", 1.4, 0.3, 3)
     urr_minimum = threshold("Urea reduction ratio: at least (%)", 65, 30, 90)
@@ -51,6 +54,9 @@ class Unit(models.Model):
     child_dry_weight_step_percent = threshold("Child: confirm a step over (% of weight)", 1, 0.2, 10)
     bcm_due_days = threshold("BCM is due after (days)", 90, 1, 730)
     labs_due_days = threshold("Labs are due after (days)", 35, 1, 730)
+
+    # The limits that the unit has set in place of those of `care.ranges`, in stored units. None is no limit.
+    lab_limits = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["id"]

@@ -47,4 +47,4 @@ def _concern(result: Result) -> Concern:
 
     if test.code in DOSE_TESTS:
         return Concern("Dose below the minimum", f"{test.label} {detail}", Evidence.LABS)
-    return Concern(f"{test.label} {result.flag.lower()}", detail, Evidence.LABS, result.urgent)
+    return Concern(f"{test.label} {result.flag_in_words.lower()}", detail, Evidence.LABS, result.is_critical)

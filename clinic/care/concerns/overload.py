@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from clinic.models import Prediction, Summary, Unit
+from predictors.dialysis.age import ADULT_AGE
 from predictors.schema.variables import VARIABLES
 
 OH = VARIABLES["oh_l"]
@@ -23,15 +24,32 @@ class Overhydration:
     # Only where ECW was measured. Otherwise the litres are set against `normal_ecw_l`.
     percent_of_ecw: float | None
     normal_ecw_l: float | None
+    # The patient's, in completed years at the measurement.
+    age: int
     is_estimate: bool = False
+
+    @property
+    def is_child(self) -> bool:
+        return self.age < ADULT_AGE
+
+    @property
+    def limit_percent(self) -> float:
+        return self.unit.child_overload_percent if self.is_child else self.unit.overload_percent
 
     @property
     def limit_l(self) -> float | None:
         """The OH at which this patient reaches the unit's limit for OH/ECW."""
-        if self.normal_ecw_l is None:
-            return None
-        limit = self.unit.overload_percent
-        return round(self.normal_ecw_l * limit / (100 - limit), OH.decimals)
+        return self._litres_at(self.limit_percent)
+
+    @property
+    def normal_l(self) -> tuple[float, float] | None:
+        """The OH of healthy people: in litres for an adult, and by ECW for a child of known size."""
+        if not self.is_child:
+            return -self.unit.normal_oh_l, self.unit.normal_oh_l
+
+        percent = self.unit.child_normal_oh_percent
+        low, high = self._litres_at(-percent), self._litres_at(percent)
+        return None if low is None or high is None else (low, high)
 
     @property
     def can_be_judged(self) -> bool:
@@ -40,12 +58,17 @@ class Overhydration:
     @property
     def is_overload(self) -> bool:
         if self.percent_of_ecw is not None:
-            return round(self.percent_of_ecw, PERCENT_DECIMALS) > self.unit.overload_percent
+            return round(self.percent_of_ecw, PERCENT_DECIMALS) > self.limit_percent
         return self.limit_l is not None and round(self.litres, OH.decimals) > self.limit_l
 
     @property
     def is_below_normal(self) -> bool:
         return round(self.litres, OH.decimals) < 0
+
+    def _litres_at(self, percent_of_ecw: float) -> float | None:
+        if self.normal_ecw_l is None:
+            return None
+        return round(self.normal_ecw_l * percent_of_ecw / (100 - percent_of_ecw), OH.decimals)
 
 
 def is_current(measured_on: date | None, today: date) -> bool:
@@ -55,9 +78,11 @@ def is_current(measured_on: date | None, today: date) -> bool:
 
 def last_measured(summary: Summary, unit: Unit) -> Overhydration | None:
     """The latest pre-dialysis measurement, however old."""
-    if summary.oh_on is None or summary.oh_l is None:
+    if summary.oh_on is None or summary.oh_l is None or summary.oh_age is None:
         return None
-    return Overhydration(unit, summary.oh_on, summary.oh_l, summary.oh_percent, summary.normal_ecw_l)
+    return Overhydration(
+        unit, summary.oh_on, summary.oh_l, summary.oh_percent, summary.normal_ecw_l, summary.oh_age
+    )
 
 
 def may_be_estimated(summary: Summary, today: date) -> bool:

@@ -17,6 +17,7 @@ def latest_figures(measurements: pl.DataFrame) -> pl.DataFrame:
     return measurements.group_by("patient_id").agg(
         col(OH_COLUMNS).filter("pre_dialysis").last(),
         oh_on=col("day").filter("pre_dialysis").last(),
+        oh_age=col("age").filter("pre_dialysis").last(),
         normal_weight_kg=col("normal_weight_kg").filter(is_weighed).last(),
         normal_weight_on=col("day").filter(is_weighed).last(),
         last_bcm_on=col("day").last(),
@@ -33,10 +34,10 @@ def by_month(measurements: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     last = (
         measurements.filter("pre_dialysis")
         .group_by("patient_id", month=col("day").dt.month_start())
-        .agg(col("day", *OH_COLUMNS).last())
+        .agg(col("day", *OH_COLUMNS, "age").last())
     )
 
-    judged = [Overhydration(unit, *row) for row in last.select("day", *OH_COLUMNS).iter_rows()]
+    judged = [Overhydration(unit, *row) for row in last.select("day", *OH_COLUMNS, "age").iter_rows()]
     return last.select("patient_id", "month").with_columns(
         measured_patients=pl.Series([int(oh.can_be_judged) for oh in judged], dtype=pl.Int64),
         overloaded_patients=pl.Series([int(oh.is_overload) for oh in judged], dtype=pl.Int64),

@@ -8,7 +8,7 @@ import polars as pl
 
 from clinic.care.concerns.labs import dose, to_judge_by
 from clinic.care.lab_results import LabTest, Result
-from clinic.care.labs import DOSE_TESTS, IS_ROUTINE
+from clinic.care.labs import DOSE_TESTS, IS_ROUTINE, RESULT_COLUMNS
 from clinic.models import Summary, Unit
 from clinic.models.summaries import REVIEW_TESTS, StoredResult
 
@@ -50,11 +50,19 @@ def stored_result(summary: Summary, test: LabTest) -> Result | None:
     if stored is None:
         return None
     day = date.fromisoformat(stored["day"])
-    return Result(test, day, stored["value"], stored["qualifier"], stored["calculated"])
+    return Result(
+        test,
+        day,
+        stored["age"],
+        stored["value"],
+        stored["qualifier"],
+        stored["calculated"],
+        stored["other_schedule"],
+    )
 
 
 def by_month(results: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-    """Whether each patient's dose was below the minimum, in each month in which it was tested."""
+    """Whether each patient's dose was below the minimum, in each month in which it was tested and had one."""
     doses = results.filter(col("test").is_in(DOSE_TESTS)).with_columns(month=col("day").dt.month_start())
 
     tested: dict[tuple[str, date], list[Result]] = defaultdict(list)
@@ -64,14 +72,14 @@ def by_month(results: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     rows = [
         (patient, month, 1, int(bool(chosen.flag)))
         for (patient, month), theirs in tested.items()
-        if (chosen := dose(theirs))
+        if (chosen := dose(theirs)) and chosen.usual.has_limits
     ]
     return pl.DataFrame(rows, MONTH_SCHEMA, orient="row")
 
 
 def _as_results(rows: pl.DataFrame, unit: Unit) -> Iterator[tuple[str, Result]]:
     tests = {code: LabTest(code, unit) for code in REVIEW_TESTS}
-    columns = rows.select("patient_id", "test", "day", "value", "qualifier", "calculated")
+    columns = rows.select("patient_id", "test", *RESULT_COLUMNS)
     for patient, code, *values in columns.iter_rows():
         yield patient, Result(tests[code], *values)
 
@@ -81,5 +89,7 @@ def _stored(result: Result) -> StoredResult:
         value=result.stored_value,
         qualifier=result.qualifier,
         calculated=result.calculated,
+        age=result.age,
+        other_schedule=result.other_schedule,
         day=result.day.isoformat(),
     )

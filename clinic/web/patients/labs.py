@@ -80,7 +80,7 @@ def _end_of_earlier_sheet(patient: Patient, sheet: FlowSheet) -> date | None:
 
 
 def _trend(series: LabSeries, patient: Patient) -> Chart:
-    test = series.test
+    test, usual = series.test, series.latest.usual
 
     lines = []
     for calculated, (name, role) in SOURCES.items():
@@ -89,9 +89,9 @@ def _trend(series: LabSeries, patient: Patient) -> Chart:
             lines.append(Series(name, days, values, "line+points", role))
 
     rules = []
-    if test.high == inf and test.usual:
-        rules.append(Rule("Minimum", y=test.low))
-    if test.code == "ktv":
+    if usual.has_limits and usual.high == inf:
+        rules.append(Rule("Minimum", y=usual.low))
+    if test.code == "ktv" and usual.has_limits:
         rules.append(Rule("Target", y=patient.unit.ktv_target))
 
     has_limits = any(result.qualifier for result in series.numbers)
@@ -101,6 +101,6 @@ def _trend(series: LabSeries, patient: Patient) -> Chart:
         Axis(test.heading),
         lines,
         rules,
-        zones=[Zone("Usual range", y=(test.low, test.high))] if test.high < inf else [],
+        zones=[Zone("Usual range", y=(max(usual.low, 0), usual.high))] if usual.high < inf else [],
         note="A result given as a limit, such as <5, is drawn at that limit." if has_limits else "",
     )

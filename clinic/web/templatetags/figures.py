@@ -7,8 +7,11 @@ from typing import NamedTuple
 from django import template
 from django.utils.html import format_html
 
+from clinic.care.concerns.concern import Concern
+from clinic.care.concerns.critical_labs import critical_labs
 from clinic.care.concerns.labs import is_out_of_range
 from clinic.care.lab_results import Result
+from clinic.models import Patient
 from clinic.web.templatetags.ward import NOT_RECORDED
 
 register = template.Library()
@@ -31,7 +34,11 @@ def latest_lab(result: Result, today: date) -> Figure:
     """A result shown as how the patient is now, so with no flag once it is out of date."""
     if not is_out_of_range(result, today):
         return Figure(result.text, calculated=result.calculated)
-    return Figure(result.text, result.flag, result.urgent, result.calculated)
+    return _lab_figure(result)
+
+
+def _lab_figure(result: Result) -> Figure:
+    return Figure(result.text, result.flag_in_words, result.is_critical, result.calculated)
 
 
 @register.filter
@@ -54,6 +61,9 @@ def out_of(part: int | None, whole: int | None) -> str:
 @register.filter
 def flagged(figure: Figure | Result) -> str:
     """The figure inside its flag, since a flag beside it could belong to the next column."""
+    if isinstance(figure, Result):
+        figure = _lab_figure(figure)
+
     text = figure.text
     if figure.calculated:
         text = format_html('<span class="calculated">{}</span>', text)
@@ -62,6 +72,11 @@ def flagged(figure: Figure | Result) -> str:
 
     level = "danger" if figure.urgent else "warning"
     return format_html('<span class="badge {}">{} <b>{}</b></span>', level, figure.flag, text)
+
+
+@register.inclusion_tag("parts/critical_labs.html")
+def critical_labs_of(patient: Patient) -> dict[str, list[Concern]]:
+    return {"critical": critical_labs([patient], patient.unit).get(patient.pk, [])}
 
 
 @register.filter

@@ -11,6 +11,8 @@ from django.db.models import OuterRef, Q, Subquery
 
 from clinic.care import session_risk
 from clinic.care.concerns import checks
+from clinic.care.concerns.concern import Concern
+from clinic.care.concerns.critical_labs import critical_labs
 from clinic.care.concerns.sessions import are_current
 from clinic.care.roster import Place
 from clinic.care.session_figures import MEASUREMENTS, Rate, SessionFigures, figures_of
@@ -74,6 +76,7 @@ class Line:
     day: date
 
     due: list[checks.DueCheck] = field(default_factory=list)
+    critical_labs: list[Concern] = field(default_factory=list)
     hydration: Hydration | None = None
 
     session: Session | None = None
@@ -161,6 +164,7 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
     under_care = [line for line in lines if not line.has_left]
     if day >= now.date():
         _add_due_checks([line for line in lines if not line.patient.left_on], unit)
+        _add_critical_labs(lines, unit)
     if day == now.date():
         _add_hydration(under_care, clock.start_of_day(day, unit.time_zone))
     return lines
@@ -205,6 +209,12 @@ def _add_sessions(lines: list[Line], unit: Unit, now: datetime) -> None:
         line.rate = line.figures.rate_at(now)
         line.risk = risks.get(session.pk)
         line.awaits_risk = line.is_unfinished and session.patient_id in awaiting
+
+
+def _add_critical_labs(lines: list[Line], unit: Unit) -> None:
+    found = critical_labs([line.patient for line in lines], unit)
+    for line in lines:
+        line.critical_labs = found.get(line.patient.pk, [])
 
 
 def _add_due_checks(lines: list[Line], unit: Unit) -> None:

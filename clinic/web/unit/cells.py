@@ -102,6 +102,8 @@ class Cells:
 
         figure = latest_lab(result, self.today)
         notes = self._dated(result.day, labs.is_current(result, self.today))
+        if result.why_unjudged:
+            notes.append("no range")
         if result.test.code == "urr":
             return Cell(figure._replace(text=f"{figure.text}%"), ["URR", *notes])
         return Cell(figure, notes)

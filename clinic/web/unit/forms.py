@@ -12,6 +12,7 @@ from clinic.models import Unit
 from clinic.web.common.guarded_forms import GuardedForm, lock_unit
 from clinic.web.common.record_forms import NumberField
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.unit.lab_limits import LAB_LIMITS, TITLES
 from predictors.schema.variables import Variable
 
 GROUPS = {
@@ -23,7 +24,8 @@ GROUPS = {
         "child_uf_hourly_percent",
         "child_uf_session_percent",
     ),
-    "Hypotension and overload": ("nadir_limit", "frequent_hypotension_percent", "overload_percent"),
+    "Hypotension": ("nadir_limit", "frequent_hypotension_percent"),
+    "Overhydration": ("overload_percent", "normal_oh_l", "child_overload_percent", "child_normal_oh_percent"),
     "Adequacy": ("ktv_minimum", "ktv_target", "urr_minimum"),
     "Dry weight": ("dry_weight_step_kg", "child_dry_weight_step_percent"),
     "Routine checks": ("bcm_due_days", "labs_due_days"),
@@ -33,6 +35,8 @@ ORDERED = (
     ("uf_rate_note", "uf_rate_warning"),
     ("ktv_minimum", "ktv_target"),
     ("afternoon_from", "evening_from"),
+    ("child_normal_oh_percent", "child_overload_percent"),
+    *((low.name, high.name) for low, high in zip(LAB_LIMITS[::2], LAB_LIMITS[1::2], strict=True)),
 )
 
 
@@ -44,38 +48,66 @@ class SettingsForm(GuardedForm):
 
     def __init__(self, request: SignedInRequest, unit: Unit) -> None:
         super().__init__(request, unit)
+        self._read_lab_limits()
+
         self.fields |= {
             column.name: _field_for(column) for column in Unit._meta.fields if column.name in SETTINGS
         }
+        self.fields |= {limit.name: limit.field(self.lab(limit.test)) for limit in LAB_LIMITS}
         self.fields["nadir_limit"].help_text += ". At least 100 after a pre-dialysis systolic of 160 or more."
 
     def clean(self) -> None:
         for lower, upper in ORDERED:
-            values = self.cleaned_data
-            if lower in values and upper in values and values[upper] < values[lower]:
+            low, high = self.cleaned_data.get(lower), self.cleaned_data.get(upper)
+            if low is not None and high is not None and high < low:
                 self.add_error(upper, f"This cannot come below “{self.fields[lower].label}”.")
 
     def groups(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(title, [self[name] for name in names]) for title, names in GROUPS.items()]
 
+    def lab_groups(self) -> list[tuple[str, list[forms.BoundField], bool]]:
+        """Each set of lab limits, with whether it has an error to show."""
+        groups = []
+        for range_set, title in TITLES.items():
+            fields = [self[limit.name] for limit in LAB_LIMITS if limit.range_set == range_set]
+            groups.append((title, fields, any(field.errors for field in fields)))
+        return groups
+
     def lock(self) -> None:
         lock_unit(self.unit)
+        self._read_lab_limits()
 
     def stored(self) -> dict[str, object]:
-        return {name: getattr(self.unit, name) for name in SETTINGS}
+        return {name: getattr(self.unit, name) for name in SETTINGS} | self.lab_limits
+
+    def _read_lab_limits(self) -> None:
+        """Once, since `stored` is asked for each of the many fields."""
+        self.lab_limits = {
+            limit.name: limit.in_force(self.unit, self.lab(limit.test)) for limit in LAB_LIMITS
+        }
 
     def write(self) -> Sequence[str]:
         before = self.stored()
-        changed = {name: self.cleaned_data[name] for name in SETTINGS if self.touched(name)}
+        changed = {name: self.cleaned_data[name] for name in before if self.touched(name)}
         if not changed:
             return []
 
-        Unit.objects.filter(pk=self.unit.pk).update(**changed)
-        changes = ", ".join(f"{name} {before[name]} to {value}" for name, value in changed.items())
-        audit.record(self.request.user, audit.Action.ADMINISTER, f"Settings of {self.unit}: {changes}")
-        staleness.mark(
-            [staleness.SUMMARIES, "idh-live"], list(self.unit.patients.values_list("pk", flat=True))
-        )
+        lab_limits = dict(self.unit.lab_limits)
+        for limit in LAB_LIMITS:
+            if limit.name in changed:
+                typed = changed[limit.name]
+                lab_limits[limit.name] = None if typed is None else typed / self.lab(limit.test).factor
+
+        settings = {name: value for name, value in changed.items() if name in SETTINGS}
+        Unit.objects.filter(pk=self.unit.pk).update(**settings, lab_limits=lab_limits)
+
+        # An entry for each, since one that listed many would be cut short.
+        for name, value in changed.items():
+            subject = f"Settings of {self.unit}: {name} {before[name]} to {value}"
+            audit.record(self.request.user, audit.Action.ADMINISTER, subject)
+
+        patients = list(self.unit.patients.values_list("pk", flat=True))
+        staleness.mark([staleness.SUMMARIES, "idh-live"], patients)
         return []
 
 

@@ -80,7 +80,8 @@ def _trends(unit: Unit) -> list[Trend]:
             "Fluid overload",
             "Patients measured",
             [Share("Overloaded", "overloaded_patients", "measured_patients")],
-            f"OH/ECW above {unit.overload_percent:g}% at the month’s last pre-dialysis BCM measurement. "
+            f"OH/ECW above {unit.overload_percent:g}%, or a child’s {unit.child_overload_percent:g}%, at the "
+            "month’s last pre-dialysis BCM measurement. "
             "Where ECW is not recorded, it is taken roughly from the weight.",
             "BCM measurements from before dialysis",
         ),
@@ -97,7 +98,8 @@ def _trends(unit: Unit) -> list[Trend]:
             "Patients tested",
             [Share("Dose below the minimum", "underdosed_patients", "dosed_patients")],
             f"The month’s last Kt/V under {unit.ktv_minimum:g} or, without one, a urea reduction ratio under "
-            f"{unit.urr_minimum:g}%.",
+            f"{unit.urr_minimum:g}%. Only patients on three sessions a week count, and by the ratio only those "
+            "with sessions under five hours.",
             "Kt/V, or ureas from before and after dialysis",
         ),
     ]

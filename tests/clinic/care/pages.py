@@ -2,6 +2,8 @@
 
 import re
 
+from django.urls import reverse
+
 from tests.clinic.ward_records import rows, text, words
 
 COLUMNS = ["hypotension", "systolic", "gain", "rate", "oh", "dose", "Haemoglobin", "Albumin", "Potassium"]
@@ -10,6 +12,11 @@ COLUMNS = ["hypotension", "systolic", "gain", "rate", "oh", "dose", "Haemoglobin
 def _patient_rows(response):
     body = re.search("<tbody>(.*)</tbody>", response.text)
     return {words(row).split()[0]: row for row in re.findall("<tr.*?</tr>", body[1] if body else "")}
+
+
+def _critical(html):
+    found = re.findall('<div class="critical-lab">(.*?)</div>', html, re.DOTALL)
+    return {words(each).removeprefix("▲ ") for each in found}
 
 
 class Pages:
@@ -50,6 +57,14 @@ class Pages:
 
     def today(self):
         return rows(self.client.get("/today/?shift=m"))
+
+    def critical_today(self):
+        page = self.client.get("/today/?shift=m").text
+        lines = re.findall("<tr.*?</tr>", "".join(re.findall("<tbody>.*?</tbody>", page)))
+        return {words(line).split()[0]: _critical(line) for line in lines}
+
+    def critical_on_chart(self, session):
+        return _critical(self.client.get(reverse("session", args=[session.patient_id, session.pk])).text)
 
     def trends(self, month="Jan"):
         """That month's counts, as (part, whole) by the table's headings."""

@@ -10,12 +10,16 @@ from clinic.backups import archive, tables
 
 # A migration that drops, moves or rewrites something on purpose names it here, with the reason, as
 # "table" or "table.column", and has a test of its own for where the values went.
-CHANGED_ON_PURPOSE = {
-    f"clinic_summary.{column}": "A copy of the dry weights table, which no page read."
-    for column in ("dry_weight_on", "dry_weight_kg", "dry_weight_step_kg")
-} | dict.fromkeys(
-    ["clinic_modelversion.status", "clinic_prediction.is_current"],
-    "A model that cannot serve safely is withdrawn: see test_stored_models.",
+CHANGED_ON_PURPOSE = (
+    {
+        f"clinic_summary.{column}": "A copy of the dry weights table, which no page read."
+        for column in ("dry_weight_on", "dry_weight_kg", "dry_weight_step_kg")
+    }
+    | dict.fromkeys(
+        ["clinic_modelversion.status", "clinic_prediction.is_current"],
+        "A model that cannot serve safely is withdrawn: see test_stored_models.",
+    )
+    | {"clinic_summary.labs": "The worker works it out again, with each result's age and schedule."}
 )
 
 

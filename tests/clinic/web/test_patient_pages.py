@@ -61,11 +61,11 @@ def test_the_overview_says_what_needs_attention_and_what_changed(unit, look):
     lab(ash, "potassium", 6.8, at(2))
     attention, changed = text(look(ash)).split("Needs attention")[1].split("What changed")
     assert "Frequent hypotension a low systolic in 5 of the last 12 sessions" in attention
-    assert "Potassium high 6.8 mmol/L on 12 Jan 2026" in attention
+    assert "Potassium critically high 6.8 mmol/L on 12 Jan 2026" in attention
     for line in (
         "Dry weight raised 70.0 to 70.5 kg on 11 Jan 2026: Cramps",
         "More hypotension 5 of the last 12 sessions, from 0 of 12",
-        "Potassium now high 5.1 to 6.8",
+        "Potassium now critically high 5.1 to 6.8",
         "Missed a session",
         "Dizziness in 1 session",
     ):
