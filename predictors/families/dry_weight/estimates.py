@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from predictors import clock
+from predictors.doubtful_weights import screen, skipped_bcm_reason
 from predictors.estimators.correction import Correction
 from predictors.families.applicability import first_reason
-from predictors.families.doubtful_weights import screen, skipped_bcm_reason
 from predictors.families.dry_weight import limits
 from predictors.families.dry_weight.inputs import HYPOTENSION, LABELS, weight_features, with_hypotension
 from predictors.family import Model

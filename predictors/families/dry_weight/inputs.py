@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from predictors.families.doubtful_weights import Screened, screen
+from predictors.doubtful_weights import Screened, screen
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History
 from predictors.hypotension.labels import label_sessions

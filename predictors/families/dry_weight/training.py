@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from predictors.doubtful_weights import screen
 from predictors.families.applicability import first_reason
-from predictors.families.doubtful_weights import screen
 from predictors.families.dry_weight.inputs import weight_features, with_hypotension
 from predictors.families.dry_weight.limits import MIN_CHILDREN, is_child, weight_moved
 from predictors.family import Options, require

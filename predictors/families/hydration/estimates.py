@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from predictors import clock
-from predictors.families.doubtful_weights import skipped_bcm_reason
+from predictors.doubtful_weights import skipped_bcm_reason
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS
 from predictors.families.hydration.models import HydrationModel
 from predictors.families.hydration.projection import project

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from predictors.families.doubtful_weights import VISIT_GAP_HOURS, screen
+from predictors.doubtful_weights import VISIT_GAP_HOURS, screen
 from predictors.families.hydration.weighing import Weighings, hours, opens_visit
 from predictors.families.weighed_bcm import with_weighing
 from predictors.history import History

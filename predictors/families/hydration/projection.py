@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
+from predictors.doubtful_weights import VISIT_GAP_HOURS
 from predictors.families.applicability import Check, first_reason, unfamiliar
-from predictors.families.doubtful_weights import VISIT_GAP_HOURS
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, Records, derived
 from predictors.families.hydration.limits import not_fluid
 from predictors.families.hydration.models import HydrationModel

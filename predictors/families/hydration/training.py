@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from predictors.catalogue import PERSONAL_DAYS, PERSONAL_MEASUREMENTS
-from predictors.families.doubtful_weights import screen
+from predictors.doubtful_weights import screen
 from predictors.families.hydration.inputs import OH_SHELF_LIFE_DAYS, SAME_MEASUREMENT, Records
 from predictors.families.hydration.limits import not_fluid
 from predictors.families.hydration.models import folds

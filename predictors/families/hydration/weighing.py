@@ -3,7 +3,7 @@
 import polars as pl
 
 from predictors.dialysis.ultrafiltration import USUAL_MINUTES
-from predictors.families.doubtful_weights import VISIT_GAP_HOURS
+from predictors.doubtful_weights import VISIT_GAP_HOURS
 from predictors.history import History
 from predictors.timeline import latest
 

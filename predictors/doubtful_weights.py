@@ -1,6 +1,6 @@
 """Finds weights that a body cannot have had, such as a slip of the finger or a wheelchair on the scale.
 
-The fluid models read a change of weight as water, so one wrong weight becomes litres. Each weighing is set
+A change of weight is read as water, so one wrong weight becomes litres of overload. Each weighing is set
 against the last one that was trusted. The limits are Euvolem's own, set wide of ordinary gains and losses.
 """
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from clinic.demo.simulation import simulate
-from predictors.families.doubtful_weights import screen
+from predictors.doubtful_weights import screen
 from predictors.history import History
 from tests.predictors.fluid_unit import NOW, SIZE
 
