@@ -1,109 +1,148 @@
-"""Two hundred simulated chairs post once a minute to a real site on SQLite, while a model trains."""
+"""Two hundred simulated chairs post once a minute to a real site on SQLite, at its busiest.
+
+Ten boards are open throughout. Files are imported, models train and records are exported, each one after another.
+"""
 
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import count
 
 import numpy as np
 import polars as pl
 
-from benchmarks.installation import Installation, wait_until
+from benchmarks.installation import PASSWORD, Installation, Visitor, wait_until
 from benchmarks.measure import Result
 
 CHAIRS = 200
+BOARDS = 10
+MINUTES = 3
+SESSION_DAYS = 100
 MINUTES_IN = 120
-TARGET_SECONDS = 2
+TARGET_SECONDS = 1
 GIVE_UP_SECONDS = 30
+POLL_SECONDS = 5
+POLL_HEADERS = {"HX-Request": "true", "X-Poll": "true"}
+# Each file holds the unit's whole record of readings this many times over.
+COPIES_A_FILE = 5
+# Each load must be under way for this share of the time. It rests only while its next turn starts.
+MIN_BUSY_SHARE = 0.75
+# An import holds back its own patients' exports, so it is for another unit's.
+OTHER_UNIT, OTHER_PREFIX = "Another unit", "other-"
 
 
-def run() -> list[Result]:
+def run(chairs: int = CHAIRS, boards: int = BOARDS, minutes: int = MINUTES) -> list[Result]:
     with Installation() as installation:
         installation.open_here()
-        coming = fill_the_chairs()
-        return measure(installation.serve(), coming)
+        history, coming = fill_the_chairs(chairs)
+        site = BusySite(installation.serve(), history)
+
+        # The first estimate loads the model, and a new site first works through its daily upkeep.
+        site.feed([coming.filter(turn=0)], np.zeros(1))
+        site.wait_for_upkeep()
+
+        one_by_one = coming.filter(pl.col("turn").is_between(1, minutes)).sort("turn", "patient_id")
+        second_of_minute = np.sort(np.random.default_rng(0).uniform(0, 60, chairs))
+        offsets = np.concatenate([60 * minute + second_of_minute for minute in range(minutes)])
+        in_one_batch = coming.filter(turn=minutes + 1)
+
+        with site.under_load(boards):
+            name = f"Post to stored risk, {chairs} chairs and {boards} boards"
+            return [
+                site.measure(name, list(one_by_one.iter_slices(1)), offsets),
+                site.measure(f"{name}, as one batch", [in_one_batch], np.zeros(1)),
+            ]
 
 
-def fill_the_chairs() -> pl.DataFrame:
-    """A unit with an approved CNN and a session running in every chair. Returns their coming readings."""
+def fill_the_chairs(chairs: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A unit with an approved CNN and a session running in every chair.
+
+    Returns readings for the other unit to import, and the chairs' coming readings.
+    """
     from clinic import records
     from clinic.accounts.actors import SYSTEM
     from clinic.demo.recordings import latest_sessions
     from clinic.demo.simulation import Size, simulate
-    from clinic.modelling import approval, training
+    from clinic.modelling import alerts, approval, training
     from clinic.modelling.requests import TrainingRequest
     from clinic.models import Job, Patient, Stale, Unit
     from predictors.schema.kinds import CLOSING_COLUMNS
 
     unit, now = Unit.first(), datetime.now(UTC)
     size = Size(
-        CHAIRS, children=0, past_patients=0, session_days=100, minute_days=4, dense_children=0, unfed_share=0
+        chairs,
+        children=0,
+        past_patients=0,
+        session_days=SESSION_DAYS,
+        minute_days=4,
+        dense_children=0,
+        unfed_share=0,
     )
     tables = simulate(size, seed=0, now=now - timedelta(days=1)).tables
     for kind in ("patients", "sessions", "readings"):
         records.store(records.check(kind, tables[kind], SYSTEM, unit))
+
     request = TrainingRequest("idh-live", method="cnn")
     trained = training.train(request, lambda *_: None)
-    approval.approve(
-        training.save(request, trained, training.model_file(request, trained)), SYSTEM, "To time it"
-    )
+    version = training.save(request, trained, training.model_file(request, trained))
+    approval.approve(version, SYSTEM, "To time it")
+    if offered := list(alerts.presets(version)):
+        alerts.choose(unit, version, offered[-1], SYSTEM)
 
-    sessions, readings = latest_sessions(Patient.objects.all(), unit, CHAIRS, MINUTES_IN)
+    as_others = OTHER_PREFIX + pl.col("patient_id")
+    others = tables["patients"].select(patient_id=as_others, birth_date=datetime(1930, 1, 1).date())
+    other_unit = Unit.objects.create(name=OTHER_UNIT, time_zone=unit.time_zone)
+    records.store(records.check("patients", others, SYSTEM, other_unit))
+
+    sessions, readings = latest_sessions(Patient.objects.all(), unit, chairs, MINUTES_IN)
     past = pl.col("measured_at") < datetime.now(UTC)
     records.store(records.check("sessions", sessions.drop(CLOSING_COLUMNS), SYSTEM, unit))
     records.store(records.check("readings", readings.filter(past), SYSTEM, unit))
     Stale.objects.all().delete()
     Job.objects.all().delete()
-    return readings.filter(~past).with_columns(turn=pl.int_range(pl.len()).over("patient_id"))
+
+    coming = readings.filter(~past).with_columns(turn=pl.int_range(pl.len()).over("patient_id"))
+    return tables["readings"].with_columns(patient_id=as_others), coming
 
 
-def measure(address: str, coming: pl.DataFrame) -> list[Result]:
-    from clinic.accounts import tokens
-    from clinic.accounts.actors import SYSTEM
-    from clinic.demo.replay import post
-    from clinic.modelling.requests import TRAIN, TrainingRequest
-    from clinic.models import Job, Lane, Prediction, Reading, Unit
+class BusySite:
+    """A running site, the loads on it, and the delays of the readings that it is sent."""
 
-    secret = tokens.issue_for_device(SYSTEM, Unit.first(), "Benchmark")
-    sent: dict[tuple[str, datetime], float] = {}
-    scored: dict[tuple[str, datetime], float] = {}
-    training: list[bool] = []
+    def __init__(self, address: str, history: pl.DataFrame) -> None:
+        from clinic.accounts import tokens
+        from clinic.accounts.actors import SYSTEM
+        from clinic.models import Role, Unit, User
 
-    def send(rows: pl.DataFrame) -> None:
-        now = datetime.now(UTC)
-        sent.update(dict.fromkeys(((patient, now) for patient in rows["patient_id"]), time.monotonic()))
-        post(rows.drop("turn").with_columns(measured_at=now), address, secret)
+        self.address, self.history = address, history
+        self.secret = tokens.issue_for_device(SYSTEM, Unit.first(), "Benchmark")
+        nurse = User(username="nurse", roles=[Role.STAFF])
+        nurse.set_password(PASSWORD)
+        nurse.save()
+        nurse.units.add(Unit.first())
 
-    def watch(finished: threading.Event) -> None:
-        """Note when each risk can first be read, and keep a model in training."""
-        seen = 0
-        while not finished.wait(0.05):
-            fresh = (
-                Prediction.objects.filter(family="idh-live", pk__gt=seen).exclude(value=None).order_by("pk")
-            )
-            for key, patient, at in fresh.values_list("pk", "patient__identifier", "at"):
-                seen = key
-                scored.setdefault((patient, at), time.monotonic())
-            states = set(Job.objects.filter(kind=TRAIN).values_list("state", flat=True))
-            training.append(Job.State.RUNNING in states)
-            if Job.State.QUEUED not in states:
-                TrainingRequest("idh-live", compare=True).queue()
+        self.copies = count(1)
+        # By load, whether it was under way each time that it was looked at.
+        self.busy: dict[str, list[bool]] = defaultdict(list)
+        self.is_exporting = False
+        self.failures: list[str] = []
 
-    def phase(name: str, batches: list[pl.DataFrame], offsets: np.ndarray) -> Result:
-        sent.clear()
-        training.clear()
-        began = time.monotonic()
-        with ThreadPoolExecutor(32) as chairs:
-            for batch, offset in zip(batches, offsets, strict=True):
-                time.sleep(max(0, began + offset - time.monotonic()))
-                chairs.submit(send, batch)
-        deadline = time.monotonic() + GIVE_UP_SECONDS
-        while sent.keys() - scored.keys() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        stored = Reading.objects.filter(measured_at__gte=min(at for _, at in sent))
-        lost = sent.keys() - set(stored.values_list("patient__identifier", "measured_at"))
-        delays = [scored.get(key, deadline) - posted for key, posted in sent.items()]
-        median, slowest = np.percentile(delays, [50, 99])
+    # Measuring
+
+    def measure(self, name: str, batches: list[pl.DataFrame], offsets: np.ndarray) -> Result:
+        from clinic.models import Reading
+
+        self.busy.clear()
+        delays = self.feed(batches, offsets)
+        stored = Reading.objects.filter(measured_at__gte=min(at for _, at in delays))
+        lost = delays.keys() - set(stored.values_list("patient__identifier", "measured_at"))
+
+        median, slowest = np.percentile([delay or GIVE_UP_SECONDS for delay in delays.values()], [50, 99])
+        shares = {load: float(np.mean(looks)) for load, looks in self.busy.items()}
         return Result(
             name,
             ratio=TARGET_SECONDS / slowest,
@@ -111,23 +150,144 @@ def measure(address: str, coming: pl.DataFrame) -> list[Result]:
             ours=f"{slowest:.2f} s at the 99th percentile, median {median:.2f} s",
             reference=f"{TARGET_SECONDS} s",
             conditions={
-                f"all {CHAIRS} readings stored": len(sent) == CHAIRS and not lost,
-                "every reading scored": sent.keys() <= scored.keys(),
-                "a model was training throughout": bool(np.mean(training) > 0.95),
+                f"all {len(delays)} readings stored": not lost,
+                "every reading scored": all(delays.values()),
+                f"no load failed {sorted(set(self.failures)) or ''}".strip(): not self.failures,
+                **{
+                    f"{load} {share:.0%} of the time": share >= MIN_BUSY_SHARE
+                    for load, share in shares.items()
+                },
             },
         )
 
-    finished = threading.Event()
-    threading.Thread(target=watch, args=[finished], daemon=True).start()
-    try:
-        # The first estimate loads the model, and a new site first works through its daily upkeep.
-        phase("Warming up", [coming.filter(turn=0)], np.zeros(1))
+    def feed(
+        self, batches: list[pl.DataFrame], offsets: np.ndarray
+    ) -> dict[tuple[str, datetime], float | None]:
+        """Post each batch at its offset. By reading, the seconds until its risk could be read, if it ever could."""
+        from clinic.demo.replay import post
+        from clinic.models import Prediction
+
+        sent: dict[tuple[str, datetime], float] = {}
+        scored: dict[tuple[str, datetime], float] = {}
+        seen = Prediction.objects.order_by("pk").values_list("pk", flat=True).last() or 0
+
+        def send(rows: pl.DataFrame) -> None:
+            now = datetime.now(UTC)
+            sent.update(dict.fromkeys(((patient, now) for patient in rows["patient_id"]), time.monotonic()))
+            post(rows.drop("turn").with_columns(measured_at=now), self.address, self.secret)
+
+        def note_risks() -> None:
+            nonlocal seen
+            # By key alone, which keeps this look from being a load of its own.
+            fresh = Prediction.objects.filter(pk__gt=seen).order_by("pk")
+            for key, family, patient, at, value in fresh.values_list(
+                "pk", "family", "patient__identifier", "at", "value"
+            ):
+                seen = key
+                if family == "idh-live" and value is not None:
+                    scored.setdefault((patient, at), time.monotonic())
+
+        with self.repeating([(note_risks, 0.03)]):
+            began = time.monotonic()
+            with ThreadPoolExecutor(32) as chairs:
+                for batch, offset in zip(batches, offsets, strict=True):
+                    time.sleep(max(0, began + offset - time.monotonic()))
+                    chairs.submit(send, batch)
+
+            deadline = time.monotonic() + GIVE_UP_SECONDS
+            while sent.keys() - scored.keys() and time.monotonic() < deadline:
+                time.sleep(0.1)
+
+        return {key: scored[key] - posted if key in scored else None for key, posted in sent.items()}
+
+    def wait_for_upkeep(self) -> None:
+        from clinic.models import Job, Lane
+
         upkeep = Job.objects.filter(lane=Lane.PREDICTION, state__in=["queued", "running"])
         wait_until(lambda: not upkeep.exists(), "the daily upkeep")
-        seconds = np.sort(np.random.default_rng(0).uniform(0, 60, CHAIRS))
-        return [
-            phase("Post to stored risk, 200 chairs", list(coming.filter(turn=1).iter_slices(1)), seconds),
-            phase("Post to stored risk, 200 chairs in one batch", [coming.filter(turn=2)], np.zeros(1)),
-        ]
-    finally:
-        finished.set()
+
+    # The loads
+
+    @contextmanager
+    def under_load(self, boards: int) -> Iterator[None]:
+        from clinic.models import Job
+
+        screens = [Visitor(self.address).sign_in("nurse") for _ in range(boards + 1)]
+        loads = [(partial(self.poll_board, screen), float(POLL_SECONDS)) for screen in screens[1:]]
+        loads += [(partial(self.export, screens[0]), 0), (self.keep_importing, 0.2), (self.note_loads, 0.1)]
+
+        # Training does not start while a file is being stored, so it goes first.
+        with self.repeating([(self.keep_training, 0.2)]):
+            wait_until(Job.objects.filter(kind="train", state="running").exists, "training to start")
+            with self.repeating(loads):
+                wait_until(Job.objects.filter(kind="store", state="running").exists, "the import to start")
+                yield
+
+    @contextmanager
+    def repeating(self, tasks: list[tuple[Callable[[], None], float]]) -> Iterator[None]:
+        """Run each task again and again in a thread of its own, with its seconds of rest in between."""
+        finished = threading.Event()
+
+        def repeat(task: Callable[[], None], rest: float, first_rest: float) -> None:
+            finished.wait(first_rest)
+            while not finished.is_set():
+                try:
+                    task()
+                except Exception as error:
+                    self.failures.append(repr(error))
+                finished.wait(rest)
+
+        with ThreadPoolExecutor(len(tasks)) as threads:
+            # Boards were opened at different moments.
+            for place, (task, rest) in enumerate(tasks):
+                threads.submit(repeat, task, rest, rest * place / len(tasks))
+            try:
+                yield
+            finally:
+                finished.set()
+
+    def poll_board(self, screen: Visitor) -> None:
+        for path in ("/board/", "/alerts/"):
+            screen.get(path, headers=POLL_HEADERS).raise_for_status()
+
+    def export(self, screen: Visitor) -> None:
+        self.is_exporting = True
+        try:
+            screen.get("/exports/readings.csv").raise_for_status()
+        finally:
+            self.is_exporting = False
+
+    def keep_training(self) -> None:
+        from clinic.modelling.requests import TRAIN, TrainingRequest
+        from clinic.models import Job
+
+        if not Job.objects.filter(kind=TRAIN, state="queued").exists():
+            TrainingRequest("idh-live", compare=True).queue()
+
+    def keep_importing(self) -> None:
+        """Upload another stretch of history, as soon as the last is in."""
+        from django.core.files.base import ContentFile
+
+        from clinic.accounts.actors import SYSTEM
+        from clinic.intake import uploads
+        from clinic.intake.files.answers import Answers, Decision
+        from clinic.models import Job, Unit
+
+        if Job.objects.filter(kind__in=["check", "store"], state__in=["queued", "running"]).exists():
+            return
+
+        stretch = timedelta(days=SESSION_DAYS + 2)
+        rows = pl.concat(
+            self.history.with_columns(pl.col("measured_at") - next(self.copies) * stretch)
+            for _ in range(COPIES_A_FILE)
+        )
+        file = ContentFile(rows.write_csv(datetime_format="%FT%T%:z").encode(), "readings.csv")
+        uploads.receive(file, SYSTEM, Unit.objects.get(name=OTHER_UNIT), Answers(kind="readings"), Decision())
+
+    def note_loads(self) -> None:
+        from clinic.models import Job
+
+        running = set(Job.objects.filter(state="running").values_list("kind", flat=True))
+        self.busy["importing"].append(bool(running & {"check", "store"}))
+        self.busy["training"].append("train" in running)
+        self.busy["exporting"].append(self.is_exporting)

@@ -1,7 +1,7 @@
 // The strip of alerts on every clinical page: keeping it current, saying it aloud, and the optional chime.
 (() => {
-  const [strip, calls, stopped, blocked, spoken, toggle] = [
-    "alerts", "calls", "alerts-stopped", "chime-blocked", "alerts-spoken", "chime",
+  const [strip, calls, blocked, spoken, toggle] = [
+    "alerts", "calls", "chime-blocked", "alerts-spoken", "chime",
   ].map((id) => document.getElementById(id));
 
   // By loudness, from 1 to 3.
@@ -53,15 +53,7 @@
 
   calls.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-Shown"] = digest));
   calls.addEventListener("htmx:afterRequest", ({ detail }) => {
-    const { status } = detail.xhr;
     digest = detail.xhr.getResponseHeader("X-Shown") ?? digest;
-    stopped.hidden = Boolean(detail.successful);
-
-    // Someone who has lost the unit must not go on seeing its patients.
-    if (status === 403 || status === 404) {
-      calls.replaceChildren();
-      digest = "";
-    }
     announce();
   });
 

@@ -5,11 +5,18 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from django.db import connection, transaction
+from django.utils import timezone
 
-from clinic.models import Patient
+from clinic.jobs import queue
+from clinic.models import Job, Lane, Patient, Session, Worker
 
 # SQLite has no queue for its write lock: others retry now and then, and must sometimes find it free.
 PAUSE_SHARE = 0.2
+# Its retries are at most this many seconds apart, so a pause this long lets in everyone who waits.
+LONGEST_RETRY_GAP = 0.1
+# A reading takes three writes to become a risk. A long write stands back for them, up to this many seconds.
+LONGEST_WAIT_FOR_SCORING = 0.5
+SCORING_POLL_SECONDS = 0.02
 
 
 def lock(patient_pks: Collection[int]) -> None:
@@ -28,3 +35,17 @@ def one_of_many_transactions() -> Iterator[None]:
 
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
         time.sleep(PAUSE_SHARE * (time.monotonic() - began))
+        if Session.objects.running(timezone.now()).exists():
+            _give_way_to_the_ward()
+
+
+def _give_way_to_the_ward() -> None:
+    """While patients are on machines, let waiting readings be stored and scored before the next long write."""
+    time.sleep(LONGEST_RETRY_GAP)
+    if not Worker.objects.alive().filter(duty=Lane.LIVE).exists():
+        return
+
+    scoring = Job.objects.filter(lane=Lane.LIVE, state=Job.State.RUNNING) | queue.due().filter(lane=Lane.LIVE)
+    deadline = time.monotonic() + LONGEST_WAIT_FOR_SCORING
+    while time.monotonic() < deadline and scoring.exists():
+        time.sleep(SCORING_POLL_SECONDS)

@@ -6,16 +6,19 @@ a session that is over, so neither raises one. An alert follows its pressure thr
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import F, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from clinic.models import Alert, Patient, Reading, Session
 from clinic.models.alerts import WATCHED_OUTSIDE_A_SESSION
 from predictors.dialysis.session_span import LONGEST_SESSION
 from predictors.hypotension.definitions import LIMIT_AFTER_HIGH_START, low_limit_for
+
+# A pre-dialysis pressure is often copied from a machine's reading this near the start.
+COPIED_WITHIN = timedelta(minutes=30)
 
 
 class Pressure(NamedTuple):
@@ -121,7 +124,14 @@ def _possible_lows(patient_pks: Collection[int], since: datetime) -> Iterator[Pr
         return under_a_limit & Q((f"{systolic}__isnull", False), patient__in=patient_pks, upload=None)
 
     readings = Reading.objects.filter(may_be_low("sbp"), measured_at__gt=since)
-    sessions = Session.objects.filter(may_be_low("pre_sbp"), started_at__gt=since)
+    start = OuterRef("started_at")
+    told_already = Alert.objects.filter(
+        patient=OuterRef("patient"),
+        at__range=(start - COPIED_WITHIN, start + COPIED_WITHIN),
+        sbp=OuterRef("pre_sbp"),
+        withdrawn_at=None,
+    )
+    sessions = Session.objects.filter(may_be_low("pre_sbp"), ~Exists(told_already), started_at__gt=since)
     return _pressures(readings.select_related("patient__unit"), sessions.select_related("patient__unit"))
 
 

@@ -1,4 +1,4 @@
-"""Child processes that live exactly as long as the site that started them."""
+"""Child processes that live exactly as long as the site that started them, and are replaced if they freeze."""
 
 import logging
 import os
@@ -14,10 +14,16 @@ import clinic
 TETHERED = "EUVOLEM_TETHERED"
 MAX_PAUSE_SECONDS = 30
 
+# A watched child writes to its standard output this often, and is killed once it has missed so many turns.
+PULSE_SECONDS = 1.0
+MAX_MISSED_PULSES = 25
+# Tells a child that it is watched.
+WATCHED = "EUVOLEM_WATCHED"
+
 logger = logging.getLogger(__name__)
 
 
-def start(*command: str) -> "subprocess.Popen[bytes]":
+def start(*command: str, watched: bool = False) -> "subprocess.Popen[bytes]":
     """Run a Euvolem command as a child."""
     path = os.pathsep.join(
         filter(None, [str(Path(clinic.__file__).parents[1]), os.environ.get("PYTHONPATH")])
@@ -25,19 +31,24 @@ def start(*command: str) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "clinic.cli", *command],
         stdin=subprocess.PIPE,
-        env={**os.environ, TETHERED: "1", "PYTHONPATH": path},
+        stdout=subprocess.PIPE if watched else None,
+        env={**os.environ, TETHERED: "1", WATCHED: "1" if watched else "", "PYTHONPATH": path},
         # Ctrl-C is for the site alone.
         start_new_session=True,
     )
 
 
-def keep_running(*command: str) -> None:
+def keep_running(*command: str, watched: bool = False) -> None:
+    """Start the command again whenever it ends and, if it is `watched`, whenever it freezes."""
+
     def restart_forever() -> None:
         pause = 1
         while True:
             began = time.monotonic()
             try:
-                with start(*command) as child:
+                with start(*command, watched=watched) as child:
+                    if watched:
+                        kill_if_frozen(child)
                     ending = f"ended with status {child.wait()}"
             except OSError as error:
                 ending = f"could not start ({error.strerror})"
@@ -50,6 +61,43 @@ def keep_running(*command: str) -> None:
             pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     threading.Thread(target=restart_forever, daemon=True).start()
+
+
+def kill_if_frozen(child: "subprocess.Popen[bytes]") -> None:
+    """Return when the child has ended, or has been killed for falling silent.
+
+    The watch does not go through the database, since a frozen child may be holding its lock.
+    """
+    pulses, heard = child.stdout, threading.Event()
+    assert pulses is not None
+
+    def listen() -> None:
+        while pulses.read(1):
+            heard.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+
+    # Turns are counted, and not seconds, so that a machine that was suspended kills nothing. Starting takes longer.
+    turns_left = 4 * MAX_MISSED_PULSES
+    while child.poll() is None:
+        time.sleep(PULSE_SECONDS)
+        turns_left = MAX_MISSED_PULSES if heard.is_set() else turns_left - 1
+        heard.clear()
+        if not turns_left:
+            logger.warning("Process %s has frozen, and is being stopped.", child.pid)
+            child.kill()
+
+
+def keep_pulsing() -> None:
+    """Show the site that this child has not frozen, if it is watched."""
+
+    def pulse() -> None:
+        while True:
+            os.write(sys.stdout.fileno(), b".")
+            time.sleep(PULSE_SECONDS)
+
+    if os.environ.get(WATCHED):
+        threading.Thread(target=pulse, daemon=True).start()
 
 
 def end_with_parent() -> None:

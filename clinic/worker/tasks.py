@@ -13,6 +13,7 @@ from django.db import close_old_connections
 from clinic.jobs import broker, queue
 from clinic.models import Lane
 from clinic.worker import runner, schedule
+from clinic.worker.watchdog import Watchdog
 
 RESEND_SECONDS = 2
 TICK_SECONDS = 60
@@ -21,6 +22,7 @@ POLL_SECONDS_WITHOUT_REDIS = 1
 app = broker.celery()
 logger = logging.getLogger(__name__)
 one_job_at_a_time = threading.Lock()
+watchdog = Watchdog()
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def surviving(what: str) -> Iterator[None]:
 
 @app.task(name=broker.RUN_JOB)
 def run_job(job_id: int) -> None:
-    with one_job_at_a_time, surviving(f"Running job {job_id}"):
+    with one_job_at_a_time, watchdog, surviving(f"Running job {job_id}"):
         runner.run(job_id)
 
 

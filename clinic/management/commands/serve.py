@@ -57,4 +57,4 @@ class Command(EuvolemCommand):
 
     def start_children(self, address: str) -> None:
         for duty in [*Lane.values, *([BEAT] if settings.REDIS_URL else [])]:
-            supervisor.keep_running("work", duty)
+            supervisor.keep_running("work", duty, watched=duty == Lane.LIVE)

@@ -11,6 +11,9 @@ from clinic.models.operations import BEAT
 from clinic.refusal import Refusal
 from clinic.worker import presence, supervisor
 
+# Scoring takes a second at most. A live worker that is stuck for this long ends, to be started again.
+LIVE_JOB_SECONDS = 30
+
 
 class Command(EuvolemCommand):
     help = "Run one lane's jobs, or Celery's beat. `serve` starts what is needed by itself."
@@ -30,12 +33,14 @@ class Command(EuvolemCommand):
         from clinic.worker import polling, tasks
 
         supervisor.end_with_parent()
+        supervisor.keep_pulsing()
         presence.keep_reporting(duty)
         if duty == Lane.TRAINING and hasattr(os, "nice"):
             os.nice(10)  # Pages and predictions come first.
         if duty == Lane.LIVE:
             with tasks.surviving("Loading the live model"):
                 _load_live_model()
+            tasks.watchdog.seconds = LIVE_JOB_SECONDS
 
         if duty == BEAT:
             tasks.run_beat()

@@ -3,12 +3,13 @@
 from hashlib import sha256
 
 from django.contrib import messages
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
+from django_htmx.http import HttpResponseClientRedirect
 
 from clinic.accounts import access
 from clinic.care.alerts import calls, sessions_a_shift
@@ -28,7 +29,7 @@ def banner(request: SignedInRequest) -> HttpResponse:
     named = request.GET.get("unit") or str(request.unit.pk)
     unit = next((unit for unit in request.units if str(unit.pk) == named), None)
     if unit is None:
-        raise Http404
+        return HttpResponseClientRedirect(reverse("home"))
     timezone.activate(unit.zone)
 
     found = calls(access.patients(request.user).filter(unit=unit), timezone.now())

@@ -82,6 +82,12 @@ def test_a_low_pre_dialysis_pressure_raises_one_and_follows_its_corrections(pati
     assert call() is None
 
 
+def test_a_machines_low_that_is_copied_as_the_pre_dialysis_pressure_calls_once(unit, patient, nurse):
+    device(unit)(reading(6, sbp=82))
+    records.open_session(patient, {"started_at": minutes_ago(2), "pre_sbp": 82}, nurse)
+    assert waiting() == [82]
+
+
 def test_a_repeated_low_calls_again_and_a_good_recheck_ends_it(patient, nurse, chart):
     open_session(patient)
     chart(12, 85)

@@ -116,7 +116,8 @@ def test_the_strip_grows_louder_is_audited_once_and_stays_in_its_unit(low, nurse
     assert AuditedPatient.objects.filter(entry__subject="Alerts").count() == 1
 
     assert "78/44" not in client_of(outsider).get(url).text
-    assert client_of(outsider).get(url, {"unit": low.patient.unit_id}).status_code == 404
+    elsewhere = client_of(outsider).get(url, {"unit": low.patient.unit_id}, headers=POLL)
+    assert (elsewhere.text, elsewhere["HX-Redirect"]) == ("", "/")
 
 
 @pytest.mark.parametrize(
