@@ -52,6 +52,7 @@ one_patient: list[URLPattern | URLResolver] = [
     path("grid/round/", grid.enter, {"step": "round"}, name="grid-round"),
     path("grid/close/", grid.enter, {"step": "close"}, name="grid-close"),
     path("grid/chairs/", grid.enter, {"step": "chairs"}, name="grid-chairs"),
+    path("grid/lows/<int:alert>/", grid.answer_low, name="grid-low"),
     path("grid/goal/", grid.goal, name="grid-goal"),
     path("alerts/<int:alert>/", alerts.acknowledge, name="alert"),
     path("alerts/<int:alert>/amend/", alerts.amend, name="alert-amend"),

@@ -93,9 +93,9 @@ list.addEventListener("submit", (event) => {
 // Keys
 
 function enter(box) {
+  box.closest("li").scrollIntoView({ block: "nearest" });
   box.focus();
   box.select?.();
-  box.closest("li")?.scrollIntoView({ block: "nearest" });
 }
 
 // Past the last row the cursor rests on the status line, so one value too many lands on nobody.
@@ -108,7 +108,7 @@ function moveFrom(origin, direction) {
 
 function attendTo(form) {
   const reply = form.querySelector(".grid-reply");
-  enter(reply.querySelector(".questions") ? reply : (form.querySelector("[aria-invalid]") ?? controlsOf(form)[0]));
+  enter(reply.querySelector(".questions") ? reply : (form.querySelector("input[aria-invalid]") ?? controlsOf(form)[0]));
 }
 
 list.addEventListener("keydown", (event) => {
@@ -277,7 +277,7 @@ function showProgress() {
 
 // Its patient has left the list, so the entry is shown with a way to their sessions.
 function offerToDrop(entry) {
-  const hidden = ["shown", "typed_at", "in_unit", "confirmed"];
+  const hidden = ["shown", "typed_at", "in_unit", "step", "confirmed"];
   const typed = [...new URLSearchParams(entry.body)].filter(([name]) => !hidden.includes(name));
   const href = entry.action.replace(/grid\/.*/, "sessions/");
 
@@ -289,6 +289,11 @@ function offerToDrop(entry) {
   );
   return notice;
 }
+
+// The line rests on top of the strip of alerts.
+new ResizeObserver(([{ target }]) => status.style.setProperty("--alerts-height", `${target.offsetHeight}px`)).observe(
+  document.getElementById("alerts"),
+);
 
 // Only the grid sends what is waiting.
 document.addEventListener("click", (event) => {

@@ -112,6 +112,25 @@ def test_a_question_waits_in_its_row_and_is_answered_by_keyboard(page_of, patien
     assert list(stored) == [(62, 140), (51, 141), (64, 142)]
 
 
+def test_a_low_does_not_interrupt_the_round_and_is_answered_by_keyboard(page_of, running, nurse):
+    page = page_of(nurse)
+    page.goto("/grid/")
+    type_lines(page, ["78/44 96"])
+    expect(page.locator("#grid-status")).to_contain_text("Yew: low pressure")
+    type_lines(page, ["119/64", *[""] * 6])
+
+    page.keyboard.press("Enter")
+    expect(row(page, "Yew").get_by_label("Cramps")).to_be_focused()
+    page.keyboard.press("Space")
+    row(page, "Yew").get_by_label("Gave fluid").press("Space")
+    row(page, "Yew").get_by_label("Fluid given").press_sequentially("200\n")
+    all_is_saved(page)
+
+    yew = running[0]
+    assert (yew.alerts.get().actions_taken, yew.events.get().event) == (["Gave fluid, 200 mL"], "cramps")
+    assert systolics(running)[:3] == [[78], [119], []]
+
+
 def test_entries_outlast_lost_answers_and_a_sign_out_and_are_stored_once(page_of, running, nurse):
     page = page_of(nurse)
     page.set_viewport_size(PHONE)

@@ -15,7 +15,8 @@ from clinic.accounts import access
 from clinic.care.alerts import calls, sessions_a_shift
 from clinic.modelling import alerts
 from clinic.models import Alert, AlertThreshold, Patient
-from clinic.web.board.forms import AcknowledgementForm, AmendmentForm, PresetForm
+from clinic.web.board.forms import AmendmentForm, PresetForm
+from clinic.web.common.alert_forms import AcknowledgementForm
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.polling import record_look
 from clinic.web.common.requests import SignedInRequest

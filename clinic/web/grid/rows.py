@@ -9,12 +9,13 @@ from datetime import datetime, timedelta
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from clinic.care.alerts import Call, calls
 from clinic.care.chairs import chairs
 from clinic.care.goals import goal_to_dry_weight, held_to_caps
 from clinic.care.prescriptions import StartingPoint, in_words, starting_points
 from clinic.care.session_figures import Rate, SessionFigures, figures_of
 from clinic.care.sessions import Cuff, cuffs_of
-from clinic.models import DryWeight, Patient, Schedule, Session, Unit
+from clinic.models import Alert, DryWeight, Patient, Schedule, Session, Unit
 from predictors import clock
 from predictors.dialysis import ultrafiltration
 from predictors.dialysis.session_span import LONGEST_SESSION
@@ -43,6 +44,8 @@ class Row:
     figures: SessionFigures | None = None
     cuffs: list[Cuff] = field(default_factory=list)
     is_due: bool = False
+    call: Call | None = None
+
     shares_chair: bool = False
 
     @property
@@ -60,6 +63,12 @@ class Row:
     @property
     def earlier_cuffs(self) -> list[Cuff]:
         return self.cuffs[-1 - EARLIER_CUFFS_SHOWN : -1]
+
+    @property
+    def unanswered_low(self) -> Alert | None:
+        """The latest. Its answer stands for any before it."""
+        lows = [alert for alert in self.call.waiting if alert.is_low] if self.call else []
+        return lows[-1] if lows else None
 
     @property
     def planned_end(self) -> datetime | None:
@@ -198,7 +207,7 @@ def add_prescriptions(rows: Sequence[Row], unit: Unit) -> None:
 
 
 def add_progress(rows: Sequence[Row], unit: Unit, now: datetime) -> None:
-    """Add how each session is going: its rate, its pressures, and whether a reading is due."""
+    """Add how each session is going: its rate, its pressures, its alerts, and whether a reading is due."""
     charted = {row.session.pk: row for row in rows if row.session}
     sessions = [row.session for row in rows if row.session]
     if not sessions:
@@ -208,6 +217,8 @@ def add_progress(rows: Sequence[Row], unit: Unit, now: datetime) -> None:
     cuffs = cuffs_of(sessions, unit)
     patients = Patient.objects.filter(pk__in=[session.patient_id for session in sessions])
     due = {chair.session_id for chair in chairs(patients, unit, now) if chair.is_due}
+    calling = {call.alert.patient_id: call for call in calls(patients, now)}
 
     for pk, row in charted.items():
-        row.figures, row.cuffs, row.is_due = figures[pk], cuffs[pk], pk in due
+        row.figures, row.cuffs = figures[pk], cuffs[pk]
+        row.is_due, row.call = pk in due, calling.get(row.patient.pk)

@@ -17,8 +17,10 @@ from clinic.web.common.paging import page_of
 from clinic.web.common.polling import record_look
 from clinic.web.common.record_forms import possible_value
 from clinic.web.common.requests import SignedInRequest
+from clinic.web.grid.after_low import AfterLowForm
 from clinic.web.grid.forms import ChairForm, CloseForm, RoundForm, RowForm, WeighInForm
 from clinic.web.grid.rows import (
+    Row,
     add_prescriptions,
     add_progress,
     just_ended,
@@ -38,6 +40,12 @@ class Step(NamedTuple):
     form: type[RowForm]
     # Whether it lists one shift's patients. The others list whoever is on a machine, of any shift.
     is_by_shift: bool
+
+
+class RowWithForms(NamedTuple):
+    row: Row
+    entry: RowForm
+    after_low: AfterLowForm | None
 
 
 STEPS = {
@@ -79,29 +87,52 @@ def grid(request: SignedInRequest) -> HttpResponse:
     add_progress(rows, unit, now)
     record_look(request, SUBJECT, [row.patient.pk for row in rows])
 
-    context |= {"page": page, "rows": [(row, STEPS[step].form(request, row)) for row in rows]}
+    context |= {"page": page, "rows": [_with_forms(request, row, step) for row in rows]}
     return render(request, "grid/rows.html" if request.htmx else "grid/grid.html", context)
 
 
 @patient_view(access.CLINICIANS, SUBJECT)
 @require_POST
 def enter(request: SignedInRequest, patient: Patient, step: str) -> HttpResponse:
-    """Save one row's entry, and draw the row again. `X-Saved` tells the page's script which way it went."""
-    form_class, unit = STEPS[step].form, patient.unit
-    sent = form_class(request, row_of(patient), bound=True)
+    return _save(request, patient, step, STEPS[step].form(request, row_of(patient), bound=True))
+
+
+@patient_view(access.CLINICIANS, SUBJECT)
+@require_POST
+def answer_low(request: SignedInRequest, patient: Patient, alert: int) -> HttpResponse:
+    low = get_object_or_404(patient.alerts, pk=alert)
+    step = request.POST.get("step", "")
+    sent = AfterLowForm(request, row_of(patient), low, bound=True)
+    return _save(request, patient, step if step in STEPS else "round", sent)
+
+
+def _save(
+    request: SignedInRequest, patient: Patient, step: str, sent: RowForm | AfterLowForm
+) -> HttpResponse:
+    """Save an entry, and draw its row again. `X-Saved` tells the page's script which way it went."""
     is_saved = sent.save()
     if is_saved and not request.htmx:
         return redirect(reverse("grid", query={"step": step}))
 
     row = row_of(patient)
-    add_progress([row], unit, row.now)
-    form = form_class(request, row) if is_saved else sent
-    form.cautions = sent.cautions if is_saved else ()
+    add_progress([row], patient.unit, row.now)
+    shown = _with_forms(request, row, step)
+    if isinstance(sent, AfterLowForm):
+        shown = shown if is_saved else shown._replace(after_low=sent)
+    elif is_saved:
+        shown.entry.cautions = sent.cautions
+    else:
+        shown = shown._replace(entry=sent)
 
-    context = _context(step, row.now) | {"rows": [(row, form)]}
+    context = _context(step, row.now) | {"rows": [shown]}
     response = render(request, "grid/rows.html" if request.htmx else "grid/grid.html", context)
     response["X-Saved"] = "yes" if is_saved else "no"
     return response
+
+
+def _with_forms(request: SignedInRequest, row: Row, step: str) -> RowWithForms:
+    low = row.unanswered_low
+    return RowWithForms(row, STEPS[step].form(request, row), AfterLowForm(request, row, low) if low else None)
 
 
 @allow(access.CLINICIANS)

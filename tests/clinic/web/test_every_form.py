@@ -106,6 +106,7 @@ MEANWHILE = {
     "session-close": changing(models.Session, post_pulse=61),
     "grid-weigh-in": changing(models.DryWeight, dry_weight_kg=61.1),
     "grid-round": new_time_zone,
+    "grid-low": acknowledge,
     "grid-close": changing(models.Session, post_weight_kg=61.1),
     "grid-chairs": changing(models.Schedule, day_chair="Z9", day_chair_on=furnished.NOW.date()),
     "record-edit": amend_the_record,

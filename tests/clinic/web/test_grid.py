@@ -182,6 +182,35 @@ def test_a_refused_pressure_stays_in_its_box(ash, grid, typed):
     assert not Reading.objects.filter(sbp__in=[64, 118]).exists()
 
 
+def test_a_low_asks_for_symptoms_and_an_action_which_answers_its_alert_once(ash, grid, nurse):
+    opened(ash, at(0), pre_sbp=165)
+    forms_on(grid("round"))[0].send(pressure="96/50", typed_at=TYPED_AT)
+    assert "Low: under 100 Recheck by 09:04" in listed(grid("round"))["Ash"]
+
+    _, asked = forms_on(grid("round"))
+    _, refused = forms_on(asked.send(symptoms=["cramps", "dizziness"], actions=["fluid"]))
+    assert not ash.events.exists()
+    for _ in range(2):
+        assert refused.send(fluid_ml="200").status_code == 302
+
+    alert = ash.alerts.get()
+    assert (alert.actions, alert.fluid_ml, alert.acknowledged_by) == (["fluid"], 200, nurse)
+    assert sorted(ash.events.values_list("event", "at")) == [("cramps", alert.at), ("dizziness", alert.at)]
+    assert len(forms_on(grid("round"))) == 1
+
+
+def test_the_second_answer_to_a_low_is_charted_beside_the_first(ash, grid, nephrologist):
+    opened(ash, at(0))
+    forms_on(grid("round"))[0].send(pressure="78/44")
+    (_, mine), (_, theirs) = forms_on(grid("round")), forms_on(grid("round", nephrologist))
+    theirs.send(actions=["repositioned"])
+
+    _, told = forms_on(mine.send(symptoms=["cramps"], actions=["doctor"]))
+    told.send()
+    assert ash.alerts.get().actions == ["repositioned"]
+    assert sorted(ash.events.values_list("event", flat=True)) == ["cramps", "note"]
+
+
 def test_closing_early_is_asked_about_and_a_resend_changes_nothing(ash, grid, set_clock):
     opened(ash, at(0), planned_minutes=240, pre_weight_kg=72)
     asked = forms_on(grid("close"))[0].send(post_weight_kg="70.9", pressure="121/70", typed_at=TYPED_AT)

@@ -94,6 +94,7 @@ RULES = {
     "grid-round": one_units(CLINICIANS),
     "grid-close": one_units(CLINICIANS),
     "grid-chairs": one_units(CLINICIANS),
+    "grid-low": one_units(CLINICIANS),
     "grid-goal": one_units(CLINICIANS),
     "alert": one_units(CLINICIANS),
     "alert-amend": one_units(CLINICIANS),
