@@ -191,7 +191,8 @@ function redraw(row, fresh, answered) {
 function showAnswer(entry, isSaved, html) {
   const form = formOf(entry);
   const [fresh] = rowsIn(html) ?? [];
-  if (!form) return;
+  // It was typed at another step, and may have changed who is listed here.
+  if (!form) return refresh();
 
   const isStillShown = typedAtOf(form) === entry.typedAt;
   if (!fresh) {

@@ -1,6 +1,6 @@
 """Opens and closes sessions from the machines' readings, in a unit that has turned that on.
 
-A *treatment reading* shows the blood pump or ultrafiltration running. The feed changes only the sessions that it
+A *treatment reading* shows blood flowing or, if it has no flow, ultrafiltration. The feed changes only the sessions that it
 opened, and only those of their times that no person has set. Silence may be the network's, so it closes a
 session late, and opens it again if the treatment turns out to have gone on.
 """
@@ -34,8 +34,8 @@ PRE_DIALYSIS = (timedelta(minutes=-30), timedelta(minutes=5))
 UNDER_WAY_ML = 200
 
 REASON = "From the machine feed"
-TREATMENT_VALUES = ("blood_flow", "uf_rate")
-IS_TREATMENT = Q(blood_flow__gt=0) | Q(uf_rate__gt=0)
+# A machine may go on reporting the rate that was set after its pump has stopped.
+IS_TREATMENT = Q(blood_flow__gt=0) | Q(blood_flow=None, uf_rate__gt=0)
 
 
 # Opening
@@ -43,7 +43,7 @@ IS_TREATMENT = Q(blood_flow__gt=0) | Q(uf_rate__gt=0)
 
 def open_for(readings: pl.DataFrame, actor: Actor, unit: Unit) -> None:
     """Give the treatment readings of a batch a session, before they are stored."""
-    treating = readings.filter(pl.any_horizontal(pl.col(TREATMENT_VALUES) > 0))
+    treating = readings.filter(pl.coalesce("blood_flow", "uf_rate") > 0)
     if treating.is_empty():
         return
 

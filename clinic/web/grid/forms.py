@@ -81,7 +81,7 @@ class RoundForm(RowForm):
         if not self.session_or_refuse().span.covers(self.typed_at):
             raise records.Invalid(("", "The session was not running when this was typed."))
 
-        reading = {"patient_id": self.patient.identifier, "measured_at": self.typed_at}
+        reading: dict[str, Value] = {"patient_id": self.patient.identifier, "measured_at": self.typed_at}
         reading |= self.cleaned_data["pressure"]._asdict()
         return self.questions_of(records.add("readings", reading, self.request.user, self.patient.unit))
 

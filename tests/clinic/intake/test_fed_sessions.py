@@ -64,7 +64,7 @@ def test_a_treatment_is_opened_with_its_chair_and_pressure_and_closed_once_the_p
     machine(0, 1, 120)
     machine(121, 130, blood_flow=0)
     machine(135, 200)
-    machine(201, 216, blood_flow=0)
+    machine(201, 216, blood_flow=0, uf_rate=600)
     assert spans() == [(START, None)]
 
     wait_until(217)
