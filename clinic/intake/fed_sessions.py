@@ -157,7 +157,7 @@ def add_pre_dialysis_pressures(stored: pl.DataFrame) -> None:
             session = _locked(wanting, pk)
             if session and (pressure := _pre_dialysis_pressure(session)):
                 with suppress(records.Invalid):
-                    records.correct(session, pressure, SYSTEM)
+                    records.correct(session, pressure, SYSTEM, REASON)
 
 
 def _pre_dialysis_pressure(session: Session) -> dict[str, Value]:
@@ -187,7 +187,7 @@ def close_finished(now: datetime) -> None:
         with transaction.atomic(), suppress(records.Invalid):
             session = _locked(still_open, candidate.pk)
             if session and (values := _closing_values(session, now)):
-                records.correct(session, values, SYSTEM)
+                records.correct(session, values, SYSTEM, REASON)
 
 
 def _closing_values(session: Session, now: datetime) -> dict[str, Value]:
