@@ -52,7 +52,7 @@ def test_a_preset_is_chosen_by_its_figures_and_outlives_its_model(unit, patient,
     assert not predict(patient, 9, 0.9)
 
     page = client_of(nephrologist).get(reverse("alert-threshold"))
-    assert "Most lows caught 1.0 alerts a shift of 1 85% of 20 lows caught" in text(page)
+    assert "Most lows caught 1.0 alerts a shift of 1 patient 85% of 20 lows caught" in text(page)
     form_on(page).send(preset="balanced")
     assert not predict(patient, 8, 0.19)
 
