@@ -15,6 +15,7 @@ Usage: euvolem COMMAND [OPTIONS], or ./run COMMAND in a checkout. COMMAND --help
   serve, work                      Run the site and its workers, or one worker
   add_user, reset_user, add_token  Let people and programs in
   import_data, export_data         Store a file of records, or write one
+  finish_upload                    Finish or undo an import that stopped partway
   train, predict                   Train a model, or ask the approved one
   replay                           Play recorded sessions through the live feed
   backup, restore                  Save everything to one file, or bring it back

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 import polars as pl
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 
 from clinic.accounts import access
 from clinic.accounts.actors import Actor, author_of
 from clinic.frames import frame
 from clinic.intake.files.report import Report, remark
-from clinic.models import NamedPatient, Patient, Unit, Upload
+from clinic.models import Job, NamedPatient, Patient, Unit, Upload
 from clinic.records import identity
 
 WITHHELD = (
@@ -44,9 +44,25 @@ def visible(actor: Actor) -> QuerySet[Upload]:
 
 def may_read_rows(actor: Actor, upload: Upload) -> bool:
     """Whether the actor may see the contents of a `visible` upload, and not only its counts."""
-    if not upload.may_hold_strangers or upload.author == author_of(actor):
-        return True
-    return not Unit.objects.exclude(pk__in=access.units(actor)).exists()
+    return not withheld(actor).filter(pk=upload.pk).exists()
+
+
+def withheld(actor: Actor) -> QuerySet[Upload]:
+    """The uploads that may hold patients whom the actor may not see. So may their files' names."""
+    other_units = Unit.objects.exclude(pk__in=access.units(actor))
+    return Upload.objects.filter(Exists(other_units), may_hold_strangers=True).exclude(
+        author=author_of(actor)
+    )
+
+
+def name_for(actor: Actor, upload: Upload) -> str:
+    """The file's name, or nothing where it is withheld."""
+    return upload.name if may_read_rows(actor, upload) else ""
+
+
+def stalled(actor: Actor) -> QuerySet[Upload]:
+    """The `visible` uploads that hold their patients' predictions up until somebody finishes or undoes them."""
+    return visible(actor).filter(Q(job=None) | Q(job__state=Job.State.FAILED), is_half_done=True)
 
 
 def report_for(actor: Actor, upload: Upload) -> Report:

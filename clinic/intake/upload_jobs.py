@@ -206,7 +206,7 @@ def _note_patients(upload: Upload, attempt: queue.Attempt, found: Examination) -
 def _leaves_anything_out(upload: Upload, report: Report) -> bool:
     """Whether the file has rows or sheets that were given to no patient, and so may be anyone's."""
     answers = report.in_force(Answers(**upload.answers))
-    is_filtered = answers.keep or answers.drop or answers.hidden_rows == "skip"
+    is_filtered = answers.keep or answers.drop or "skip" in (answers.hidden_rows, answers.hidden_columns)
     return bool(report.rejected or report.unmatched_names or is_filtered or len(report.sheets) > 1)
 
 

@@ -8,15 +8,16 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.models import DryWeight, Patient, Schedule, Unit, Upload
-from clinic.records import storing, weeks
+from clinic.models import DryWeight, FluidReview, Patient, Schedule, Unit, Upload
+from clinic.records import identity, storing, weeks
 from clinic.records.batches import check
 from clinic.records.cells import STORED, Cell
 from clinic.records.corrections import finish_write
 from clinic.records.kind import Value
 from clinic.records.kinds import dry_weights
+from clinic.records.lookups import of_patients
 from clinic.records.rules import Rule, remarks
-from clinic.refusal import Refusal
+from clinic.refusal import Link, Refusal
 from predictors.schema.variables import VARIABLES
 
 SCHEDULE_PATHS = {"dialysis_days": "schedule__set_week", "chair": "schedule__chair"}
@@ -140,3 +141,39 @@ def set_dry_weights(rows: pl.DataFrame, actor: Actor, upload: Upload | None) -> 
 
         written, _ = storing.write(checked, checked.pending, upload, replace=True, reason=DRY_WEIGHT_REASON)
         finish_write(checked.kind, written, actor, "from a patient list")
+
+
+def dry_weights_repeated(rows: pl.DataFrame, actor: Actor) -> pl.DataFrame:
+    """The `pk` and `upload` of each dry weight in force that a list gives again."""
+    listed = identity.with_patients(rows.select("patient_id", "dry_weight_kg").drop_nulls(), actor)
+    columns = {
+        "pk": ("pk", pl.Int64()),
+        "upload": ("upload", pl.Int64()),
+        "set_on": ("set_on", pl.Date()),
+        "in_force": ("dry_weight_kg", pl.Float64()),
+    }
+    latest = (
+        of_patients(DryWeight.objects.all(), listed, columns).sort("set_on").unique("patient", keep="last")
+    )
+    same = latest.join(listed, on="patient").filter(pl.col("dry_weight_kg").is_close(pl.col("in_force")))
+    return same.select("pk", "upload")
+
+
+def check_undo(added: QuerySet[Patient]) -> None:
+    """Refuse to remove patients of whom people have since decided something that is in no record."""
+    if review := FluidReview.objects.filter(patient__in=added).select_related("patient").first():
+        raise _rests_on("has since been reviewed on the fluid round", review.patient)
+
+    # A week that was set in 0.1.0 is in nobody's history. It is the list's only if the list has such a column.
+    for schedule in Schedule.objects.filter(patient__in=added).exclude(set_week=None)[:1]:
+        report = schedule.patient.upload.report if schedule.patient.upload else {}
+        if all(column["target"] != "dialysis_days" for column in report.get("columns", [])):
+            raise _rests_on("has since been given a schedule", schedule.patient)
+
+
+def _rests_on(what: str, patient: Patient) -> Refusal:
+    return Refusal(
+        f"This upload cannot be undone, because patient {patient.identifier} {what}. "
+        "Correct its patients one by one.",
+        link=Link(f"Open {patient.identifier}", patient.get_absolute_url()),
+    )

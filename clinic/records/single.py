@@ -65,7 +65,7 @@ class Saved(Generic[R]):
 def add(kind_name: str, values: Mapping[str, Value], actor: Actor, unit: Unit, **extra: object) -> Saved:
     """Store a record, or fill its empty cells. `extra` sets a new record's fields that no file has."""
     kind = kind_named(kind_name)
-    row = kind.shaped(_row(values), unit.time_zone)
+    row = kind.shaped(one_row(values), unit.time_zone)
     lock(identity.with_patients(row, actor)["patient"].drop_nulls().to_list())
 
     checked = check(kind_name, row, actor, unit, typed=True)
@@ -164,7 +164,7 @@ def _as_row(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A stored record with these values, as a cleaned row with its `pk` and its patient; and any cautions."""
     kind = kind_of(record)
-    row = kind.shaped(_row({"patient_id": patient.identifier, **values}), patient.unit.time_zone)
+    row = kind.shaped(one_row({"patient_id": patient.identifier, **values}), patient.unit.time_zone)
     row, cautions = kind.clean(row)
 
     # The patient is found by the ID that they have now, which a correction of the patient may change.
@@ -176,7 +176,7 @@ def _messages(found: pl.DataFrame) -> list[str]:
     return found["message"].unique(maintain_order=True).to_list()
 
 
-def _row(values: Mapping[str, Value]) -> pl.DataFrame:
+def one_row(values: Mapping[str, Value]) -> pl.DataFrame:
     cells = {name: [_in_utc(value)] for name, value in values.items()}
     return pl.DataFrame({"patient_id": [None], **cells})
 

@@ -13,9 +13,11 @@ from clinic.accounts import access, audit
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.models import Correction, ModelVersion, Patient, Upload
+from clinic.records import patient_lists
 from clinic.records.batches import Checked
 from clinic.records.corrections import amend, finish_write, json_values, values_of
 from clinic.records.kind import RecordKind
+from clinic.records.kinds import dry_weights
 from clinic.records.locking import lock, one_of_many_transactions
 from clinic.records.lookups import BLOCK_PATIENTS, KEYS_A_QUERY
 from clinic.records.registry import all_kinds
@@ -26,18 +28,31 @@ from predictors.catalogue import FAMILIES
 Action = Correction.Action
 
 
-def uploads_repeated(checked: Checked) -> list[int]:
-    """The uploads that added, or changed, the records that a batch only repeats."""
-    if checked.repeated.is_empty():
-        return []
+def uploads_repeated(checked: Checked, rows: pl.DataFrame) -> list[int]:
+    """The uploads that added, or changed, the records that the batch of these rows only repeats."""
+    found = _uploads_behind(checked.kind, checked.repeated)
 
-    record_ids = checked.repeated["pk"]
+    if checked.kind.table is Patient and "dry_weight_kg" in rows:
+        # A list's dry weight is a record of its own, which another upload than the patient's may have set.
+        sound = rows.join(checked.problems, on="row", how="anti")
+        found |= _uploads_behind(dry_weights.KIND, patient_lists.dry_weights_repeated(sound, checked.actor))
+        # A row that changes only that leaves no change on the patient, whose other values it repeats.
+        changing = checked.pending.select(pk="patient", upload=pl.lit(None, pl.Int64)).drop_nulls("pk")
+        found |= _uploads_behind(checked.kind, changing)
+    return sorted(found)
+
+
+def _uploads_behind(kind: RecordKind, records: pl.DataFrame) -> set[int]:
+    """The uploads that added or changed these records, each given as its `pk` and `upload`."""
+    if records.is_empty():
+        return set()
+
     changes = frame(
-        _changes_in_force(checked.kind).filter(record_id__range=(record_ids.min(), record_ids.max())),
+        _changes_in_force(kind).filter(record_id__range=(records["pk"].min(), records["pk"].max())),
         {"pk": ("record_id", pl.Int64()), "upload": ("upload", pl.Int64())},
     )
-    both = pl.concat([checked.repeated, changes.join(checked.repeated, on="pk", how="semi")])
-    return both["upload"].drop_nulls().unique().sort().to_list()
+    uploads = pl.concat([records["upload"], changes.join(records, on="pk", how="semi")["upload"]])
+    return set(uploads.drop_nulls().unique())
 
 
 def check_undo(upload: Upload, actor: Actor) -> None:

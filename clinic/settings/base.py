@@ -41,6 +41,7 @@ TEMPLATES = [
                 "django.templatetags.static",
                 "clinic.web.templatetags.ward",
                 "clinic.web.templatetags.figures",
+                "clinic.web.templatetags.stalled",
             ],
             "context_processors": [
                 "django.template.context_processors.request",

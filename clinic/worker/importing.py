@@ -39,17 +39,27 @@ def import_file(
     if attempt:
         runner.carry_out(attempt)
 
-    job.refresh_from_db()
-    # An attempt that met an unexpected error is made again after a pause.
-    while job.is_active:
-        runner.drain(kind=queue.STORE)
-        job.refresh_from_db()
-        if job.is_active:
-            time.sleep(0.2)
-    if job.state == Job.State.FAILED:
-        raise Refusal(f"The import stopped. {job.error}")
-
-    upload = Upload.objects.get(pk=upload.pk)
+    upload = see_through(upload)
     if upload.is_draft:
         uploads.discard(upload)
     return Report(**upload.report)
+
+
+def see_through(upload: Upload) -> Upload:
+    """The upload once its job has ended, here or in a site's worker. Refuses if that job fails."""
+    upload.refresh_from_db()
+    if job := upload.job:
+        # An attempt that met an unexpected error is made again after a pause.
+        while job.is_active:
+            runner.drain(kind=job.kind)
+            job.refresh_from_db()
+            if job.is_active:
+                time.sleep(0.2)
+        upload.refresh_from_db()
+
+        if job.state == Job.State.FAILED:
+            way_out = (
+                f" Part of it is in the records. Run “finish_upload {upload.pk}”, with --undo to take it out."
+            )
+            raise Refusal(f"Upload {upload.pk} stopped. {job.error}{way_out if upload.is_half_done else ''}")
+    return upload

@@ -90,10 +90,14 @@ class UploadSerializer(serializers.ModelSerializer):
     unit = serializers.CharField()
     author = serializers.CharField(allow_null=True)
     job = JobSerializer(allow_null=True)
+    has_stalled = serializers.BooleanField(help_text="Its job has given up. Retry it, or undo it.")
+    is_half_done = serializers.BooleanField(
+        help_text="Only part of it is in the records, so its patients are on hold."
+    )
 
     class Meta:
         model = Upload
-        fields = ["id", "kind", "state", "unit", "author", "created_at", "job"]
+        fields = ["id", "kind", "state", "unit", "author", "created_at", "job", "has_stalled", "is_half_done"]
 
 
 class ReportSerializer(serializers.Serializer):
@@ -119,10 +123,14 @@ class ReportSerializer(serializers.Serializer):
 
 
 class ReportedUploadSerializer(UploadSerializer):
+    name = serializers.SerializerMethodField(help_text="Empty where the file may hold other units' patients.")
     report = serializers.SerializerMethodField()
 
     class Meta(UploadSerializer.Meta):
         fields = [*UploadSerializer.Meta.fields, "name", "report"]
+
+    def get_name(self, upload: Upload) -> str:
+        return upload_access.name_for(self.context["reader"], upload)
 
     @extend_schema_field(ReportSerializer)
     def get_report(self, upload: Upload) -> dict:

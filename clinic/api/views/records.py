@@ -1,6 +1,7 @@
 """An endpoint for each kind of record. Every change goes through `clinic.records`, as the pages' do."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from django.db.models import Exists, Model, OuterRef, Prefetch, QuerySet
@@ -16,6 +17,7 @@ from clinic.api.filters import PatientFilterSet, record_filter_set
 from clinic.api.serializers import records as serializers
 from clinic.api.serializers.fields import validated
 from clinic.api.views.base import AuditedReadViewSet
+from clinic.intake import on_record
 from clinic.models import Patient, Unit
 from clinic.models.merges import known_as, survivor_of
 from clinic.records.kind import RecordKind
@@ -46,13 +48,14 @@ class RecordViewSet(AuditedReadViewSet[Model]):
         unit = self.unit_of(request.data if isinstance(request.data, dict) else {})
         with timezone.override(unit.zone):
             values = validated(self.serializer_class(data=request.data))
+        values, notes = on_record.placed(self.kind, values, self.user, unit)
 
         try:
             saved = records.add(self.kind.name, values, self.user, unit)
         except records.Conflict as conflict:
             self.audit_view([conflict.record])
             raise
-        return self.saved_response(saved)
+        return self.saved_response(replace(saved, warnings=notes + saved.warnings))
 
     def partial_update(self, request: Request, id: int) -> Response:
         """Change the values that are sent; null empties one. The old ones stay in the patient's history."""

@@ -99,6 +99,22 @@ class UploadViewSet(AuditedReadViewSet[Upload]):
         uploads.undo(upload, self.user)
         return self.queued(upload)
 
+    @extend_schema(request=None, responses={202: UploadSerializer})
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, id: int) -> Response:
+        """Go on with a check, import or undo that has stalled."""
+        upload = self.get_object()
+        uploads.try_again(upload, self.user)
+        return self.queued(upload)
+
+    @extend_schema(request=None, responses={202: UploadSerializer})
+    @action(detail=True, methods=["post"])
+    def keep(self, request: Request, id: int) -> Response:
+        """Give up an undo that has stalled, and put back what it took out."""
+        upload = self.get_object()
+        uploads.keep_after_all(upload, self.user)
+        return self.queued(upload)
+
     def queued(self, upload: Upload) -> Response:
         upload.refresh_from_db()
         return Response(UploadSerializer(upload).data, status=status.HTTP_202_ACCEPTED)

@@ -28,6 +28,7 @@ CHOICES = {
     "decimal_mark": ("Decimal mark", DECIMAL_MARKS),
     "encoding": ("Encoding", ENCODINGS),
     "hidden_rows": ("Hidden rows", {"skip": "Leave them out", "import": "Import them too"}),
+    "hidden_columns": ("Hidden columns", {"skip": "Leave them out", "import": "Read them too"}),
     "swapped_dates": ("Swapped dates", {"swap": "Swap them back", "keep": "They are right as they are"}),
     "namesakes": (
         "A known person under a new ID",
@@ -63,6 +64,7 @@ class Answers:
     date_order: str = ""
     decimal_mark: str = ""
     hidden_rows: str = ""
+    hidden_columns: str = ""
     swapped_dates: str = ""
 
     # The identifier of the one patient whom the file is about.

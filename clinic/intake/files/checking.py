@@ -7,7 +7,8 @@ import polars as pl
 from clinic import records
 from clinic.accounts import access
 from clinic.accounts.actors import Actor
-from clinic.intake.files import limits, machine_logs, on_record
+from clinic.intake import on_record
+from clinic.intake.files import limits, machine_logs
 from clinic.intake.files.doubts import Doubts
 from clinic.intake.files.layout import Layout
 from clinic.intake.files.parsing import Parsed
@@ -35,12 +36,14 @@ def judge(parsed: Parsed, layout: Layout, doubts: Doubts, actor: Actor, unit: Un
     rows = _without(parsed.rows, unread)
     # A file with a column of timings has said which results have none.
     if kind == "labs" and not layout.holding("timing"):
-        rows = on_record.with_timings(rows, parsed.patients, doubts, unit)
+        rows, notes = on_record.with_timings(rows, parsed.patients, unit)
+        doubts.notes += notes
     if kind == "labs" and "value" in rows:
         rows = _without_superseded_words(rows, doubts)
 
     checked = records.check(kind, rows, actor, unit)
-    if (keys := on_record.keys_sent_before(checked, kind, unit)).height:
+    new = checked.pending.filter(status="new")
+    if (keys := on_record.keys_sent_before(checked.kind, new, checked.repeated["pk"], unit)).height:
         doubts.notes.append(f"Rows that are on record with a more or less exact time: {keys.height:,}.")
         rows = rows.update(keys, on="row", include_nulls=True)
         checked = records.check(kind, rows, actor, unit)
@@ -91,7 +94,7 @@ def with_verdict(report: Report, verdict: Verdict, layout: Layout, doubts: Doubt
         ],
         warnings=[*map(remark, doubts.notes), *_listed(warnings)],
         warning_counts=dict(warnings.group_by("message").len().iter_rows()),
-        repeats=records.uploads_repeated(checked),
+        repeats=records.uploads_repeated(checked, verdict.rows),
         sessionless=verdict.sessionless,
         sessions_offered=verdict.sessions.counts.new if verdict.sessions else 0,
     )

@@ -49,6 +49,19 @@ class Doubts:
         if not any((asked["topic"], asked["heading"]) == (topic, heading) for asked in self.questions):
             self.questions.append(Question(topic=topic, text=text, heading=heading))
 
+    def wants_hidden(self, parts: str, which: str) -> bool:
+        """Whether to read these hidden "rows" or "columns". Notes the answer, or asks for one."""
+        topic = f"hidden_{parts}"
+        match getattr(self.answers, topic):
+            case "import":
+                self.notes.append(f"Hidden {parts} that are read too: {which}.")
+                return True
+            case "skip":
+                self.notes.append(f"Hidden {parts} left out: {which}.")
+            case _:
+                self.ask(topic, f"The sheet has hidden {parts}: {which}. Should they be imported?")
+        return False
+
     def assume(self, text: str) -> None:
         if text not in self.assumptions:
             self.assumptions.append(text)

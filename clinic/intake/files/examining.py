@@ -114,7 +114,7 @@ def _layout(sheet: Sheet, sheet_names: list[str], doubts: Doubts) -> Layout:
     kind, is_certain = answers.kind or recalled.kind, True
     if not kind:
         kind, is_certain = recognise_kind(sheet)
-    layout = lay_out(sheet, kind, recalled.targets | answers.targets)
+    layout = lay_out(sheet, kind, recalled.targets | _hidden_left_out(sheet, kind, doubts) | answers.targets)
 
     if recalled.encoding or not (is_certain and layout.is_complete):
         unknown = [heading for heading, target in layout.targets.items() if target == LEAVE_OUT]
@@ -134,3 +134,18 @@ def _layout(sheet: Sheet, sheet_names: list[str], doubts: Doubts) -> Layout:
     if mapped := [column for column in layout.columns if column.heading in remembered]:
         doubts.assume("; ".join(f"“{each.heading}” holds {each.variable.label}" for each in mapped) + ".")
     return layout
+
+
+def _hidden_left_out(sheet: Sheet, kind: str, doubts: Doubts) -> dict[str, str]:
+    """Targets that leave hidden columns out. Any that would be read is asked about: it may hold a status."""
+    hidden = [heading for heading in sheet.hidden_headings if heading not in doubts.answers.targets]
+    if not hidden:
+        return {}
+
+    targets = lay_out(sheet, kind, doubts.recalled.targets | doubts.answers.targets).targets
+    read = [
+        heading for heading in hidden if targets[heading] != LEAVE_OUT and sheet.categories(heading).count()
+    ]
+    is_wanted = not read or doubts.wants_hidden("columns", quoted(read))
+    # Until the question is answered they stay, so that nothing is asked about their absence.
+    return dict.fromkeys(read, LEAVE_OUT) if doubts.answers.hidden_columns and not is_wanted else {}

@@ -42,6 +42,8 @@ class Grid:
     # Of a workbook's sheet.
     name: str = ""
     hidden_rows: list[int] = field(default_factory=list)
+    # Counted from 0, as the columns of `cells` are.
+    hidden_columns: set[int] = field(default_factory=set)
     has_merged_cells: bool = False
     counts_days_from_1904: bool = False
 
@@ -145,6 +147,7 @@ def _of_worksheet(sheet: workbooks.Worksheet) -> Grid:
         _packed([sheet.cells.select(pl.lit(sheet.cells.width).alias("width"), pl.all())]),
         name=sheet.name,
         hidden_rows=[row + 1 for row in sheet.appearance.hidden_rows],
+        hidden_columns=sheet.appearance.hidden_columns,
         has_merged_cells=bool(sheet.appearance.merged),
         counts_days_from_1904=sheet.counts_days_from_1904,
     )

@@ -11,6 +11,8 @@ COLUMNS = 500
 CELLS = 40_000_000
 # Over all its sheets. Each is held as a full rectangle, however few of its cells are filled.
 WORKBOOK_CELLS = 12_000_000
+# What its cells say. A workbook holds a text once, however many cells show it, and reading copies it to each.
+WORKBOOK_TEXT = 100 * MB
 # Excel allows 65,490 cell styles, of a few elements each.
 STYLE_ELEMENTS = 400_000
 
@@ -41,3 +43,8 @@ def check_shape(rows: int, columns: int, max_cells: int, cells_before: int = 0) 
     ):
         if count > limit:
             raise Refusal(f"The file spans {count:,} {what}, and the limit is {limit:,}. {SPLIT_IT}")
+
+
+def check_text(size: int) -> None:
+    if size > WORKBOOK_TEXT:
+        raise Refusal(f"The workbook's cells hold over {WORKBOOK_TEXT // MB} MB of text. {SPLIT_IT}")

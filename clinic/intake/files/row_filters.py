@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from clinic.intake.files import headings, words
+from clinic.intake.files import headings, limits, words
 from clinic.intake.files.doubts import Doubts, quoted
 from clinic.intake.files.layout import Layout
 from clinic.intake.files.sheets import Sheet
@@ -11,6 +11,8 @@ from clinic.intake.files.sheets import Sheet
 def wanted_rows(sheet: Sheet, layout: Layout, doubts: Doubts) -> Sheet:
     """The sheet without them. They go before any cell is read, so that they settle nothing about the rest."""
     sheet = _without_hidden(sheet, doubts)
+    if sheet.is_unpivoted:
+        sheet = _without_hidden_dates(sheet, doubts)
 
     rules = doubts.answers.over(doubts.recalled)
     for heading in sheet.headings:
@@ -50,12 +52,14 @@ def _without_hidden(sheet: Sheet, doubts: Doubts) -> Sheet:
         return sheet
 
     count = f"{rows.filter(hidden).n_unique():,}, from row {rows.filter(hidden)[0]}"
-    match doubts.answers.hidden_rows:
-        case "import":
-            doubts.notes.append(f"Hidden rows that are read too: {count}.")
-            return sheet
-        case "skip":
-            doubts.notes.append(f"Hidden rows left out: {count}.")
-        case _:
-            doubts.ask("hidden_rows", f"The sheet has hidden rows: {count}. Should they be imported?")
-    return sheet.filter(~hidden)
+    return sheet if doubts.wants_hidden("rows", count) else sheet.filter(~hidden)
+
+
+def _without_hidden_dates(sheet: Sheet, doubts: Doubts) -> Sheet:
+    """Where each date had a column, a hidden column has become rows."""
+    hidden = (sheet.cells["row"] % limits.COLUMNS).is_in(list(sheet.grid.hidden_columns))
+    if not hidden.any():
+        return sheet
+
+    dates = quoted(sheet.column("Date").filter(hidden).unique(maintain_order=True).to_list())
+    return sheet if doubts.wants_hidden("columns", dates) else sheet.filter(~hidden)

@@ -90,7 +90,15 @@ def _lasting(answers: Answers) -> Answers:
         for code, meanings in answers.words.items()
     }
     return replace(
-        answers, words=words, patient="", people={}, namesakes="", sheet="", hidden_rows="", swapped_dates=""
+        answers,
+        words=words,
+        patient="",
+        people={},
+        namesakes="",
+        sheet="",
+        hidden_rows="",
+        hidden_columns="",
+        swapped_dates="",
     )
 
 

@@ -42,6 +42,12 @@ class Sheet:
     def distinct(self, heading: str) -> pl.Series:
         return self.categories(heading).unique().drop_nulls().cast(pl.String).sort()
 
+    @property
+    def hidden_headings(self) -> list[str]:
+        # Not those past the table, where an unpivoted sheet numbers its own.
+        hidden = {str(place) for place in self.grid.hidden_columns if place < self.grid.cells.width - 2}
+        return [heading for heading, name in self.headings.items() if name in hidden]
+
     def filter(self, wanted: pl.Series) -> "Sheet":
         cells = self.cells.filter(wanted)
         return replace(self, cells=cells, ragged=self.ragged.join(cells, on="row", how="semi"))

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,7 +19,7 @@ UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or prot
 # It reads as a spreadsheet's own errors do, so whatever rejects the cell names the cause.
 UNCALCULATED = "#FORMULA never calculated"
 # Number formats that change what a cell says: a percentage, and an identifier's zeros, as in 00000 or 000-000.
-TELLING_FORMAT = re.compile(r"[0#.,]+ ?%|0[-0 /]*0")
+TELLING_FORMAT = re.compile(r"[0#.,]+ ?%|0[-0 /]{0,62}0")
 BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 TRUE = ("1", "true")
 # As Excel writes them: a cell with a value, and a row of cells with no formula or error.
@@ -26,6 +27,7 @@ FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*+><v>')
 PLAIN_ROW = re.compile(
     rb'(<row [^<>]*+(?<!/)>)(?:<c r="[A-Z]{1,3}\d{1,7}"(?: s="\d++")?(?: t="[sn]")?(?:/>|><v>[^<]*+</v></c>))++</row>'
 )
+SHARED_CELL = re.compile(rb' t="s"><v>([^<]*+)')
 # Excel has no more, even for cells that are only formatted.
 MAX_SHEET_COLUMNS = 16_384
 CHUNK_BYTES = 1_000_000
@@ -42,6 +44,7 @@ class Appearance:
     height: int = 0
     width: int = 0
     hidden_rows: list[int] = field(default_factory=list)
+    hidden_columns: set[int] = field(default_factory=set)
     # The first and last cell of each merged range.
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     formats: dict[Place, str] = field(default_factory=dict)
@@ -78,13 +81,15 @@ def survey_xlsx(data: bytes) -> tuple[dict[str, Appearance], bool]:
             if tag == "Relationship"
         }
 
+        shared = _SharedTexts(book, parts.get("xl/sharedstrings.xml"))
+
         appearances: dict[str, Appearance] = {}
         cells = 0
         for sheet in (attributes for tag, attributes in workbook if tag == "sheet"):
             if sheet["name"] in appearances:
                 raise Refusal(UNREADABLE)
             if sheet.get("state", "visible") == "visible":
-                survey = _SheetSurvey(formats, settings.get("fullCalcOnLoad") in TRUE, cells)
+                survey = _SheetSurvey(formats, shared, settings.get("fullCalcOnLoad") in TRUE, cells)
                 appearances[sheet["name"]] = found = survey.of(book, parts[paths[sheet["id"]]])
                 cells += found.height * found.width
     return appearances, settings.get("date1904") in TRUE
@@ -142,16 +147,61 @@ def _place(reference: str) -> Place:
     return int(reference[len(letters) :]) - 1, _column_index(letters)
 
 
+def _is_hidden(row_or_column: Attributes, size: str) -> bool:
+    return row_or_column.get("hidden") in TRUE or float(row_or_column.get(size) or 1) == 0
+
+
 def _chunks(book: zipfile.ZipFile, part: str) -> Iterator[bytes]:
     with book.open(part) as file:
         while chunk := file.read(CHUNK_BYTES):
             yield chunk
 
 
+def _check_tags(book: zipfile.ZipFile, part: str) -> None:
+    """A cell takes a few tags, and counting them is far quicker than reading them."""
+    tags = 0
+    for xml in _chunks(book, part):
+        tags += xml.count(b"<")
+        limits.check_shape(0, 0, limits.WORKBOOK_CELLS, cells_before=tags // 4)
+
+
+class _SharedTexts:
+    """The texts that cells refer to by number, and how much they come to once each cell has its own copy."""
+
+    def __init__(self, book: zipfile.ZipFile, part: str | None) -> None:
+        self.sizes = [0]
+        self.copied = 0
+        if part:
+            _check_tags(book, part)
+            parser = _parser(self._on_start)
+            parser.buffer_text = True
+            parser.CharacterDataHandler = self._on_text
+            for xml in _chunks(book, part):
+                parser.Parse(xml)
+
+        del self.sizes[0]
+        self.largest = max(self.sizes, default=0)
+
+    def _on_start(self, tag: str, attributes: Attributes) -> None:
+        if _local(tag) == "si":
+            self.sizes.append(0)
+
+    def _on_text(self, text: str) -> None:
+        self.sizes[-1] += len(text.encode())
+
+    def copy(self, number: str | bytes, times: int = 1) -> None:
+        is_known = number.isdigit() and int(number) < len(self.sizes)
+        self.copied += times * (self.sizes[int(number)] if is_known else self.largest)
+        limits.check_text(self.copied)
+
+
 class _SheetSurvey:
     """Walks a sheet's markup once, and refuses it at the first cell past a limit."""
 
-    def __init__(self, formats: dict[str, str], never_calculated: bool, cells_before: int) -> None:
+    def __init__(
+        self, formats: dict[str, str], shared: _SharedTexts, never_calculated: bool, cells_before: int
+    ) -> None:
+        self.shared = shared
         self.formats, self.never_calculated, self.cells_before = formats, never_calculated, cells_before
         self.found = Appearance()
         self.parser = _parser(self._on_start)
@@ -161,12 +211,7 @@ class _SheetSurvey:
         self.is_formula = False
 
     def of(self, book: zipfile.ZipFile, part: str) -> Appearance:
-        # A cell takes a few tags, and counting them is far quicker than reading them.
-        tags = 0
-        for xml in _chunks(book, part):
-            tags += xml.count(b"<")
-            limits.check_shape(0, 0, limits.WORKBOOK_CELLS, cells_before=tags // 4)
-
+        _check_tags(book, part)
         for xml in _chunks(book, part):
             self.parser.Parse(xml if self.formats else self._without_plain_rows(xml))
         self.parser.Parse(b"", True)
@@ -177,7 +222,11 @@ class _SheetSurvey:
         if references := FILLED_CELL.findall(xml):
             letters, numbers = (set(map(itemgetter(half), references)) for half in (0, 1))
             self._extend(max(map(int, numbers)) - 1, max(_column_index(each.decode()) for each in letters))
-        return PLAIN_ROW.sub(rb"\1</row>", xml)
+
+        rest = PLAIN_ROW.sub(rb"\1</row>", xml)
+        for number, times in (Counter(SHARED_CELL.findall(xml)) - Counter(SHARED_CELL.findall(rest))).items():
+            self.shared.copy(number, times)
+        return rest
 
     def _on_start(self, tag: str, attributes: Attributes) -> None:
         match _local(tag):
@@ -192,6 +241,9 @@ class _SheetSurvey:
                     self.found.failures[self.row, self.column] = UNCALCULATED
             case "row":
                 self._on_row(attributes)
+            case "col" if _is_hidden(attributes, "width"):
+                last = min(int(attributes["max"]), limits.COLUMNS)
+                self.found.hidden_columns.update(range(max(int(attributes["min"]) - 1, 0), last))
             case "mergeCell":
                 first, _, last = attributes["ref"].partition(":")
                 self.found.merged.append((_place(first), _place(last or first)))
@@ -204,7 +256,7 @@ class _SheetSurvey:
 
         if self.row > limits.ROWS:
             limits.check_shape(self.row, 1, limits.WORKBOOK_CELLS)
-        if attributes.get("hidden") in TRUE:
+        if _is_hidden(attributes, "ht"):
             self.found.hidden_rows.append(self.row)
 
     def _on_cell(self, attributes: Attributes) -> None:
@@ -223,8 +275,14 @@ class _SheetSurvey:
             self._extend(self.row, self.column)
         if self.is_formula or self.cell.get("t") == "e":
             self.parser.CharacterDataHandler = self._on_result
+        if self.cell.get("t") == "s":
+            self.parser.CharacterDataHandler = self._on_shared
         if self.cell.get("s") in self.formats and self.cell.get("t", "n") == "n":
             self.found.formats[self.row, self.column] = self.formats[self.cell["s"]]
+
+    def _on_shared(self, number: str) -> None:
+        self.parser.CharacterDataHandler = None
+        self.shared.copy(number.strip())
 
     def _on_result(self, text: str) -> None:
         self.parser.CharacterDataHandler = None
@@ -245,7 +303,7 @@ def survey_xls(data: bytes) -> tuple[dict[str, Appearance], bool]:
     import xlrd
 
     appearances: dict[str, Appearance] = {}
-    cells = 0
+    cells = text = 0
     try:
         book = xlrd.open_workbook(
             file_contents=data, formatting_info=True, ragged_rows=True, on_demand=True, logfile=io.StringIO()
@@ -254,6 +312,7 @@ def survey_xls(data: bytes) -> tuple[dict[str, Appearance], bool]:
         for sheet in book:
             found = Appearance(
                 hidden_rows=[row for row, info in sheet.rowinfo_map.items() if info.hidden],
+                hidden_columns={column for column, info in sheet.colinfo_map.items() if info.hidden},
                 merged=[((top, left), (end - 1, edge - 1)) for top, end, left, edge in sheet.merged_cells],
             )
             for row in range(sheet.nrows):
@@ -261,12 +320,15 @@ def survey_xls(data: bytes) -> tuple[dict[str, Appearance], bool]:
                     if holds in (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK):
                         continue
                     found.height, found.width = row + 1, max(found.width, column + 1)
-                    if holds == xlrd.XL_CELL_ERROR:
+                    if holds == xlrd.XL_CELL_TEXT:
+                        text += len(sheet.cell_value(row, column))
+                    elif holds == xlrd.XL_CELL_ERROR:
                         found.failures[row, column] = xlrd.error_text_from_code[sheet.cell_value(row, column)]
                     elif holds == xlrd.XL_CELL_NUMBER and (code := formats[sheet.cell_xf_index(row, column)]):
                         found.formats[row, column] = code
 
             # In this format the hidden sheets are loaded too.
+            limits.check_text(text)
             limits.check_shape(found.height, found.width, limits.WORKBOOK_CELLS, cells)
             cells += found.height * found.width
             if not sheet.visibility:

@@ -13,6 +13,7 @@ from xml.parsers import expat
 
 import polars as pl
 
+from clinic.intake.files import limits
 from clinic.intake.files.workbook_survey import UNREADABLE, Appearance, survey_xls, survey_xlsx
 from clinic.refusal import Refusal
 
@@ -74,13 +75,15 @@ def _as_shown(values: pl.DataFrame, appearance: Appearance) -> pl.DataFrame:
         cells_of(column)[row] = failure
 
     # A merged cell holds for all that it covers.
-    covered = 0
+    covered = text = 0
     for (top, left), (bottom, right) in appearance.merged:
         rows, spanned = range(top, min(bottom + 1, height)), range(left, min(right + 1, width))
         covered += len(rows) * len(spanned)
         if covered > height * width:
             raise Refusal(UNREADABLE)
         for column in spanned if rows else ():
+            text += len(cells_of(left)[top] or "") * len(rows)
+            limits.check_text(text)
             cells_of(column)[rows.start : rows.stop] = [cells_of(left)[top]] * len(rows)
 
     return pl.DataFrame(

@@ -179,6 +179,9 @@ class Patients(RecordKind[Patient]):
     def twins(self, theirs: pl.DataFrame, ours: pl.DataFrame) -> pl.DataFrame:
         return theirs.select("pk").join(ours.select(twin="pk"), how="cross")
 
+    def check_undo(self, added: QuerySet[Patient]) -> None:
+        patient_lists.check_undo(added)
+
     def before_removal(self, change: Change[Patient]) -> None:
         raise Refusal("A patient cannot be removed. Record an outcome instead.")
 

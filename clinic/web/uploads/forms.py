@@ -111,7 +111,8 @@ class MappingForm(DraftForm):
                 empty = UNANSWERED if is_asked else ("", "As the file shows")
                 self._choice(name, label, [empty, *options.items()], answer)
 
-        if report.kind != "patients":
+        # Only a list of patients has no time, and it cannot do without their IDs.
+        if FILE_KINDS[report.kind].dated_by:
             self.fields["patient"] = forms.CharField(
                 label="Patient ID, if the file has none", required=False, initial=answers.patient
             )

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 
 from django.contrib import messages
@@ -69,6 +69,7 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
         request, listed.values("pk", "name", "kind", "state", "created_at", "author__username", *counts), 25
     )
     rows = [row | {"kind": FILE_KINDS.get(row["kind"]), "state": State(row["state"])} for row in page]
+    withheld = upload_access.withheld(request.user).filter(pk__in=[row["pk"] for row in rows])
     if rows or patient:
         # A file's name may be a patient's.
         audit.record(request.user, audit.Action.VIEW, "Uploads", [patient] if patient else [])
@@ -76,6 +77,7 @@ def upload_list(request: SignedInRequest) -> HttpResponse:
     context = {
         "page": page,
         "rows": rows,
+        "withheld": set(withheld.values_list("pk", flat=True)),
         "kinds": FILE_KINDS.values(),
         "samples": list(samples()),
         "for_patient": patient,
@@ -109,7 +111,7 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
     if upload.state == State.ASKING:
         return redirect("upload-columns", upload.pk)
     if upload.state in Upload.WORKING:
-        return render(request, "uploads/working.html", {"upload": upload, "stalled": upload.has_stalled})
+        return _render(request, "working", upload, {"stalled": upload.has_stalled})
 
     report = upload_access.report_for(request.user, upload)
     audit.record(request.user, audit.Action.VIEW, f"Upload {upload.pk}", upload_access.patients_in(upload))
@@ -122,7 +124,6 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
     read = [each for each in report.columns if each["target"] not in unshown and each["examples"]]
 
     context = {
-        "upload": upload,
         "report": report,
         "form": form,
         "import_label": _import_label(report),
@@ -134,9 +135,16 @@ def _page(request: SignedInRequest, upload: Upload, form: DecisionForm) -> HttpR
         "spectrum": sum(map(is_spectrum, report.columns)),
         "only_patient": only_patient,
         "may_read_rows": upload_access.may_read_rows(request.user, upload),
-        "flagged": upload.kind == "bcm" and _flagged().filter(upload=upload).exists(),
+        "flagged": _flagged().filter(upload=upload).exists(),
     }
-    return render(request, "uploads/report.html", context)
+    return _render(request, "report", upload, context)
+
+
+def _render(
+    request: SignedInRequest, page: str, upload: Upload, context: Mapping[str, object]
+) -> HttpResponse:
+    name = upload_access.name_for(request.user, upload)
+    return render(request, f"uploads/{page}.html", {"upload": upload, "file_name": name, **context})
 
 
 def _import_label(report: Report) -> str:
@@ -171,13 +179,8 @@ def columns(request: SignedInRequest, upload: Upload) -> HttpResponse:
     audit.record(
         request.user, audit.Action.VIEW, f"Upload {upload.pk}: columns", upload_access.patients_in(upload)
     )
-    context = {
-        "upload": upload,
-        "report": report,
-        "form": form,
-        "spectrum": sum(map(is_spectrum, report.columns)),
-    }
-    return render(request, "uploads/columns.html", context)
+    context = {"report": report, "form": form, "spectrum": sum(map(is_spectrum, report.columns))}
+    return _render(request, "columns", upload, context)
 
 
 @upload_view

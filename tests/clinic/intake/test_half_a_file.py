@@ -226,3 +226,29 @@ def test_patients_are_not_merged_with_half_a_file(half_stored, patient, unit):
     other = Patient.objects.create(identifier="P2", unit=unit, birth_date=patient.birth_date)
     with pytest.raises(Refusal, match=f"Upload {half_stored.pk} "):
         records.merge(other, patient, SYSTEM, "One person")
+
+
+def test_clinicians_are_told_where_they_work(half_stored, patient, nephrologist, outsider, client_of):
+    for url in ("/today/", reverse("fluid-round"), patient.get_absolute_url(), "/uploads/"):
+        page = client_of(nephrologist).get(url).text
+        assert (f"Finish or undo upload {half_stored.pk}" in page) == half_stored.has_stalled
+    assert "Finish or undo" not in client_of(outsider).get("/today/").text
+
+
+@pytest.mark.parametrize("half_stored", ["failed"], indirect=True)
+@pytest.mark.parametrize("way", ["api", "command"])
+@pytest.mark.parametrize(("step", "state", "readings"), [("retry", "stored", 4), ("undo", "undone", 0)])
+def test_a_program_has_a_way_out(half_stored, nurse, client_of, way, step, state, readings):
+    client, url = client_of(nurse), f"/api/v1/uploads/{half_stored.pk}/"
+    assert client.get(url).json().items() >= {"has_stalled": True, "is_half_done": True}.items()
+
+    if way == "api":
+        assert client.post(f"{url}{step}/").status_code == 202
+        runner.drain(kind=queue.STORE)
+    else:
+        call_command("finish_upload", half_stored.pk, undo=step == "undo", stdout=io.StringIO())
+
+    assert client.get(url).json().items() >= {"state": state, "is_half_done": False}.items()
+    assert Reading.objects.count() == readings
+    with pytest.raises(CommandError, match="has not stopped"):
+        call_command("finish_upload", half_stored.pk, undo=True)

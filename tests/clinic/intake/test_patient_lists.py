@@ -2,8 +2,10 @@ import pytest
 
 from clinic import records
 from clinic.accounts.actors import SYSTEM
+from clinic.intake import uploads
 from clinic.models import DryWeight, Patient, Schedule, Upload
 from clinic.refusal import Refusal
+from clinic.worker import runner
 from tests.clinic.intake.conftest import Uploader, counts
 from tests.clinic.ward_records import rows
 from tests.clinic.web.filling import opened
@@ -107,3 +109,38 @@ def test_a_file_under_a_retired_id_reaches_the_survivor(load, patient):
     records_added, files = records.undo_merge(made, SYSTEM).questions
     assert "BCM measurements: 2" in records_added
     assert "one patient (2)" in files
+
+
+def test_a_fluid_review_holds_up_the_undo(load, nephrologist):
+    load("patients", LIST)
+    reviewed = Patient.objects.get(identifier="B2")
+    reviewed.fluid_reviews.create(author=nephrologist, note="No oedema")
+    with pytest.raises(Refusal, match="B2 has since been reviewed") as refused:
+        undo_latest()
+    assert refused.value.link.url == reviewed.get_absolute_url()
+
+
+def test_a_week_that_was_set_with_no_history_holds_up_the_undo(load):
+    """As 0.1.0 set them."""
+    load("patients", "id,dob\nA1,1950-02-20\n")
+    Schedule.objects.update_or_create(patient=Patient.objects.get(), defaults={"set_week": "m-m-m--"})
+    with pytest.raises(Refusal, match="A1 has since been given a schedule"):
+        undo_latest()
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [(",,,61", ",,,61"), (",,,61", ",,7,61"), ("MWF,1,,", "MWF,1,,61")],
+    ids=["the dry weight", "and gives a chair", "the days, and gives a dry weight"],
+)
+def test_a_list_stays_while_a_later_one_repeats(load, patient, first, later):
+    for cells in (first, later):
+        load("patients", f"{HEADINGS}P1,,1956-03-14,{cells}\n")
+    earlier = Upload.objects.earliest("pk")
+    with pytest.raises(Refusal, match="Undo th"):
+        records.undo(earlier, SYSTEM)
+
+    uploads.undo(Upload.objects.latest("pk"), SYSTEM)
+    runner.drain(kind="store")
+    records.undo(earlier, SYSTEM)
+    assert not patient.dry_weights.exists()

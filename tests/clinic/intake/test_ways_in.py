@@ -128,3 +128,21 @@ def test_a_file_that_ends_a_session_says_which_pressures_it_leaves_out(load):
     [warning] = result["warnings"]
     assert warning["row"] == 2
     assert "1 pressure (78/40 at 11:30)" in warning["message"]
+
+
+def test_the_api_times_a_result_by_its_session_and_knows_it_again(load, nurse, client_of):
+    load("sessions", "patient_id,started_at,ended_at\nP1,2022-04-22 07:30,2022-04-22 11:30\n")
+    client = client_of(nurse)
+
+    def send(sampled_at, value, **more):
+        result = {"patient_id": "P1", "sampled_at": sampled_at, "test": "potassium", "value": value}
+        answer = client.post("/api/v1/labs/", result | {"unit": "mmol/L"} | more, "application/json")
+        return answer.status_code, answer.json()["record"]["timing"]
+
+    assert send("2022-04-22T07:25:10", 5.6) == (201, "pre")
+    assert send("2022-04-22T11:35:00", 3.3) == (201, "post")
+    assert send("2022-04-22T11:40:00", 3.4, timing=None) == (201, None)
+
+    assert send("2022-04-22T07:25:10", 5.6) == (200, "pre")
+    assert send("2022-04-22T00:00:00", 3.3) == (200, "post")
+    assert send("2022-04-22T00:00:00", 4.4) == (201, None)

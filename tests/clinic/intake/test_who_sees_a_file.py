@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from clinic import records
 from clinic.accounts.actors import SYSTEM
-from clinic.models import Patient, Reading
+from clinic.models import Patient, Reading, Upload
 from tests.clinic.intake.conftest import Uploader
 from tests.clinic.writing import add, at
 
@@ -62,6 +62,16 @@ def test_colleagues_see_only_the_counts_of_a_file_with_another_units_patient(
 
     nephrologist.units.add(other_unit)
     assert "HARBOUR-7" in all_there_is(colleague, uploader)
+
+
+def test_a_withheld_files_name_is_withheld_too(uploader, stranger, colleague):
+    uploader.drop(WITH_STRANGER)
+    uploader.press()
+    Upload.objects.update(name="Test-Rowan.csv")
+
+    for client, is_shown in ((colleague, False), (uploader.client, True)):
+        for url in ("/uploads/", uploader.url, f"/api/v1/uploads/{uploader.key}/"):
+            assert ("Test-Rowan" in client.get(url).text) == is_shown
 
 
 def test_rows_that_were_left_out_unread_are_withheld_too(uploader, stranger, colleague):
@@ -133,6 +143,24 @@ def test_the_log_follows_a_patient_whom_an_undo_removed_through_every_id(uploade
     colleague.get(again.get_absolute_url())
     assert viewers("NEW-1") == viewers("NEW-2") > expected
     assert not expected & viewers("P1")
+
+
+def test_the_log_follows_a_merge_and_its_undo(uploader, patient, colleague, viewers):
+    double = add("patients", patient_id="P2", birth_date=patient.birth_date)
+    uploader.drop(FILE.replace("P1", "P2"))
+    uploader.press()
+    colleague.get(double.get_absolute_url())
+    before = viewers("P2")
+    assert {user for user, _ in before} >= {"nurse", "nephrologist"}
+
+    merge = records.merge(double, patient, SYSTEM, "Registered twice").record
+    colleague.get(uploader.url + "source/")
+    download = ("nephrologist", f"Upload {uploader.key}: source file")
+    assert viewers("P2") == viewers("P1") >= before | {download}
+
+    records.undo_merge(merge, SYSTEM)
+    assert viewers("P2") >= before | {download}
+    assert not before & viewers("P1")
 
 
 def test_a_refused_undo_links_to_what_stands_in_its_way(uploader, patient, nurse):

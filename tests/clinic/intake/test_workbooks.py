@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 import xlwt
 
+from clinic.intake.files import limits
 from tests.clinic.intake.conftest import counts, stored, workbook
 
 pytestmark = pytest.mark.usefixtures("patient")
@@ -84,3 +85,65 @@ def test_an_old_workbook_shows_its_formats_and_merged_cells_too(load):
 def test_an_oversized_workbook_is_refused_before_it_is_loaded(load, monkeypatch, markup, sheets):
     monkeypatch.setattr("fastexcel.read_excel", lambda data: pytest.fail("The workbook was loaded."))
     assert "cells, and the limit" in load("labs", with_markup(markup, sheets))["refusal"]
+
+
+def test_a_hidden_column_is_asked_about_if_it_would_be_read(load):
+    def with_hidden(heading, *cells):
+        def change(sheet):
+            for row, cell in enumerate([heading, *cells], 1):
+                sheet.cell(row, 4, cell)
+            sheet.column_dimensions["D"].hidden = True
+
+        return edited(change)
+
+    old_sodium = with_hidden("Na (mmol/L)", 138, 140)
+    assert "hidden columns: “Na (mmol/L)”" in load("labs", old_sodium)["refusal"]
+    assert load("labs", old_sodium, "--dry-run", "--hidden-columns", "import")["new"] == 4
+    assert load("labs", old_sodium, "--dry-run", "--hidden-columns", "skip")["new"] == 2
+
+    assert "hidden columns" in load("labs", with_hidden("Status", "final", "cancelled"))["refusal"]
+    assert counts(load("labs", with_hidden("Bed", 4, 5))) == (2, 0, 0, 0)
+
+
+def test_a_hidden_date_of_a_cumulative_report_is_asked_about(load):
+    book, data = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("Sheet")
+    for number, row in enumerate([["Test", "Unit", "2022-04-22", "2022-05-22"], ["K", "mmol/L", 5.1, 5.2]]):
+        for place, cell in enumerate(row):
+            sheet.write(number, place, cell)
+    sheet.col(2).hidden = True
+    book.save(data)
+
+    assert "hidden columns: “2022-04-22”" in load("labs", data.getvalue(), "--patient", "P1")["refusal"]
+    load("labs", data.getvalue(), "--patient", "P1", "--hidden-columns", "skip")
+    assert stored("labs") == ["P1 2022-05-22 00:00 potassium 5.2"]
+
+
+@pytest.mark.parametrize("way", ["plain", "formatted", "merged", "xls"])
+def test_one_text_in_many_cells_counts_in_each(load, monkeypatch, way):
+    monkeypatch.setattr(limits, "WORKBOOK_TEXT", 100_000)
+
+    def book(times):
+        rows = [[*ROWS[0], "Comment"], *[[*ROWS[1], "x" * 30_000]] * times]
+        if way == "merged":
+            return edited(
+                lambda sheet: (
+                    sheet.cell(1, 4, "Comment"),
+                    sheet.cell(2, 4, "x" * 30_000),
+                    sheet.cell(times + 1, 5, "End"),
+                    sheet.merge_cells(f"D2:D{times + 1}"),
+                )
+            )
+        if way != "xls":
+            return workbook({2: "0%"} if way == "formatted" else None, Sheet=rows)
+
+        old, data = xlwt.Workbook(), io.BytesIO()
+        sheet = old.add_sheet("Sheet")
+        for number, row in enumerate(rows):
+            for place, cell in enumerate(row):
+                sheet.write(number, place, cell)
+        old.save(data)
+        return data.getvalue()
+
+    assert "MB of text" not in load("labs", book(3), "--dry-run")["refusal"]
+    assert "MB of text" in load("labs", book(4), "--dry-run")["refusal"]

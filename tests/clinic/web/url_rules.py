@@ -158,6 +158,8 @@ RULES = {
     "api:uploads-answer": one_units(CLINICIANS),
     "api:uploads-accept": one_units(CLINICIANS),
     "api:uploads-undo": one_units(CLINICIANS),
+    "api:uploads-retry": one_units(CLINICIANS),
+    "api:uploads-keep": one_units(CLINICIANS),
     "api:jobs-list": SIGNED_IN,
     "api:jobs-detail": one_units(SIGNED_IN),
     "api:models-list": NEPHROLOGISTS_WRITE,

@@ -1,26 +1,54 @@
-"""What the record tells of a file's rows: when in a session a sample was taken, and what was sent before."""
+"""What the record tells of arriving rows: when in a session a sample was taken, and what was sent before."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 import polars as pl
 
-from clinic import records
+from clinic.accounts.actors import Actor
 from clinic.frames import frame
-from clinic.intake.files.doubts import Doubts
 from clinic.models import Session, Unit
+from clinic.records import identity
+from clinic.records.comparing import compare
+from clinic.records.kind import RecordKind, Value
 from clinic.records.lookups import around, blocks
+from clinic.records.single import one_row
 from predictors import clock
 from predictors.dialysis.session_span import LONGEST_SESSION
-from predictors.schema.kinds import FILE_KINDS
 
 # A sample belongs to a session's start or end from this long outside the session, to this long inside it.
 OUTSIDE, INSIDE = timedelta(hours=2), timedelta(minutes=30)
 
 
-def with_timings(results: pl.DataFrame, patients: pl.DataFrame, doubts: Doubts, unit: Unit) -> pl.DataFrame:
+def placed(
+    kind: RecordKind, values: Mapping[str, Value], actor: Actor, unit: Unit
+) -> tuple[dict[str, Value], list[str]]:
+    """One record's values, read beside the record as a file's row would be, and a note of what that changed."""
+    values, notes = dict(values), []
+    if not _is_timed(kind):
+        return values, notes
+
+    row = identity.with_patients(kind.shaped(one_row(values), unit.time_zone), actor).drop_nulls("patient")
+    if row.is_empty():
+        return values, notes
+
+    # A timing of null says that there is none.
+    if "timing" in kind.fields and "timing" not in values:
+        patients = row.select("patient_id", pk="patient")
+        row, notes = with_timings(row.drop("patient"), patients, unit)
+        row = row.with_columns(patient=patients["pk"])
+        values["timing"] = row["timing"].item()
+
+    if (keys := keys_sent_before(kind, compare(kind, row).new, pl.Series(dtype=pl.Int64), unit)).height:
+        values |= keys.drop("row").row(0, named=True)
+        notes.append("This is on record with a more or less exact time.")
+    return values, notes
+
+
+def with_timings(results: pl.DataFrame, patients: pl.DataFrame, unit: Unit) -> tuple[pl.DataFrame, list[str]]:
     """Mark results as pre- or post-dialysis where they were sampled at a recorded session's start or end.
 
-    Otherwise the models would take a post-dialysis potassium for the patient's usual one.
+    Otherwise the models would take a post-dialysis potassium for the patient's usual one. Notes say what was done.
     """
     at = pl.col("sampled_at")
     has_time = clock.wall_clock(at, unit.time_zone).dt.time() != pl.time(0)
@@ -31,7 +59,7 @@ def with_timings(results: pl.DataFrame, patients: pl.DataFrame, doubts: Doubts, 
         .sort("patient_id", "sampled_at")
     )
     if samples.is_empty():
-        return results
+        return results, []
 
     paths = {
         "patient": pl.Int64(),
@@ -63,31 +91,35 @@ def with_timings(results: pl.DataFrame, patients: pl.DataFrame, doubts: Doubts, 
         check_sortedness=False,
     ).select("row", inferred=timing)
 
+    notes = []
     counts = dict(timed["inferred"].value_counts().iter_rows())
     if counts.keys() & {"pre", "post"}:
-        doubts.notes.append(
+        notes.append(
             f"By the times of their sessions, results are marked pre-dialysis ({counts.get('pre', 0):,}) "
             f"and post-dialysis ({counts.get('post', 0):,})."
         )
     if "during" in counts:
-        doubts.notes.append(
-            f"Results sampled in mid-session, and stored with no timing: {counts['during']:,}."
-        )
+        notes.append(f"Results sampled in mid-session, and stored with no timing: {counts['during']:,}.")
 
     timed = timed.filter(pl.col("inferred") != "during")
     marked = results.join(timed, on="row", how="left", maintain_order="left")
-    return marked.with_columns(timing=pl.coalesce("timing", "inferred")).drop("inferred")
+    return marked.with_columns(timing=pl.coalesce("timing", "inferred")).drop("inferred"), notes
 
 
-def keys_sent_before(checked: records.Checked, name: str, unit: Unit) -> pl.DataFrame:
+def _is_timed(kind: RecordKind) -> bool:
+    return kind.fields.get(kind.schema.dated_by or "") == clock.INSTANT
+
+
+def keys_sent_before(kind: RecordKind, new: pl.DataFrame, repeated: pl.Series, unit: Unit) -> pl.DataFrame:
     """For new rows that are a stored record with a coarser or finer time: their `row`, and that record's key.
 
     A spreadsheet drops seconds when it saves, and a laboratory sends a result again with its date alone.
+    `repeated` are the records that other rows of the batch already stand for.
     """
-    kind, time = records.kind_named(name), FILE_KINDS[name].dated_by
-    if time is None or kind.fields[time] != clock.INSTANT:
+    time = kind.schema.dated_by
+    if time is None or not _is_timed(kind):
         return pl.DataFrame()
-    is_labs = name == "labs"
+    is_labs = kind.name == "labs"
     grain = timedelta(days=1) if is_labs else timedelta(minutes=1)
 
     # A day may have 25 hours.
@@ -108,11 +140,11 @@ def keys_sent_before(checked: records.Checked, name: str, unit: Unit) -> pl.Data
     )
 
     found = []
-    for block in blocks(checked.pending.filter(status="new")):
+    for block in blocks(new):
         stored = kind.stored(kind.records.filter(around(block, time, reach, reach)))
         if stored.is_empty():
             continue
-        stored = stored.join(checked.repeated, on="pk", how="anti").with_columns(period=period(time))
+        stored = stored.filter(~pl.col("pk").is_in(repeated.implode())).with_columns(period=period(time))
         on = ["patient", "period", *(["test"] if is_labs else [])]
         pairs = block.with_columns(period=period(time)).join(
             stored, on=on, suffix=" stored", maintain_order="left"
