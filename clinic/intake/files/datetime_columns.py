@@ -99,6 +99,7 @@ class DatetimeColumns:
             cells = cells.with_columns(local=pl.coalesce("local", _next_such_time(start, cells)))
         if kind == "readings":
             cells = self._past_midnight(cells)
+            self._reject_afternoons_as_mornings(cells, heading)
         local = pl.col("local")
         self.doubts.reject(
             cells, sound & local.is_null() & pl.col("clock").is_not_null(), heading, "has no date."
@@ -181,6 +182,18 @@ class DatetimeColumns:
                 f"from row {moved[0]}. They are put on the next day."
             )
         return cells.with_columns(local=pl.when("next_day").then(pl.col("local") + DAY).otherwise("local"))
+
+    def _reject_afternoons_as_mornings(self, cells: pl.DataFrame, heading: str) -> None:
+        """A chart kept by a 12-hour clock, with no AM or PM, runs from 12:30 to 1:30."""
+        clock, step = pl.col("clock"), pl.col("local").diff()
+        if cells.select(((clock >= NOON + HOUR) | (clock < HOUR)).any()).item():
+            return
+
+        wraps = step.is_between(-NOON, MAX_STEP_PAST_MIDNIGHT - NOON, closed="right")
+        # A file in any other order steps back more than once.
+        is_afternoon = (wraps.fill_null(False).cum_sum() > 0) & ((step < NO_TIME).sum() == 1)
+        message = "comes after a later hour, as on a 12-hour clock. Write AM or PM, or use a 24-hour clock."
+        self.doubts.reject(cells, is_afternoon.over("patient", "day"), heading, message)
 
     def _read(self, column: Column) -> pl.DataFrame:
         """By row: `text`, `day`, `precision`, `clock`, `offset`, and whether the cell is `faulty`."""

@@ -114,7 +114,10 @@ def _layout(sheet: Sheet, sheet_names: list[str], doubts: Doubts) -> Layout:
     kind, is_certain = answers.kind or recalled.kind, True
     if not kind:
         kind, is_certain = recognise_kind(sheet)
-    layout = lay_out(sheet, kind, recalled.targets | _hidden_left_out(sheet, kind, doubts) | answers.targets)
+    chosen = recalled.targets | _hidden_left_out(sheet, kind, doubts) | answers.targets
+    in_force = answers.over(recalled)
+    filtered = [heading for rules in (in_force.keep, in_force.drop) for heading in rules if rules[heading]]
+    layout = lay_out(sheet, kind, chosen, filtered)
 
     if recalled.encoding or not (is_certain and layout.is_complete):
         unknown = [heading for heading, target in layout.targets.items() if target == LEAVE_OUT]

@@ -35,7 +35,32 @@ ROW_TESTS = {
         Variable("deleted", "Deleted", type="choice", choices=_WANTED,
                  aliases="is deleted, deleted flag, void, voided, cancelled, canceled, is cancelled, invalid, "
                          "entered in error, gelöscht, storniert, anulado, annulé"),
+        Variable("valid", "Valid", type="choice", choices=_WANTED, aliases="is valid, gültig, válido"),
     )
+}  # fmt: skip
+# What such a column may say. A single letter is HL7's code for a result's status.
+ROW_TEST_WORDS = {
+    "specimen": {
+        "wanted": "serum, plasma, blood, whole blood, venous blood, arterial blood, edta blood, serum/plasma, ser, "
+                  "plas, ser/plas, bld, s, p, b, blut, vollblut, sangre, suero, sang, soro, sangue",
+        "unwanted": "urine, 24h urine, 24 hour urine, urine 24h, random urine, spot urine, ur, u, urin, orina, "
+                    "dialysate, effluent, pd fluid, peritoneal fluid, ascitic fluid, ascites, pleural fluid, "
+                    "body fluid, fluid, csf, stool, faeces, saliva",
+    },
+    "status": {
+        "wanted": "final, f, preliminary, prelim, p, corrected, amended, appended, pending, registered, verified, "
+                  "validated, authorised, authorized, released, resulted, reported, signed, complete, completed, "
+                  "finished, done, closed, running, in progress, active, valid, ok, normal, abnormal, high, low, "
+                  "critical, h, l, n, endbefund, validado, validé",
+        "unwanted": "cancelled, canceled, x, entered in error, error, in error, wrong patient, w, deleted, d, "
+                    "withdrawn, retracted, superseded, rejected, void, voided, invalid, not done, not performed, "
+                    "no show, missed, scheduled, planned, storniert, anulado, annulé",
+    },
+    "valid": {"wanted": f"yes, x, {CHOICE_ALIASES['yes']}", "unwanted": f"no, {CHOICE_ALIASES['no']}"},
+    "deleted": {
+        "wanted": f"no, {CHOICE_ALIASES['no']}",
+        "unwanted": f"yes, x, deleted, void, voided, cancelled, canceled, {CHOICE_ALIASES['yes']}",
+    },
 }  # fmt: skip
 # Columns that complete the value of another.
 COMPANIONS = {
@@ -135,7 +160,7 @@ def targets(kind: str) -> dict[str, Variable]:
     if kind not in ("patients", "outcomes"):
         # Elsewhere a status is the patient's, and not the row's.
         found["status"] = ROW_TESTS["status"]
-    found["deleted"] = ROW_TESTS["deleted"]
+    found |= {code: ROW_TESTS[code] for code in ("deleted", "valid")}
     if any(variable.type == "time" for variable in found.values()):
         found |= {code: COMPANIONS[code] for code in ("half_day", "zone")}
     if kind == "labs":

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from clinic.intake.files import headings, limits, zones
+from clinic.intake.files import headings, hints, limits, zones
 from clinic.intake.files.answers import LEAVE_OUT, Answers, Question
 from clinic.intake.files.grids import Grid, grids
 from clinic.intake.files.numbers import COMPARATORS
@@ -119,8 +120,11 @@ def recognise_kind(sheet: Sheet) -> tuple[str, bool]:
     return ranked[0], best[0] and best > second
 
 
-def lay_out(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Layout:
-    """Say what each column holds. `chosen` gives targets by heading, and outranks what the headings say."""
+def lay_out(sheet: Sheet, kind: str, chosen: dict[str, str], filtered: Collection[str] = ()) -> Layout:
+    """Say what each column holds. `chosen` gives targets by heading, and outranks what the headings say.
+
+    Someone has picked rows by the columns that are `filtered`, and so has seen what those hold.
+    """
     targets: dict[str, str] = {}
     columns: list[Column] = []
     questions = []
@@ -154,6 +158,12 @@ def lay_out(sheet: Sheet, kind: str, chosen: dict[str, str]) -> Layout:
             variable = headings.variable_of(kind, target)
             columns.append(Column(heading, int(sheet.headings[heading]), target, variable, note))
         previous = columns[-1] if columns and columns[-1].heading == heading else None
+
+    for heading, target in targets.items():
+        is_unseen = target == LEAVE_OUT and heading not in chosen and heading not in filtered
+        if is_unseen and (question := _about_its_values(sheet, kind, heading, set(targets.values()))):
+            questions.append(question)
+            targets[heading] = ""
 
     faults = _faults(kind, columns)
     return Layout(kind, targets, columns, questions + faults, not faults, sheet.is_unpivoted)
@@ -198,8 +208,7 @@ def _companion(sheet: Sheet, kind: str, heading: str, found: list[str], previous
         return 2 * sum(bool(re.fullmatch(pattern, text)) for text in values) > len(values)
 
     follows_a_time = previous and previous.variable.type == "time"
-    # A shift may be called PM though it starts at 11:30.
-    is_shift = re.search(r"shift|slot|session|schedule|group", name)
+    is_shift = re.search(hints.SHIFT, name)
     is_named_half_day = re.search(r"am\W?_?pm|meridi", name)
     names_a_zone = any(
         zones.offset_of(text) is not None or zones.named_in(text.upper()) or "/" in text for text in values
@@ -207,13 +216,26 @@ def _companion(sheet: Sheet, kind: str, heading: str, found: list[str], previous
 
     if kind == "labs" and (mostly("|".join(COMPARATORS)) or {"<", ">", "≤", "≥"}.intersection(values)):
         companion = "comparator"
-    elif (is_named_half_day or follows_a_time) and not is_shift and mostly(r"[ap](\.? ?m\.?)?"):
+    elif (is_named_half_day or follows_a_time) and not is_shift and mostly(hints.HALF_DAY):
         companion = "half_day"
     elif re.fullmatch(r"(time|utc|gmt|tz)?[\W_]?(zone|offset|tz)|zeitzone", name) and names_a_zone:
         companion = "zone"
     else:
         return ""
     return companion if headings.is_target(kind, companion) else ""
+
+
+def _about_its_values(sheet: Sheet, kind: str, heading: str, held: set[str]) -> Question | None:
+    """Ask about a column that would be left out, if it seems to change what its rows mean."""
+    hint = hints.hinted(sheet, kind, heading)
+    if hint is None or (hint[0] in held and hint[0] not in headings.ROW_TESTS):
+        return None
+
+    target, value = hint
+    label = headings.variable_of(kind, target).label
+    return _question(
+        f"“{heading}” holds “{value[:60]}”. Is it to be read as {label} ({target}), or left out?", heading
+    )
 
 
 def _question(text: str, heading: str = "") -> Question:

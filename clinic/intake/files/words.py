@@ -19,29 +19,6 @@ from predictors.schema.variables import CHOICE_ALIASES, VARIABLES, Variable
 RIVALS_OF_M = {"h", "v", "hombre", "varon", "homem"}
 # The meanings that take a row out, in a column of `headings.ROW_TESTS`.
 UNWANTED = ["unwanted", LEAVE_OUT]
-# What such a column may say. A single letter is HL7's code for a result's status.
-ROW_TEST_WORDS = {
-    "specimen": {
-        "wanted": "serum, plasma, blood, whole blood, venous blood, arterial blood, edta blood, serum/plasma, ser, "
-                  "plas, ser/plas, bld, s, p, b, blut, vollblut, sangre, suero, sang, soro, sangue",
-        "unwanted": "urine, 24h urine, 24 hour urine, urine 24h, random urine, spot urine, ur, u, urin, orina, "
-                    "dialysate, effluent, pd fluid, peritoneal fluid, ascitic fluid, ascites, pleural fluid, "
-                    "body fluid, fluid, csf, stool, faeces, saliva",
-    },
-    "status": {
-        "wanted": "final, f, preliminary, prelim, p, corrected, amended, appended, pending, registered, verified, "
-                  "validated, authorised, authorized, released, resulted, reported, signed, complete, completed, "
-                  "finished, done, closed, running, in progress, active, valid, ok, normal, abnormal, high, low, "
-                  "critical, h, l, n, endbefund, validado, validé",
-        "unwanted": "cancelled, canceled, x, entered in error, error, in error, wrong patient, w, deleted, d, "
-                    "withdrawn, retracted, superseded, rejected, void, voided, invalid, not done, not performed, "
-                    "no show, missed, scheduled, planned, storniert, anulado, annulé",
-    },
-    "deleted": {
-        "wanted": f"no, {CHOICE_ALIASES['no']}",
-        "unwanted": f"yes, x, deleted, void, voided, cancelled, canceled, {CHOICE_ALIASES['yes']}",
-    },
-}  # fmt: skip
 
 
 def unescaped(cells: pl.Series) -> pl.Series:
@@ -78,7 +55,7 @@ def test_named(written: str, doubts: Doubts) -> str:
 
 @cache
 def _spellings(code: str) -> dict[str, str]:
-    aliases = ROW_TEST_WORDS.get(code, CHOICE_ALIASES)
+    aliases = headings.ROW_TEST_WORDS.get(code, CHOICE_ALIASES)
     return {
         headings.folded(word): choice
         for choice, label in choices(code).items()

@@ -19,7 +19,11 @@ UNREADABLE = "This is not a CSV, TSV, xlsx or xls file, or it is damaged or prot
 # It reads as a spreadsheet's own errors do, so whatever rejects the cell names the cause.
 UNCALCULATED = "#FORMULA never calculated"
 # Number formats that change what a cell says: a percentage, and an identifier's zeros, as in 00000 or 000-000.
-TELLING_FORMAT = re.compile(r"[0#.,]+ ?%|0[-0 /]{0,62}0")
+TELLING_FORMAT = re.compile(r"[0#.,]+ ?%|0[-0 /]*0")
+# Or words beside the number, as in "HD"0000, "<"0 and 0.0" lb".
+_WORDS = r'(?:"[^"]*"|\\.|[<> ])*'
+WORDED_FORMAT = re.compile(rf"(?P<before>{_WORDS})(?P<number>[0#.,]+|General)(?P<after>{_WORDS})")
+MAX_FORMAT_LENGTH = 64
 BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 TRUE = ("1", "true")
 # As Excel writes them: a cell with a value, and a row of cells with no formula or error.
@@ -53,9 +57,20 @@ class Appearance:
 
 
 def _telling(number_format: str) -> str:
-    """The format without its quoting, if it changes what a number says."""
-    bare = re.sub(r'[\\"]', "", number_format.split(";")[0])
-    return bare if TELLING_FORMAT.fullmatch(bare) else ""
+    """The format of a positive number, if it changes what the number says."""
+    positive = number_format.split(";")[0]
+    if len(positive) > MAX_FORMAT_LENGTH:
+        return ""
+
+    bare = unquoted(positive)
+    if TELLING_FORMAT.fullmatch(bare):
+        return bare
+    worded = WORDED_FORMAT.fullmatch(positive)
+    return positive if worded and unquoted(worded["before"] + worded["after"]).strip() else ""
+
+
+def unquoted(number_format: str) -> str:
+    return re.sub(r'[\\"]', "", number_format)
 
 
 def survey_xlsx(data: bytes) -> tuple[dict[str, Appearance], bool]:

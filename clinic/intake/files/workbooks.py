@@ -14,7 +14,14 @@ from xml.parsers import expat
 import polars as pl
 
 from clinic.intake.files import limits
-from clinic.intake.files.workbook_survey import UNREADABLE, Appearance, survey_xls, survey_xlsx
+from clinic.intake.files.workbook_survey import (
+    UNREADABLE,
+    WORDED_FORMAT,
+    Appearance,
+    survey_xls,
+    survey_xlsx,
+    unquoted,
+)
 from clinic.refusal import Refusal
 
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -92,11 +99,16 @@ def _as_shown(values: pl.DataFrame, appearance: Appearance) -> pl.DataFrame:
 
 
 def _formatted(value: str, number_format: str) -> str:
+    worded = WORDED_FORMAT.fullmatch(number_format)
+    if worded and worded["number"] != number_format:
+        figures = value.zfill(len(worded["number"])) if set(worded["number"]) == {"0"} else value
+        return unquoted(worded["before"]) + figures + unquoted(worded["after"])
+
     if number_format.endswith("%"):
         with suppress(InvalidOperation, ArithmeticError):
             return f"{float(Decimal(value) * 100):.10g}%"
     elif value.isdecimal():
-        figures = list(value.zfill(number_format.count("0")))
-        shown = [figures.pop() if mark == "0" else mark for mark in reversed(number_format)]
-        return "".join([*figures, *reversed(shown)])
+        digits = list(value.zfill(number_format.count("0")))
+        shown = [digits.pop() if mark == "0" else mark for mark in reversed(number_format)]
+        return "".join([*digits, *reversed(shown)])
     return value

@@ -142,7 +142,8 @@ class MappingForm(DraftForm):
                 targets = [target] if target else headings.recognise(kind, heading)[0]
                 likely = [option for each in targets for option in _options(kind, each)]
                 others = [option for option in general if option not in likely]
-                self._choice(name, heading, [UNANSWERED, ("Likely", likely), ("Others", others)], "")
+                groups = [("Likely", likely), ("Others", others)] if likely else others
+                self._choice(name, heading, [UNANSWERED, *groups], "")
             elif initial in dict(general):
                 self._choice(name, heading, general, initial)
             else:

@@ -140,3 +140,46 @@ def test_the_api_takes_urea_and_refuses_a_fraction(nurse):
     assert post(test="urr", value=0.72, unit="%").status_code == 400
     assert post(test="urea", value=128.4, unit="mg/dL").status_code == 201
     assert LabResult.objects.values_list("test", "value").get() == ("bun", pytest.approx(60))
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "target", "expected"),
+    [
+        ("Source", ("Blood", "Dialysate"), "specimen", ["22 02:30 potassium 5"]),
+        ("OBX-11", ("Final", "Cancelled"), "status", ["22 02:30 potassium 5"]),
+        ("Draw", ("Pre-HD", "Post-HD"), "timing", ["22 02:30 potassium pre 5", "23 02:30 potassium post 3"]),
+        ("Period", ("PM", "AM"), "half_day", ["22 14:30 potassium 5", "23 02:30 potassium 3"]),
+        ("TZ name", ("UTC+1", "UTC"), "zone", ["22 02:30 potassium 5", "23 03:30 potassium 3"]),
+        ("deleted_at", ("", "2022-04-24 10:00"), "deleted", ["22 02:30 potassium 5"]),
+        ("Patient", ("Test-Alder, Ina", "Other, Otto"), "given_name", ["22 02:30 potassium 5"]),
+    ],
+)
+def test_an_unknown_column_whose_values_matter_is_asked_about(load, heading, cells, target, expected):
+    file = f'ID,Date,K (mmol/L),{heading}\nP1,2022-04-22 02:30,5,"{cells[0]}"\nP1,2022-04-23 02:30,3,"{cells[1]}"\n'
+    assert f"({target}), or left out?" in load("labs", file)["refusal"]
+    assert load("labs", file, "--dry-run", "--column", f"{heading}=-")["new"] == 2
+    assert load("labs", file, "--dry-run", "--drop", f"{heading}={cells[1]}")["new"] == 1
+
+    load("labs", file, "--skip-rejected", "--column", f"{heading}={target}")
+    assert stored("labs") == [f"P1 2022-04-{each}" for each in expected]
+
+
+def test_the_page_can_leave_such_a_column_out(uploader):
+    uploader.drop("ID,Date,K (mmol/L),Ordered with\nP1,2022-04-22,5,Urine\n")
+    assert uploader.questions() == {"Ordered with"}
+    uploader.answer({"Ordered with": "-"})
+    assert (uploader.upload.state, uploader.upload.report["new"]) == ("ready", 1)
+
+
+def test_a_row_that_is_not_valid_is_left_out(load):
+    load("labs", "ID,Date,K (mmol/L),Valid\nP1,2022-04-22,5,Y\nP1,2022-04-23,7.9,N\n")
+    assert stored("labs") == ["P1 2022-04-22 00:00 potassium 5"]
+
+
+def test_half_past_one_after_half_past_twelve_is_not_in_the_night(load):
+    def chart(*times):
+        rows = (f"P1,2022-04-22,{time},{150 - place}\n" for place, time in enumerate(times))
+        return load("readings", "ID,Date,Time,SBP\n" + "".join(rows), "--dry-run")
+
+    assert [each["row"] for each in chart("11:30", "12:30", "1:30", "2:30")["problems"]] == [4, 5]
+    assert counts(chart("12:30", "11:30", "10:30")) == counts(chart("12:30", "13:30", "3:00")) == (3, 0, 0, 0)

@@ -147,3 +147,12 @@ def test_one_text_in_many_cells_counts_in_each(load, monkeypatch, way):
 
     assert "MB of text" not in load("labs", book(3), "--dry-run")["refusal"]
     assert "MB of text" in load("labs", book(4), "--dry-run")["refusal"]
+
+
+def test_words_in_a_number_format_are_read(load):
+    load("patients", workbook({0: '"HD"0000'}, Sheet=[["MRN", "DOB"], [12, "1955-04-20"]]))
+    assert stored("patients") == ["HD0012 1955-04-20"]
+
+    results = [["ID", "Date", "CRP (mg/L)", "Hb (g/dL)"], ["P1", "2022-04-22", 5, 108]]
+    load("labs", workbook({2: '"<"0', 3: '0.0" g/L"'}, Sheet=results))
+    assert stored("labs") == ["P1 2022-04-22 00:00 crp <5", "P1 2022-04-22 00:00 hemoglobin 10.8"]
