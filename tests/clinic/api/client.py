@@ -87,6 +87,7 @@ def one_of_everything(patient, author):
         "user": author,
         "unit": unit,
     }
+    rows["uploads upload"].named_patients.create(patient=patient, identifier=patient.identifier)
     keys = {name: row.pk for names, row in rows.items() for name in names.split()}
     return keys | {
         "kind": "labs",
