@@ -10,7 +10,7 @@ from clinic.accounts import access, audit
 from clinic.accounts.actors import Actor
 from clinic.frames import frame
 from clinic.jobs import upload_turns
-from clinic.models import Alert, Conversation, Patient
+from clinic.models import Alert, Conversation, FluidReview, Patient
 from clinic.records.cells import Cell
 from clinic.records.kind import RecordKind
 from clinic.records.registry import all_kinds
@@ -109,10 +109,52 @@ class Conversations(RecordKind[Conversation]):
         return paths | {"patient": ("patient", pl.Int64())}
 
 
+class FluidReviews(RecordKind[FluidReview]):
+    """The fluid round's decisions, with what the models said then. They are exported but never imported."""
+
+    schema = Kind(
+        "fluid_reviews",
+        "Fluid reviews",
+        columns=(
+            "patient_id", "at", "author", "new_dry_weight_kg", "ask_again_on", "note", "reasons",
+            "suggested_dry_weight_kg", "predicted_oh_l",
+        ),
+        required=("patient_id", "at"),
+        key=("patient_id", "at"),
+        dated_by="at",
+        own_variables=(
+            Variable("author", "Reviewed by", type="text"),
+            Variable("new_dry_weight_kg", "New dry weight", "kg"),
+            Variable("ask_again_on", "Accepted until", type="date"),
+            Variable("reasons", "Reasons for review", type="text"),
+            Variable("suggested_dry_weight_kg", "Model's dry weight", "kg"),
+            Variable("predicted_oh_l", "Predicted OH", "L"),
+        ),
+    )  # fmt: skip
+    table = FluidReview
+
+    def field_paths(self) -> dict[str, tuple[str, pl.DataType]]:
+        elsewhere = {
+            "author": "author__username",
+            "suggested_dry_weight_kg": "dry_weight_prediction__value",
+            "predicted_oh_l": "hydration_prediction__value",
+        }
+        paths = {name: (elsewhere.get(name, name), dtype) for name, dtype in self.fields.items()}
+        return paths | {"patient": ("patient", pl.Int64())}
+
+    def for_export(self, rows: pl.DataFrame) -> pl.DataFrame:
+        reasons = pl.col("reasons").str.json_decode(pl.List(pl.String)).list.join("; ")
+        return rows.with_columns(reasons.replace("", None))
+
+
 def exportable(actor: Actor) -> dict[str, RecordKind]:
     """Each kind that has a file which the actor may download, by name, in an order in which they import."""
     kinds = all_kinds()
-    found = {name: kinds[name] for name in FILE_KINDS} | kinds | {"alerts": Alerts()}
+    found = (
+        {name: kinds[name] for name in FILE_KINDS}
+        | kinds
+        | {"alerts": Alerts(), "fluid_reviews": FluidReviews()}
+    )
     if access.has_role(actor, access.NEPHROLOGISTS):
         found["conversations"] = Conversations()
     return found

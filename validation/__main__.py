@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("fluid", "mortality", "idh_pre", "idh_live")
+PARTS = ("fluid", "fluid_round", "mortality", "idh_pre", "idh_live")
 DATA_SETS = ("rio", "nhanes", "hemobp")
 
 

@@ -11,6 +11,7 @@ from clinic.care.session_figures import MEASUREMENTS
 from clinic.care.summaries import sessions
 from clinic.frames import frame
 from clinic.models import Patient
+from predictors import doubtful_weights
 from predictors.history import History, dtype
 from predictors.schema.variables import VARIABLES
 
@@ -32,11 +33,17 @@ class FluidRecords:
     sessions: pl.DataFrame
     bcm: pl.DataFrame
     dry_weights: pl.DataFrame
+    # The weighings that the frames above leave out, with their `source` and `kg`.
+    doubtful: pl.DataFrame
 
 
 def load(patient: Patient, since: datetime, bcm_since: datetime) -> FluidRecords:
     """Read sessions from `since`, and measurements from `bcm_since`, which is no later."""
-    history = _history(patient, since, bcm_since)
+    screened = doubtful_weights.screen(_history(patient, since, bcm_since))
+    history = screened.history
+    doubtful = screened.weighings.filter(
+        col("doubt").is_not_null(), col("weighed_at") >= history.instant(since)
+    )
 
     finished = sessions.figures(history, patient.unit, timezone.now())
     # Today's weight matters most, though its session may still be running.
@@ -48,6 +55,7 @@ def load(patient: Patient, since: datetime, bcm_since: datetime) -> FluidRecords
         shown.with_columns(wall_clock=history.wall_clock(col("started_at"))),
         bcm.measurements(history).with_columns(wall_clock=history.wall_clock(col("measured_at"))),
         history.dry_weights,
+        doubtful.with_columns(wall_clock=history.wall_clock(col("weighed_at"))),
     )
 
 

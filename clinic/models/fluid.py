@@ -1,9 +1,48 @@
+from datetime import timedelta
+from typing import TypedDict
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
 from clinic.models.modelling import Prediction
 from clinic.models.patients import Patient
+
+# With no review since, a change is measured from this long ago.
+COMPARED_WITH = timedelta(weeks=4)
+
+
+class FluidLevels(TypedDict):
+    """Where a patient stood, by their last few sessions and their last pre-dialysis BCM. Days are ISO text."""
+
+    last_session_on: str | None
+    arrives_kg: float | None
+    leaves_kg: float | None
+    pre_sbp: float | None
+    low_sessions: int | None
+    cuff_sessions: int | None
+
+    bcm_on: str | None
+    oh_l: float | None
+    normal_weight_kg: float | None
+
+
+class FluidCourse(TypedDict):
+    """A value of `Summary.fluid_course`."""
+
+    now: FluidLevels | None
+    earlier: FluidLevels | None
+
+    # The last change of dry weight.
+    step_on: str | None
+    step_from_kg: float | None
+    step_to_kg: float | None
+    before_step: FluidLevels | None
+    after_step: FluidLevels | None
+
+    # The first session after the last long gap.
+    back_on: str | None
+    gap_days: int | None
 
 
 class FluidReview(models.Model):
@@ -28,7 +67,7 @@ class FluidReview(models.Model):
 
 
 class FluidRank(models.Model):
-    """How many reasons for review a patient has, so that the round can be ordered and paged in SQL."""
+    """How many changes and reasons for review a patient has, so that the round can be ordered and paged in SQL."""
 
     patient = models.OneToOneField(Patient, models.CASCADE, primary_key=True, related_name="fluid_rank")
     reasons = models.PositiveSmallIntegerField()

@@ -31,6 +31,7 @@ def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologi
     page = page_of(nephrologist)
     page.goto(f"/patients/{child.pk}/fluid/")
     expect(page.get_by_role("region", name="Hydration", exact=True)).to_contain_text("Personal model")
+    page.get_by_text("the Bland-Altman plot").click()
     for title in (
         "Weight, hydration",
         "OH against systolic",

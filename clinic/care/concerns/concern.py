@@ -1,4 +1,4 @@
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -11,6 +11,14 @@ class Evidence(Enum):
     LABS = auto()
 
 
+class Direction(StrEnum):
+    """What a concern suggests for the dry weight."""
+
+    LOWER = "Towards a lower dry weight"
+    REACH = "Towards reaching the present dry weight"
+    HIGHER = "Towards a higher dry weight"
+
+
 class Concern(NamedTuple):
     """Something that needs attention, in the words that every page uses."""
 
@@ -18,6 +26,7 @@ class Concern(NamedTuple):
     detail: str
     evidence: Evidence
     urgent: bool = False
+    points: Direction | None = None
 
 
 def urgent_first(concerns: list[Concern]) -> list[Concern]:

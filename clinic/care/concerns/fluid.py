@@ -9,13 +9,14 @@ from typing import NamedTuple
 from django.db.models import OuterRef, Subquery
 
 from clinic.care.concerns import overload, sessions
-from clinic.care.concerns.concern import Concern, Evidence, urgent_first
+from clinic.care.concerns.concern import Concern, Direction, Evidence, urgent_first
 from clinic.care.concerns.overload import OH, Overhydration
 from clinic.models import DryWeight, Patient, Prediction, Summary, Unit
 from predictors.dialysis.age import ADULT_AGE
 from predictors.reporting import wording
 
 FAMILIES = ("hydration", "dry-weight")
+MODEL_DIFFERS = "Model differs"
 # Overload with a systolic under this carries the highest risk (Zoccali et al., JASN 2017).
 LOW_SYSTOLIC = 130
 
@@ -90,17 +91,38 @@ class FluidStatus:
             against = f"{oh.percent_of_ecw:.{overload.PERCENT_DECIMALS}f}% of ECW"
         detail = f"OH {OH.show(oh.litres)}, {against}, {_source(oh)}"
 
+        points = self._overload_points()
         systolic = self.summary.pre_sbp if sessions.are_current(self.summary, self.today) else None
         if systolic is not None and round(systolic) < LOW_SYSTOLIC and not self.is_child:
             detail += f"; systolic {systolic:.0f} mmHg"
-            return Concern("Overload, low pressure", detail, Evidence.FLUID, urgent=True)
-        return Concern("Overload", detail, Evidence.FLUID)
+            return Concern("Overload, low pressure", detail, Evidence.FLUID, urgent=True, points=points)
+        return Concern("Overload", detail, Evidence.FLUID, points=points)
+
+    def _overload_points(self) -> Direction | None:
+        """Overload on arrival blames the dry weight only where that would leave fluid on."""
+        if self.prescribed is None:
+            return None
+
+        target, normal_weight = self.prescribed.dry_weight_kg, self._normal_weight_kg
+        if normal_weight is not None:
+            # Otherwise the fluid was gained since the last session, or was not taken off.
+            return Direction.LOWER if round(normal_weight, 1) < target else None
+
+        off_target = self._off_target(target)
+        return Direction.REACH if off_target and off_target.points else Direction.LOWER
+
+    @property
+    def _normal_weight_kg(self) -> float | None:
+        is_current = overload.is_current(self.summary.normal_weight_on, self.today)
+        return self.summary.normal_weight_kg if is_current else None
 
     def _arrives_dry(self) -> Concern | None:
         oh = self.overhydration
         if oh is None or not oh.is_below_normal:
             return None
-        return Concern("Arrives dry", f"OH {OH.show(oh.litres)}, {_source(oh)}", Evidence.FLUID)
+        return Concern(
+            "Arrives dry", f"OH {OH.show(oh.litres)}, {_source(oh)}", Evidence.FLUID, points=Direction.HIGHER
+        )
 
     def _off_target(self, target: float) -> Concern | None:
         """The recent sessions missed the dry weights of their own days, and miss today's on the same side.
@@ -116,17 +138,21 @@ class FluidStatus:
         is_same_side = gap_then * gap_now > 0
         if not (is_same_side and POST_WEIGHT_TOLERANCE.is_exceeded(min(gap_then, gap_now, key=abs), target)):
             return None
-        return Concern("Off target", f"leaves {_distance(gap_now)} dry weight on average", Evidence.FLUID)
+
+        detail = f"leaves {_distance(gap_now)} dry weight on average"
+        return Concern("Off target", detail, Evidence.FLUID, points=Direction.REACH if gap_now > 0 else None)
 
     def _bcm_differs(self, target: float) -> Concern | None:
-        normal_weight = self.summary.normal_weight_kg
-        if normal_weight is None or not overload.is_current(self.summary.normal_weight_on, self.today):
+        normal_weight = self._normal_weight_kg
+        if normal_weight is None:
             return None
 
         gap = normal_weight - target
         if not BCM_TOLERANCE.is_exceeded(gap, target):
             return None
-        return Concern("BCM differs", f"{_distance(gap)} the prescription", Evidence.FLUID)
+
+        points = Direction.HIGHER if gap > 0 else Direction.LOWER
+        return Concern("BCM differs", f"{_distance(gap)} the prescription", Evidence.FLUID, points=points)
 
     def _model_differs(self, target: float) -> Concern | None:
         suggested = self.suggestion.headline if self.suggestion else None
@@ -136,8 +162,11 @@ class FluidStatus:
         low, high = round(suggested["low"], 1), round(suggested["high"], 1)
         if low <= target <= high:
             return None
-        side = "above" if target > high else "below"
-        return Concern("Model differs", f"the prescription is {side} its interval", Evidence.FLUID)
+
+        side, points = ("above", Direction.LOWER) if target > high else ("below", Direction.HIGHER)
+        return Concern(
+            MODEL_DIFFERS, f"the prescription is {side} its interval", Evidence.FLUID, points=points
+        )
 
 
 def fluid_statuses(patients: Collection[Patient], unit: Unit) -> list[FluidStatus]:

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from django.db.models import Q
 
-from clinic.care.concerns.concern import Concern, Evidence
+from clinic.care.concerns.concern import Concern, Direction, Evidence
 from clinic.models import Summary, Unit
 from predictors.reporting import wording
 
@@ -54,7 +54,9 @@ def concerns(summary: Summary, unit: Unit, today: date) -> list[Concern]:
     found = []
     if is_often_hypotensive(summary, unit, today):
         detail = f"a low systolic in {summary.nadir_sessions} of the last {summary.cuff_sessions} sessions"
-        found.append(Concern("Frequent hypotension", detail, Evidence.SESSIONS, urgent=True))
+        found.append(
+            Concern("Frequent hypotension", detail, Evidence.SESSIONS, urgent=True, points=Direction.HIGHER)
+        )
 
     if is_often_fast(summary, today):
         detail = f"over the limit in {summary.fast_sessions} of the last {summary.rate_sessions} sessions"

@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from clinic.care import bcm, histories
 from clinic.care.labs import reported, with_adequacy
-from clinic.care.summaries import fluid, labs, sessions, week
+from clinic.care.summaries import fluid, fluid_course, labs, sessions, week
 from clinic.jobs import staleness
 from clinic.models import LabResult, Patient, PatientMonth, Schedule, Stale, Summary, Unit, UnitMonth
+from predictors import doubtful_weights
 
 MONTH_COUNTS = [
     *sessions.COUNTS,
@@ -60,6 +61,7 @@ def total_months() -> None:
 def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshed: Refreshed) -> None:
     now = timezone.now()
     history = histories.load(patients, ["sessions", "readings", "bcm", "dry_weights"], time_zone).until(now)
+    history = doubtful_weights.screen(history).history
     finished = sessions.figures(history, unit, now)
     measurements = bcm.measurements(history)
     results = reported(LabResult.objects.filter(patient__in=patients))
@@ -68,6 +70,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     parts = [fluid.latest_figures(measurements), fluid.leaving_weight(finished), labs.last_drawn(results)]
     figures = pl.concat(parts, how="align").rows_by_key("patient_id", named=True, unique=True)
     recent = sessions.recent(finished)
+    courses = fluid_course.by_patient(finished, measurements, history.dry_weights, unit.today())
     latest_labs = labs.latest_to_store(results, unit)
     weeks = week.usual(history.sessions, unit)
 
@@ -75,6 +78,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     ids = dict(patients.values_list("identifier", "pk"))
     for identifier, pk in ids.items():
         fields = recent.get(identifier, {}) | figures.get(identifier, {})
+        fields["fluid_course"] = courses.get(identifier)
         refreshed.summaries.append(Summary(patient_id=pk, labs=latest_labs.get(identifier, {}), **fields))
         refreshed.schedules.append(Schedule(patient_id=pk, usual_week=weeks.get(identifier, "")))
 

@@ -12,7 +12,7 @@ from clinic.management.base import EuvolemCommand, find_patient
 
 class Command(EuvolemCommand):
     help = (
-        "Write one kind of record as CSV on standard output. All but alerts and conversations import again."
+        "Write one kind of record as CSV on standard output. Alerts, reviews and conversations do not import."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -41,6 +41,9 @@ GROUPS = [
 ]
 # Between stacked panels, as a share of the height.
 PANEL_GAP = 0.04
+# With more entries than this, stacked panels each get a legend of their own, in a gap of so many pixels.
+MAX_SHARED_LEGEND = 6
+LEGEND_HEIGHT = 40
 # An alert is drawn over the reading that it marks, and must show round it.
 ALERT_MARKER_SIZE = 13
 MODES = {
@@ -56,22 +59,29 @@ def figure(chart: StoredChart) -> Json:
     panels = chart["y"] if isinstance(chart["y"], list) else [chart["y"]]
     # Where a chart lists names down its side, each has a row.
     rows = {name for series in chart["series"] if _runs_along_x(series) for name in series["y"]}
-    traces = list(_traces(chart["series"]))
+    height, gap = max(330, 90 + 150 * len(panels), 110 + 24 * len(rows)), PANEL_GAP
+
+    entries = {series["group"] or series["name"] for series in chart["series"]}
+    has_panel_legends = len(panels) > 1 and len(entries) > MAX_SHARED_LEGEND
+    if has_panel_legends:
+        height += LEGEND_HEIGHT * len(panels)
+        gap = (LEGEND_HEIGHT + 20) / height
+    traces = list(_traces(chart["series"], has_panel_legends))
 
     layout: Json = {
-        "height": max(330, 90 + 150 * len(panels), 110 + 24 * len(rows)),
+        "height": height,
         "margin": {"l": 10, "r": 12, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "showlegend": sum(bool(trace["showlegend"]) for trace in traces) > 1,
-        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+        **_legends(len(panels) if has_panel_legends else 1),
         "hovermode": "closest",
         "xaxis": _x_axis(chart) | {"anchor": _y(len(panels) - 1)},
         "shapes": [*map(_zone, chart["zones"]), *map(_rule, chart["rules"])],
     }
 
-    y_axes = _y_axes(panels)
+    y_axes = _y_axes(panels, gap)
     if rows:
         y_axes["yaxis"] |= {"type": "category", "autorange": "reversed"}
     return {"data": traces, "layout": {**layout, **y_axes}}
@@ -87,32 +97,46 @@ def _x_axis(chart: StoredChart) -> Json:
     return drawn
 
 
-def _y_axes(panels: list[StoredAxis]) -> dict[str, Json]:
+def _legends(count: int) -> dict[str, Json]:
+    """By Plotly's names, each above its panel."""
+    return {
+        _legend(number): {"orientation": "h", "x": 0, "y": 1.005 - number / count, "yanchor": "bottom"}
+        for number in range(count)
+    }
+
+
+def _legend(panel: int) -> str:
+    return _y(panel).replace("y", "legend")
+
+
+def _y_axes(panels: list[StoredAxis], panel_gap: float) -> dict[str, Json]:
     """The panels' axes by Plotly's names, stacked from the top."""
     axes = {}
     for number, axis in enumerate(panels):
         top = 1 - number / len(panels)
-        gap = PANEL_GAP if number < len(panels) - 1 else 0
+        gap = panel_gap if number < len(panels) - 1 else 0
         bottom = max(0, top - 1 / len(panels) + gap)
         axes[_y(number).replace("y", "yaxis")] = _axis(axis) | {"domain": [bottom, top]}
     return axes
 
 
-def _traces(all_series: list[StoredSeries]) -> Iterator[Json]:
+def _traces(all_series: list[StoredSeries], has_panel_legends: bool) -> Iterator[Json]:
     styles: dict[str, tuple[str, str, str]] = {}
-    listed: set[str] = set()
+    listed: set[tuple[str, str]] = set()
     for series in all_series:
         group = series["group"] or series["name"]
         style = ROLES.get(series["role"]) or styles.setdefault(group, GROUPS[len(styles) % len(GROUPS)])
+        legend = _legend(series["panel"] if has_panel_legends else 0)
         shared: Json = {
             "type": "scatter",
             "name": _text(series["name"]),
             "x": [_text(value) for value in series["x"]],
             "yaxis": _y(series["panel"]),
+            "legend": legend,
             "legendgroup": _text(group),
         }
-        trace: Json = shared | _drawn(series, *style) | {"showlegend": group not in listed}
-        listed.add(group)
+        trace: Json = shared | _drawn(series, *style) | {"showlegend": (legend, group) not in listed}
+        listed.add((legend, group))
 
         if series["low"] is not None and series["mark"] in ("points", "bars"):
             trace |= _whiskers(series, style[0])

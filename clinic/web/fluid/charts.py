@@ -5,11 +5,12 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
+from clinic.care.concerns import overload
 from clinic.care.concerns.fluid import LOW_SYSTOLIC, FluidStatus
 from clinic.care.fluid_records import FluidRecords
 from clinic.models import Prediction
 from predictors.reporting import wording
-from predictors.reporting.report import Axis, Chart, Mark, Role, Rule, Series
+from predictors.reporting.report import Axis, Chart, Mark, Role, Rule, Series, Zone
 
 col = pl.col
 
@@ -35,16 +36,16 @@ def time_axis(records: FluidRecords, status: FluidStatus, start: datetime, end: 
     predicted = _predicted(status.hydration, start)
 
     series = [
-        *_series("Pre-dialysis", sessions, "pre_weight_kg", "points"),
-        *_series("Post-dialysis", sessions, "post_weight_kg", "points"),
+        *_series("Before", sessions, "pre_weight_kg", "points"),
+        *_series("After", sessions, "post_weight_kg", "points"),
         *_prescribed(records.dry_weights, start, end),
         *_series("BCM weight − OH", bcm, "normal_weight_kg", "points", "calculated"),
-        *_series("Measured OH, pre-dialysis", before, "oh_l", "points", "measured", OH),
-        *_series("Measured OH, during or after", later, "oh_l", "points", "baseline", OH),
+        *_series("Measured before", before, "oh_l", "points", "measured", OH),
+        *_series("During or after", later, "oh_l", "points", "baseline", OH),
         *predicted,
-        *_series("Pre-dialysis", sessions, "pre_sbp", "line+points", panel=PRESSURE),
-        *_series("Post-dialysis", sessions, "post_sbp", "line+points", panel=PRESSURE),
-        *_series("Lowest systolic", others, "nadir_sbp", "points", "measured", PRESSURE),
+        *_series("Before", sessions, "pre_sbp", "line+points", panel=PRESSURE),
+        *_series("After", sessions, "post_sbp", "line+points", panel=PRESSURE),
+        *_series("Lowest", others, "nadir_sbp", "points", "measured", PRESSURE),
         *_series("Hypotension", hypotensive, "nadir_sbp", "points", "alert", PRESSURE),
         *_series("Ultrafiltration rate", sessions, "uf_rate", "bars", "calculated", RATE),
     ]
@@ -52,14 +53,16 @@ def time_axis(records: FluidRecords, status: FluidStatus, start: datetime, end: 
         return None
 
     # Panels with nothing in them are left out, and those below move up.
-    panels = sorted({line.panel for line in series})
+    panels, normal = sorted({line.panel for line in series}), _normal_oh(status)
     rules = [rule for rule in _limits(status) if rule.panel in panels]
+    zones = [Zone("Normal", y=normal, panel=panels.index(OH))] if normal and OH in panels else []
     return Chart(
         "Weight, hydration, pressure and ultrafiltration",
         Axis("", (start.replace(tzinfo=None), end.replace(tzinfo=None))),
         [AXES[panel] for panel in panels],
         [replace(line, panel=panels.index(line.panel)) for line in series],
         [replace(rule, panel=panels.index(rule.panel)) for rule in rules],
+        zones,
         note=HINDSIGHT if predicted else "",
     )
 
@@ -75,7 +78,7 @@ def against_pressure(records: FluidRecords, status: FluidStatus) -> Chart | None
         Series(f"Latest, {wording.day(rows['day'][-1])}", oh[-1:], sbp[-1:], role="measured"),
     ]
 
-    limit = status.overload_limit_l
+    limit, normal = status.overload_limit_l, _normal_oh(status)
     rules = [Rule("Overload", x=limit)] if limit else []
     note = "Low pressure does not mean dry."
     if not status.is_child:
@@ -85,10 +88,11 @@ def against_pressure(records: FluidRecords, status: FluidStatus) -> Chart | None
     return Chart(
         "OH against systolic pressure",
         # Room on both sides of each line, so that the quarter a point lies in can be seen.
-        Axis("Pre-dialysis OH (L)", (min(0, *oh) - 0.5, max(limit or 0, *oh) + 1)),
+        Axis("Pre-dialysis OH (L)", (min(normal[0] if normal else 0, *oh) - 0.5, max(limit or 0, *oh) + 1)),
         Axis("Pre-dialysis systolic (mmHg)", (min(100, *sbp) - 10, max(140, *sbp) + 10)),
         series,
         rules=rules,
+        zones=[Zone("Normal", x=normal)] if normal else [],
         note=note,
     )
 
@@ -102,9 +106,9 @@ def lean_and_fat(records: FluidRecords) -> Chart | None:
     return Chart("Lean and fat tissue", Axis(""), Axis("Tissue index (kg/m²)"), series) if series else None
 
 
-def end_of_session(hydration: Prediction | None) -> Chart | None:
+def end_of_session(status: FluidStatus) -> Chart | None:
     """OH at the end of the running or next session, against the ultrafiltration goal."""
-    details = hydration.hydration_details if hydration else None
+    details = status.hydration.hydration_details if status.hydration else None
     if not details:
         return None
     curve = details["end_of_session"]
@@ -129,6 +133,7 @@ def end_of_session(hydration: Prediction | None) -> Chart | None:
         Axis("End-of-session OH (L)"),
         [Series(basis.capitalize(), curve["goal_l"], ends, "line", basis, low, high)],
         rules=rules,
+        zones=[Zone("Normal", y=normal)] if (normal := _normal_oh(status)) else [],
         note=note,
     )
 
@@ -168,9 +173,12 @@ def _predicted(hydration: Prediction | None, start: datetime) -> list[Series]:
     shown = {at.astimezone(start.tzinfo).replace(tzinfo=None): oh for at, oh in points if at >= start}
     if not shown:
         return []
-    return [
-        Series("Predicted OH, pre-dialysis", list(shown), list(shown.values()), "line", "predicted", panel=OH)
-    ]
+    return [Series("Predicted before", list(shown), list(shown.values()), "line", "predicted", panel=OH)]
+
+
+def _normal_oh(status: FluidStatus) -> tuple[float, float] | None:
+    measured = overload.last_measured(status.summary, status.patient.unit)
+    return measured.normal_l if measured else None
 
 
 def _limits(status: FluidStatus) -> list[Rule]:

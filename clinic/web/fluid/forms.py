@@ -1,4 +1,4 @@
-"""The nephrologist's decision: a new dry weight with its reason, or the old one kept."""
+"""The nephrologist's decision: a new dry weight with its reason, or the old one kept for a week or a month."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ from django.utils import formats, timezone
 
 from clinic import records
 from clinic.accounts import audit
+from clinic.care import fluid_round
+from clinic.care.fluid_triage import ACCEPTED_FOR, Triage, triage
 from clinic.models import DryWeight, FluidReview, Patient, Prediction
 from clinic.records.kind import Value
 from clinic.refusal import Refusal
@@ -41,7 +43,11 @@ class DecisionForm(PatientDataForm):
 
     @property
     def keeps(self) -> bool:
-        return "keep" in self.data
+        return "keep" in self.data or self.accepts
+
+    @property
+    def accepts(self) -> bool:
+        return "accept" in self.data
 
     def clean_dry_weight_kg(self) -> float | None:
         weight = self.cleaned_data["dry_weight_kg"]
@@ -57,10 +63,13 @@ class DecisionForm(PatientDataForm):
         return self.cleaned_data["reason"]
 
     def facts(self) -> dict[str, str]:
-        current, review = self._in_force(), self._last_review()
+        current, found = self._in_force(), self._triage()
+        findings = [*(change.label for change in found.changes), *found.measured_reasons]
         return {
             "The dry weight": DRY_WEIGHT.show(current.dry_weight_kg if current else None),
-            LAST_REVIEW: _describe(review),
+            LAST_REVIEW: _describe(self._last_review()),
+            # A decision sets these aside, so none may have arisen unseen.
+            "The list of findings": "; ".join(findings),
         }
 
     def is_repeat(self) -> bool:
@@ -73,8 +82,9 @@ class DecisionForm(PatientDataForm):
             weight = self.fields["dry_weight_kg"].clean(self.data.get("dry_weight_kg"))
         except forms.ValidationError:
             return False
-        sent = (self.request.user, weight, self.data.get("reason", "").strip())
-        return (review.author, review.new_dry_weight_kg, review.note) == sent and self.is_valid()
+        sent = (self.request.user, weight, self.data.get("reason", "").strip(), self.accepts)
+        saved = (review.author, review.new_dry_weight_kg, review.note, review.ask_again_on is not None)
+        return saved == sent and self.is_valid()
 
     def write(self) -> Sequence[str]:
         if self.patient.left_on:
@@ -84,14 +94,19 @@ class DecisionForm(PatientDataForm):
         weight = decision["dry_weight_kg"]
         questions = [] if weight is None else self._prescribe(weight).questions
 
+        found = self._triage()
         FluidReview.objects.create(
             patient=self.patient,
             author=author,
             new_dry_weight_kg=weight,
             note=decision["reason"],
+            ask_again_on=found.status.today + ACCEPTED_FOR if self.accepts else None,
+            reasons=found.measured_reasons,
+            levels=found.levels,
             dry_weight_prediction=decision["suggestion"],
             hydration_prediction=decision["hydration"],
         )
+        fluid_round.rank(Patient.objects.filter(pk=self.patient.pk))
         audit.record(author, audit.Action.CHANGE, "Fluid review", [self.patient])
         return questions
 
@@ -105,6 +120,9 @@ class DecisionForm(PatientDataForm):
 
         values |= {"patient_id": self.patient.identifier, "set_on": unit.today()}
         return records.add("dry_weights", values, author, unit, prediction=self.cleaned_data["suggestion"])
+
+    def _triage(self) -> Triage:
+        return triage([self.patient], self.patient.unit)[0]
 
     def _in_force(self) -> DryWeight | None:
         return self.patient.dry_weights.in_force(self.patient.unit.today()).first()

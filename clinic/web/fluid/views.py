@@ -9,15 +9,18 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_http_methods
 
 from clinic.accounts import access, audit
 from clinic.care import fluid_records, summaries
-from clinic.care.concerns.fluid import FluidStatus, fluid_statuses
-from clinic.care.fluid_round import in_order, reviewed_at
+from clinic.care.concerns import overload
+from clinic.care.concerns.fluid import FluidStatus
+from clinic.care.fluid_round import CHANGED, due, in_order
+from clinic.care.fluid_triage import triage
 from clinic.modelling.personal import personal_model
-from clinic.models import BcmMeasurement, ModelReport, ModelVersion, Patient, Prediction, Unit
+from clinic.models import BcmMeasurement, ModelReport, ModelVersion, Patient, Prediction, Shift, Unit
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
@@ -25,17 +28,12 @@ from clinic.web.fluid import charts
 from clinic.web.fluid.forms import DRY_WEIGHT, DecisionForm
 from predictors.reporting.stored import StoredChart, StoredTable
 
-DUE = Q(reasons__gt=0, reviewed=False)
-GROUPS = {
-    "due": ("To review", DUE),
-    "reviewed": ("Reviewed this week", Q(reviewed=True)),
-    "all": ("All patients", Q()),
-}
 WEEKS = {"6": "6 weeks", "13": "3 months", "26": "6 months", "52": "1 year"}
 USUAL_WEEKS = "13"
 # Lean and fat change slowly, and most patients are measured monthly.
 BCM_SPAN = timedelta(weeks=52)
 HISTORY_ROWS = 8
+DOUBTFUL_LISTED = 3
 TIERS = {
     "personal": "Personal model",
     "pooled": "Pooled model",
@@ -50,47 +48,71 @@ class Agreement(NamedTuple):
     blocks: list[StoredChart | StoredTable]
 
 
+def _shift(request: SignedInRequest) -> Shift | None:
+    asked = request.GET.get("shift")
+    return Shift(asked) if asked in Shift.values else None
+
+
 def _round(request: SignedInRequest, unit: Unit) -> QuerySet[Patient]:
-    return in_order(access.patients(request.user).filter(unit=unit, left_on=None))
+    return in_order(access.patients(request.user).filter(unit=unit, left_on=None), _shift(request))
+
+
+def _shift_query(request: SignedInRequest) -> str:
+    """What keeps a round within its shift, from one address to the next."""
+    shift = _shift(request)
+    return f"?shift={shift}" if shift else ""
 
 
 @allow(access.NEPHROLOGISTS)
 @require_GET
 def fluid_round(request: SignedInRequest) -> HttpResponse:
-    everyone = _round(request, request.unit)
+    everyone, today = _round(request, request.unit), request.unit.today()
+    groups = {
+        "due": ("To review", due(today)),
+        "reviewed": ("Reviewed this week", Q(reviewed=True)),
+        "accepted": ("Accepted", Q(ask_again_on__gt=today) & ~CHANGED),
+        "all": ("All patients", Q()),
+    }
     asked = request.GET.get("show", "")
-    group = asked if asked in GROUPS else "due"
+    group = asked if asked in groups else "due"
 
-    page = page_of(request, everyone.filter(GROUPS[group][1]).values_list("pk", flat=True))
+    page = page_of(request, everyone.filter(groups[group][1]).values_list("pk", flat=True))
     ids = list(page)
     patients = Patient.objects.in_bulk(ids)
-    statuses = fluid_statuses([patients[pk] for pk in ids if pk in patients], request.unit)
-    reviews = reviewed_at(ids)
+    rows = triage([patients[pk] for pk in ids if pk in patients], request.unit)
     audit.record(request.user, audit.Action.VIEW, "Fluid round", ids)
 
     counts = everyone.aggregate(
         unranked=Count("pk", filter=Q(fluid_rank=None)),
-        **{f"{name}_count": Count("pk", filter=members) for name, (_, members) in GROUPS.items()},
+        changed_count=Count("pk", filter=CHANGED),
+        **{f"{name}_count": Count("pk", filter=members) for name, (_, members) in groups.items()},
     )
     context = {
-        "groups": [(name, label, counts[f"{name}_count"]) for name, (label, _) in GROUPS.items()],
+        "groups": [(name, label, counts[f"{name}_count"]) for name, (label, _) in groups.items()],
         "group": group,
+        "shifts": Shift.choices,
+        "shift": _shift(request),
+        "shift_query": _shift_query(request),
         "page": page,
-        "rows": [(status, reviews.get(status.patient.pk)) for status in statuses],
-        "first": everyone.filter(DUE).values_list("pk", flat=True).first(),
-        "unsummarised": counts["unranked"],
-        "has_patients": bool(counts["all_count"]),
+        "rows": rows,
+        "changed": [row for row in rows if row.change_count],
+        "unchanged": [row for row in rows if not row.change_count],
+        "counts": counts,
+        "first": everyone.filter(due(today)).values_list("pk", flat=True).first(),
     }
     return render(request, "fluid/round.html", context)
 
 
 def _onward(request: SignedInRequest, patient: Patient) -> HttpResponse:
     """To the next patient who is due, coming round again to any that were skipped."""
-    waiting = list(_round(request, patient.unit).filter(DUE | Q(pk=patient.pk)).values_list("pk", flat=True))
+    listed = _round(request, patient.unit).filter(due(patient.unit.today()) | Q(pk=patient.pk))
+    waiting = list(listed.values_list("pk", flat=True))
     if patient.pk in waiting:
         place = waiting.index(patient.pk)
         waiting = waiting[place + 1 :] + waiting[:place]
-    return redirect("patient-fluid", waiting[0]) if waiting else redirect("fluid-round")
+
+    address = reverse("patient-fluid", args=[waiting[0]]) if waiting else reverse("fluid-round")
+    return redirect(address + _shift_query(request))
 
 
 @patient_view(access.NEPHROLOGISTS, "Fluid")
@@ -101,7 +123,8 @@ def skip(request: SignedInRequest, patient: Patient) -> HttpResponse:
 @patient_view(access.CLINICIANS, "Fluid")
 @require_http_methods(["GET", "HEAD", "POST"])
 def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
-    status = _status(patient)
+    [found] = triage([patient], patient.unit)
+    status = _with_last_predictions(found.status)
 
     form = DecisionForm(request, patient, status.suggestion, status.hydration)
     if form.is_bound:
@@ -112,6 +135,8 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
         if form.save():
             weight = form.cleaned_data["dry_weight_kg"]
             outcome = "kept" if weight is None else f"set to {DRY_WEIGHT.show(weight)}"
+            if form.accepts:
+                outcome = "accepted for four weeks"
             messages.success(request, f"Dry weight {outcome} for {patient.name} ({patient.identifier}).")
             return onward
 
@@ -125,14 +150,17 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
     context = {
         "patient": patient,
         "status": status,
-        "reviewed_at": reviewed_at([patient.pk]).get(patient.pk),
+        "triage": found,
+        "shift_query": _shift_query(request),
+        "last_oh": overload.last_measured(status.summary, patient.unit),
+        "doubtful": records.doubtful.tail(DOUBTFUL_LISTED).reverse().to_dicts(),
         "is_stale": summaries.are_stale([patient.pk]),
         "form": form,
         "tier": _tier(status.hydration),
         "spans": WEEKS.items(),
         "weeks": weeks,
         "time_axis": charts.time_axis(records, status, start, end),
-        "end_of_session": charts.end_of_session(status.hydration),
+        "end_of_session": charts.end_of_session(status),
         "composition": [chart for chart in composition if chart],
         "agreement": _agreement(status.hydration),
         "personal_model": personal_model(patient),
@@ -145,9 +173,9 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
     return render(request, "fluid/patient.html", context)
 
 
-def _status(patient: Patient) -> FluidStatus:
+def _with_last_predictions(status: FluidStatus) -> FluidStatus:
     """For a patient who has left, it holds the last predictions that were made while they were under care."""
-    [status] = fluid_statuses([patient], patient.unit)
+    patient = status.patient
     if not patient.left_on:
         return status
     return replace(

@@ -82,6 +82,7 @@ def one_of_everything(patient, author):
         "models version": version,
         "predictions": prediction,
         "alerts alert": patient.alerts.create(at=at, prediction=prediction, threshold=threshold, risk=0.4),
+        "fluid review": patient.fluid_reviews.create(author=author),
         "conversation": patient.conversations.create(held_on=day, agreed="Carry on", author=author),
         "token": tokens.use(tokens.issue_personal(SYSTEM, author, "Spare", "read")),
         "user": author,

@@ -11,7 +11,7 @@ COLUMNS = ["hypotension", "systolic", "gain", "rate", "oh", "dose", "Haemoglobin
 
 def _patient_rows(response):
     body = re.search("<tbody>(.*)</tbody>", response.text)
-    return {words(row).split()[0]: row for row in re.findall("<tr.*?</tr>", body[1] if body else "")}
+    return {words(row).split()[0]: row for row in re.findall("<tr>.*?</tr>", body[1] if body else "")}
 
 
 def _critical(html):
@@ -43,6 +43,10 @@ class Pages:
 
     def due_for_round(self):
         return set(_patient_rows(self.client.get("/fluid-round/")))
+
+    def changed_on_round(self):
+        listed = _patient_rows(self.client.get("/fluid-round/"))
+        return {name for name, row in listed.items() if 'class="changes"' in row}
 
     def unit_list(self):
         """Each patient's cells as text, by the names in `COLUMNS`."""

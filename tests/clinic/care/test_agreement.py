@@ -167,7 +167,9 @@ def test_the_pages_agree(unit, client_of, nephrologist, seed, lab_units):
         if listed[name]["Albumin"] != "not recorded":
             assert ("Albumin" in unjudged) == (patient.age < 18), name
 
-    assert pages.due_for_round() == {name for name, reasons in on_round.items() if reasons}
+    changed = set(Patient.objects.filter(fluid_rank__changes__gt=0).values_list("family_name", flat=True))
+    assert pages.changed_on_round() == changed
+    assert pages.due_for_round() == {name for name, reasons in on_round.items() if reasons} | changed
     assert trends["Dose below the minimum"] == count_for_january(
         [row["dose"] for row in listed.values()], "Low"
     )

@@ -32,7 +32,7 @@ def test_the_last_twelve_sessions_stand_beside_the_twelve_before(unit):
 
 def test_a_gap_in_the_record_gives_no_gain(patient):
     finished(patient, at(20))
-    finished(patient, at(4), pre_weight_kg=79)
+    finished(patient, at(4), pre_weight_kg=74)
     finished(patient, at(2), pre_weight_kg=71)
     assert summarise(patient).trail["gain_kg"] == [None, None, 1]
 

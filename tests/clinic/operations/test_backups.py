@@ -21,7 +21,7 @@ from clinic.backups import archive, tables
 from clinic.demo.simulation import Size, simulate
 from clinic.jobs import staleness
 from clinic.modelling import approval, predicting
-from clinic.models import Backup, DryWeight, ModelVersion, Patient, Upload
+from clinic.models import Backup, DryWeight, ModelVersion, Patient, Unit, Upload
 from clinic.records.conversations import record_conversation
 from clinic.refusal import Refusal
 from clinic.worker import runner
@@ -83,6 +83,8 @@ def comes_back_identical(stops, model, file, user):
     )
     model.patient.bcm.filter(pk=model.patient.bcm.first().pk).update(oh_l=-0.0)
     record_conversation(model.patient, model.patient.unit.today(), "Parents", AWKWARD, None, user)
+    model.patient.fluid_reviews.create(author=user, ask_again_on=date(2030, 1, 1), levels={"oh_l": 0.1 + 0.2})
+    Unit.objects.update(lab_limits={"child_albumin_low": 3.4, "adult_crp_high": None})
     removed = Patient.objects.create(identifier="GONE", unit=model.patient.unit, birth_date=date(1950, 1, 1))
     Patient.objects.filter(pk=removed.pk).delete()
     at = timezone.now().isoformat()
@@ -90,6 +92,7 @@ def comes_back_identical(stops, model, file, user):
     assert before["hydration prediction"]["value"] is not None
     assert before["clinic.Prediction"]
     assert before["clinic.Conversation"]
+    assert before["clinic.FluidReview"]
 
     call_command("backup", file)
     *on_the_way, target = stops

@@ -16,7 +16,7 @@ CHILD = {"born": date.today() - timedelta(days=8 * 365), "dry": 25.0, "oh_l": 0.
 
 def listed(client, show="all"):
     page = client.get(reverse("fluid-round"), {"show": show}).context["rows"]
-    return {status.patient.identifier: [concern.label for concern in status.concerns] for status, _ in page}
+    return {row.status.patient.identifier: [concern.label for concern in row.status.concerns] for row in page}
 
 
 @pytest.mark.parametrize(
@@ -27,14 +27,16 @@ def listed(client, show="all"):
         ({"oh_l": 2.7, "sbp": 120}, ["Overload, low pressure"]),
         ({"oh_l": 2.7, "review": "flagged"}, []),
         ({"oh_l": 3.0, "ecw_l": None}, ["Overload"]),
-        ({"oh_l": -1.5}, ["Arrives dry"]),
+        ({"oh_l": -1.5, "removed": 0}, ["Arrives dry"]),
         ({"oh_l": -1.5, "measured_at": timedelta(days=3, hours=-4)}, []),
         ({"nadirs": [85, 85, 85]}, ["Frequent hypotension"]),
         ({"nadirs": [85, 85, 90]}, []),
         ({"removed": 3640}, []),
         ({"removed": 3700}, ["Fast ultrafiltration"]),
         ({"post": 71.2}, ["Off target"]),
-        ({"weight_kg": 69.5}, ["BCM differs"]),
+        ({"weight_kg": 69.5, "removed": 0}, ["BCM differs"]),
+        # The scale said 72 kg, ten minutes later.
+        ({"weight_kg": 62}, []),
         ({"weight_kg": None, "oh_l": 0.5, "removed": 3000}, ["BCM differs"]),
         ({"dry": None}, ["No dry weight"]),
         ({**CHILD, "removed": 1200, "nadirs": [88] * 5}, []),
