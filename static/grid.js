@@ -194,6 +194,7 @@ function showAnswer(entry, isSaved, html) {
   // It was typed at another step, and may have changed who is listed here.
   if (!form) return refresh();
 
+  const row = form.closest("li");
   const isStillShown = typedAtOf(form) === entry.typedAt;
   if (!fresh) {
     form.dataset.asks = "not saved";
@@ -206,11 +207,16 @@ function showAnswer(entry, isSaved, html) {
     // The boxes already hold the next entry, so the refused one is written out where no redrawing reaches it.
     const fields = new URLSearchParams(entry.body);
     const typed = controlsOf(form).map(({ name }) => fields.get(name) ?? "");
-    const textContent = `Not saved for ${form.closest("li").dataset.name}: ${typed.join(" ").trim()}. Check it, and type it again.`;
+    const textContent = `Not saved for ${row.dataset.name}: ${typed.join(" ").trim()}. Check it, and type it again.`;
     grid.before(element("p", { className: "notice danger", role: "alert", textContent }));
     outbox.drop([entry]);
   }
-  redraw(form.closest("li"), fresh, isStillShown ? form : undefined);
+  redraw(row, fresh, isStillShown ? form : undefined);
+
+  // A question in a row above must not push the box that is being typed in out of sight.
+  if (row.querySelector("[data-asks]")) {
+    document.activeElement.closest(".grid-rows form")?.scrollIntoView({ block: "nearest" });
+  }
 }
 
 grid.addEventListener("htmx:afterRequest", ({ detail }) => {

@@ -165,6 +165,25 @@ def test_entries_outlast_lost_answers_and_a_sign_out_and_are_stored_once(page_of
     assert systolics(running)[:3] == [[118], [119], []]
 
 
+def test_typing_again_in_a_row_before_its_answer_comes_loses_neither_entry(page_of, running, nurse):
+    page, held = page_of(nurse), []
+    page.goto("/grid/")
+    page.route("**/grid/round/", lambda route: held.append(route), times=1)
+
+    type_lines(page, ["118/64", "60/119"])
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("ArrowUp")
+    type_lines(page, ["116/64"])
+    page.keyboard.type("119/6")
+    expect(row(page, "Yew")).to_contain_text("Saving")
+    held[0].continue_()
+
+    expect(page.get_by_role("alert").filter(has_text="Not saved for Ash: 60/119")).to_be_visible()
+    type_lines(page, ["0"])
+    all_is_saved(page)
+    assert systolics(running)[:3] == [[118, 116], [119], []]
+
+
 def test_a_refresh_shows_another_nurses_work_and_leaves_alone_what_is_being_typed(page_of, running, nurse):
     page = page_of(nurse)
     page.goto("/grid/")
