@@ -126,6 +126,7 @@ urlpatterns = [
     path("models/<int:version>/withdraw/", decisions.withdraw, name="model-withdraw"),
     path("models/<slug:family>/", models.versions, name="model-family"),
     path("models/<slug:family>/train/", decisions.train, name="model-train"),
+    path("models/<slug:family>/starter/", decisions.starter, name="model-starter"),
     path("jobs/", jobs.jobs, name="jobs"),
     path("jobs/<int:job>/", jobs.progress, name="job-progress"),
     # Administration

@@ -1,6 +1,6 @@
 """Scores stored predictions against what later happened, month by month."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import polars as pl
 from django.db.models import F, QuerySet
@@ -13,10 +13,17 @@ from clinic.modelling.families import HOOKS
 from clinic.models import MonthlyScore, Patient, Prediction, Unit
 from predictors import clock
 from predictors.catalogue import FAMILIES, FamilySpec
+from predictors.families.idh_live.moments import next_systolic
+from predictors.hypotension.definitions import NEXT_LOW
 from predictors.metrics import drift
 
 # A prediction made this long after the time that it is for was made in hindsight.
 HINDSIGHT = timedelta(days=2)
+WHOSE: dict[str, tuple[str, pl.DataType]] = {
+    "version": ("version", pl.Int64()),
+    "patient_id": ("patient__identifier", pl.String()),
+    "at": ("at", clock.INSTANT),
+}
 
 
 def handle(attempt: queue.Attempt) -> queue.Commit:
@@ -36,32 +43,59 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
 
 
 def _scores(spec: FamilySpec, unit: Unit) -> list[MonthlyScore]:
+    """A version that forecasts the next cuff reading is scored on that, and any other on its headline."""
     scorable = _scorable_predictions(spec, unit)
-    columns = {
-        "version": ("version", pl.Int64()),
-        "patient_id": ("patient__identifier", pl.String()),
-        "at": ("at", clock.INSTANT),
-        "predicted": ("value", pl.Float64()),
-        "baseline": ("baseline", pl.Float64()),
-    }
-    predictions = frame(scorable.order_by("pk"), columns).unique(["version", "patient_id", "at"], keep="last")
-    if predictions.is_empty():
+    headlines = _headlines(scorable.exclude(details__has_key="forecast"))
+    forecasts = _forecasts(scorable.filter(Prediction.at_a_pressure(), details__has_key="forecast"))
+    if headlines.is_empty() and forecasts.is_empty():
         return []
 
     patients = Patient.objects.filter(pk__in=scorable.values("patient"))
     with upload_turns.whole_uploads(patients):
         history = histories.load(patients, spec.kinds, unit.time_zone)
-    observed = spec.load().observed(history, predictions.select("patient_id", "at")).cast(pl.Float64)
 
-    months = drift.by_month(predictions.with_columns(observed=observed), unit.time_zone)
+    scored = []
+    if len(headlines):
+        observed = spec.load().observed(history, headlines.select("patient_id", "at"))
+        scored.append(headlines.with_columns(observed=observed.cast(pl.Float64)))
+    if len(forecasts):
+        was_low = next_systolic(history, forecasts) < forecasts["low_limit"]
+        scored.append(forecasts.drop("low_limit").with_columns(observed=was_low.cast(pl.Float64)))
+
+    months = drift.by_month(pl.concat(scored), unit.time_zone)
     return [MonthlyScore(**month) for month in months.rename({"version": "version_id"}).iter_rows(named=True)]
+
+
+def _headlines(predictions: QuerySet[Prediction]) -> pl.DataFrame:
+    columns = WHOSE | {"predicted": ("value", pl.Float64()), "baseline": ("baseline", pl.Float64())}
+    return frame(predictions.exclude(value=None).order_by("pk"), columns).unique(list(WHOSE), keep="last")
+
+
+def _forecasts(predictions: QuerySet[Prediction]) -> pl.DataFrame:
+    """Each risk of a low that followed a normal reading. Of two for one reading, the later."""
+    found = {}
+    stored = predictions.annotate(identifier=F("patient__identifier"))
+    for prediction in stored.only("version", "quantities", "details").order_by("pk").iterator():
+        details = prediction.idh_live_details
+        basis = details["forecast"]
+        if NEXT_LOW not in details["already_low"]:
+            whose = (prediction.version_id, prediction.identifier, basis["follows_at"].astimezone(UTC))
+            found[whose] = (
+                prediction.values[NEXT_LOW]["value"],
+                basis.get("simple_rule_low"),
+                basis["low_limit"],
+            )
+
+    schema = {name: dtype for name, (_, dtype) in WHOSE.items()}
+    schema |= dict.fromkeys(["predicted", "baseline", "low_limit"], pl.Float64())
+    return pl.DataFrame([(*whose, *figures) for whose, figures in found.items()], schema, orient="row")
 
 
 def _scorable_predictions(spec: FamilySpec, unit: Unit) -> QuerySet[Prediction]:
     """The honest predictions of the months whose scores can still change."""
     earliest = timezone.localtime(timezone=unit.zone) - HOOKS[spec.name].outcomes_arrive_within
     month_start = earliest.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    in_open_months = Prediction.objects.filter(family=spec.name, at__gte=month_start, value__isnull=False)
+    in_open_months = Prediction.objects.filter(family=spec.name, at__gte=month_start)
 
     # A prediction for a time before the model was trained is suspect: it may have learned that row.
     # So is one for a time chosen in hindsight, such as a former patient's last day under care.

@@ -73,7 +73,7 @@ def queue_retraining() -> None:
     """Queue a candidate beside each approved pooled model that has had none lately."""
     pooled = ModelVersion.objects.filter(patient=None).exclude(status=ModelVersion.Status.COMPARISON)
     recent = pooled.filter(trained_at__gt=timezone.now() - timedelta(days=settings.RETRAIN_DAYS))
-    due = pooled.approved().exclude(family__in=recent.values("family"))
+    due = pooled.approved().exclude(family__in=recent.values("family")).exclude(method=ModelVersion.STARTER)
 
     for version in due:
         TrainingRequest(version.family).queue()

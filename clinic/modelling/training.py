@@ -8,6 +8,7 @@ from clinic.jobs import queue, upload_turns
 from clinic.modelling import files, readiness
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import TrainingRequest
+from clinic.modelling.starters import contest
 from clinic.models import ModelReport, ModelVersion, Patient
 from clinic.refusal import Refusal
 from predictors import evaluation, storage
@@ -50,11 +51,15 @@ def train(request: TrainingRequest, progress: Progress) -> Trained:
     history = _whole_history(request, progress)
 
     try:
-        return evaluation.train(FAMILIES[request.family].load(), history, options, progress)
+        trained = evaluation.train(FAMILIES[request.family].load(), history, options, progress)
     except CannotTrain as why:
         if options == Options():
             readiness.store(request.family, Readiness(str(why), why.counts), began)
         raise Refusal(str(why)) from None
+
+    if options.protocol == "published":
+        return trained
+    return contest.beside_the_starter(request.family, trained, history)
 
 
 def model_file(request: TrainingRequest, trained: Trained) -> bytes | None:
@@ -65,7 +70,7 @@ def model_file(request: TrainingRequest, trained: Trained) -> bytes | None:
 
 
 def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> ModelVersion:
-    """Keep the version and its report. With a model file, it is a candidate."""
+    """Keep the version and its report. With a model file, it is a candidate, unless the starter did better."""
     report = trained.report
     version = ModelVersion(
         family=request.family,
@@ -86,6 +91,8 @@ def save(request: TrainingRequest, trained: Trained, data: bytes | None) -> Mode
     if data:
         files.write(version, data)
         version.barred_because = version.why_never_approvable
+    if contest.falls_short(report):
+        version.status = ModelVersion.Status.DECLINED
     version.save()
     ModelReport.objects.create(
         version=version,

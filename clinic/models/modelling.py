@@ -4,10 +4,11 @@ from typing import Self, TypeVar
 import msgspec
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
+from clinic.models.clinical import Reading, Session
 from clinic.models.patients import Patient
 from predictors.catalogue import FAMILIES, FamilySpec
 from predictors.reporting.details import (
@@ -50,6 +51,9 @@ class ModelVersion(models.Model):
         DECLINED = "declined"
         # Trained by a paper's own protocol, which can never be approved.
         COMPARISON = "comparison", "For comparison"
+
+    # The `method` of a model that ships with Euvolem, and learned from no real patient.
+    STARTER = "starter"
 
     family = models.CharField(max_length=20)
     # Null for a model of the whole installation.
@@ -103,6 +107,10 @@ class ModelVersion(models.Model):
         return FAMILIES[self.family]
 
     @property
+    def is_starter(self) -> bool:
+        return self.method == self.STARTER
+
+    @property
     def outcome_verdicts(self) -> list[Verdict]:
         """A verdict for each outcome, beginning with the one that is acted on."""
         stored = msgspec.convert(self.verdicts, list[Verdict])
@@ -130,6 +138,8 @@ class ModelVersion(models.Model):
     def recommendation(self) -> str:
         if self.barred_because:
             return f"It cannot be used, because {self.barred_because}."
+        if self.is_starter:
+            return "It can be used until your own records give a better one. It is not yet validated here."
         return recommendation(self.outcome_verdicts, rule_serves=self.rule_serves)
 
 
@@ -202,6 +212,13 @@ class Prediction(models.Model):
                 fields=["patient", "family"], condition=Q(is_current=True), name="one_current_prediction"
             )
         ]
+
+    @staticmethod
+    def at_a_pressure() -> Q:
+        """Selects those for a session's start or a cuff reading. A feed repeats them at every minute between."""
+        patient, at = OuterRef("patient"), OuterRef("at")
+        cuff = Reading.objects.filter(patient=patient, measured_at=at, sbp__isnull=False)
+        return Q(Exists(cuff)) | Q(Exists(Session.objects.filter(patient=patient, started_at=at)))
 
     @cached_property
     def values(self) -> dict[str, StoredQuantity]:

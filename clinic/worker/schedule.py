@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from clinic.intake import fed_sessions, uploads
 from clinic.jobs import queue, staleness
+from clinic.modelling import starters
 from clinic.modelling.families import HOOKS
 from clinic.modelling.requests import queue_retraining
 from clinic.models import Job, Lane, Patient, Unit
@@ -40,6 +41,7 @@ def handle_daily(attempt: queue.Attempt) -> queue.Commit:
         staleness.mark([staleness.SUMMARIES, *FAMILIES], under_care)
 
         queue_retraining()
+        starters.queue_challengers()
         queue.enqueue("monitor", Lane.TRAINING, "Score past predictions", {})
         return {}
 

@@ -107,6 +107,8 @@ class ForecastBasis(TypedDict):
     is_start: bool
     # The systolic that `next_low` is the risk of being under.
     low_limit: float
+    # What the simple rule says of `next_low`.
+    simple_rule_low: NotRequired[float]
 
 
 class IdhLiveDetails(TypedDict):

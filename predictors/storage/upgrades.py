@@ -69,7 +69,11 @@ UPGRADES: dict[int, dict[str, list[Step]]] = {
         "idh_pre.risk_model": [add("simple_rule", lambda _: None)],
         "idh-live-baseline": [_add_zero_slopes, add("typical_fall", lambda _: 0.0)],
         "idh-live-networks": [add("held_rising", lambda _: False)],
-        "idh-live": [add("is_monotone", lambda _: False), add("forecast", lambda _: None)],
+        "idh-live": [
+            add("is_monotone", lambda _: False),
+            add("forecast", lambda _: None),
+            add("simple_forecast", lambda _: None),
+        ],
         "cox": [
             rename("hazard_", "cumulative_hazard_"),
             rename("hazard_drift_", "hazard_sensitivity_"),

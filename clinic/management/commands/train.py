@@ -11,7 +11,7 @@ from clinic.accounts import audit
 from clinic.accounts.actors import SYSTEM
 from clinic.jobs import staleness
 from clinic.management.base import EuvolemCommand, find_patient
-from clinic.modelling import approval, training
+from clinic.modelling import approval, starters, training
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, Patient
 from clinic.refusal import Refusal
@@ -46,6 +46,7 @@ class Command(EuvolemCommand):
         )
         parser.add_argument("--compare", action="store_true", help="score every comparator in the paper too")
         parser.add_argument("--protocol", choices=["default", "published"], default="default")
+        parser.add_argument("--starter", action="store_true", help="add the starter model, and train nothing")
         parser.add_argument("--approve", action="store_true", help="put the model into use")
         parser.add_argument("--reason", default="", help="why to approve a model whose verdict asks for one")
         parser.add_argument("--predictions", type=Path, metavar="FILE", help="write the held-out predictions")
@@ -61,21 +62,10 @@ class Command(EuvolemCommand):
 
         patient = None if options["patient"] is None else find_patient(options["patient"])
         request = TrainingRequest(family, patient, options["method"], options["compare"], options["protocol"])
+        if options["starter"] and (predictions or request != TrainingRequest(family)):
+            raise Refusal("--starter trains nothing, so it goes only with --approve and --json.")
 
-        runner.finish_uploads()
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("", total=1)
-            trained = training.train(
-                request, lambda done, step: bar.update(task, completed=done, description=step)
-            )
-
-        data = training.model_file(request, trained)
-        with transaction.atomic():
-            version = training.save(request, trained, data)
-
-        if predictions:
-            _write_predictions(trained, predictions, request.time_zone)
+        version = starters.offer(family, SYSTEM) if options["starter"] else _train(request, predictions)
 
         # The figures are printed even where approval is refused, since they show why.
         refusal = _approve(version, options["reason"]) if approve else None
@@ -101,6 +91,24 @@ class Command(EuvolemCommand):
                 "" if figure is None else f"{figure:.3f}" for figure in (value, version.baseline.get(name))
             )
             self.stdout.write(f"{name:32}" + "".join(f"{cell:>10}" for cell in cells))
+
+
+def _train(request: TrainingRequest, predictions: Path | None) -> ModelVersion:
+    runner.finish_uploads()
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        trained = training.train(
+            request, lambda done, step: bar.update(task, completed=done, description=step)
+        )
+
+    data = training.model_file(request, trained)
+    with transaction.atomic():
+        version = training.save(request, trained, data)
+
+    if predictions:
+        _write_predictions(trained, predictions, request.time_zone)
+    return version
 
 
 def _approve(version: ModelVersion, reason: str) -> str | None:

@@ -28,7 +28,7 @@ TRAINING_CUFF_READINGS = MAX_WINDOWS * 5 // 4
 # The first of those windows draws on earlier sessions, at two a week or more.
 TRAINING_LEAD_IN = timedelta(weeks=EARLIER_SESSIONS / 2)
 
-# After this long, a session keeps one prediction in ten, and those that raised an alert.
+# After this long, a session keeps one prediction in ten, those made at a pressure, and those that raised an alert.
 KEEP_EVERY_MINUTE = timedelta(days=7)
 
 
@@ -103,7 +103,8 @@ class IdhLiveHooks(FamilyHooks):
 
         # A patient at a time, so that the feed never waits long for the database.
         for patient_pk in dialysed:
-            old.filter(patient=patient_pk).exclude(at__minute__in=range(0, 60, 10)).delete()
+            theirs = old.filter(patient=patient_pk).exclude(Prediction.at_a_pressure())
+            theirs.exclude(at__minute__in=range(0, 60, 10)).delete()
 
 
 def _next_to_come(patients: QuerySet[Patient], now: datetime) -> dict[int, datetime]:

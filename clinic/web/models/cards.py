@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import F, Max, Q, QuerySet
 
-from clinic.modelling import readiness
+from clinic.modelling import readiness, starters
 from clinic.modelling.requests import TRAIN
 from clinic.models import Job, ModelVersion, TrainingReadiness
 from clinic.records.registry import all_kinds
@@ -41,6 +41,17 @@ class FamilyCard:
         """The latest version, where it is a candidate that can never be approved."""
         candidates = (version for version in self.versions[:1] if version.status == Status.CANDIDATE)
         return next((version for version in candidates if version.barred_because), None)
+
+    @property
+    def has_a_starter(self) -> bool:
+        """Whether to point to the starter model, which is for a family with nothing in use."""
+        return self.spec.name in starters.FAMILIES and not self.approved
+
+    @property
+    def behind_the_starter(self) -> ModelVersion | None:
+        """The latest version, where nobody declined it: it is not offered because the starter did as well."""
+        unoffered = (version for version in self.versions[:1] if version.status == Status.DECLINED)
+        return next((version for version in unoffered if not version.decided_at), None)
 
     @property
     def missing_required(self) -> list[str]:

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from clinic.accounts import access
-from clinic.modelling import approval
+from clinic.modelling import approval, starters
 from clinic.modelling.personal import PERSONAL_FAMILY
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import ModelVersion, Patient
@@ -61,6 +61,15 @@ def train(request: SignedInRequest, family: str) -> HttpResponse:
         author=request.user,
     ).queue()
     return redirect("models")
+
+
+@allow(access.NEPHROLOGISTS)
+@require_POST
+def starter(request: SignedInRequest, family: str) -> HttpResponse:
+    """Open the report of the family's starter model, where it can be approved."""
+    if visible_family(request, family).name not in starters.FAMILIES:
+        raise Http404
+    return redirect(starters.offer(family, request.user))
 
 
 @patient_view(access.NEPHROLOGISTS, "Personal model")

@@ -94,5 +94,7 @@ def _monitoring(version: ModelVersion) -> Table | None:
     ]
 
     note = "Error is the root mean squared error; for a risk, the root of the Brier score. Lower is better."
+    if "mae_next_sbp" in version.held_out:
+        note += " The risk scored is that of a low systolic at the next reading."
     headings = ["Month", "Predictions", "Error", "Baseline’s error", "Verdict"]
     return Table("Stored predictions against what happened", headings, rows, note) if rows else None

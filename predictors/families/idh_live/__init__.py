@@ -1,7 +1,7 @@
-"""Hypotension ten minutes ahead, from the last 30 minutes of a session (Kim et al., Front Med, 2022)."""
+"""Hypotension during a session: at the next cuff reading, and ten minutes ahead (Kim et al., Front Med, 2022)."""
 
 from predictors.families.idh_live.assessment import assess
-from predictors.families.idh_live.estimates import estimate, observed, when_to_predict
+from predictors.families.idh_live.estimates import estimate, low_risk, observed, when_to_predict
 from predictors.families.idh_live.inputs import OUTCOME
 from predictors.families.idh_live.training import candidates, examples, loss, split
 from predictors.families.idh_live.windows import features
@@ -14,6 +14,7 @@ __all__ = [
     "examples",
     "features",
     "loss",
+    "low_risk",
     "observed",
     "split",
     "when_to_predict",

@@ -68,7 +68,7 @@ def _led_by(forecast: ForecastTrial, ten_minutes: Assessment, time_zone: str) ->
         rule_serves=forecast.choice.method == BASELINE,
     )
     return Assessment(
-        replace(model, forecast=forecast.choice.forecast),
+        replace(model, forecast=forecast.choice.forecast, simple_forecast=forecast.choice.simple_rule),
         report,
         pl.concat([ten_minutes.predictions, forecast.onsets.drop("chance")]),
         is_judged_by_method=False,

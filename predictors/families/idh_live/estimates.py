@@ -48,6 +48,8 @@ class LiveModel:
     # Whether the method's own risk never falls as the systolic falls. Release 0.1.0 did not see to that.
     is_monotone: bool = True
     forecast: Forecast | None = None
+    # The forecast's own baseline. A model from release 0.1.0 has neither.
+    simple_forecast: Forecast | None = None
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
         """The ten-minute risk by each definition and then, where it makes one, the forecast's centre and scale."""
@@ -103,6 +105,14 @@ def observed(history: History, prediction_times: pl.DataFrame) -> pl.Series:
     )
 
 
+def low_risk(model: Model, history: History, made_at: pl.DataFrame) -> np.ndarray:
+    """The risk of a low at the next cuff reading, as forecast at each of these starts and cuff readings."""
+    assert isinstance(model, LiveModel)
+    assert model.forecast
+    rows = features(history, made_at)
+    return model.forecast.predict(rows).risks(rows)[:, 0]
+
+
 def already_low(definition: str) -> pl.Expr:
     """Whether the latest cuff reading meets the definition."""
     return next(low for low in events() if low.meta.output_name() == definition).fill_null(False)
@@ -153,9 +163,9 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
     answers = iter(_answers(model, answered, history.time_zone) if len(answered) else [])
 
     forecasts: Iterator[Forecasted] = iter([])
-    if model.forecast:
+    if model.forecast and model.simple_forecast:
         made_from = both.slice(len(times)).filter(rows["has_forecast"])
-        forecasts = forecasted(model.forecast, made_from, history.time_zone)
+        forecasts = forecasted(model.forecast, model.simple_forecast, made_from, history.time_zone)
 
     estimates = []
     for row in clock.local_rows(

@@ -16,9 +16,8 @@ from predictors.hypotension.definitions import FORECASTS
 from predictors.storage import storable
 
 INTERVAL = 0.9
-# Errors follow Student's t, whose tails allow for a sudden drop. Its mean size is this many of its scales.
-DEGREES_OF_FREEDOM = 5
-MEAN_SIZE = 0.949
+# Errors follow Student's t, whose tails allow for a sudden drop. With these, its scale is also its mean size.
+DEGREES_OF_FREEDOM = 4
 # With fewer moments than this that follow earlier sessions, today's readings alone are used.
 MIN_WITH_RECORD = 30
 
@@ -85,7 +84,7 @@ class Forecast:
         centre, miss = self._from_lines(rows).T
         if self.correction and len(rows):
             centre = centre + self.correction.predict(rows)
-        return NextSystolic(centre, miss / MEAN_SIZE)
+        return NextSystolic(centre, miss)
 
     def _from_lines(self, rows: pl.DataFrame) -> NDArray:
         found = np.full((len(rows), 2), np.nan)

@@ -38,10 +38,13 @@ class Forecasted:
         return replace(estimate, values=estimate.values | self.values, details=details)
 
 
-def forecasted(forecast: Forecast, moments: pl.DataFrame, time_zone: str) -> Iterator[Forecasted]:
+def forecasted(
+    forecast: Forecast, simple_rule: Forecast, moments: pl.DataFrame, time_zone: str
+) -> Iterator[Forecasted]:
     """The forecast made at each moment."""
     expected = forecast.predict(moments)
     risks, (low, high) = expected.risks(moments).tolist(), expected.interval()
+    by_simple_rule = simple_rule.predict(moments).risks(moments)[:, 0].tolist()
     known = moments.select(
         "at",
         "pre_sbp",
@@ -67,6 +70,7 @@ def forecasted(forecast: Forecast, moments: pl.DataFrame, time_zone: str) -> Ite
             follows_sbp=row["latest"],
             is_start=row["is_start"],
             low_limit=row["low_limit"],
+            simple_rule_low=by_simple_rule[number],
         )
         reasons = {NEXT_LOW: _reasons(row), NEXT_FALL: [_latest_in_words(row)]}
         yield Forecasted(values, basis, [name for name in FORECASTS if row[name]], reasons)

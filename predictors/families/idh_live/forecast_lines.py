@@ -13,9 +13,9 @@ from predictors.families.idh_live.forecast_inputs import RISING, STEADINESS, lat
 from predictors.storage import storable
 
 # The ridge penalty, in rows: with few, the forecast stays near the latest systolic and a typical spread.
-PENALTY = 30.0
+PENALTY = 15.0
 # A patient's expected miss is held within these multiples of the typical one.
-MISS_BOUNDS = (0.55, 1.7)
+MISS_BOUNDS = (0.45, 2.0)
 # In mmHg. No cuff repeats itself more closely.
 MIN_MISS = 2.0
 

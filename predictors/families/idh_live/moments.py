@@ -11,7 +11,7 @@ from predictors.families.idh_live.windows import cuff_readings, features
 from predictors.history import History
 from predictors.hypotension.definitions import FORECASTS
 from predictors.hypotension.labels import SESSION_KEY
-from predictors.timeline import latest
+from predictors.timeline import following, latest
 
 
 def moments(history: History, since: date = date.min, earlier: int = 0) -> pl.DataFrame:
@@ -51,6 +51,15 @@ def latest_moments(history: History, prediction_times: pl.DataFrame) -> pl.DataF
 
     found = latest(prediction_times, pl.concat([starts, readings]), "moment")
     return found.select("patient_id", at=pl.coalesce("moment", "at"))
+
+
+def next_systolic(history: History, made_at: pl.DataFrame) -> pl.Series:
+    """For each moment, in order, the next cuff systolic of the same session; null until there is one."""
+    cuff = cuff_readings(history).select(*SESSION_KEY, "measured_at", "sbp")
+    just_after = made_at.select("patient_id", made_at="at", at=pl.col("at") + pl.duration(microseconds=1))
+
+    found = following(just_after, cuff, "measured_at")
+    return found.select(pl.when(pl.col("started_at") <= pl.col("made_at")).then("sbp")).to_series()
 
 
 def not_yet_met(rows: pl.DataFrame) -> pl.DataFrame:

@@ -19,8 +19,10 @@ from predictors.reporting.details import AlertRate
 
 # Fewest alerts first: the alerts a session that each may spend, and the least risk worth an alert under it.
 PRESETS = ((0.15, 0.15), (0.35, 0.08), (0.7, 0.04))
-# Thresholds are set on this many of the latest sessions of the training part.
-SESSIONS_TO_SET_BY = 1_000
+# Alert rates follow who is on the unit, so thresholds are set on the training part's last weeks, or on this
+# many of its latest sessions if that is more.
+WEEKS_TO_SET_BY = 4
+SESSIONS_TO_SET_BY = 150
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,12 @@ def preset_rates(
     history: History, forecast: Forecast, training: pl.DataFrame, held_out: pl.DataFrame
 ) -> dict[str, list[AlertRate]]:
     """For each forecast risk, a row for each preset: set on the training part, and counted on the held-out one."""
-    first = training["started_at"].filter(training["minutes"] == 0).tail(SESSIONS_TO_SET_BY).min()
-    before = Replay.of(history, training.filter(pl.col("started_at") >= first), forecast)
+    start = pl.col("started_at")
+    first = pl.min_horizontal(
+        start.filter(pl.col("minutes") == 0).tail(SESSIONS_TO_SET_BY).min(),
+        start.max() - pl.duration(weeks=WEEKS_TO_SET_BY),
+    )
+
+    before = Replay.of(history, training.filter(start >= first), forecast)
     after = Replay.of(history, held_out, forecast)
     return {name: [after.rate(name, risk) for risk in before.thresholds(name)] for name in FORECASTS}

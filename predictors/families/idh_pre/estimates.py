@@ -19,7 +19,7 @@ from predictors.families.idh_pre.reasons import doubtful_weight, reasons
 from predictors.families.idh_pre.what_if import what_if
 from predictors.family import Model
 from predictors.history import History
-from predictors.hypotension.definitions import DEFINITIONS
+from predictors.hypotension.definitions import ACTED_ON, DEFINITIONS
 from predictors.reporting.details import IdhPreDetails
 from predictors.reporting.estimate import Estimate, Input, Quantity
 from predictors.timeline import with_departure
@@ -82,6 +82,11 @@ def estimate(model: Model | None, history: History, prediction_times: pl.DataFra
             )
         )
     return estimates
+
+
+def low_risk(model: Model, history: History, prediction_times: pl.DataFrame) -> np.ndarray:
+    """The risk of a low systolic alone, for scoring many sessions at once."""
+    return model.predict(features(history, prediction_times))[:, list(DEFINITIONS).index(ACTED_ON)]
 
 
 def _refusal(row: dict[str, Any], model: RiskModel | SimpleRule) -> str:

@@ -41,6 +41,7 @@ OVERWRITES_NOTHING = {
     "upload-discard": "refused under the lock unless the upload is still a draft",
     "upload-undo": "refused under the lock unless the upload is still stored",
     "upload-again": "does nothing unless the upload is still stalled",
+    "model-starter": "adds a candidate once, which replaces nothing until it is approved",
     "model-train": "queues a candidate, which replaces nothing until it is approved",
     "patient-train": "queues a candidate, which replaces nothing until it is approved",
     "conversation-strike-out": "names one entry, which never changes, and striking out is final",

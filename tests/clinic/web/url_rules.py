@@ -125,6 +125,7 @@ RULES = {
     "model-family": CLINICIANS,
     "model": one_units(CLINICIANS),
     "model-train": NEPHROLOGISTS,
+    "model-starter": NEPHROLOGISTS,
     "models-approve": NEPHROLOGISTS,
     "model-approve": one_units(NEPHROLOGISTS),
     "model-decline": one_units(NEPHROLOGISTS),
