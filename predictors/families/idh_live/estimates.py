@@ -52,13 +52,13 @@ class LiveModel:
     simple_forecast: Forecast | None = None
 
     def predict(self, rows: pl.DataFrame) -> np.ndarray:
-        """The ten-minute risk by each definition and then, where it makes one, the forecast's centre and scale."""
+        """The ten-minute risk by each definition and then, where it makes one, the forecast's centre and interval."""
         risks = self.method.predict(rows)
         if self.forecast is None:
             return risks
 
         expected = self.forecast.predict(rows)
-        return np.column_stack([risks, expected.centre, expected.scale])
+        return np.column_stack([risks, expected.centre, *expected.interval()])
 
     def safe_risks(self, rows: pl.DataFrame) -> np.ndarray:
         """The risks to show, which never fall as the latest systolic falls."""

@@ -13,6 +13,7 @@ from predictors.estimators.preparation import matrix
 from predictors.families.idh_live.forecast_inputs import (
     MACHINE_CHANNELS,
     RISING,
+    SLIDING,
     TERMS,
     has_feed,
     term_values,
@@ -47,7 +48,7 @@ class TreeCorrection:
             "colsample_bytree": 0.6,
             "max_bin": 64,
             "base_score": 0,
-            "monotone_constraints": tuple(int(name in RISING) for name in terms + channels),
+            "monotone_constraints": tuple((name in RISING) - (name in SLIDING) for name in terms + channels),
             "seed": seed,
         }
         table = np.hstack([term_values(rows, terms), matrix(rows, channels)])

@@ -19,12 +19,25 @@ def _level(fall: str) -> pl.Expr:
 # Until the first cuff reading, the latest systolic is the pre-dialysis one.
 LATEST = _level("latest_fall")
 USUAL = _level("above_mean_12")
+LAST_DROP = pl.col("latest_fall") - pl.col("previous_fall")
+# How far the latest systolic is both well below the start and under 110.
+FALLEN_AND_LOW = pl.min_horizontal(pl.col("latest_fall") - 10, 110 - LATEST).clip(0, 30)
 
-# All that the latest systolic moves. Each rises with it, and may only raise the forecast.
+# Signs that the pressure is giving way. Each grows as the latest systolic falls, and may only widen the
+# forecast downwards.
+SLIDING = {
+    "fallen": (pl.col("latest_fall") - 10).clip(0, 50),
+    "last_drop": LAST_DROP.clip(0, 30),
+    "fallen_and_low": FALLEN_AND_LOW,
+    "still_falling": pl.min_horizontal(FALLEN_AND_LOW, 2 * LAST_DROP, pl.col("previous_fall")).clip(0),
+}
+# What the latest systolic moves in the centre. Each rises with it, and may only raise the forecast.
 RISING = {
     "latest": LATEST,
     "latest_if_low": LATEST.clip(upper_bound=110),
     "latest_if_fallen": -pl.col("latest_fall").clip(lower_bound=0),
+    "latest_if_fallen_low": -FALLEN_AND_LOW,
+    "latest_if_still_falling": -SLIDING["still_falling"],
     "mean_today": _level("mean_fall"),
     "lowest_today": _level("largest_fall"),
     "highest_today": pl.col("pre_sbp") + pl.col("largest_rise"),
@@ -45,15 +58,15 @@ EARLIER = {
     "usual_now": _level("above_stage"),
     "usual_next": _level("above_next_stage"),
 }
-# What the forecast's spread is drawn from. The latest systolic moves none of them, since a spread that
-# changed with it could make the risk fall as the pressure falls.
+# What the forecast's spread is drawn from. The latest systolic moves none of them, since an upward spread
+# that grew with a fall could make the risk fall as the pressure falls.
 STEADINESS = {
     "swing_12": pl.col("swing_12"),
     "swing_40": pl.col("swing_40"),
     "swing_today": pl.when(pl.col("cuff_count") > 1).then("earlier_swing").otherwise("swing_12"),
     "usual_dip": pl.col("above_nadir_40") - pl.col("above_mean_40"),
 }
-TERMS = RISING | TODAY | EARLIER | STEADINESS
+TERMS = RISING | TODAY | EARLIER | STEADINESS | SLIDING
 
 
 def term_values(rows: pl.DataFrame, terms: Sequence[str]) -> NDArray:

@@ -1,7 +1,7 @@
-"""The linear part of the forecast: a ridge regression for its centre, and another for its spread."""
+"""The linear part of the forecast: a ridge regression for its centre, and one for its spread on each side."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,13 +9,19 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
-from predictors.families.idh_live.forecast_inputs import RISING, STEADINESS, latest_systolic, term_values
+from predictors.families.idh_live.forecast_inputs import (
+    RISING,
+    SLIDING,
+    STEADINESS,
+    latest_systolic,
+    term_values,
+)
 from predictors.storage import storable
 
 # The ridge penalty, in rows: with few, the forecast stays near the latest systolic and a typical spread.
 PENALTY = 15.0
 # A patient's expected miss is held within these multiples of the typical one.
-MISS_BOUNDS = (0.45, 2.0)
+MISS_BOUNDS = (0.45, 2.5)
 # In mmHg. No cuff repeats itself more closely.
 MIN_MISS = 2.0
 
@@ -59,25 +65,38 @@ class Line:
 @storable("idh-live-lines")
 @dataclass(frozen=True)
 class Lines:
-    """The change from the latest systolic to the next, and how far the next usually lands from that."""
+    """The change from the latest systolic to the next, and how far the next usually lands on either side."""
 
     change: Line
-    miss: Line
+    miss_below: Line
+    miss_above: Line
 
     @classmethod
     def fit(cls, rows: pl.DataFrame, terms: Sequence[str]) -> Self:
         change = rows["next_sbp"].to_numpy() - latest_systolic(rows)
         # The latest systolic is added back, so a slope of −1 on it is one of nought on the forecast.
         least = dict.fromkeys(RISING, 0.0) | {"latest": -1.0}
-        line = Line.fit(rows, [name for name in terms if name not in STEADINESS], change, least)
+        line = Line.fit(rows, [name for name in terms if name not in STEADINESS | SLIDING], change, least)
 
-        # A line misses the rows that it was fitted on by less than it will miss others.
-        missed = np.abs(change - line.predict(rows)) * (1 + len(line.terms) / (len(rows) + PENALTY))
-        steadiness = [name for name in terms if name in STEADINESS]
-        return cls(line, Line.fit(rows, steadiness, missed, dict.fromkeys(steadiness, 0.0)))
+        # The centre is a median, with half of the readings on each side.
+        errors = change - line.predict(rows)
+        median = float(np.median(errors))
+        errors -= median
+
+        def miss(side: NDArray, offered: Collection[str]) -> Line:
+            used = [name for name in terms if name in offered]
+            # A line misses the rows that it was fitted on by less than it will miss others.
+            sizes = np.abs(errors[side]) * (1 + len(line.terms) / (len(rows) + PENALTY))
+            return Line.fit(rows.filter(side), used, sizes, dict.fromkeys(used, 0.0))
+
+        centred = replace(line, intercept=line.intercept + median)
+        return cls(centred, miss(errors <= 0, STEADINESS | SLIDING), miss(errors >= 0, STEADINESS))
 
     def predict(self, rows: pl.DataFrame) -> NDArray:
-        """Two columns, in mmHg: the centre, and the expected miss."""
+        """Three columns, in mmHg: the centre, and the expected miss below it and above it."""
         centre = latest_systolic(rows) + self.change.predict(rows)
-        miss = self.miss.predict(rows).clip(*np.multiply(MISS_BOUNDS, self.miss.intercept))
-        return np.column_stack([centre, miss.clip(min=MIN_MISS)])
+        misses = (
+            line.predict(rows).clip(*np.multiply(MISS_BOUNDS, line.intercept)).clip(min=MIN_MISS)
+            for line in (self.miss_below, self.miss_above)
+        )
+        return np.column_stack([centre, *misses])
