@@ -1,8 +1,8 @@
 """Opens and closes sessions from the machines' readings, in a unit that has turned that on.
 
-A *treatment reading* shows blood flowing or, if it has no flow, ultrafiltration. The feed changes only the sessions that it
-opened, and only those of their times that no person has set. Silence may be the network's, so it closes a
-session late, and opens it again if the treatment turns out to have gone on.
+A *treatment reading* shows blood flowing or, if it has no flow, ultrafiltration. The feed changes only the
+sessions that it opened, and only those of their times that no person has set. Silence may be the network's, so it
+closes a session late, and opens it again if the treatment turns out to have gone on.
 """
 
 from collections.abc import Collection, Sequence
