@@ -5,12 +5,13 @@ from django.urls import URLPattern, URLResolver, include, path
 from clinic.web import exports, health, jobs
 from clinic.web.account import signin
 from clinic.web.account import views as account
-from clinic.web.administration import status
+from clinic.web.administration import displays, status
 from clinic.web.administration import views as administration
 from clinic.web.board import alerts, replay
 from clinic.web.board import views as board
 from clinic.web.charting import views as charting
 from clinic.web.common import idle_timeout, navigation
+from clinic.web.display import views as display
 from clinic.web.entry import views as entry
 from clinic.web.fluid import views as fluid
 from clinic.web.grid import views as grid
@@ -98,6 +99,7 @@ urlpatterns = [
     path("board/", board.board, name="board"),
     path("board/threshold/", alerts.threshold, name="alert-threshold"),
     path("alerts/", alerts.banner, name="alert-banner"),
+    path("display/", display.display, name="display"),
     path("patients/", search.patient_list, name="patients"),
     path("patients/new/", entry.new_patient, name="patient-new"),
     path("patients/<int:patient>/", include(one_patient)),
@@ -139,6 +141,8 @@ urlpatterns = [
     path("units/<int:unit>/", administration.edit_unit, name="unit-edit"),
     path("tokens/", administration.token_list, name="tokens"),
     path("tokens/<int:token>/revoke/", administration.revoke_token, name="token-revoke"),
+    path("displays/", displays.display_list, name="displays"),
+    path("displays/<int:display>/revoke/", displays.revoke, name="display-revoke"),
     path("audit/", administration.audit_log, name="audit"),
     path("status/", status.status, name="status"),
 ]

@@ -18,7 +18,7 @@ from django.test import Client
 from django.urls import reverse
 
 from clinic import records
-from clinic.accounts import tokens
+from clinic.accounts import displays, tokens
 from clinic.accounts.actors import SYSTEM
 from clinic.care import summaries
 from clinic.demo.simulation import simulate
@@ -127,6 +127,7 @@ def furnish(size):
     lab = patient.labs.latest("sampled_at", "pk")
     records.correct(lab, {"value": 0.99 * lab.value}, doctor, "Copied wrongly", records.fingerprint(lab))
     record_conversation(patient, NOW.date(), "Patient and daughter", "Talk again in autumn", None, doctor)
+    displays.pair(SYSTEM, unit, "Main bay", "ABCD2345")
     tokens.issue_personal(doctor, doctor, "Notebook", Token.Scope.READ)
     for state, text in UPLOADS.items():
         file = ContentFile(text.encode(), f"{state}.csv")
@@ -172,6 +173,7 @@ def pages(patient):
         {"unit": patient.unit_id},
         {"user": User.objects.earliest("pk").pk},
         {"token": Token.objects.earliest("pk").pk},
+        {"display": patient.unit.displays.earliest("pk").pk},
         {"job": Job.objects.earliest("pk").pk},
         *({"family": family} for family in FAMILIES),
         *({"version": version.pk} for version in versions),

@@ -6,7 +6,7 @@ from typing import assert_never
 from django.db.models import Q, QuerySet
 
 from clinic.accounts.actors import Actor, Device, System
-from clinic.models import Job, ModelVersion, Patient, Role, Unit, User
+from clinic.models import Display, Job, ModelVersion, Patient, Role, Unit, User
 from predictors.catalogue import FAMILIES
 
 CLINICIANS = (Role.STAFF, Role.NEPHROLOGIST)
@@ -16,7 +16,7 @@ EVERY_ROLE = (*CLINICIANS, *ADMINS)
 
 
 def has_role(actor: Actor, roles: Collection[str]) -> bool:
-    """Whether the actor may do what one of the roles may. A device has no role."""
+    """Whether the actor may do what one of the roles may. A device or a display has none."""
     return actor.has_role(*roles) if isinstance(actor, User) else isinstance(actor, System)
 
 
@@ -25,7 +25,7 @@ def units(actor: Actor) -> QuerySet[Unit]:
     match actor:
         case System():
             return Unit.objects.all()
-        case Device(unit):
+        case Device(unit=unit) | Display(unit=unit):
             return Unit.objects.filter(pk=unit.pk)
         case User():
             return actor.units.all() if actor.is_clinician else Unit.objects.none()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from clinic.models import Unit, User
+from clinic.models import Display, Unit, User
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class System:
 
 SYSTEM = System()
 
-Actor: TypeAlias = User | Device | System
+# A `Display` sees its own unit's chairs, has no role, and changes nothing.
+Actor: TypeAlias = User | Device | Display | System
 
 
 def author_of(actor: Actor) -> User | None:

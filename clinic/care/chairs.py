@@ -1,97 +1,141 @@
-"""Every running session of a unit, with just enough of each to rank and count them."""
+"""A unit's running sessions: where each is, its latest pressure, and whether another is due."""
 
-from datetime import UTC, datetime, timedelta
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-import polars as pl
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from clinic.frames import frame
-from clinic.models import Alert, Patient, Reading, Session, Unit
-from predictors import clock
-from predictors.dialysis.age import age_in_years
-from predictors.hypotension.definitions import low_limit
-from predictors.hypotension.live_rules import HORIZON_MINUTES
+from clinic.models import Patient, Reading, Session, Unit
+from clinic.models.alerts import RECHECK_WITHIN
+from predictors.hypotension.definitions import low_limit_for
 
-# An estimate speaks of the next ten minutes, so after that it says nothing.
-FRESH = timedelta(minutes=HORIZON_MINUTES)
-# Three readings within this time are a feed, or a close watch, and another is due within `FRESH`.
-FREQUENT = timedelta(minutes=15)
 # The cuff is taken at least hourly, whatever else a machine sends.
 CUFF_EVERY = timedelta(hours=1)
-RECHECK_WITHIN = timedelta(minutes=5)
 # A round takes a while. A ward that is always overdue would learn to ignore the word.
 GRACE = timedelta(minutes=10)
-
-_COLUMNS: dict[str, tuple[str, pl.DataType]] = {
-    "session_id": ("pk", pl.Int64()),
-    "patient_id": ("patient", pl.Int64()),
-    "alert_id": ("alert_id", pl.Int64()),
-    "started_at": ("started_at", clock.INSTANT),
-    "pre_sbp": ("pre_sbp", pl.Float64()),
-    "birth_date": ("patient__birth_date", pl.Date()),
-    "last_reading_at": ("last_reading_at", clock.INSTANT),
-    "last_reading_sbp": ("last_reading_sbp", pl.Float64()),
-    "third_last_reading_at": ("third_last_reading_at", clock.INSTANT),
-    "last_cuff_at": ("last_cuff_at", clock.INSTANT),
-    "last_cuff_sbp": ("last_cuff_sbp", pl.Float64()),
-}
+# Three readings within this time are a feed, or a close watch, which should not then fall silent.
+FREQUENT = timedelta(minutes=15)
+SILENT_AFTER = timedelta(minutes=10)
 
 
-class Chair(NamedTuple):
-    session_id: int
-    patient_id: int
-    # The alert that is waiting to be acknowledged.
-    alert_id: int | None
-    last_reading_at: datetime | None
-    is_low: bool
-    # Whether it is time to take the pressure.
-    is_due: bool
-    # Whether the pressure is overdue, or a feed has gone silent.
-    is_stale: bool
+class Pressure(NamedTuple):
+    at: datetime
+    sbp: float
+    dbp: float | None
+
+    @property
+    def text(self) -> str:
+        return f"{self.sbp:.0f}/{self.dbp:.0f}" if self.dbp else f"{self.sbp:.0f}"
+
+
+@dataclass(frozen=True)
+class Chair:
+    """A running session, as it stands at `now`."""
+
+    session: Session
+    # As the unit names it, such as "4" or "B2". Empty where nobody has said.
+    label: str
+    # The latest cuff reading or, until there is one, the pre-dialysis pressure.
+    pressure: Pressure | None
+    age: int
+    low_limit: float
+    # When a feed last sent anything. None for a chair that is charted by hand.
+    last_fed_at: datetime | None
+    now: datetime
+
+    @property
+    def patient(self) -> Patient:
+        return self.session.patient
+
+    @property
+    def is_low(self) -> bool:
+        return self.pressure is not None and self.pressure.sbp < self.low_limit
+
+    @property
+    def last_measured_at(self) -> datetime:
+        return self.pressure.at if self.pressure else self.session.started_at
+
+    @property
+    def due_at(self) -> datetime:
+        """When the pressure is next to be taken."""
+        return self.last_measured_at + (RECHECK_WITHIN if self.is_low else CUFF_EVERY)
+
+    @property
+    def is_due(self) -> bool:
+        return self.due_at <= self.now
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.due_at + GRACE < self.now
+
+    @property
+    def is_silent(self) -> bool:
+        return self.last_fed_at is not None and self.last_fed_at + SILENT_AFTER < self.now
+
+    @property
+    def minutes_unmeasured(self) -> int:
+        return self._minutes_since(self.last_measured_at)
+
+    @property
+    def minutes_silent(self) -> int:
+        return self._minutes_since(self.last_fed_at or self.now)
+
+    def _minutes_since(self, at: datetime) -> int:
+        return max((self.now - at) // timedelta(minutes=1), 0)
 
 
 def chairs(patients: QuerySet[Patient], unit: Unit, now: datetime) -> list[Chair]:
-    """The unit's chairs: first those that need someone, then by name, so that a tile keeps its place."""
+    """The unit's running sessions, in the order that they started. It takes one query."""
     running = Session.objects.running(now).filter(patient__in=patients, patient__unit=unit)
-    by_name = running.order_by("patient__sort_name", "patient")
 
-    day = clock.local_date(pl.col("started_at"), unit.time_zone)
-    limit = low_limit(age_in_years(pl.col("birth_date"), day), pl.col("pre_sbp"), unit.nadir_limit)
-    is_low = (pl.col("last_cuff_sbp") < limit).fill_null(False)
-    cuff_due_at = pl.coalesce("last_cuff_at", "started_at") + pl.when(is_low).then(RECHECK_WITHIN).otherwise(
-        CUFF_EVERY
-    )
-    rows = frame(_with_latest_readings(by_name, now), _COLUMNS).with_columns(
-        is_low=is_low,
-        is_due=cuff_due_at <= now.astimezone(UTC),
-        is_stale=pl.min_horizontal(cuff_due_at + GRACE, _silent_at()) < now.astimezone(UTC),
-    )
-
-    is_calm = pl.col("alert_id").is_null() & ~pl.col("is_low")
-    ranked = rows.sort(is_calm, maintain_order=True)
-    return [Chair(*row) for row in ranked.select(Chair._fields).iter_rows()]
-
-
-def _with_latest_readings(sessions: QuerySet[Session], now: datetime) -> QuerySet[Session]:
-    patient, started_at = OuterRef("patient"), OuterRef("started_at")
-    readings = Reading.objects.filter(patient=patient, measured_at__gte=started_at, measured_at__lte=now)
+    # A reading from a fast clock is the latest that is known, so it counts before its time has come.
+    readings = Reading.objects.filter(patient=OuterRef("patient"), measured_at__gte=OuterRef("started_at"))
     newest_first = readings.order_by("-measured_at")
-    waiting = Alert.objects.waiting(now).filter(patient=patient, at__gte=started_at).order_by("-at")
+    cuffs = newest_first.filter(sbp__isnull=False)
 
-    return sessions.annotate(
-        last_reading_at=Subquery(newest_first.values("measured_at")[:1]),
-        last_reading_sbp=Subquery(newest_first.values("sbp")[:1]),
-        third_last_reading_at=Subquery(newest_first.values("measured_at")[2:3]),
-        last_cuff_at=Subquery(newest_first.filter(sbp__isnull=False).values("measured_at")[:1]),
-        last_cuff_sbp=Subquery(newest_first.filter(sbp__isnull=False).values("sbp")[:1]),
-        alert_id=Subquery(waiting.values("pk")[:1]),
+    sessions = (
+        running.with_spans()
+        .select_related("patient__schedule")
+        .annotate(
+            cuff_at=Subquery(cuffs.values("measured_at")[:1]),
+            cuff_sbp=Subquery(cuffs.values("sbp")[:1]),
+            cuff_dbp=Subquery(cuffs.values("dbp")[:1]),
+            last_at=Subquery(newest_first.values("measured_at")[:1]),
+            third_last_at=Subquery(newest_first.values("measured_at")[2:3]),
+        )
     )
 
+    found = []
+    for session in sessions.order_by("started_at", "pk"):
+        pressure = None
+        if session.cuff_at:
+            pressure = Pressure(session.cuff_at, session.cuff_sbp, session.cuff_dbp)
+        elif session.pre_sbp:
+            pressure = Pressure(session.started_at, session.pre_sbp, session.pre_dbp)
 
-def _silent_at() -> pl.Expr:
-    last_at = pl.col("last_reading_at")
-    is_from_machine = last_at.is_not_null() & pl.col("last_reading_sbp").is_null()
-    is_frequent = last_at - pl.col("third_last_reading_at") <= FREQUENT
+        is_from_machine = session.last_at != session.cuff_at
+        is_frequent = session.third_last_at and session.last_at - session.third_last_at <= FREQUENT
+        last_fed_at = session.last_at if is_from_machine or is_frequent else None
 
-    return pl.when(is_from_machine | is_frequent).then(last_at + FRESH)
+        found.append(_chair(session, unit, pressure, last_fed_at, now))
+    return found
+
+
+def in_natural_order(label: str) -> list[str | int]:
+    """A key that puts chair B2 before B10."""
+    parts = re.split("([0-9]+)", label.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def _chair(
+    session: Session, unit: Unit, pressure: Pressure | None, last_fed_at: datetime | None, now: datetime
+) -> Chair:
+    day = session.started_at.astimezone(unit.zone).date()
+    age = session.patient.age_on(day)
+    low_limit = low_limit_for(age, session.pre_sbp, unit.nadir_limit)
+
+    schedule = getattr(session.patient, "schedule", None)
+    label = session.chair or (schedule.chair_on(day) if schedule else "")
+    return Chair(session, label, pressure, age, low_limit, last_fed_at, now)

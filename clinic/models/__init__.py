@@ -7,6 +7,7 @@ from clinic.models.charting import MissedSession, SessionEvent
 from clinic.models.clinical import BcmMeasurement, DryWeight, LabResult, Outcome, Reading, Record, Session
 from clinic.models.conversations import Conversation
 from clinic.models.corrections import Correction
+from clinic.models.displays import Display
 from clinic.models.fluid import FluidRank, FluidReview
 from clinic.models.jobs import Job, Lane, Stale
 from clinic.models.merges import MergeJournal, PatientMerge
@@ -22,10 +23,10 @@ from clinic.models.uploads import NamedPatient, SavedMapping, Upload
 
 __all__ = [
     "Absence", "Alert", "AlertThreshold", "AuditEntry", "AuditedPatient", "Backup", "BcmMeasurement",
-    "Conversation", "Correction", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job", "LabResult",
-    "Lane", "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts", "MonthlyScore",
-    "NamedPatient", "Outcome", "Patient", "PatientMerge", "PatientMonth", "Precision", "Prediction",
-    "Prescription", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping", "Schedule",
-    "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit", "UnitMonth",
-    "Upload", "User", "Worker",
+    "Conversation", "Correction", "Display", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job",
+    "LabResult", "Lane", "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts",
+    "MonthlyScore", "NamedPatient", "Outcome", "Patient", "PatientMerge", "PatientMonth", "Precision",
+    "Prediction", "Prescription", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
+    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit",
+    "UnitMonth", "Upload", "User", "Worker",
 ]  # fmt: skip

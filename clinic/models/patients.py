@@ -54,6 +54,11 @@ class Patient(models.Model):
         return ", ".join(filter(None, [self.family_name, self.given_name])) or self.identifier
 
     @property
+    def initials(self) -> str:
+        """As in "W.A."; empty for a patient with no name, since a wall must never show an ID."""
+        return "".join(f"{name[0].upper()}." for name in (self.given_name, self.family_name) if name)
+
+    @property
     def has_died(self) -> bool:
         return self.left_because == "death"
 

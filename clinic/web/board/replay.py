@@ -13,11 +13,12 @@ from clinic.care.sessions import Cuff, cuffs_of
 from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
 from clinic.models.alerts import RiskPoint
-from clinic.web.board.tiles import SHORT_NAMES
 from clinic.web.common.guard import patient_view
 from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import SYSTOLIC_FALL
 from predictors.reporting.report import Axis, Chart, Rule, Series
+
+SHORT_NAMES = {"fall20": "Fall of 20", "nadir90": "Low systolic", "fall20_map10": "Fall of 20, or MAP of 10"}
 
 
 class Step(NamedTuple):

@@ -1,10 +1,10 @@
 """A tile's pressure trace, as the coordinates of a small SVG. Two hundred Plotly plots would stall a tablet."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
+from clinic.care.chairs import Chair
 from clinic.care.sessions import Cuff
-from clinic.models import Session
 from predictors.dialysis.ultrafiltration import USUAL_MINUTES
 
 WIDTH, HEIGHT = 300, 76
@@ -25,12 +25,13 @@ class Trace:
 
     width, height, left = WIDTH, HEIGHT, LEFT
 
-    def __init__(self, session: Session, cuffs: list[Cuff], now: datetime) -> None:
-        points = [(0.0, session.pre_sbp, False)] if session.pre_sbp else []
+    def __init__(self, chair: Chair, cuffs: list[Cuff]) -> None:
+        session = chair.session
+        points = [(0.0, session.pre_sbp, session.pre_sbp < chair.low_limit)] if session.pre_sbp else []
         points += [(cuff["minutes"], cuff["sbp"], bool(cuff["is_low"])) for cuff in cuffs]
         self.pressures = [sbp for _, sbp, _ in points]
 
-        elapsed = (now - session.started_at) / timedelta(minutes=1)
+        elapsed = (max(chair.now, chair.last_measured_at) - session.started_at) / timedelta(minutes=1)
         length = max(session.planned_minutes or USUAL_MINUTES, elapsed)
         low, high = min(*SCALE, *self.pressures), max(*SCALE, *self.pressures)
 
@@ -43,5 +44,5 @@ class Trace:
         self.dots = [Dot(x(minutes), y(sbp), is_low) for minutes, sbp, is_low in points]
         self.now_x = x(elapsed)
 
-        self.limit = cuffs[-1]["low_limit"] if cuffs else None
-        self.limit_y = y(self.limit) if self.limit else None
+        self.limit = chair.low_limit
+        self.limit_y = y(self.limit)

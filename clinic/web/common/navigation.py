@@ -31,6 +31,7 @@ ADMINISTRATION = {
     "users": "Users",
     "units": "Units",
     "tokens": "Tokens",
+    "displays": "Displays",
     "audit": "Audit log",
     "status": "Status",
 }

@@ -1,6 +1,5 @@
 """Who has a row in the grid, and what it says of them. The queries are the same few however many they are."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from clinic.care.alerts import Call, calls
-from clinic.care.chairs import chairs
+from clinic.care.chairs import chairs, in_natural_order
 from clinic.care.goals import goal_to_dry_weight, held_to_caps
 from clinic.care.prescriptions import StartingPoint, in_words, starting_points
 from clinic.care.session_figures import Rate, SessionFigures, figures_of
@@ -168,7 +167,7 @@ def rows_of(patient_ids: Collection[int], unit: Unit, now: datetime) -> list[Row
         chair = (session and session.chair) or schedule.chair_on(today)
         rows.append(Row(patient, now, chair, patient.dry_weight_kg, session, last))
 
-    return sorted(rows, key=lambda row: (not row.chair, _in_natural_order(row.chair)))
+    return sorted(rows, key=lambda row: (not row.chair, in_natural_order(row.chair)))
 
 
 def row_of(patient: Patient) -> Row:
@@ -183,12 +182,6 @@ def _is_in_hand(session: Session, midnight: datetime, now: datetime) -> bool:
     """Today's session is, and last night's until a while after its end."""
     has_just_ended = session.ended_at is not None and session.ended_at >= now - JUST_ENDED
     return session.started_at >= midnight or session.is_unfinished_at(now) or has_just_ended
-
-
-def _in_natural_order(chair: str) -> list[str | int]:
-    """A key that puts B2 before B10."""
-    parts = re.split("([0-9]+)", chair.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def mark_shared_chairs(rows: Sequence[Row]) -> None:
@@ -216,7 +209,7 @@ def add_progress(rows: Sequence[Row], unit: Unit, now: datetime) -> None:
     figures = figures_of(sessions, {pk: row.dry_weight_kg for pk, row in charted.items()})
     cuffs = cuffs_of(sessions, unit)
     patients = Patient.objects.filter(pk__in=[session.patient_id for session in sessions])
-    due = {chair.session_id for chair in chairs(patients, unit, now) if chair.is_due}
+    due = {chair.session.pk for chair in chairs(patients, unit, now) if chair.is_due}
     calling = {call.alert.patient_id: call for call in calls(patients, now)}
 
     for pk, row in charted.items():

@@ -85,6 +85,7 @@ def one_of_everything(patient, author):
         "fluid review": patient.fluid_reviews.create(author=author),
         "conversation": patient.conversations.create(held_on=day, agreed="Carry on", author=author),
         "token": tokens.use(tokens.issue_personal(SYSTEM, author, "Spare", "read")),
+        "display": unit.displays.create(name="Bay"),
         "user": author,
         "unit": unit,
     }

@@ -19,7 +19,7 @@ def chair_after(patient, cuffs, machine=(), minutes_in=100):
 
 
 @pytest.mark.parametrize(
-    ("cuffs", "machine", "is_due", "is_stale"),
+    ("cuffs", "machine", "is_due", "is_overdue"),
     [
         ({55: 140}, (), False, False),
         ({65: 140}, (), True, False),
@@ -33,6 +33,19 @@ def chair_after(patient, cuffs, machine=(), minutes_in=100):
         ({6: 80}, (), True, False),
     ],
 )
-def test_a_pressure_is_due_by_the_last_cuff_reading(patient, cuffs, machine, is_due, is_stale):
+def test_a_pressure_is_due_by_the_last_cuff_reading(patient, cuffs, machine, is_due, is_overdue):
     chair = chair_after(patient, cuffs, machine)
-    assert (chair.is_due, chair.is_stale) == (is_due, is_stale)
+    assert (chair.is_due, chair.is_overdue) == (is_due, is_overdue)
+
+
+@pytest.mark.parametrize(
+    ("cuffs", "machine", "is_silent"),
+    [
+        ({20: 140}, (9,), False),
+        ({20: 140}, (12,), True),
+        ({14: 140, 13: 141, 12: 142}, (), True),
+        ({85: 140, 55: 141, 25: 142}, (), False),
+    ],
+)
+def test_only_a_feed_can_fall_silent(patient, cuffs, machine, is_silent):
+    assert chair_after(patient, cuffs, machine).is_silent == is_silent

@@ -1,8 +1,7 @@
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 from django.db import connection
-from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
@@ -10,6 +9,7 @@ from clinic.accounts.actors import SYSTEM
 from clinic.modelling import approval
 from clinic.models import Alert, AlertThreshold, AuditedPatient, Patient, Prediction, Reading, RiskCurve
 from clinic.worker import runner
+from tests.clinic.bedsides import seat, turn_on_warnings, warn
 from tests.clinic.live_ward import approve_model, device, minutes_ago, open_session, reading, score
 
 
@@ -42,7 +42,7 @@ def test_a_reading_that_is_already_low_raises_no_early_warning_and_shows_no_numb
     feed(2, sbp=84)
     page = client_of(nurse).get("/board/").text
     assert Alert.objects.get().is_low
-    assert "Under 90" in page
+    assert "Low: under 90" in page
     assert 'class="predicted"' not in page
 
 
@@ -54,37 +54,27 @@ def test_a_session_that_has_ended_raises_no_alert(feed, unit, version, patient):
     assert not Alert.objects.exists()
 
 
-def test_a_silent_feed_reads_as_stale_and_shows_no_risk(feed, nurse, client_of):
-    feed(3, sbp=152)
+def test_a_scored_reading_shows_one_risk_and_a_silent_feed_says_so(feed, nurse, client_of):
+    feed(13, sbp=152)
     feed(2, uf_rate=700)
-    assert 'class="predicted"' in client_of(nurse).get("/board/").text
-    Prediction.objects.update(at=F("at") - timedelta(minutes=10))
-    assert "have not been scored" in client_of(nurse).get("/board/").text
-    Reading.objects.update(measured_at=F("measured_at") - timedelta(minutes=10))
     page = client_of(nurse).get("/board/").text
-    assert "No reading for 12 min" in page
-    assert 'class="predicted"' not in page
+    assert page.count('class="predicted"') == 1
+    assert "risk of under 90 at the next reading" in page
+
+    Reading.objects.filter(sbp=None).update(measured_at=minutes_ago(12))
+    assert "No reading for 12 min" in client_of(nurse).get("/board/").text
 
 
-@pytest.mark.parametrize(
-    ("cuffs", "is_stale"), [((85, 55, 25), False), ((60,), False), ((75,), True), ((14, 13, 12), True)]
-)
-def test_cuffs_alone_are_stale_only_when_overdue_and_show_no_risk_meanwhile(
-    feed, nurse, client_of, cuffs, is_stale
-):
-    for minutes in cuffs:
-        feed(minutes, sbp=150)
-    page = client_of(nurse).get("/board/").text
-    assert ("Stale." in page, "1 stale" in page) == (is_stale, is_stale)
-    assert ("Risk unknown until the next reading" in page) != is_stale
-    assert 'class="predicted"' not in page
-
-
-def test_the_board_says_when_the_units_limit_is_not_the_models(feed, unit, nurse, client_of):
-    assert "not of this unit" not in client_of(nurse).get("/board/").text
+def test_a_model_with_no_forecast_shows_its_own_limit_and_not_the_units(feed, unit, nurse, client_of):
     unit.nadir_limit = 100
     unit.save()
-    assert "under 90, not of this unit’s 100" in client_of(nurse).get("/board/").text
+    feed(2, sbp=152)
+    assert "risk of under 100 at the next reading" in client_of(nurse).get("/board/").text
+
+    prediction = Prediction.objects.get(family="idh-live")
+    del prediction.details["forecast"]
+    prediction.save()
+    assert "risk of under 90 in 10 min" in client_of(nurse).get("/board/").text
 
 
 def test_a_withdrawn_models_risks_leave_the_board(feed, version, nurse, client_of):
@@ -124,21 +114,33 @@ def test_more_chairs_cost_no_more_queries_and_each_new_one_is_audited(feed, unit
     assert AuditedPatient.objects.filter(entry__subject="Live board").count() == 1 + 9
 
 
-def test_nothing_urgent_hides_on_another_page(feed, unit, version, nurse, client_of, monkeypatch):
-    monkeypatch.setattr("clinic.web.board.views.PAGE_TILES", 2)
-    turn_on(unit, version)
-    feed(2, sbp=132)
-    this_year = date.today().year
-    for identifier, age in [("A-silent", 60), ("B-child", 4), ("Z-low", 60)]:
-        open_session(
-            Patient.objects.create(identifier=identifier, unit=unit, birth_date=date(this_year - age, 1, 1))
-        )
-    device(unit)([reading(1, "B-child", sbp=85), reading(1, "Z-low", sbp=85)])
-    first, second = (client_of(nurse).get("/board/", {"page": number}) for number in (1, 2))
-    assert [tile.patient.identifier for tile in first.context["tiles"]] == ["Z-low", "P1"]
-    assert "Alerts on other pages" not in first.text
-    for words in ("Test-Alder at", "2 alerts waiting", "1 with a low systolic", "1 stale", "4 on dialysis"):
-        assert words in second.text
+def test_the_sickest_come_first_and_a_fall_of_20_colours_nothing(unit, nurse, client_of, monkeypatch):
+    turn_on_warnings(unit)
+    seat(unit, "Steady", sbp=140, risk=0.01)
+    seat(unit, "Fallen", sbp=120, risk=0.04, fall=0.95)
+    seat(unit, "Near", sbp=94)
+    seat(unit, "Overdue", minutes=85, risk=0.01)
+    seat(unit, "Raised", risk=0.25)
+    warn(seat(unit, "Warned", risk=0.99))
+    seat(unit, "Low", sbp=88)
+    seat(unit, "Lowest", sbp=78)
+
+    shown = [tile.bedside for tile in client_of(nurse).get("/board/").context["tiles"]]
+    assert [(bedside.chair.patient.family_name, bedside.urgency.name) for bedside in shown] == [
+        ("Lowest", "LOW"),
+        ("Low", "LOW"),
+        ("Warned", "ALERT"),
+        ("Raised", "RAISED"),
+        ("Overdue", "UNWATCHED"),
+        ("Near", "STEADY"),
+        ("Fallen", "STEADY"),
+        ("Steady", "STEADY"),
+    ]
+
+    monkeypatch.setattr("clinic.web.board.views.PAGE_TILES", 6)
+    last_page = client_of(nurse).get("/board/", {"page": 2}).text
+    for words in ("1 alert waiting", "2 with a low systolic", "1 overdue", "8 on dialysis"):
+        assert words in last_page
 
 
 @pytest.fixture

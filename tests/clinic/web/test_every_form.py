@@ -33,6 +33,8 @@ OVERWRITES_NOTHING = {
     "tokens": "adds a token",
     "own-token-revoke": "names one token, and revoking is final",
     "token-revoke": "names one token, and revoking is final",
+    "displays": "adds a display",
+    "display-revoke": "names one display, and revoking is final",
     "units": "adds a unit, and a name that is taken is refused",
     "user-new": "adds a user, and a name that is taken is refused",
     "user-password": "shows nothing on record, and is meant to replace whatever password there is",

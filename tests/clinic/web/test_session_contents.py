@@ -105,7 +105,8 @@ def test_a_session_on_the_wrong_patient_goes_with_all_that_it_holds(client, runn
 
     assert (systolics(real.record), real.questions) == ([], [])
     [chair] = chairs(Patient.objects.all(), patient.unit, timezone.now())
-    assert (chair.is_low, chair.alert_id) == (False, None)
+    assert not chair.is_low
+    assert not Alert.objects.waiting(timezone.now()).exists()
     assert not Prediction.objects.filter(family="idh-live").exists()
     history = client.get(reverse("patient-history", args=[patient.pk])).text
     for words in ("72 mmHg", "Dizziness", "Gave fluid", "200 mL", "wrong patient"):

@@ -34,6 +34,8 @@ RULES = {
     "login-code": ANYONE,
     "login-demo": ANYONE,
     "logout": ANYONE,
+    # It shows a pairing code to anyone, and patients only to a paired screen.
+    "display": ANYONE,
     "home": SIGNED_IN,
     "still-signed-in": SIGNED_IN,
     "account": SIGNED_IN,
@@ -51,6 +53,8 @@ RULES = {
     "unit-edit": ADMINS,
     "tokens": ADMINS,
     "token-revoke": ADMINS,
+    "displays": ADMINS,
+    "display-revoke": ADMINS,
     "audit": ADMINS,
     "status": ADMINS,
     "jobs": SIGNED_IN,

@@ -1,0 +1,1 @@
+"""The wall display: a paired screen that shows one unit's chairs, with nobody signed in."""
