@@ -2,7 +2,9 @@
 
 import shutil
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta
+from threading import Thread
 
 import polars as pl
 from django.conf import settings
@@ -11,13 +13,14 @@ from django.utils import timezone
 from clinic import home
 from clinic.accounts.actors import SYSTEM
 from clinic.care.starting_plans import PLAN_CHANGED
+from clinic.demo.opening_shift import playlist, usual_chairs
 from clinic.demo.replay import replay
 from clinic.demo.simulation import SimulatedUnit, simulate
 from clinic.intake.files.answers import Decision
 from clinic.jobs import staleness
-from clinic.modelling import approval
+from clinic.modelling import alerts, approval
 from clinic.modelling.requests import TRAIN, TrainingRequest
-from clinic.models import Correction, Job, ModelVersion, Role, Session, Unit, User
+from clinic.models import AlertThreshold, Correction, Job, ModelVersion, Role, Session, Unit, User
 from clinic.records.corrections import json_values
 from clinic.worker.importing import import_file
 from predictors.catalogue import FAMILIES
@@ -32,6 +35,8 @@ APPROVAL_REASON = "The demo shows it on simulated patients. A real unit should w
 # Holds the simulation's start, from which it can be rebuilt.
 MARK = settings.HOME / home.SIMULATED_MARK
 FILLED = settings.HOME / "filled"
+# When the demo was started, a line for each time.
+STARTS = settings.HOME / "starts"
 
 
 def clear_if_outdated() -> None:
@@ -41,7 +46,7 @@ def clear_if_outdated() -> None:
     if MARK.read_text() and timezone.now() - _began() < LIFETIME:
         return
 
-    for path in [FILLED, *settings.HOME.glob("euvolem.sqlite3*")]:
+    for path in [FILLED, STARTS, *settings.HOME.glob("euvolem.sqlite3*")]:
         path.unlink(missing_ok=True)
     shutil.rmtree(settings.MEDIA_ROOT, ignore_errors=True)
     MARK.write_text(timezone.now().isoformat())
@@ -62,12 +67,17 @@ def run(address: str) -> None:
     """Fill the unit, then play its sessions through the feed at `address`. Every step can be repeated."""
     unit = Unit.first()
     simulated = simulate(seed=SEED, now=_began().astimezone(unit.zone))
+    with STARTS.open("a") as file:
+        file.write(f"{timezone.now().isoformat()}\n")
+
     if not FILLED.exists():
         _import(simulated)
         keep_plan_edits(simulated.plan_edits)
-        _train(simulated)
-        FILLED.touch()
-    replay(simulated.upcoming["sessions"], simulated.upcoming["readings"], unit, address)
+        # The machines do not wait for the models: a measured low needs none.
+        Thread(target=_train, args=[simulated, unit], daemon=True).start()
+
+    starts = [datetime.fromisoformat(line) for line in STARTS.read_text().splitlines()]
+    replay(*playlist(simulated, starts), unit, address)
 
 
 def _began() -> datetime:
@@ -76,7 +86,10 @@ def _began() -> datetime:
 
 def _import(simulated: SimulatedUnit) -> None:
     simulated.write_samples(settings.HOME / "samples")
-    for kind, path in simulated.write(settings.HOME / "simulated").items():
+
+    chair = pl.col("patient_id").replace_strict(usual_chairs(simulated), default=None)
+    tables = simulated.tables | {"patients": simulated.tables["patients"].with_columns(chair=chair)}
+    for kind, path in replace(simulated, tables=tables).write(settings.HOME / "simulated").items():
         if obstacles := import_file(kind, path).obstacles(Decision()):
             raise RuntimeError(f"The simulated {kind} did not import: {obstacles}")
 
@@ -110,7 +123,7 @@ def keep_plan_edits(edits: pl.DataFrame) -> None:
     Correction.objects.bulk_create(corrections)
 
 
-def _train(simulated: SimulatedUnit) -> None:
+def _train(simulated: SimulatedUnit, unit: Unit) -> None:
     """The models of the simulated files are approved as they come. Any that a visitor causes wait for them."""
     # The slowest first, so that the demo's two training workers finish together.
     for family in reversed(FAMILIES):
@@ -126,6 +139,14 @@ def _train(simulated: SimulatedUnit) -> None:
         finished = not busy.exists()
         for version in approval.waiting(candidates):
             approval.approve(version, SYSTEM, APPROVAL_REASON if version.needs_reason else "")
+        _turn_on_early_warnings(unit)
         if finished:
+            FILLED.touch()
             return
         time.sleep(0.5)
+
+
+def _turn_on_early_warnings(unit: Unit) -> None:
+    """As soon as a live model serves, unless a visitor has chosen otherwise."""
+    if alerts.latest_choice(unit) is None and (version := alerts.serving()) and alerts.presets(version):
+        alerts.choose(unit, version, AlertThreshold.Preset.BALANCED, SYSTEM)
