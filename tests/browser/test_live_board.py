@@ -11,6 +11,7 @@ def test_from_choosing_a_threshold_to_replaying_the_session(page_of, unit, patie
     patient.family_name = "<b>Test</b>"
     patient.save()
     session, post = open_session(patient), device(unit)
+    score()
     page = page_of(nephrologist)
     page.get_by_role("link", name="Live board").click()
     tile = page.get_by_role("article", name="<b>Test</b>")

@@ -101,7 +101,7 @@ def test_a_departure_on_a_day_with_a_session_ends_the_watch(unit, pages, nephrol
     if outcome != "death":
         # Still on the machine, so still watched until the session is closed.
         assert {"Watch", "Running", "Low"} <= set(pages.today()["Ash"].split())
-        assert "Ash" in [Patient.objects.get(pk=chair.patient_id).name for chair in chairs_of(unit)]
+        assert "Ash" in [chair.patient.name for chair in chairs_of(unit)]
         records.correct(ash.sessions.latest("started_at"), {"ended_at": at(0, 8, 30)}, nephrologist)
 
     lines = pages.today()

@@ -5,13 +5,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from clinic.demo.installation import SEED
 from clinic.demo.opening_shift import CHAIRS, playlist
-from clinic.demo.simulation import Size, simulate
+from clinic.demo.simulation import simulate
 from predictors.hypotension.labels import label_readings
 
 LONDON = ZoneInfo("Europe/London")
-# As many current patients as the demo has, with a shorter past.
-SIZE = Size(past_patients=0, session_days=90, minute_days=2)
 
 
 def overlapping(sessions, sharing):
@@ -25,7 +24,7 @@ def overlapping(sessions, sharing):
     ids=["a Sunday night", "between two shifts"],
 )
 def test_each_start_finds_a_full_ward_and_a_pressure_about_to_fall(began):
-    simulated = simulate(SIZE, seed=2022, now=began)
+    simulated = simulate(seed=SEED, now=began)
     starts = [began, began + timedelta(minutes=5), began + timedelta(hours=13)]
     sessions, readings = playlist(simulated, starts)
 
