@@ -20,6 +20,7 @@ from clinic.web.models import overview as models
 from clinic.web.patients import labs, merging, overview, schedule, search
 from clinic.web.prognosis import explorer, high_risk
 from clinic.web.prognosis import views as prognosis
+from clinic.web.quality import views as quality
 from clinic.web.today import views as today
 from clinic.web.unit import review, settings, trends
 from clinic.web.uploads import files
@@ -111,6 +112,9 @@ urlpatterns = [
     path("survival/<slug:table>.csv", explorer.download, name="explorer-download"),
     path("unit/", review.review, name="unit-review"),
     path("unit/trends/", trends.trends, name="unit-trends"),
+    path("unit/quality/", quality.pack, name="quality-pack"),
+    path("unit/quality/pack.xlsx", quality.download, name="quality-download"),
+    path("unit/quality/<slug:figure>/", quality.patients, name="quality-patients"),
     path("unit/<int:unit>/settings/", settings.edit, name="unit-settings"),
     # Files in and out
     path("uploads/", uploads.upload_list, name="uploads"),

@@ -20,7 +20,7 @@ from django.urls import reverse
 from clinic import records
 from clinic.accounts import displays, tokens
 from clinic.accounts.actors import SYSTEM
-from clinic.care import summaries
+from clinic.care.summaries.months import total_months
 from clinic.demo.simulation import simulate
 from clinic.intake import uploads
 from clinic.intake.files.answers import Answers, Decision
@@ -62,6 +62,7 @@ DOWNLOADS = {
     "export",
     "patient-export",
     "explorer-download",
+    "quality-download",
     "upload-template",
     "upload-sample",
     "upload-source",
@@ -69,11 +70,13 @@ DOWNLOADS = {
 }
 # Other views of a page, beside the one that it opens with.
 CHOICES = {
+    "quality-pack": ["?month=2026-04&shift=m"],
+    "quality-patients": ["?show=all", "?show=unmeasured"],
     "high-risk": ["?show=unplaced"],
     "patients": ["?q=demo", "?group=past"],
     "today": ["?shift=a", "?day=2026-06-08"],
     "grid": ["?step=weigh-in", "?step=close", "?step=chairs"],
-    "unit-review": ["?sort=albumin"],
+    "unit-review": ["?sort=albumin", "?shift=m&flagged=phosphate"],
 }
 UPLOADS = {
     "stored": "patient_id,birth_date\nNEW-1,1950-02-20\n",
@@ -170,6 +173,7 @@ def pages(patient):
     examples = [
         {},
         theirs,
+        *({"figure": figure} for figure in ("hypotension", "phosphate")),
         {"unit": patient.unit_id},
         {"user": User.objects.earliest("pk").pk},
         {"token": Token.objects.earliest("pk").pk},
@@ -239,4 +243,4 @@ def multiply(times):
                 )
         for statement in connection.ops.sequence_reset_sql(no_style(), tables):
             cursor.execute(statement)
-    summaries.total_months()
+    total_months()

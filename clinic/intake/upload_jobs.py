@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from clinic import records
 from clinic.accounts.actors import Actor, job_actor
-from clinic.care import summaries
+from clinic.care.summaries.months import total_months
 from clinic.intake import upload_access
 from clinic.intake.files import downloads, saved_mappings
 from clinic.intake.files.answers import Answers, Decision
@@ -172,7 +172,7 @@ def _undo(upload: Upload, attempt: queue.Attempt) -> queue.Commit:
     def commit() -> queue.Result:
         _end_turn(upload)
         Upload.objects.filter(pk=upload.pk).update(state=State.UNDONE)
-        summaries.total_months()
+        total_months()
         # A wrong answer is the likeliest reason to undo.
         saved_mappings.forget(upload.unit, upload.report.get("signature", ""))
         return {"upload": upload.pk}

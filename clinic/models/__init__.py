@@ -16,7 +16,7 @@ from clinic.models.operations import Backup, Worker
 from clinic.models.patients import Patient, Precision
 from clinic.models.prescriptions import Absence, Prescription
 from clinic.models.schedules import Schedule
-from clinic.models.summaries import MonthCounts, PatientMonth, Summary, UnitMonth
+from clinic.models.summaries import MonthCounts, PatientMonth, ReviewFlag, Summary, UnitMonth
 from clinic.models.survival import FollowUp, RiskGroup
 from clinic.models.units import Shift, Unit
 from clinic.models.uploads import NamedPatient, SavedMapping, Upload
@@ -26,7 +26,7 @@ __all__ = [
     "Conversation", "Correction", "Display", "DryWeight", "FluidRank", "FluidReview", "FollowUp", "Job",
     "LabResult", "Lane", "MergeJournal", "MissedSession", "ModelReport", "ModelVersion", "MonthCounts",
     "MonthlyScore", "NamedPatient", "Outcome", "Patient", "PatientMerge", "PatientMonth", "Precision",
-    "Prediction", "Prescription", "Reading", "Record", "RiskCurve", "RiskGroup", "Role", "SavedMapping",
-    "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token", "TrainingReadiness", "Unit",
-    "UnitMonth", "Upload", "User", "Worker",
+    "Prediction", "Prescription", "Reading", "Record", "ReviewFlag", "RiskCurve", "RiskGroup", "Role",
+    "SavedMapping", "Schedule", "Session", "SessionEvent", "Shift", "Stale", "Summary", "Token",
+    "TrainingReadiness", "Unit", "UnitMonth", "Upload", "User", "Worker",
 ]  # fmt: skip

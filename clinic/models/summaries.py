@@ -1,14 +1,18 @@
 """Figures worked out ahead by `clinic.care.summaries`, so that a list reads one row a patient."""
 
+from collections import Counter
 from typing import TypedDict
 
 from django.db import models
 
+from clinic.models.alerts import Alert
 from clinic.models.clinical import measurement
 from clinic.models.patients import Patient
-from clinic.models.units import Unit
+from clinic.models.units import Shift, Unit
 
 REVIEW_TESTS = ("ktv", "urr", "hemoglobin", "albumin", "potassium", "phosphate", "pth")
+# Those of which the quality pack gives the share in range.
+TARGET_TESTS = ("hemoglobin", "phosphate", "potassium", "albumin")
 
 
 class StoredResult(TypedDict):
@@ -98,28 +102,85 @@ class Summary(SessionCounts):
         return not self._state.adding
 
 
+class ReviewFlag(models.Model):
+    """A figure that the monthly review list flags for a patient. See `clinic.care.review_flags`."""
+
+    patient = models.ForeignKey(Patient, models.CASCADE, db_index=False, related_name="review_flags")
+    figure = models.CharField(max_length=20)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["patient", "figure"], name="one_flag_a_figure")]
+
+
+def action_count(action: str) -> str:
+    """The field of `MonthCounts` that counts the answers with this `Alert.Action`."""
+    return f"action_{action}"
+
+
 class MonthCounts(SessionCounts):
-    unit = models.ForeignKey(Unit, models.CASCADE, related_name="+")
+    """It also has fields for each of `TARGET_TESTS` and each `Alert.Action`, which are added below."""
+
+    unit = models.ForeignKey(Unit, models.CASCADE, db_index=False, related_name="+")
     month = models.DateField()
+    # That of most of the patient's sessions in the month, or else their last. Empty before their first.
+    shift = models.CharField(max_length=1, choices=Shift, blank=True, default="")
+
+    patients = count()
+    deaths = count()
     # Patients, each by their last result of the month.
     measured_patients = count()
     overloaded_patients = count()
     dosed_patients = count()
     underdosed_patients = count()
 
+    missed_sessions = count()
+    # Those with an end and a planned length, and of them those that were cut short.
+    timed_sessions = count()
+    shortened_sessions = count()
+
+    alerts = count()
+    low_alerts = count()
+    risk_alerts = count()
+    unanswered_alerts = count()
+    # These include the unanswered.
+    late_alerts = count()
+
     class Meta:
         abstract = True
+
+    def counts(self) -> Counter[str]:
+        return Counter({name: getattr(self, name) for name in MONTH_COUNTS})
+
+
+for test in TARGET_TESTS:
+    MonthCounts.add_to_class(f"{test}_judged", count())
+    MonthCounts.add_to_class(f"{test}_off_target", count())
+for action in Alert.Action.values:
+    MonthCounts.add_to_class(action_count(action), count())
+
+MONTH_COUNTS = [
+    field.name for field in MonthCounts._meta.fields if isinstance(field, models.PositiveIntegerField)
+]
+# The fields of `PatientMonth` that say in words what was judged, such as "8.9 g/dL on 3 May 2026: low".
+MONTH_RESULTS = [f"{name}_result" for name in ("oh", "dose", *TARGET_TESTS)]
 
 
 class PatientMonth(MonthCounts):
     patient = models.ForeignKey(Patient, models.CASCADE, db_index=False, related_name="+")
 
     class Meta:
+        indexes = [models.Index(fields=["month", "unit"])]
         constraints = [models.UniqueConstraint(fields=["patient", "month"], name="one_row_a_patient_month")]
 
 
+for name in MONTH_RESULTS:
+    PatientMonth.add_to_class(name, models.TextField(blank=True, default=""))
+
+
 class UnitMonth(MonthCounts):
-    """The sum of the unit's `PatientMonth` rows."""
+    """The sum of the `PatientMonth` rows of one of a unit's shifts."""
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["unit", "month"], name="one_row_a_unit_month")]
+        constraints = [
+            models.UniqueConstraint(fields=["unit", "month", "shift"], name="one_row_a_shift_month")
+        ]

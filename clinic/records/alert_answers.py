@@ -7,6 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from clinic.accounts import audit
+from clinic.jobs import staleness
 from clinic.models import Alert, Correction, SessionEvent, User
 from clinic.models.alerts import actions_in_words
 from clinic.records.charting import note_event
@@ -63,6 +64,7 @@ def acknowledge_alert(alert: Alert, answer: Answer, actor: User) -> None:
     theirs.filter(pk=alert.pk).update(**answer.checked_fields())
     theirs.filter(pk__in=[alert.pk, *earlier]).update(acknowledged_at=now, acknowledged_by=actor)
     audit.record(actor, audit.Action.CHANGE, "Alert acknowledged", [alert.patient_id])
+    staleness.mark([staleness.SUMMARIES], [alert.patient_id])
 
 
 @transaction.atomic
@@ -104,6 +106,7 @@ def amend_answer(alert: Alert, answer: Answer, actor: User, reason: str) -> None
     subject = alert.session() or alert.patient
     keep(subject, Correction.Action.CORRECTED, {"alert": before}, {"alert": after}, actor, reason)
     audit.record(actor, audit.Action.CHANGE, "Alert amended", [alert.patient_id])
+    staleness.mark([staleness.SUMMARIES], [alert.patient_id])
 
 
 def _locked(alert: Alert, actor: User) -> Alert:

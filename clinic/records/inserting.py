@@ -2,7 +2,7 @@
 
 import polars as pl
 from django.db import connection
-from django.db.models import CharField, Field
+from django.db.models import CharField, Field, Model
 
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import Unit, Upload
@@ -28,8 +28,13 @@ def insert(kind: RecordKind, rows: pl.DataFrame, actor: Actor, unit: Unit, uploa
     # Most files have few of the columns, and the database fills the rest with null for nothing.
     values = values.select(column for column in values if column.null_count() < len(column))
 
+    insert_rows(kind.table, values)
+
+
+def insert_rows(table: type[Model], values: pl.DataFrame) -> None:
+    """Insert a frame whose columns are the table's own."""
     quote = connection.ops.quote_name
-    target = f"{quote(table.db_table)} ({', '.join(map(quote, values.columns))})"
+    target = f"{quote(table._meta.db_table)} ({', '.join(map(quote, values.columns))})"
     if connection.vendor == "postgresql":
         _copy(target, values)
     else:

@@ -6,7 +6,7 @@ from functools import partial
 from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
-from clinic.care import fluid_round, summaries
+from clinic.care import fluid_round, review_flags, summaries
 from clinic.jobs import queue, staleness, upload_turns
 from clinic.modelling.families import HOOKS
 from clinic.modelling.families.base import Write
@@ -41,6 +41,8 @@ def handle(attempt: queue.Attempt) -> queue.Commit:
     def commit() -> queue.Result:
         for write in writes:
             write()
+        if topic in review_flags.TOPICS:
+            review_flags.note(patients)
         if topic in fluid_round.TOPICS:
             fluid_round.rank(patients)
 

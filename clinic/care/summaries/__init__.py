@@ -9,19 +9,10 @@ from django.utils import timezone
 
 from clinic.care import bcm, histories
 from clinic.care.labs import reported, with_adequacy
-from clinic.care.summaries import fluid, fluid_course, labs, sessions, week
+from clinic.care.summaries import fluid, fluid_course, labs, months, sessions, week
 from clinic.jobs import staleness
 from clinic.models import LabResult, Patient, PatientMonth, Schedule, Stale, Summary, Unit, UnitMonth
 from predictors import doubtful_weights
-
-MONTH_COUNTS = [
-    *sessions.COUNTS,
-    "measured_patients",
-    "overloaded_patients",
-    "dosed_patients",
-    "underdosed_patients",
-]
-MONTH_COLUMNS = ["patient_id", "unit_id", "month", *MONTH_COUNTS]
 
 
 @dataclass
@@ -30,8 +21,8 @@ class Refreshed:
 
     summaries: list[Summary] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
-    # A frame of `MONTH_COLUMNS` for each unit.
-    months: list[pl.DataFrame] = field(default_factory=list)
+    # A frame of `months.COLUMNS` for each unit.
+    patient_months: list[pl.DataFrame] = field(default_factory=list)
 
 
 def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
@@ -45,17 +36,6 @@ def refresh(patients: QuerySet[Patient], time_zone: str) -> Callable[[], None]:
 def are_stale(patient_ids: Collection[int]) -> bool:
     """Whether any of these patients has records that their summary does not include yet."""
     return Stale.objects.filter(topic=staleness.SUMMARIES, patient__in=patient_ids).exists()
-
-
-def total_months() -> None:
-    """Add up every unit's months, since a patient who moves or is removed changes those of the unit left."""
-    totals = PatientMonth.objects.values_list("unit", "month").annotate(*(Sum(name) for name in MONTH_COUNTS))
-    rows = [
-        UnitMonth(unit_id=unit, month=month, **dict(zip(MONTH_COUNTS, counts, strict=True)))
-        for unit, month, *counts in totals
-    ]
-    UnitMonth.objects.all().delete()
-    UnitMonth.objects.bulk_create(rows)
 
 
 def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshed: Refreshed) -> None:
@@ -82,10 +62,13 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
         refreshed.summaries.append(Summary(patient_id=pk, labs=latest_labs.get(identifier, {}), **fields))
         refreshed.schedules.append(Schedule(patient_id=pk, usual_week=weeks.get(identifier, "")))
 
-    counts = [sessions.by_month(finished), fluid.by_month(measurements, unit), labs.by_month(results, unit)]
-    months = pl.concat(counts, how="align").fill_null(0)
-    patient_id = pl.col("patient_id").replace_strict(ids, default=None, return_dtype=pl.Int64)
-    refreshed.months.append(months.with_columns(patient_id, unit_id=unit.pk).select(MONTH_COLUMNS))
+    by_month = [
+        sessions.by_month(finished, unit),
+        fluid.by_month(measurements, unit),
+        labs.by_month(results, unit),
+        *months.events(patients, unit),
+    ]
+    refreshed.patient_months.append(months.joined(by_month, ids, unit))
 
 
 def _store(patients: QuerySet[Patient], refreshed: Refreshed) -> None:
@@ -100,15 +83,4 @@ def _store(patients: QuerySet[Patient], refreshed: Refreshed) -> None:
     Summary.objects.filter(patient__in=patients).delete()
     Summary.objects.bulk_create(row for row in refreshed.summaries if row.patient_id in present)
 
-    # A new session changes one month of many, so only the rows that differ are written.
-    wanted = {row for months in refreshed.months for row in months.iter_rows() if row[0] in present}
-    stored_rows = PatientMonth.objects.filter(patient__in=patients).values_list("pk", *MONTH_COLUMNS)
-    stored = {tuple(row): pk for pk, *row in stored_rows}
-    if wanted == stored.keys():
-        return
-
-    PatientMonth.objects.filter(pk__in=[pk for row, pk in stored.items() if row not in wanted]).delete()
-    PatientMonth.objects.bulk_create(
-        PatientMonth(**dict(zip(MONTH_COLUMNS, row, strict=True))) for row in wanted - stored.keys()
-    )
-    total_months()
+    months.store(present, refreshed.patient_months)

@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from clinic.care.concerns.overload import Overhydration
+from clinic.care.concerns.overload import OH, PERCENT_DECIMALS, Overhydration
 from clinic.models import Unit
 from predictors.hypotension.summaries import RECENT_SESSIONS
+from predictors.reporting import wording
 
 col = pl.col
 
@@ -41,4 +42,10 @@ def by_month(measurements: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     return last.select("patient_id", "month").with_columns(
         measured_patients=pl.Series([int(oh.can_be_judged) for oh in judged], dtype=pl.Int64),
         overloaded_patients=pl.Series([int(oh.is_overload) for oh in judged], dtype=pl.Int64),
+        oh_result=pl.Series([_in_words(oh) for oh in judged], dtype=pl.String),
     )
+
+
+def _in_words(oh: Overhydration) -> str:
+    share = "no ECW" if oh.percent_of_ecw is None else f"{oh.percent_of_ecw:.{PERCENT_DECIMALS}f}% of ECW"
+    return f"OH {OH.show(oh.litres)}, {share}, on {wording.day(oh.day)}"

@@ -10,18 +10,16 @@ from clinic.care.concerns.labs import dose, to_judge_by
 from clinic.care.lab_results import LabTest, Result
 from clinic.care.labs import DOSE_TESTS, IS_ROUTINE, RESULT_COLUMNS
 from clinic.models import Summary, Unit
-from clinic.models.summaries import REVIEW_TESTS, StoredResult
+from clinic.models.summaries import REVIEW_TESTS, TARGET_TESTS, StoredResult
+from predictors.reporting import wording
 
 col = pl.col
 
-MONTH_SCHEMA = pl.Schema(
-    {
-        "patient_id": pl.String(),
-        "month": pl.Date(),
-        "dosed_patients": pl.Int64(),
-        "underdosed_patients": pl.Int64(),
-    }
-)
+# For each figure of a month: its fields for being judged, for being off target, and for the result in words.
+MONTH_FIELDS = {
+    "dose": ("dosed_patients", "underdosed_patients", "dose_result"),
+    **{test: (f"{test}_judged", f"{test}_off_target", f"{test}_result") for test in TARGET_TESTS},
+}
 
 
 def last_drawn(results: pl.DataFrame) -> pl.DataFrame:
@@ -62,19 +60,49 @@ def stored_result(summary: Summary, test: LabTest) -> Result | None:
 
 
 def by_month(results: pl.DataFrame, unit: Unit) -> pl.DataFrame:
-    """Whether each patient's dose was below the minimum, in each month in which it was tested and had one."""
-    doses = results.filter(col("test").is_in(DOSE_TESTS)).with_columns(month=col("day").dt.month_start())
+    """Each patient is judged by their last results of the month, where a limit holds for them."""
+    routine = results.filter(IS_ROUTINE, col("test").is_in([*DOSE_TESTS, *TARGET_TESTS]))
+    last = routine.with_columns(month=col("day").dt.month_start()).unique(
+        ["patient_id", "month", "test"], keep="last"
+    )
 
-    tested: dict[tuple[str, date], list[Result]] = defaultdict(list)
-    for patient, result in _as_results(doses.unique(["patient_id", "month", "test"], keep="last"), unit):
-        tested[patient, result.day.replace(day=1)].append(result)
+    chosen: dict[str, dict[tuple[str, date], Result]] = {figure: {} for figure in MONTH_FIELDS}
+    for patient, result in _as_results(last, unit):
+        key = patient, result.day.replace(day=1)
+        if result.test.code in DOSE_TESTS:
+            chosen["dose"][key] = dose([chosen["dose"].get(key, result), result]) or result
+        else:
+            chosen[result.test.code][key] = result
 
-    rows = [
-        (patient, month, 1, int(bool(chosen.flag)))
-        for (patient, month), theirs in tested.items()
-        if (chosen := dose(theirs)) and chosen.usual.has_limits
-    ]
-    return pl.DataFrame(rows, MONTH_SCHEMA, orient="row")
+    return pl.concat([_judged(chosen[figure], *MONTH_FIELDS[figure]) for figure in chosen], how="align")
+
+
+def _judged(
+    results: dict[tuple[str, date], Result], judged: str, off_target: str, in_words: str
+) -> pl.DataFrame:
+    rows = []
+    for (patient, month), result in results.items():
+        has_limits = result.usual.has_limits
+        rows.append(
+            (patient, month, int(has_limits), int(has_limits and bool(result.flag)), _in_words(result))
+        )
+
+    schema = {
+        "patient_id": pl.String,
+        "month": pl.Date,
+        judged: pl.Int64,
+        off_target: pl.Int64,
+        in_words: pl.String,
+    }
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _in_words(result: Result) -> str:
+    """Such as "8.9 g/dL on 3 May 2026: low"."""
+    test = result.test
+    figure = " ".join(filter(None, [test.label if test.code in DOSE_TESTS else "", result.text, test.unit]))
+    verdict = result.flag_in_words.lower() or result.why_unjudged
+    return f"{figure} on {wording.day(result.day)}" + (f": {verdict}" if verdict else "")
 
 
 def _as_results(rows: pl.DataFrame, unit: Unit) -> Iterator[tuple[str, Result]]:

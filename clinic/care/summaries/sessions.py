@@ -1,10 +1,11 @@
 """What each finished session came to, and the same over recent sessions and by month."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from clinic.models import Unit
+from predictors import clock
 from predictors.dialysis import ultrafiltration
 from predictors.dialysis.age import age_in_years
 from predictors.history import History
@@ -17,6 +18,9 @@ col = pl.col
 
 # Values by the name of their field in `Summary`.
 SummaryFields = dict[str, object]
+
+# A session that falls short of its plan by more than this was shortened.
+SHORTENED_BY = timedelta(minutes=10)
 
 COUNTS = {
     "sessions": pl.len(),
@@ -76,9 +80,24 @@ def recent(finished: pl.DataFrame) -> dict[str, SummaryFields]:
     }
 
 
-def by_month(finished: pl.DataFrame) -> pl.DataFrame:
-    """The counts of each patient's sessions in each calendar month."""
-    return finished.group_by("patient_id", month=col("day").dt.month_start()).agg(**COUNTS)
+def by_month(finished: pl.DataFrame, unit: Unit) -> pl.DataFrame:
+    """The counts of each patient's sessions in each calendar month, and the shift that had most of them."""
+    rows = finished.with_columns(
+        month=col("day").dt.month_start(), start=clock.wall_clock(col("started_at"), unit.time_zone).dt.time()
+    )
+    shifts = {start: str(unit.shift_at(start)) for start in rows["start"].unique()}
+    rows = rows.with_columns(shift=col("start").replace_strict(shifts, return_dtype=pl.String))
+    rows = rows.with_columns(on_this_shift=pl.len().over("patient_id", "month", "shift"))
+
+    planned = pl.duration(seconds=60 * col("planned_minutes"))
+    is_shortened = planned - (col("ended_at") - col("started_at")) > SHORTENED_BY
+    return rows.group_by("patient_id", "month").agg(
+        # Of two shifts with as many sessions, the one that the patient ended the month on.
+        col("shift").sort_by("on_this_shift", "started_at").last(),
+        **COUNTS,
+        timed_sessions=is_shortened.count(),
+        shortened_sessions=is_shortened.sum(),
+    )
 
 
 def _by_patient(rows: pl.DataFrame) -> dict[str, SummaryFields]:

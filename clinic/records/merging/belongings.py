@@ -15,6 +15,7 @@ from clinic.models import (
     Patient,
     PatientMonth,
     Prediction,
+    ReviewFlag,
     RiskCurve,
     Stale,
     Summary,
@@ -24,7 +25,7 @@ from clinic.records.lookups import KEYS_A_QUERY
 from clinic.records.registry import all_kinds
 
 # These are worked out again from the records, so they need not move.
-RECOMPUTED = (Summary, FluidRank, FollowUp, PatientMonth, RiskCurve, Stale)
+RECOMPUTED = (Summary, FluidRank, FollowUp, PatientMonth, ReviewFlag, RiskCurve, Stale)
 # The audit log is never rewritten. It is searched under the retired patient too.
 LEFT_IN_PLACE = (AuditedPatient,)
 

@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from django.db.models import F, FloatField, OrderBy
+from django.db.models import Count, F, FloatField, OrderBy
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from clinic.accounts import access, audit
-from clinic.care import summaries
-from clinic.care.concerns import overload
+from clinic.care import review_flags, summaries
 from clinic.care.lab_results import LabTest
 from clinic.care.labs import DOSE_TESTS
-from clinic.models import Patient, Prediction, Summary
+from clinic.models import Patient, ReviewFlag, Shift, Summary
 from clinic.models.patients import BY_NAME
+from clinic.models.schedules import WEEK_IN_FORCE
 from clinic.models.summaries import REVIEW_TESTS
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
@@ -33,6 +33,18 @@ FIGURES = {
 SHORT_NAMES = {"hemoglobin": "Hb", "pth": "PTH"}
 # For these the worry is a low value, so they sort from the lowest first.
 LOW_FIRST = ("name", "ktv", "hemoglobin", "albumin")
+# The totals above the list, by their `ReviewFlag.figure`, which is also their name in `?flagged=`.
+FLAGS = {
+    "hypotension": "Frequent hypotension",
+    "ultrafiltration": "Fast ultrafiltration",
+    "fluid": "Overload",
+    "dose": "Low dose",
+    "hemoglobin": "Haemoglobin",
+    "albumin": "Albumin",
+    "potassium": "Potassium",
+    "phosphate": "Phosphate",
+    "pth": "PTH",
+}
 
 
 class Column(NamedTuple):
@@ -58,12 +70,25 @@ def review(request: SignedInRequest) -> HttpResponse:
         sort = "name"
 
     under_care = access.patients(request.user).filter(unit=unit, left_on=None)
-    page = page_of(request, under_care.order_by(*_ordering(sort)).values_list("pk", flat=True))
+    shift, flagged = request.GET.get("shift", ""), request.GET.get("flagged", "")
+    if shift in Shift.values:
+        under_care = under_care.alias(week=WEEK_IN_FORCE).filter(week__contains=shift)
+
+    flags = ReviewFlag.objects.filter(patient__in=under_care)
+    totals = dict(flags.values_list("figure").annotate(Count("pk")))
+    listed = under_care.filter(review_flags__figure=flagged) if flagged in FLAGS else under_care
+
+    page = page_of(request, listed.order_by(*_ordering(sort)).values_list("pk", flat=True))
     ids = list(page)
     audit.record(request.user, audit.Action.VIEW, "Monthly review list", ids)
 
     context = {
         "page": page,
+        "under_care": under_care.count() if flagged in FLAGS else page.paginator.count,
+        "shifts": Shift.choices,
+        "shift": shift if shift in Shift.values else "",
+        "totals": [(figure, label, totals.get(figure, 0)) for figure, label in FLAGS.items()],
+        "flagged": flagged if flagged in FLAGS else "",
         "today": cells.today,
         "recent_sessions": RECENT_SESSIONS,
         "columns": [_column(name, *heading, sort=sort) for name, heading in headings.items()],
@@ -111,10 +136,7 @@ def _column(name: str, label: str, unit: str, *, sort: str) -> Column:
 def _rows(ids: list[int], cells: Cells) -> list[Row]:
     patients = Patient.objects.only("identifier", "family_name", "given_name").in_bulk(ids)
     stored = Summary.objects.defer("earlier", "trail").in_bulk(ids)
-
-    estimated = [pk for pk, summary in stored.items() if overload.may_be_estimated(summary, cells.today)]
-    predictions = Prediction.objects.current("hydration").filter(patient__in=estimated)
-    hydration = {row.patient_id: row for row in predictions.only("patient", "details")}
+    hydration = review_flags.estimates(list(stored.values()), cells.today)
 
     return [
         Row(patients[pk], _with_gaps(cells.of(stored.get(pk) or Summary(), hydration.get(pk)))) for pk in ids

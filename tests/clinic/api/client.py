@@ -94,6 +94,7 @@ def one_of_everything(patient, author):
     return keys | {
         "kind": "labs",
         "family": "hydration",
+        "figure": "hypotension",
         "table": "curves",
         "name": "labs.csv",
         "rest": "nothing",

@@ -1,7 +1,9 @@
 """An earlier release's patients are filed, and summarised again, by today's rules."""
 
+from django.db.models import Sum
+
 from clinic.jobs import staleness
-from clinic.models import Patient, Stale, Summary
+from clinic.models import Outcome, Patient, Stale, Summary, UnitMonth
 from clinic.models.names import sort_name
 from clinic.worker import runner
 
@@ -22,3 +24,9 @@ def test_every_summary_is_worked_out_again_unasked(upgraded):
     measured = Summary.objects.exclude(oh_l=None)
     assert measured.exists()
     assert not measured.filter(normal_ecw_l=None).exists()
+
+    # The quality pack's months, which the earlier release did not count.
+    totals = UnitMonth.objects.aggregate(Sum("deaths"), Sum("patients"), Sum("hemoglobin_judged"))
+    assert totals["deaths__sum"] == Outcome.objects.filter(outcome="death").count() > 0
+    assert totals["patients__sum"] >= totals["hemoglobin_judged__sum"] > 0
+    assert not UnitMonth.objects.filter(shift="", sessions__gt=0).exists()

@@ -1,8 +1,11 @@
+from datetime import timedelta
+
 import pytest
 
-from clinic.models import AuditEntry, Summary, Unit
+from clinic.jobs import staleness
+from clinic.models import AuditEntry, Patient, Summary, Unit
 from clinic.worker import runner
-from tests.clinic.ward_records import lab, person, rows, summarise, thrice_weekly
+from tests.clinic.ward_records import NOW, lab, person, rows, summarise, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
 from tests.clinic.web.filling import opened
 
@@ -73,3 +76,29 @@ def test_senseless_settings_are_refused_whole(save, change):
 def test_only_the_units_nephrologists_change_its_settings(save, nurse, outsider):
     assert [save(user, lab_units="si").status_code for user in (nurse, outsider)] == [403, 404]
     assert not Unit.objects.filter(lab_units="si").exists()
+
+
+def test_the_reviews_totals_are_its_flags_and_filter_it(reviewed, unit, client_of, nurse, set_clock):
+    lab(thrice_weekly(person(unit, "Fir"), hour=16), "albumin", 2.9)
+
+    def listed(**filters):
+        response = client_of(nurse).get("/unit/", filters)
+        totals = {figure: total for figure, _, total in response.context["totals"] if total}
+        return [row.patient.name for row in response.context["rows"]], totals
+
+    def refresh():
+        staleness.mark([staleness.SUMMARIES], Patient.objects.values_list("pk", flat=True))
+        runner.drain(arguments__topic=staleness.SUMMARIES)
+
+    refresh()
+    everyone = rows(client_of(nurse).get("/unit/"))
+    low = [name for name, row in everyone.items() if " Low " in row]
+    assert listed(flagged="albumin") == (low, {"hypotension": 1, "albumin": 3})
+    assert listed(flagged="hypotension")[0] == ["Birch"]
+    assert listed(shift="e") == (["Fir"], {"albumin": 1})
+    assert listed(shift="m", flagged="albumin", sort="-albumin")[0] == ["Elm", "Cedar"]
+    assert listed(shift="x", flagged="x")[0] == list(everyone)
+
+    set_clock(NOW + timedelta(days=40))
+    refresh()
+    assert listed()[1] == {"albumin": 3}
