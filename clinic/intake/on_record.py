@@ -24,7 +24,8 @@ def placed(
     kind: RecordKind, values: Mapping[str, Value], actor: Actor, unit: Unit
 ) -> tuple[dict[str, Value], list[str]]:
     """One record's values, read beside the record as a file's row would be, and a note of what that changed."""
-    values, notes = dict(values), []
+    values = dict(values)
+    notes: list[str] = []
     if not _is_timed(kind):
         return values, notes
 

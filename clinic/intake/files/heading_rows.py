@@ -85,7 +85,8 @@ def banner(rows: list[Cells], titles: Cells) -> dict[str, str]:
             label, colon, value = (part.strip() for part in cell.partition(":"))
             is_wanted = headings.recognise("labs", label)[0] in (["patient_id"], ["birth_date"])
             if colon and is_wanted and (value := value or following) and not value.endswith(":"):
-                found[label] = value
+                # It is copied to every row, and no ID or date is nearly as long.
+                found[label] = value[:200]
     return found
 
 

@@ -200,6 +200,9 @@ class _SharedTexts:
     def _on_start(self, tag: str, attributes: Attributes) -> None:
         if _local(tag) == "si":
             self.sizes.append(0)
+        elif (stated := attributes.get("uniqueCount", "")).isdecimal():
+            # The reader makes room for as many texts as the workbook claims to have.
+            limits.check_shape(0, 0, limits.WORKBOOK_CELLS, cells_before=int(stated))
 
     def _on_text(self, text: str) -> None:
         self.sizes[-1] += len(text.encode())
@@ -257,8 +260,8 @@ class _SheetSurvey:
             case "row":
                 self._on_row(attributes)
             case "col" if _is_hidden(attributes, "width"):
-                last = min(int(attributes["max"]), limits.COLUMNS)
-                self.found.hidden_columns.update(range(max(int(attributes["min"]) - 1, 0), last))
+                end = min(int(attributes["max"]), limits.COLUMNS)
+                self.found.hidden_columns.update(range(max(int(attributes["min"]) - 1, 0), end))
             case "mergeCell":
                 first, _, last = attributes["ref"].partition(":")
                 self.found.merged.append((_place(first), _place(last or first)))

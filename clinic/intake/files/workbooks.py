@@ -102,7 +102,9 @@ def _formatted(value: str, number_format: str) -> str:
     worded = WORDED_FORMAT.fullmatch(number_format)
     if worded and worded["number"] != number_format:
         figures = value.zfill(len(worded["number"])) if set(worded["number"]) == {"0"} else value
-        return unquoted(worded["before"]) + figures + unquoted(worded["after"])
+        # A negative number has a format of its own, in which a minus stands for any plus.
+        before = "" if value.startswith("-") else worded["before"]
+        return unquoted(before) + figures + unquoted(worded["after"])
 
     if number_format.endswith("%"):
         with suppress(InvalidOperation, ArithmeticError):

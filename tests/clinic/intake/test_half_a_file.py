@@ -252,3 +252,17 @@ def test_a_program_has_a_way_out(half_stored, nurse, client_of, way, step, state
     assert Reading.objects.count() == readings
     with pytest.raises(CommandError, match="has not stopped"):
         call_command("finish_upload", half_stored.pk, undo=True)
+
+
+@pytest.mark.parametrize("half_stored", ["failed"], indirect=True)
+@pytest.mark.parametrize("way", ["api", "command"])
+def test_a_program_can_give_up_an_undo_that_has_stalled(half_stored, nurse, client_of, way):
+    uploads.undo(half_stored, SYSTEM)
+    Job.objects.filter(kind=queue.STORE).update(state="failed")
+
+    if way == "api":
+        client_of(nurse).post(f"/api/v1/uploads/{half_stored.pk}/keep/")
+        runner.drain(kind=queue.STORE)
+    else:
+        call_command("finish_upload", half_stored.pk, keep=True, stdout=io.StringIO())
+    assert (Upload.objects.get().state, Reading.objects.count()) == ("stored", 4)

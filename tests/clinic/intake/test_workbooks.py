@@ -24,12 +24,12 @@ def edited(change):
     return data.getvalue()
 
 
-def with_markup(markup, sheets=1):
-    """A workbook with more at the end of each sheet's cells."""
+def with_markup(markup, sheets=1, before=b"</sheetData>"):
+    """A workbook with more markup, by default at the end of each sheet's cells."""
     book, data = zipfile.ZipFile(io.BytesIO(workbook(**{f"S{n}": ROWS for n in range(sheets)}))), io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as copy:
         for name in book.namelist():
-            copy.writestr(name, book.read(name).replace(b"</sheetData>", markup.encode() + b"</sheetData>"))
+            copy.writestr(name, book.read(name).replace(before, markup.encode() + before))
     return data.getvalue()
 
 
@@ -85,6 +85,12 @@ def test_an_old_workbook_shows_its_formats_and_merged_cells_too(load):
 def test_an_oversized_workbook_is_refused_before_it_is_loaded(load, monkeypatch, markup, sheets):
     monkeypatch.setattr("fastexcel.read_excel", lambda data: pytest.fail("The workbook was loaded."))
     assert "cells, and the limit" in load("labs", with_markup(markup, sheets))["refusal"]
+
+
+def test_a_workbook_that_claims_billions_of_texts_is_refused_before_it_is_loaded(load, monkeypatch):
+    monkeypatch.setattr("fastexcel.read_excel", lambda data: pytest.fail("The workbook was loaded."))
+    book = with_markup('uniqueCount="4000000000" was', before=b"uniqueCount")
+    assert "cells, and the limit" in load("labs", book)["refusal"]
 
 
 def test_a_hidden_column_is_asked_about_if_it_would_be_read(load):
@@ -156,3 +162,7 @@ def test_words_in_a_number_format_are_read(load):
     results = [["ID", "Date", "CRP (mg/L)", "Hb (g/dL)"], ["P1", "2022-04-22", 5, 108]]
     load("labs", workbook({2: '"<"0', 3: '0.0" g/L"'}, Sheet=results))
     assert stored("labs") == ["P1 2022-04-22 00:00 crp <5", "P1 2022-04-22 00:00 hemoglobin 10.8"]
+
+    measured = [["ID", "Date", "OH (L)"], ["P1", "2022-04-22 08:00", 1.5], ["P1", "2022-05-22 08:00", -0.4]]
+    load("bcm", workbook({2: r"\+0.0;\-0.0"}, Sheet=measured))
+    assert stored("bcm") == ["P1 2022-04-22 08:00 1.5", "P1 2022-05-22 08:00 -0.4"]
