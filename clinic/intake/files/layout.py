@@ -233,9 +233,11 @@ def _about_its_values(sheet: Sheet, kind: str, heading: str, held: set[str]) -> 
 
     target, value = hint
     label = headings.variable_of(kind, target).label
-    return _question(
-        f"“{heading}” holds “{value[:60]}”. Is it to be read as {label} ({target}), or left out?", heading
+    text = (
+        f"“{heading}” holds “{value[:60]}”. Should the column be read as {label} ({target})? "
+        "If it is left out, those rows are imported like any other."
     )
+    return _question(text, heading)
 
 
 def _question(text: str, heading: str = "") -> Question:
@@ -264,6 +266,13 @@ def _faults(kind: str, columns: list[Column]) -> list[Question]:
                 f"{listed} are read as the same thing. Change one, or leave it out.", same[-1].heading
             )
             found += [twice] if twice not in found else []
+
+    # Not among lab results, where many write g/dL as “Hb%”.
+    for column in columns if kind != "labs" else ():
+        variable = column.variable
+        if column.note == "%" and variable.type == "number" and headings.find_unit(variable, "%") is None:
+            text = f"“{column.heading}” is a percentage, and {variable.label} is in {variable.unit}. Leave it out."
+            found.append(_question(text, column.heading))
 
     tests = [column for column in columns if column.target in headings.lab_targets()]
     if "value" in holders and tests:

@@ -156,7 +156,7 @@ def test_the_api_takes_urea_and_refuses_a_fraction(nurse):
 )
 def test_an_unknown_column_whose_values_matter_is_asked_about(load, heading, cells, target, expected):
     file = f'ID,Date,K (mmol/L),{heading}\nP1,2022-04-22 02:30,5,"{cells[0]}"\nP1,2022-04-23 02:30,3,"{cells[1]}"\n'
-    assert f"({target}), or left out?" in load("labs", file)["refusal"]
+    assert f"({target})?" in load("labs", file)["refusal"]
     assert load("labs", file, "--dry-run", "--column", f"{heading}=-")["new"] == 2
     assert load("labs", file, "--dry-run", "--drop", f"{heading}={cells[1]}")["new"] == 1
 
@@ -183,3 +183,9 @@ def test_half_past_one_after_half_past_twelve_is_not_in_the_night(load):
 
     assert [each["row"] for each in chart("11:30", "12:30", "1:30", "2:30")["problems"]] == [4, 5]
     assert counts(chart("12:30", "11:30", "10:30")) == counts(chart("12:30", "13:30", "3:00")) == (3, 0, 0, 0)
+
+
+def test_a_percentage_cannot_be_mapped_to_litres(uploader):
+    uploader.drop("ID,Date,OH%,Weight [kg]\nP1,2022-04-22 08:00,8.5,70\n")
+    assert "is a percentage, and Overhydration is in L" in uploader.answer({"OH%": "oh_l|L"}).text
+    assert uploader.upload.state == "asking"
