@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
@@ -12,6 +13,9 @@ from clinic.refusal import Refusal
 from clinic.worker import supervisor
 
 LOOPBACK = IPv4Address("127.0.0.1")
+# A post of readings lets go of the interpreter at each query and frame operation, hundreds of times. While another
+# thread draws a page, it waits this many seconds to get it back each time: 0.005 by default.
+THREAD_SWITCH_SECONDS = 0.001
 
 
 class Command(EuvolemCommand):
@@ -53,6 +57,7 @@ class Command(EuvolemCommand):
             self.start_children(address)
         self.stdout.write(f"Euvolem is at {address}/ (Ctrl-C stops it)")
         self.stdout.flush()
+        sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         server.run()
 
     def start_children(self, address: str) -> None:

@@ -11,9 +11,9 @@ from clinic.accounts.actors import SYSTEM
 from clinic.demo.recordings import latest_sessions
 from clinic.demo.replay import replay
 from clinic.demo.simulation import Size, simulate
-from clinic.modelling import families, training
+from clinic.modelling import alerts, families, training
 from clinic.modelling.requests import TrainingRequest
-from clinic.models import Patient, Prediction, Reading, Session, Token
+from clinic.models import Alert, Patient, Prediction, Reading, Session, Token
 from clinic.refusal import Refusal
 from predictors.families import idh_live
 from predictors.family import Options
@@ -124,3 +124,19 @@ def test_training_reads_only_the_latest_record_and_loses_nothing_by_it(unit, mon
     assert len(read.sessions) < len(whole.sessions)
     assert len(read.readings) < len(whole.readings)
     assert_frame_equal(*(idh_live.examples(history, Options()).drop("unit") for history in (read, whole)))
+
+
+def test_a_falling_pressure_raises_an_early_warning_by_the_units_preset(unit, patient):
+    alerts.choose(unit, approve_model(), "most", SYSTEM)
+    open_session(patient, pre_sbp=130)
+    post = device(unit)
+
+    post(reading(9, sbp=150))
+    score()
+    assert not Alert.objects.exists()
+
+    post([reading(6, sbp=104), reading(1, sbp=92)])
+    score()
+    warning = Alert.objects.get()
+    assert (warning.cause, warning.threshold.definition) == ("risk", "next_low")
+    assert warning.reasons
