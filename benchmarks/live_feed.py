@@ -22,6 +22,8 @@ from benchmarks.measure import Result
 CHAIRS = 200
 BOARDS = 10
 MINUTES = 3
+# Then a gateway sends every chair's reading at once, this many times and this far apart.
+BATCHES, BATCH_SECONDS = 6, 10
 SESSION_DAYS = 100
 MINUTES_IN = 120
 TARGET_SECONDS = 1
@@ -49,13 +51,13 @@ def run(chairs: int = CHAIRS, boards: int = BOARDS, minutes: int = MINUTES) -> l
         one_by_one = coming.filter(pl.col("turn").is_between(1, minutes)).sort("turn", "patient_id")
         second_of_minute = np.sort(np.random.default_rng(0).uniform(0, 60, chairs))
         offsets = np.concatenate([60 * minute + second_of_minute for minute in range(minutes)])
-        in_one_batch = coming.filter(turn=minutes + 1)
+        all_at_once = [coming.filter(turn=minutes + 1 + number) for number in range(BATCHES)]
 
         with site.under_load(boards):
             name = f"Post to stored risk, {chairs} chairs and {boards} boards"
             return [
                 site.measure(name, list(one_by_one.iter_slices(1)), offsets),
-                site.measure(f"{name}, as one batch", [in_one_batch], np.zeros(1)),
+                site.measure(f"{name}, in batches", all_at_once, BATCH_SECONDS * np.arange(BATCHES)),
             ]
 
 
