@@ -18,6 +18,7 @@ from clinic.web.grid import views as grid
 from clinic.web.models import decisions, report
 from clinic.web.models import overview as models
 from clinic.web.patients import labs, merging, overview, schedule, search
+from clinic.web.prescription import views as prescription
 from clinic.web.prognosis import explorer, high_risk
 from clinic.web.prognosis import views as prognosis
 from clinic.web.quality import views as quality
@@ -29,6 +30,7 @@ from clinic.web.uploads import views as uploads
 one_session = [
     path("", charting.session, name="session"),
     path("outlook/", charting.outlook, name="session-outlook"),
+    path("choices/", charting.choices, name="session-choices"),
     path("close/", charting.close_session, name="session-close"),
     path("replay/", replay.replay, name="session-replay"),
 ]
@@ -46,6 +48,11 @@ one_patient: list[URLPattern | URLResolver] = [
     path("fluid/bcm/", entry.bcm_measurements, name="patient-bcm"),
     path("fluid/bcm/new/", entry.new_bcm, name="bcm-new"),
     path("fluid/bcm/<int:measurement>/review/", entry.decide_bcm, name="bcm-decide"),
+    path("prescription/", prescription.prescription, name="patient-prescription"),
+    path("prescription/edit/", prescription.edit, name="prescription-edit"),
+    path("prescription/steps/", prescription.plan_steps, name="dry-weight-steps"),
+    path("prescription/steps/cancel/", prescription.cancel_steps, name="dry-weight-steps-cancel"),
+    path("prescription/absence/", prescription.new_absence, name="absence-new"),
     path("sessions/", charting.sessions, name="patient-sessions"),
     path("sessions/open/", charting.open_session, name="session-open"),
     path("sessions/missed/", charting.missed_session, name="session-missed"),

@@ -127,6 +127,7 @@ def furnish(size):
         doctor,
         unit,
     )
+    prescribe(patient, doctor)
     lab = patient.labs.latest("sampled_at", "pk")
     records.correct(lab, {"value": 0.99 * lab.value}, doctor, "Copied wrongly", records.fingerprint(lab))
     record_conversation(patient, NOW.date(), "Patient and daughter", "Talk again in autumn", None, doctor)
@@ -147,6 +148,21 @@ def furnish(size):
         prediction=live, defaults={"patient": patient, "at": live.at, "threshold": threshold, "risk": 0.6}
     )
     return patient
+
+
+def prescribe(patient, doctor):
+    """A cap so low that the session has choices, a planned step, a past absence, and OH during the session."""
+    today, dry_weight = NOW.date(), patient.dry_weights.latest("set_on").dry_weight_kg
+    oh = patient.bcm.usable().latest("measured_at").oh_l
+    rows = [
+        ("prescriptions", {"prescribed_at": NOW, "max_uf_rate": 2, "pinned_note": "Go slowly"}),
+        ("dry_weights", {"set_on": today + timedelta(days=7), "dry_weight_kg": dry_weight - 0.2}),
+        ("dry_weights", {"set_on": today - timedelta(days=1), "dry_weight_kg": dry_weight}),
+        ("absences", {"away_from": today - timedelta(days=4), "whereabouts": "hospital"}),
+        ("bcm", {"measured_at": NOW - timedelta(minutes=1), "oh_l": oh}),
+    ]
+    for kind, values in rows:
+        records.add(kind, {"patient_id": patient.identifier, **values}, doctor, patient.unit)
 
 
 def approve_new_model(family, size):

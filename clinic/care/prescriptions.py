@@ -113,6 +113,18 @@ def orders_of(session: Session) -> list[Order]:
     return orders_at(session.patient, session.ended_at or session.started_at + LONGEST_OPEN_SESSION)
 
 
+def changes(version: Prescription, earlier: Prescription | None) -> list[tuple[str, str]]:
+    """The label and the new value of each order that a version changed. One that it lifted has no value."""
+    before, after = (
+        _given({code: getattr(each, code, None) for code in ORDERS}) for each in (earlier, version)
+    )
+    return [
+        (VARIABLES[code].label, in_words(code, after[code]) if code in after else "")
+        for code in ORDERS
+        if before.get(code) != after.get(code)
+    ]
+
+
 def in_words(code: str, value: Setting) -> str:
     return value if isinstance(value, str) else VARIABLES[code].show(value)
 

@@ -26,7 +26,7 @@ from django_stubs_ext import WithAnnotations
 
 from clinic.care import session_risk
 from clinic.care.concerns.sessions import often_hypotensive, with_enough_pressures
-from clinic.models import MissedSession, Patient, Session, Shift, Unit
+from clinic.models import Absence, MissedSession, Patient, Session, Shift, Unit
 from clinic.models.schedules import WEEK_IN_FORCE
 from predictors import clock
 
@@ -127,6 +127,21 @@ class Roster:
             for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
         ]
 
+    def absences(self, shift: Shift) -> list[Absence]:
+        """Those that keep a patient off this shift, by name. A past day lists only who came."""
+        if self.day < self.now.date():
+            return []
+
+        theirs = Patient.objects.alias(scheduled=Substr(WEEK_IN_FORCE, self.day.weekday() + 1, 1)).filter(
+            Exists(self.patients.filter(pk=OuterRef("pk"))),
+            pk=OuterRef("patient"),
+            left_on=None,
+            scheduled=shift,
+        )
+        came = Session.objects.filter(self.began_that_day, patient=OuterRef("patient"))
+        absences = Absence.objects.covering(self.day).filter(Exists(theirs), ~Exists(came))
+        return list(absences.select_related("patient").order_by("patient__sort_name", "away_from"))
+
     def _staying(self) -> list[int]:
         """The sessions that keep a place for as long as they last: last night's, and those of patients who leave."""
         if self.day != self.now.date():
@@ -154,7 +169,8 @@ class Roster:
         # Either side has an index, so past patients are never read.
         listed = self.missed
         if self.day >= self.now.date():
-            listed |= Q(unit=self.unit, left_on=None, scheduled__in=Shift.values)
+            is_away = Q(pk__in=Absence.objects.covering(self.day).values("patient"))
+            listed |= Q(unit=self.unit, left_on=None, scheduled__in=Shift.values) & ~is_away
 
         shift = Case(When(scheduled__in=Shift.values, then="scheduled"), default=Value(Shift.MORNING.value))
         return (

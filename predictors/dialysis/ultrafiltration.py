@@ -76,6 +76,15 @@ class Caps(NamedTuple):
     # In mL/kg/h.
     rate: float | None = None
 
+    def are_exceeded(self, goal_ml: float | None, rate: float | None) -> bool:
+        pairs = [(goal_ml, self.goal_ml), (rate, self.rate)]
+        return any(value is not None and cap is not None and above(value, cap) for value, cap in pairs)
+
+    def tightened(self, other: "Caps") -> "Caps":
+        """The lower of each pair of caps."""
+        pairs = zip(self, other, strict=True)
+        return Caps(*(min((cap for cap in pair if cap is not None), default=None) for pair in pairs))
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -5,6 +5,7 @@
 | overloaded?                                      | `overload` |
 | frequently hypotensive, or ultrafiltered fast?   | `sessions` |
 | off target, or otherwise due a fluid review?     | `fluid`    |
+| back from hospital or away, and not reviewed?    | `absences` |
 | underdosed, or out of range in a lab?            | `labs`     |
 | past a critical limit in a lab?                  | `critical_labs` |
 | due a BCM measurement or labs?                   | `checks`   |

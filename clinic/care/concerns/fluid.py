@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.db.models import OuterRef, Subquery
 
-from clinic.care.concerns import overload, sessions
+from clinic.care.concerns import absences, overload, sessions
 from clinic.care.concerns.concern import Concern, Direction, Evidence, urgent_first
 from clinic.care.concerns.overload import OH, Overhydration
 from clinic.models import DryWeight, Patient, Prediction, Summary, Unit
@@ -44,6 +44,8 @@ class FluidStatus:
     prescribed: DryWeight | None
     hydration: Prediction | None
     suggestion: Prediction | None
+    # Where the patient is back from hospital or elsewhere, and has yet to be reviewed.
+    return_concern: Concern | None = None
 
     @property
     def is_child(self) -> bool:
@@ -70,6 +72,7 @@ class FluidStatus:
             return []
 
         found = [
+            self.return_concern,
             self._overload() or self._arrives_dry(),
             *sessions.concerns(self.summary, self.patient.unit, self.today),
         ]
@@ -170,7 +173,7 @@ class FluidStatus:
 
 
 def fluid_statuses(patients: Collection[Patient], unit: Unit) -> list[FluidStatus]:
-    """The status of each of one unit's patients, in the same three queries however many they are."""
+    """The status of each of one unit's patients, in the same few queries however many they are."""
     today = unit.today()
     ids = [patient.pk for patient in patients]
 
@@ -182,6 +185,8 @@ def fluid_statuses(patients: Collection[Patient], unit: Unit) -> list[FluidStatu
     in_force = Patient.objects.filter(pk__in=ids).values_list(Subquery(newest))
     dry_weights = {row.patient_id: row for row in DryWeight.objects.filter(pk__in=in_force)}
 
+    returns = absences.unreviewed_returns(ids, unit, today)
+
     statuses = []
     for patient in patients:
         patient.unit = unit
@@ -192,6 +197,7 @@ def fluid_statuses(patients: Collection[Patient], unit: Unit) -> list[FluidStatu
             prescribed=dry_weights.get(patient.pk),
             hydration=predictions.get((patient.pk, "hydration")),
             suggestion=predictions.get((patient.pk, "dry-weight")),
+            return_concern=returns.get(patient.pk),
         )
         statuses.append(status)
     return statuses

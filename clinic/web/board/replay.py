@@ -14,6 +14,7 @@ from clinic.modelling import alerts, curve_requests
 from clinic.models import Alert, Job, Patient, Session
 from clinic.models.alerts import RiskPoint
 from clinic.web.common.guard import patient_view
+from clinic.web.common.hydration_chart import hydration_panel
 from clinic.web.common.requests import SignedInRequest
 from predictors.hypotension.definitions import SYSTOLIC_FALL
 from predictors.reporting.report import Axis, Chart, Rule, Series
@@ -61,6 +62,7 @@ def replay(request: SignedInRequest, patient: Patient, session: int) -> HttpResp
         "job": job,
         "chart": _chart(found, cuffs, points, raised),
         "refusal": points[-1]["refusal"] if points and not scored else "",
+        "hydration": hydration_panel(found),
         "alerts": raised,
         "steps": [_step(point, cuffs) for point in scored],
         "corrected_at": pressures_corrected_at(found),

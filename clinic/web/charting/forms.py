@@ -8,11 +8,13 @@ from django import forms
 from django.utils import timezone
 
 from clinic import records
+from clinic.care.prescriptions import orders_at
 from clinic.care.sessions import ChartedSession
 from clinic.care.starting_plans import PLAN_CHANGED
 from clinic.models import Patient
 from clinic.records.kind import Value
 from clinic.records.rules import CLOCK_ERROR
+from clinic.web.common.cap_reason import SessionRecordForm
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import RecordForm, field_for, this_minute
 from clinic.web.common.requests import SignedInRequest
@@ -56,17 +58,18 @@ class ClockField(forms.TimeField):
         return max(past[-1] if past else instants[0], self.start)
 
 
-class OpenForm(RecordForm):
-    kind = "sessions"
+class OpenForm(SessionRecordForm):
     codes = (*BEFORE, *PLAN, *PRESCRIPTION)
     groups = {"Before dialysis": BEFORE, "Plan": PLAN, "Prescription": PRESCRIPTION}
+
+    def facts(self) -> dict[str, str]:
+        return {order.label: order.text for order in orders_at(self.patient, timezone.now())}
 
     def store(self, values: dict[str, Value]) -> records.Saved:
         return records.open_session(self.patient, values, self.request.user)
 
 
-class PlanForm(RecordForm):
-    kind = "sessions"
+class PlanForm(SessionRecordForm):
     codes = PLAN
     routine_reason = PLAN_CHANGED
 

@@ -1,7 +1,5 @@
-"""What a plan would mean for a session. The risks are read from stored curves, so no model is loaded."""
+"""What a plan would mean for a session."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from typing import NamedTuple
@@ -9,25 +7,15 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from clinic.care.session_figures import Rate
-from clinic.care.session_risk import FAMILY, SESSIONS, risks_of
+from clinic.care.session_risk import FAMILY
 from clinic.care.sessions import ChartedSession
-from clinic.models import ModelVersion, Prediction, Stale
+from clinic.models import ModelVersion, Prediction
+from clinic.web.charting.curves import Curves, EndOverhydration
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
-from predictors.reporting.details import PlanGrid, WhatIf
-from predictors.schema.kinds import CLOSING_COLUMNS, PLAN
 from predictors.schema.variables import VARIABLES
 
 USUAL_WEIGHT_KG = 70
 SMALL_CHILD_KG = 25
-
-
-class EndOverhydration(NamedTuple):
-    """Overhydration at the end of the session, in litres."""
-
-    value: float
-    # "predicted" or "calculated".
-    basis: str
-    interval: tuple[float, float] | None
 
 
 class SliderRange(NamedTuple):
@@ -39,6 +27,7 @@ class SliderRange(NamedTuple):
 @dataclass
 class Outlook:
     rate: Rate | None
+    is_past_cap: bool = False
     end_weight_kg: float | None = None
     end_oh: EndOverhydration | None = None
 
@@ -56,33 +45,28 @@ class Outlook:
     is_waiting: bool = False
 
 
-def outlook_of(charted: ChartedSession, goal_ml: float | None, minutes: float | None) -> Outlook:
+def outlook_of(curves: Curves, goal_ml: float | None, minutes: float | None) -> Outlook:
     """The rate, the risks and the state at the end under a plan. A finished session has only its stored risk."""
-    session = charted.session
-    stale = set(Stale.objects.filter(patient=session.patient).values_list("topic", flat=True).distinct())
-    outlook = Outlook(charted.figures.planned_rate(goal_ml, minutes))
-    outlook.is_waiting = charted.is_unfinished and not stale.isdisjoint([FAMILY, "hydration"])
+    charted, risk = curves.charted, curves.risk
+    outlook = Outlook(charted.figures.planned_rate(goal_ml, minutes), is_waiting=curves.is_waiting)
 
-    risk = risks_of([session], timezone.now()).get(session.pk)
-    # While it could still guide care, a risk made from values that were never true is not shown at all.
-    if risk is None or (charted.is_unfinished and not risk.holds_but_for_plan):
-        outlook.absent = _why_absent(charted, is_stale=FAMILY in stale)
+    if risk is None:
+        outlook.absent = _why_absent(charted, is_stale=FAMILY in curves.stale_topics)
     else:
         outlook.prediction = risk.prediction
         outlook.risks = risk.prediction.quantities
-        if charted.is_unfinished:
-            _follow_plan(outlook, risk.prediction, goal_ml, minutes)
+        if charted.is_unfinished and goal_ml is not None and minutes is not None:
+            _follow_plan(outlook, curves, goal_ml, minutes)
         if not outlook.follows_plan:
             outlook.amended = sorted(VARIABLES[code].label.lower() for code in risk.changed)
 
     if charted.is_unfinished and goal_ml is not None:
-        # The washback returns part of what is removed.
-        patient = charted.patient
-        net_ml = max(0, goal_ml - patient.unit.washback_for(patient.age_on(patient.unit.today())))
-        if session.pre_weight_kg is not None:
-            outlook.end_weight_kg = session.pre_weight_kg - net_ml / 1000
-        if hydration := _hydration(charted, is_stale="hydration" in stale):
-            outlook.end_oh = _end_overhydration(hydration, net_ml)
+        if (weight_kg := charted.session.pre_weight_kg) is not None:
+            outlook.end_weight_kg = weight_kg - curves.net_ml(goal_ml) / 1000
+        outlook.end_oh = curves.end_overhydration(goal_ml)
+
+        if prescription := charted.patient.prescriptions.in_force(timezone.now()).first():
+            outlook.is_past_cap = prescription.caps.are_exceeded(goal_ml, outlook.rate and outlook.rate.value)
 
     return outlook
 
@@ -113,65 +97,13 @@ def _why_absent(charted: ChartedSession, *, is_stale: bool) -> str:
     return "None was made for this session."
 
 
-def _follow_plan(
-    outlook: Outlook, prediction: Prediction, goal_ml: float | None, minutes: float | None
-) -> None:
+def _follow_plan(outlook: Outlook, curves: Curves, goal_ml: float, minutes: float) -> None:
     """Put the risks under this plan in place of the stored ones, where the prediction has curves."""
-    details = prediction.idh_pre_details
-    curves = details["what_if"] if details else None
-    if not curves or goal_ml is None or minutes is None:
+    what_if = curves.what_if
+    if not what_if:
         return
 
+    risks = curves.risks_under(goal_ml, minutes)
     outlook.follows_plan = True
-    outlook.is_another_plan = (goal_ml, minutes) != (curves["goal_ml"], curves["planned_minutes"])
-    outlook.risks = [
-        quantity | {"value": _under_plan(curves, curves["risk"][quantity["name"]], goal_ml, minutes)}
-        for quantity in prediction.quantities
-    ]
-
-
-def _under_plan(curves: WhatIf, grid: PlanGrid, goal_ml: float, minutes: float) -> float | None:
-    by_goal = [_interpolate(minutes, curves["minutes"], by_duration) for by_duration in grid]
-    return _interpolate(goal_ml, curves["goals_ml"], by_goal)
-
-
-def _hydration(charted: ChartedSession, *, is_stale: bool) -> Prediction | None:
-    """The estimate made in this session, unless the values before dialysis have since been amended."""
-    session, patient = charted.session, charted.patient
-    prediction = patient.predictions.current("hydration").filter(at__gte=session.started_at).first()
-    if prediction is None or not is_stale:
-        return prediction
-
-    later = patient.corrections.filter(kind=SESSIONS, record_id=session.pk, at__gt=prediction.made_at)
-    amended = {code for correction in later for code in correction.new}
-    return prediction if amended <= {*PLAN, *CLOSING_COLUMNS} else None
-
-
-def _end_overhydration(hydration: Prediction, goal_ml: float) -> EndOverhydration | None:
-    details = hydration.hydration_details
-    curve = details["end_of_session"] if details else None
-    if not curve or not curve["running"]:
-        return None
-
-    value = _interpolate(goal_ml / 1000, curve["goal_l"], curve["oh_l"])
-    if value is None:
-        return None
-
-    half_width = curve["half_width_l"]
-    interval = (value - half_width, value + half_width) if half_width else None
-    return EndOverhydration(value, curve["basis"], interval)
-
-
-def _interpolate(x: float, xs: Sequence[float], ys: Sequence[float | None]) -> float | None:
-    """Linear interpolation that never reaches past the curve, or across a gap in it."""
-    if not xs[0] <= x <= xs[-1]:
-        return None
-
-    right = bisect_left(xs, x)
-    if xs[right] == x:
-        return ys[right]
-
-    low, high = ys[right - 1], ys[right]
-    if low is None or high is None:
-        return None
-    return low + (high - low) * (x - xs[right - 1]) / (xs[right] - xs[right - 1])
+    outlook.is_another_plan = (goal_ml, minutes) != (what_if["goal_ml"], what_if["planned_minutes"])
+    outlook.risks = [quantity | {"value": risks[str(quantity["name"])]} for quantity in outlook.risks]

@@ -10,10 +10,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic.accounts import access
-from clinic.care.prescriptions import starting_point
+from clinic.care.prescriptions import orders_at, orders_of, starting_point
 from clinic.care.sessions import ChartedSession, charted_sessions
 from clinic.models import MissedSession, Patient, Session
 from clinic.web.charting import charts
+from clinic.web.charting.choices import choices_of
+from clinic.web.charting.curves import Curves
 from clinic.web.charting.forms import (
     CloseForm,
     EventForm,
@@ -26,6 +28,7 @@ from clinic.web.charting.outlook import outlook_of, slider_ranges
 from clinic.web.common import drafts
 from clinic.web.common.corrections import changes_to
 from clinic.web.common.guard import allow, patient_view
+from clinic.web.common.hydration_chart import hydration_panel
 from clinic.web.common.paging import page_of
 from clinic.web.common.record_forms import as_typed, possible_value, this_minute
 from clinic.web.common.requests import SignedInRequest
@@ -87,8 +90,8 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
         return redirect("session", patient.pk, running.pk)
 
     last = patient.sessions.order_by("-started_at").first()
-    settings = starting_point(patient, timezone.now()).values
-    initial = {**settings, "started_at": None if is_earlier else this_minute()}
+    start = starting_point(patient, timezone.now())
+    initial = {**start.values, "started_at": None if is_earlier else this_minute()}
     form = OpenForm(request, patient, initial=initial)
     if form.save():
         return redirect("session", patient.pk, form.saved.record.pk)
@@ -99,6 +102,8 @@ def open_session(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "patient": patient,
         "form": form,
         "last": last,
+        "orders": orders_at(patient, timezone.now()),
+        "not_carried_over": start.not_carried_over,
         "dry_weight": dry_weight,
         "title": "Open a session",
         "back": reverse("patient-sessions", args=[patient.pk]),
@@ -120,12 +125,15 @@ def session(request: SignedInRequest, patient: Patient, session: int) -> HttpRes
         return redirect(request.path if plan.is_bound else f"{request.path}#during")
 
     drafts.restore(request, {"plan": plan, "pressure": pressure, "event": event})
-    ranges = slider_ranges(charted)
+    ranges, curves = slider_ranges(charted), Curves(charted)
     typed_plan = {code: plan[code].value() for code in PLAN}
     context = {
         "patient": patient,
         "charted": charted,
         "session": charted.session,
+        "orders": orders_of(charted.session),
+        "choices": choices_of(curves),
+        "hydration": hydration_panel(charted.session),
         "plan": plan,
         "sliders": [(plan[code], ranges[code]) for code in PLAN],
         "pressure": pressure,
@@ -135,25 +143,38 @@ def session(request: SignedInRequest, patient: Patient, session: int) -> HttpRes
         "entries": charts.entries(charted),
         "changes": changes_to(patient, charted.session),
     }
-    return render(request, "charting/session.html", context | _outlook(charted, typed_plan))
+    return render(request, "charting/session.html", context | _outlook(curves, typed_plan))
 
 
 @allow(access.CLINICIANS)
 def outlook(request: SignedInRequest, patient: int, session: int) -> HttpResponse:
-    """Asked for at each move of a slider. The session's page has already audited the look."""
+    """Asked for at each move of a slider."""
+    charted = _charted_for_a_part(request, patient, session)
+    context = {"patient": charted.patient, "charted": charted, "session": charted.session}
+    return render(request, "charting/outlook.html", context | _outlook(Curves(charted), request.GET.dict()))
+
+
+@allow(access.CLINICIANS)
+def choices(request: SignedInRequest, patient: int, session: int) -> HttpResponse:
+    """Asked for while the choices wait for their predictions."""
+    charted = _charted_for_a_part(request, patient, session)
+    context = {"patient": charted.patient, "session": charted.session, "choices": choices_of(Curves(charted))}
+    return render(request, "charting/choices.html", context)
+
+
+def _charted_for_a_part(request: SignedInRequest, patient: int, session: int) -> ChartedSession:
+    """The session's page has already audited the look."""
     found = get_object_or_404(access.patients(request.user).select_related("unit"), pk=patient)
     timezone.activate(found.unit.zone)
-    charted = _charted_session(found, session)
-    context = {"patient": found, "charted": charted, "session": charted.session}
-    return render(request, "charting/outlook.html", context | _outlook(charted, request.GET.dict()))
+    return _charted_session(found, session)
 
 
-def _outlook(charted: ChartedSession, typed: Mapping[str, str]) -> dict[str, object]:
+def _outlook(curves: Curves, typed: Mapping[str, str]) -> dict[str, object]:
     """The outlook under the plan in the form's boxes, or else under the saved one."""
-    saved = [getattr(charted.session, code) for code in PLAN]
+    saved = [getattr(curves.charted.session, code) for code in PLAN]
     plan = [possible_value(code, typed.get(code)) for code in PLAN] if typed.keys() & PLAN else saved
     is_unsaved = [_as_typed(value) for value in plan] != [_as_typed(value) for value in saved]
-    return {"outlook": outlook_of(charted, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
+    return {"outlook": outlook_of(curves, *(plan if is_unsaved else saved)), "is_unsaved": is_unsaved}
 
 
 def _as_typed(value: float | None) -> str:

@@ -38,6 +38,7 @@ ADMINISTRATION = {
 PATIENT_TABS = {
     "patient": "Overview",
     "patient-fluid": "Fluid",
+    "patient-prescription": "Prescription",
     "patient-sessions": "Sessions",
     "patient-labs": "Labs",
     "patient-prognosis": "Prognosis",

@@ -16,7 +16,6 @@ from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.requests import SignedInRequest
 from predictors.clock import instants_at
 from predictors.dialysis.ultrafiltration import MIN_MILLILITRES
-from predictors.schema.kinds import KINDS
 from predictors.schema.variables import VARIABLES, Variable
 
 
@@ -158,7 +157,7 @@ class RecordForm(PatientDataForm):
         super().__init__(request, patient, initial=initial, bound=bound)
         self.record = record
 
-        kind = KINDS[self.kind]
+        kind = records.kind_named(self.kind).schema
         self.codes = self.codes or tuple(code for code in kind.columns if code != "patient_id")
         required = (*kind.required, *self.needed)
         own = {code: field_for(VARIABLES[code], required=code in required) for code in self.codes}
@@ -209,3 +208,7 @@ class RecordForm(PatientDataForm):
             # A second click on the button finds its own change already made.
             return records.Saved(self.record, [], "unchanged")
         return records.correct(self.record, values, actor, self.routine_reason or self.cleaned_data["why"])
+
+
+class AbsenceForm(RecordForm):
+    kind = "absences"

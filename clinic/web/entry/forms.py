@@ -11,6 +11,7 @@ from clinic.models import BcmMeasurement, Patient, Precision
 from clinic.models.merges import known_as
 from clinic.records.columns import IMPRECISE_DATES
 from clinic.records.kind import Value
+from clinic.web.common.cap_reason import SessionRecordForm
 from clinic.web.common.corrections import values_in_words
 from clinic.web.common.guarded_forms import PatientDataForm
 from clinic.web.common.record_forms import RecordForm, reason_field
@@ -44,8 +45,7 @@ class PatientForm(RecordForm):
         return identifier
 
 
-class SessionForm(RecordForm):
-    kind = "sessions"
+class SessionForm(SessionRecordForm):
     groups = {
         "Before dialysis": BEFORE,
         "After dialysis": CLOSING_COLUMNS,

@@ -16,7 +16,7 @@ from clinic.models import BcmMeasurement, Correction, Patient, Reading, Session,
 from clinic.web.common.corrections import changes_to, described
 from clinic.web.common.guard import allow, patient_view
 from clinic.web.common.paging import page_of
-from clinic.web.common.record_forms import RecordForm, this_minute
+from clinic.web.common.record_forms import AbsenceForm, RecordForm, this_minute
 from clinic.web.common.requests import SignedInRequest
 from clinic.web.entry.forms import (
     BcmDecisionForm,
@@ -55,6 +55,7 @@ EDITING = {
     "labs": Editing(ResultForm, "patient-labs"),
     "bcm": Editing(BcmForm, "patient-bcm"),
     "dry_weights": Editing(DryWeightForm, "patient-history"),
+    "absences": Editing(AbsenceForm, "patient-prescription"),
     "outcomes": Editing(OutcomeForm, "patient-history"),
 }
 
@@ -73,7 +74,11 @@ def new_patient(request: SignedInRequest) -> HttpResponse:
 @patient_view(access.CLINICIANS, "Patient details")
 def edit_patient(request: SignedInRequest, patient: Patient) -> HttpResponse:
     return _form_page(
-        request, patient, PatientForm(request, patient), "Correct the details", "patient-history"
+        request,
+        patient,
+        PatientForm(request, patient),
+        "Correct the details",
+        _page("patient-history", patient),
     )
 
 
@@ -81,7 +86,7 @@ def edit_patient(request: SignedInRequest, patient: Patient) -> HttpResponse:
 def new_labs(request: SignedInRequest, patient: Patient) -> HttpResponse:
     form = PanelForm(request, patient)
     hint = "Leave empty what was not tested. A limit such as <5 is kept, and so are words such as haemolysed."
-    return _form_page(request, patient, form, "Add lab results", "patient-labs", hint)
+    return _form_page(request, patient, form, "Add lab results", _page("patient-labs", patient), hint)
 
 
 @patient_view(access.CLINICIANS, "Adding a BCM measurement")
@@ -90,14 +95,28 @@ def new_bcm(request: SignedInRequest, patient: Patient) -> HttpResponse:
     hint = (
         "Only the time and overhydration are needed. Weight and the two water volumes make estimates better."
     )
-    return _form_page(request, patient, form, "Add a BCM measurement", "patient-bcm", hint)
+
+    # One that is added from a session's chart leads back there.
+    session = request.GET.get("session", "")
+    is_from_chart = session.isdecimal() and len(session) < 19 and patient.sessions.filter(pk=session).exists()
+    back = (
+        reverse("session", args=[patient.pk, int(session)], fragment="hydration") if is_from_chart else None
+    )
+    return _form_page(
+        request, patient, form, "Add a BCM measurement", back or _page("patient-bcm", patient), hint
+    )
 
 
 @patient_view(access.CLINICIANS, "Adding an outcome")
 def new_outcome(request: SignedInRequest, patient: Patient) -> HttpResponse:
     hint = "Any outcome but a last contact ends the patient’s care in this unit, and stops their predictions."
     return _form_page(
-        request, patient, OutcomeForm(request, patient), "Record an outcome", "patient-history", hint
+        request,
+        patient,
+        OutcomeForm(request, patient),
+        "Record an outcome",
+        _page("patient-history", patient),
+        hint,
     )
 
 
@@ -105,9 +124,9 @@ def _form_page(
     request: SignedInRequest, patient: Patient, form: RecordForm, title: str, back: str, hint: str = ""
 ) -> HttpResponse:
     if form.save():
-        return _done(request, form.saved, _page(back, patient))
+        return _done(request, form.saved, back)
 
-    context = {"patient": patient, "form": form, "title": title, "hint": hint, "back": _page(back, patient)}
+    context = {"patient": patient, "form": form, "title": title, "hint": hint, "back": back}
     return render(request, "entry/form.html", context)
 
 
@@ -240,6 +259,7 @@ def history(request: SignedInRequest, patient: Patient) -> HttpResponse:
     dry_weights = patient.dry_weights.select_related("author").order_by("-set_on")
     context = {
         "patient": patient,
+        "today": patient.unit.today(),
         "outcomes": patient.outcomes.order_by("-date")[:MAX_OUTCOMES],
         "dry_weights": page_of(request, dry_weights, DRY_WEIGHTS_PER_PAGE, "weights"),
         "page": page,

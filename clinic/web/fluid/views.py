@@ -165,7 +165,8 @@ def patient_fluid(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "agreement": _agreement(status.hydration),
         "personal_model": personal_model(patient),
         "flagged": patient.bcm.filter(review=BcmMeasurement.Review.FLAGGED).count(),
-        "prescriptions": patient.dry_weights.select_related("author").order_by("-set_on")[:HISTORY_ROWS],
+        "prescriptions": patient.dry_weights.in_force(status.today).select_related("author")[:HISTORY_ROWS],
+        "planned_steps": patient.dry_weights.planned(status.today),
         "reviews": patient.fluid_reviews.select_related(
             "author", "dry_weight_prediction", "hydration_prediction"
         ).order_by("-at")[:HISTORY_ROWS],

@@ -9,14 +9,14 @@ from datetime import date, datetime, timedelta
 
 from django.db.models import OuterRef, Q, Subquery
 
-from clinic.care import session_risk
+from clinic.care import prescriptions, session_risk
 from clinic.care.concerns import checks
 from clinic.care.concerns.concern import Concern
 from clinic.care.concerns.critical_labs import critical_labs
 from clinic.care.concerns.sessions import are_current
 from clinic.care.roster import Place
 from clinic.care.session_figures import MEASUREMENTS, Rate, SessionFigures, figures_of
-from clinic.models import DryWeight, Patient, Prediction, Session, Stale, Summary, Unit
+from clinic.models import DryWeight, Patient, Prediction, Prescription, Session, Stale, Summary, Unit
 from predictors import clock
 from predictors.hypotension.definitions import ACTED_ON, low_limit_for
 
@@ -78,6 +78,7 @@ class Line:
     due: list[checks.DueCheck] = field(default_factory=list)
     critical_labs: list[Concern] = field(default_factory=list)
     hydration: Hydration | None = None
+    prescription: Prescription | None = None
 
     session: Session | None = None
     state: Session.State | None = None
@@ -125,6 +126,12 @@ class Line:
         return self.patient.left_on is not None and self.patient.left_on <= self.day
 
     @property
+    def is_past_cap(self) -> bool:
+        if not (self.prescription and self.session and self.is_unfinished) or self.session.uf_goal_ml is None:
+            return False
+        return self.prescription.caps.are_exceeded(self.session.uf_goal_ml, self.rate and self.rate.value)
+
+    @property
     def history_is_current(self) -> bool:
         return are_current(self.summary, self.day)
 
@@ -165,6 +172,7 @@ def lines_of(places: list[Place], unit: Unit, day: date, now: datetime) -> list[
     if day >= now.date():
         _add_due_checks([line for line in lines if not line.patient.left_on], unit)
         _add_critical_labs(lines, unit)
+        _add_prescriptions(under_care, now)
     if day == now.date():
         _add_hydration(under_care, clock.start_of_day(day, unit.time_zone))
     return lines
@@ -221,6 +229,12 @@ def _add_due_checks(lines: list[Line], unit: Unit) -> None:
     recorded = checks.recorded_by(unit, [line.summary for line in lines])
     for line in lines:
         line.due = checks.due(recorded, line.summary, line.day)
+
+
+def _add_prescriptions(lines: list[Line], now: datetime) -> None:
+    in_force = prescriptions.in_force([line.patient.pk for line in lines], now)
+    for line in lines:
+        line.prescription = in_force.get(line.patient.pk)
 
 
 def _add_hydration(lines: list[Line], midnight: datetime) -> None:

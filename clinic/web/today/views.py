@@ -35,7 +35,8 @@ def today(request: SignedInRequest) -> HttpResponse:
     page = page_of(request, range(counts[shift]), SHEET_ROWS)
     first = (page.number - 1) * SHEET_ROWS
     places = roster.places(shift, slice(first, first + SHEET_ROWS))
-    record_look(request, "Today", [place.patient_id for place in places])
+    absences = roster.absences(shift)
+    record_look(request, "Today", {each.patient_id for each in (*places, *absences)})
     lines = lines_of(places, unit, day, now)
 
     context = {
@@ -50,6 +51,7 @@ def today(request: SignedInRequest) -> HttpResponse:
         "watched": sum(place.is_watched for place in places),
         "page": page,
         "lines": lines,
+        "absences": absences,
         "is_waiting": any(line.awaits_risk for line in lines),
         "has_patients": bool(places) or patients.exists(),
         "watch_risk": WATCH_RISK,

@@ -1,0 +1,47 @@
+"""Today's plan, worked out: each choice beside its outlook."""
+
+from typing import NamedTuple
+
+from clinic.care.plan_choices import Choice, Way
+from clinic.care.todays_plan import TodaysPlan, worked_out
+from clinic.web.charting.curves import Curves, EndOverhydration
+
+# The definition of hypotension that the chart leads with.
+LOW_SYSTOLIC = "nadir90"
+
+
+class ChoiceRow(NamedTuple):
+    choice: Choice
+    end_oh: EndOverhydration | None
+    low_risk: float | None
+
+
+class Choices(NamedTuple):
+    plan: TodaysPlan
+    rows: list[ChoiceRow]
+    # Whether a new prediction is on its way.
+    is_waiting: bool
+
+    @property
+    def has_risks(self) -> bool:
+        return any(row.low_risk is not None for row in self.rows)
+
+    @property
+    def cannot_catch_up(self) -> bool:
+        return self.plan.situation.is_over_limit and all(row.choice.way != Way.CATCH_UP for row in self.rows)
+
+
+def choices_of(curves: Curves) -> Choices | None:
+    plan = worked_out(curves.charted)
+    if plan is None:
+        return None
+
+    rows = [
+        ChoiceRow(
+            choice,
+            curves.end_overhydration(choice.goal_ml),
+            curves.risks_under(choice.goal_ml, choice.minutes).get(LOW_SYSTOLIC),
+        )
+        for choice in plan.situation.choices()
+    ]
+    return Choices(plan, rows, curves.is_waiting)
