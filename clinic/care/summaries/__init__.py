@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import polars as pl
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from clinic.care import bcm, histories
 from clinic.care.labs import reported, with_adequacy
 from clinic.care.summaries import fluid, fluid_course, labs, months, sessions, week
 from clinic.jobs import staleness
-from clinic.models import LabResult, Patient, PatientMonth, Schedule, Stale, Summary, Unit, UnitMonth
+from clinic.models import LabResult, Patient, Schedule, Stale, Summary, Unit
 from predictors import doubtful_weights
 
 
