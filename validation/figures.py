@@ -18,10 +18,12 @@ class Figure(NamedTuple):
     baseline: str = "–"
 
 
-def hypotension_figures(family: str, data: str, predictions: pl.DataFrame) -> list[Figure]:
+def hypotension_figures(
+    family: str, data: str, predictions: pl.DataFrame, definitions: tuple[str, ...] = (ACTED_ON, "fall20")
+) -> list[Figure]:
     """Each held-out figure with its interval by patient, or with words where the patients are too few."""
     found = []
-    for definition in (ACTED_ON, "fall20"):
+    for definition in definitions:
         rows = predictions.filter(definition=definition)
         too_few = scoring.too_few_patients(rows)
         areas = scoring.areas(rows)
