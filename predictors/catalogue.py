@@ -98,7 +98,7 @@ FAMILIES = {
         FamilySpec(
             "idh-live",
             "Hypotension during a session",
-            "Will the pressure be low in ten minutes?",
+            "Will the next cuff reading be low?",
             "Sessions and their cuff readings. A machine feed makes it sharper.",
             reads=("readings",),
             requires=("sessions", "readings"),

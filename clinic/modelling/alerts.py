@@ -13,8 +13,8 @@ from django.utils import timezone
 from clinic.accounts import audit
 from clinic.accounts.actors import Actor, author_of
 from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit
-from clinic.models.alerts import NEXT_LOW
 from clinic.refusal import Refusal
+from predictors.hypotension.definitions import NEXT_LOW
 from predictors.hypotension.live_rules import is_due
 from predictors.reporting.details import AlertRate
 

@@ -15,11 +15,7 @@ from clinic.models.modelling import ModelVersion, Prediction
 from clinic.models.patients import Patient
 from clinic.models.units import Unit
 from predictors.dialysis.session_span import LONGEST_SESSION
-from predictors.hypotension.definitions import DEFINITIONS
-
-# The forecast that presets are for.
-NEXT_LOW = "next_low"
-PREDICTED_EVENTS = DEFINITIONS | {NEXT_LOW: "Low systolic at the next reading"}
+from predictors.hypotension.definitions import EVENTS
 
 # After a low, the pressure is to be taken again within this time.
 RECHECK_WITHIN = timedelta(minutes=5)
@@ -54,7 +50,7 @@ class AlertThreshold(models.Model):
 
     @property
     def event(self) -> str:
-        return PREDICTED_EVENTS[self.definition]
+        return EVENTS[self.definition]
 
     def is_reached(self, definition: str, risk: float) -> bool:
         return definition == self.definition and self.risk is not None and risk >= self.risk

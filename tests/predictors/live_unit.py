@@ -30,3 +30,10 @@ def history():
 def trained(method):
     with patch.object(idh_live.models, "EPOCHS", (4, 4)):
         return evaluation.train(idh_live, history(), Options(method=method))
+
+
+@cache
+def on_hemobp(shared_data):
+    """Real records, and the model trained on them."""
+    real = History.read(shared_data / "hemobp")
+    return real, evaluation.train(idh_live, real, Options("xgboost"))

@@ -243,7 +243,10 @@ def _reasons(row: dict[str, Any], topics: dict[str, float], risk: float) -> list
     if row["largest_fall"] <= max(row["sbp_fall"], 0):
         topics["sbp"] = topics.get("sbp", 0) + topics.pop("largest_fall", 0)
     is_lower = risk < LOW_RISK and sum(topics.values()) < 0
-    has_fallen = row["sbp_fall"] >= SYSTOLIC_FALL or row["sbp"] < row["nadir_limit"] + NEAR_LIMIT
+    has_fallen = (
+        row["sbp_fall"] >= SYSTOLIC_FALL
+        or row["sbp"] < max(row["nadir_limit"], row["low_limit"]) + NEAR_LIMIT
+    )
     if is_lower and has_fallen:
         # What was measured outranks what is predicted, so nothing reassuring is said beside it.
         return [_phrase("sbp", row)]

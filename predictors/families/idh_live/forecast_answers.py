@@ -35,7 +35,8 @@ class Forecasted:
             reasons=before["reasons"] | self.reasons,
             forecast=self.basis,
         )
-        return replace(estimate, values=estimate.values | self.values, details=details)
+        reasons = self.reasons[NEXT_LOW] if estimate.refusal else estimate.reasons
+        return replace(estimate, values=estimate.values | self.values, reasons=reasons, details=details)
 
 
 def forecasted(

@@ -83,7 +83,7 @@ def change_the_session(form, arguments):
 
 
 def choose_a_threshold(form, arguments):
-    alerts.choose(models.Unit.first(), alerts.serving(), "", models.User.objects.first())
+    alerts.choose(models.Unit.first(), alerts.serving(), "fewest", models.User.objects.first())
 
 
 def acknowledge(form, arguments):

@@ -1,12 +1,13 @@
 from dataclasses import replace
 from datetime import date
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pytest
 
-from predictors import evaluation, storage
+from predictors import storage
 from predictors.families import idh_live
 from predictors.families.idh_live import forecast_training
 from predictors.families.idh_live.forecast import NextSystolic
@@ -15,7 +16,6 @@ from predictors.families.idh_live.forecast_inputs import has_feed
 from predictors.families.idh_live.moments import moments
 from predictors.families.idh_live.presets import Replay
 from predictors.family import Options
-from predictors.history import History
 from predictors.reporting.verdicts import deciding
 from tests.predictors import live_unit
 from tests.predictors.families.test_live_windows import at, record
@@ -25,7 +25,9 @@ DAY = 24 * 60
 
 
 def estimate_at(minute, history, model=None):
-    [estimate] = idh_live.estimate(model or live_unit.trained("xgboost").model, history, history.everyone_at(at(minute)))
+    [estimate] = idh_live.estimate(
+        model or live_unit.trained("xgboost").model, history, history.everyone_at(at(minute))
+    )
     return estimate
 
 
@@ -40,7 +42,10 @@ def test_there_is_a_forecast_from_minute_0_beside_the_ten_minute_refusal():
     assert "first 30 minutes" in estimate.refusal
     assert list(estimate.values) == ["next_low", "next_fall20", "next_sbp"]
     assert 100 < estimate.values["next_sbp"].low < 140 < estimate.values["next_sbp"].high < 170
-    assert estimate.details["forecast"].items() >= {"follows_at": at(0), "is_start": True, "low_limit": 90}.items()
+    assert (
+        estimate.details["forecast"].items()
+        >= {"follows_at": at(0), "is_start": True, "low_limit": 90}.items()
+    )
 
 
 def test_a_forecast_stands_until_the_next_cuff_reading():
@@ -73,7 +78,9 @@ def test_no_risk_falls_as_the_pressure_falls_with_a_record_and_the_trees():
     earlier = {-2 * DAY + 60: {"sbp": 112}, -2 * DAY + 120: {"sbp": 95}, 30: {"sbp": 118}, 60: {"sbp": 104}}
     sessions = [(-2 * DAY, -2 * DAY + 240, 135), (0, 240, 130)]
 
-    estimates = [estimate_at(90, record(earlier | {90: {"sbp": sbp}}, sessions), model) for sbp in range(162, 60, -10)]
+    estimates = [
+        estimate_at(90, record(earlier | {90: {"sbp": sbp}}, sessions), model) for sbp in range(162, 60, -10)
+    ]
 
     for name in ("next_low", "next_fall20"):
         assert (np.diff([estimate.values[name].value for estimate in estimates]) >= -1e-6).all()
@@ -102,7 +109,9 @@ def test_the_cnn_wins_where_only_the_feeds_trend_tells_and_survives_storage(monk
 
     model = replace(live_unit.trained("xgboost").model, forecast=choice.forecast)
     features = live_unit.trained("xgboost").examples
-    np.testing.assert_allclose(storage.loads(storage.dumps(model, features)).predict(features[-9:]), model.predict(features[-9:]))
+    np.testing.assert_allclose(
+        storage.loads(storage.dumps(model, features)).predict(features[-9:]), model.predict(features[-9:])
+    )
 
 
 def test_the_replay_counts_what_the_wards_rule_would_raise():
@@ -135,13 +144,17 @@ def test_predictions_have_a_row_for_each_start_and_reading_that_is_not_yet_low()
     written = live_unit.trained("xgboost").predictions.filter(definition="next_fall20")
 
     expected = []
-    for session in history.sessions.filter(pl.col("started_at") >= written["at"].min()).drop_nulls("ended_at").rows(named=True):
+    for session in (
+        history.sessions.filter(pl.col("started_at") >= written["at"].min())
+        .drop_nulls("ended_at")
+        .rows(named=True)
+    ):
         within = pl.col("measured_at").is_between(session["started_at"], session["ended_at"], "right")
         cuffs = history.readings.drop_nulls("sbp").filter(within, patient_id=session["patient_id"])
         pressures = [(session["started_at"], session["pre_sbp"]), *cuffs.select("measured_at", "sbp").rows()]
         expected += [
             (session["patient_id"], made_at, int(session["pre_sbp"] - following >= 20))
-            for (made_at, sbp), (_, following) in zip(pressures, pressures[1:], strict=False)
+            for (made_at, sbp), (_, following) in pairwise(pressures)
             if session["pre_sbp"] - sbp < 20
         ]
 
@@ -149,7 +162,29 @@ def test_predictions_have_a_row_for_each_start_and_reading_that_is_not_yet_low()
     assert len(expected) > 0.9 * len(written)
 
 
-@cache
-def on_hemobp(shared_data):
-    history = History.read(shared_data / "hemobp")
-    return history, evaluation.train(idh_live, history, Options("xgboost"))
+def balanced_for_a_fall(shared_data):
+    _, trained = live_unit.on_hemobp(shared_data)
+    return trained.report.details["alert_rates"]["next_fall20"][1]
+
+
+def test_real_onsets_are_ranked_covered_and_warned_of_within_the_alert_rate(shared_data):
+    figures, rate = live_unit.on_hemobp(shared_data)[1].report.held_out, balanced_for_a_fall(shared_data)
+
+    assert figures["auroc_next_fall20"] >= 0.88
+    assert 0.85 <= figures["coverage_next_sbp"] <= 0.95
+    assert rate["alerts_per_session"] <= 0.35
+    assert rate["true_share"] >= 0.38
+    assert rate["onsets_warned"] > 0.38
+
+
+@pytest.mark.xfail(strict=True, reason="It warns of 40%.")
+def test_real_falls_are_warned_of_as_often_as_aimed_for(shared_data):
+    assert balanced_for_a_fall(shared_data)["onsets_warned"] >= 0.45
+
+
+def test_the_starters_rank_real_patients(shared_data):
+    history, trained = live_unit.on_hemobp(shared_data)
+
+    figures = starter_figures(history, latest_fifth(history, trained))
+
+    assert min(figures[f"auroc_{name}"] for name in ("next_fall20", "next_low", "fall20", "nadir90")) >= 0.84

@@ -16,7 +16,6 @@ from predictors.families.idh_live import models
 from predictors.families.idh_live.alert_rates import alert_rates
 from predictors.families.idh_live.rising_risk import with_latest_fall
 from predictors.family import Options
-from predictors.history import History
 from predictors.metrics.classification import auroc
 from predictors.reporting.report import Table
 from predictors.reporting.verdicts import approval
@@ -241,7 +240,7 @@ def test_the_published_protocol_has_five_folds_and_no_earlier_sessions(monkeypat
 
 
 def test_real_systolic_readings_rank_onsets_above_the_simple_rule_on_too_few_patients(shared_data):
-    report = evaluation.train(idh_live, History.read(shared_data / "hemobp"), Options("xgboost")).report
+    report = live_unit.on_hemobp(shared_data)[1].report
     assert report.baseline["onset_auroc_fall20"] == pytest.approx(0.837, abs=0.005)
     assert report.held_out["onset_auroc_fall20"] > 0.87
     assert {verdict.outcome: verdict.finding for verdict in report.verdicts}["fall20"] == "too_few"
