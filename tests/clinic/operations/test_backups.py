@@ -85,12 +85,16 @@ def comes_back_identical(stops, model, file, user):
     record_conversation(model.patient, model.patient.unit.today(), "Parents", AWKWARD, None, user)
     model.patient.fluid_reviews.create(author=user, ask_again_on=date(2030, 1, 1), levels={"oh_l": 0.1 + 0.2})
     Unit.objects.update(lab_limits={"child_albumin_low": 3.4, "adult_crp_high": None})
+    model.patient.prescriptions.create(prescribed_at=timezone.now(), max_uf_rate=9.5, pinned_note=AWKWARD)
+    model.patient.absences.create(away_from=date(2001, 1, 1), whereabouts="hospital", author=user)
     removed = Patient.objects.create(identifier="GONE", unit=model.patient.unit, birth_date=date(1950, 1, 1))
     Patient.objects.filter(pk=removed.pk).delete()
     at = timezone.now().isoformat()
     before = contents(at)
     assert before["hydration prediction"]["value"] is not None
     assert before["clinic.Prediction"]
+    assert before["clinic.Prescription"]
+    assert before["clinic.Absence"]
     assert before["clinic.Conversation"]
     assert before["clinic.FluidReview"]
 

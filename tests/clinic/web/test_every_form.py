@@ -69,6 +69,7 @@ def amend_the_record(form, arguments):
         "labs": {"value": F("value") * 1.1},
         "bcm": {"oh_l": 6.1},
         "dry_weights": {"dry_weight_kg": 61.1},
+        "absences": {"note": "Ward 7"},
         "outcomes": {"date": furnished.NOW.date() - timedelta(days=1)},
     }
     kind = arguments["kind"]
@@ -104,6 +105,10 @@ MEANWHILE = {
     "outcome-new": new_time_zone,
     "patient-prognosis": new_time_zone,
     "session-open": new_time_zone,
+    "absence-new": new_time_zone,
+    "prescription-edit": changing(models.Prescription, dialysate_temp=35.5),
+    "dry-weight-steps": changing(models.DryWeight, dry_weight_kg=61.1),
+    "dry-weight-steps-cancel": changing(models.DryWeight, dry_weight_kg=61.1),
     "session-missed": new_time_zone,
     "session": change_the_session,
     "session-close": changing(models.Session, post_pulse=61),
