@@ -150,7 +150,7 @@ class FluidReviews(RecordKind[FluidReview]):
 def exportable(actor: Actor) -> dict[str, RecordKind]:
     """Each kind that has a file which the actor may download, by name, in an order in which they import."""
     kinds = all_kinds()
-    found = (
+    found: dict[str, RecordKind] = (
         {name: kinds[name] for name in FILE_KINDS}
         | kinds
         | {"alerts": Alerts(), "fluid_reviews": FluidReviews()}
