@@ -101,15 +101,17 @@ class Triage:
             if concern.points:
                 reasons[concern.points].append(concern.label)
 
-        # A dry weight that is not reached says the same as one that is too high: more fluid should come off.
-        if Direction.HIGHER in reasons and len(reasons) > 1:
-            sides = [f"{direction}: {'; '.join(labels)}." for direction, labels in reasons.items()]
+        directions = [direction for direction in Direction if direction in reasons]
+        if not directions:
+            return None
+
+        sides = [f"{direction}: {'; '.join(reasons[direction])}." for direction in directions]
+        # Every other direction says that the patient carries too much fluid.
+        if Direction.HIGHER in directions and len(directions) > 1:
             return Pointer("The evidence conflicts", " ".join(sides))
 
-        for direction in Direction:
-            if direction in reasons:
-                return Pointer(str(direction), f"{'; '.join(reasons[direction])}.")
-        return None
+        first = directions[0]
+        return Pointer(str(first), " ".join([f"{'; '.join(reasons[first])}.", *sides[1:]]))
 
     @cached_property
     def last_step(self) -> fluid_changes.Step | None:

@@ -12,10 +12,11 @@ class Evidence(Enum):
 
 
 class Direction(StrEnum):
-    """What a concern suggests for the dry weight."""
+    """What a concern suggests for the fluid plan. Of those that agree, the first comes first."""
 
-    LOWER = "Towards a lower dry weight"
     REACH = "Towards reaching the present dry weight"
+    LOWER = "Towards a lower dry weight"
+    GAINS = "Towards smaller gains between sessions"
     HIGHER = "Towards a higher dry weight"
 
 

@@ -83,6 +83,13 @@ class FluidStatus:
             found.append(Concern("No dry weight", "none is on record", Evidence.FLUID))
         return urgent_first([concern for concern in found if concern])
 
+    @property
+    def measured_oh_concern(self) -> Concern | None:
+        """The concern whose detail only repeats the last BCM measurement."""
+        if self.overhydration is None or self.overhydration.is_estimate:
+            return None
+        return self._overload() or self._arrives_dry()
+
     def _overload(self) -> Concern | None:
         oh = self.overhydration
         if oh is None or not oh.is_overload:
@@ -102,17 +109,20 @@ class FluidStatus:
         return Concern("Overload", detail, Evidence.FLUID, points=points)
 
     def _overload_points(self) -> Direction | None:
-        """Overload on arrival blames the dry weight only where that would leave fluid on."""
+        """The fluid was left on above the dry weight, is hidden in it, or was gained since the last session."""
         if self.prescribed is None:
             return None
-
         target, normal_weight = self.prescribed.dry_weight_kg, self._normal_weight_kg
-        if normal_weight is not None:
-            # Otherwise the fluid was gained since the last session, or was not taken off.
-            return Direction.LOWER if round(normal_weight, 1) < target else None
 
-        off_target = self._off_target(target)
-        return Direction.REACH if off_target and off_target.points else Direction.LOWER
+        course = self.summary.fluid_course if sessions.are_current(self.summary, self.today) else None
+        leaves_at = course["now"]["leaves_kg"] if course and course["now"] else None
+        if leaves_at and leaves_at > target and POST_WEIGHT_TOLERANCE.is_exceeded(leaves_at - target, target):
+            return Direction.REACH
+
+        if normal_weight is None:
+            return Direction.LOWER
+        is_hidden = target > normal_weight and POST_WEIGHT_TOLERANCE.is_exceeded(target - normal_weight, target)
+        return Direction.LOWER if is_hidden else Direction.GAINS
 
     @property
     def _normal_weight_kg(self) -> float | None:

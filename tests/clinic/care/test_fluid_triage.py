@@ -1,7 +1,7 @@
 """Who leads the round, which way it points, and what a decision sets aside."""
 
 import csv
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from django.urls import reverse
@@ -82,11 +82,13 @@ def test_a_wrong_weight_raises_nothing_and_is_named(unit, pages, wrong):
         ({}, 4.5, "Towards a lower dry weight. Overload; BCM differs."),
         ({"nadirs": [80] * 18}, 2, "Towards a higher dry weight. Frequent hypotension."),
         ({"nadirs": [80] * 18}, 4.5, "The evidence conflicts."),
+        ({"pre_weight_kg": 73.2}, 3, "Towards smaller gains between sessions. Overload."),
+        ({"pre_weight_kg": 73.2, "nadirs": [80] * 18}, 3, "The evidence conflicts."),
         # The BCM finds the dry weight right, so the overload is what was left on.
         (
             {"pre_weight_kg": 74, "post_weight_kg": 72},
             4,
-            "Towards reaching the present dry weight. Off target.",
+            "Towards reaching the present dry weight. Overload; Off target.",
         ),
     ],
 )
@@ -97,6 +99,18 @@ def test_the_direction_of_the_evidence(unit, pages, sessions, oh_l, said):
 
     assert said in text(pages.client.get("/fluid-round/"))
     assert said in pages.fluid_tab(ash)
+
+
+@pytest.mark.parametrize(("born", "normal"), [(date(1956, 3, 14), (-1.1, 1.1)), (date(2012, 1, 1), (-0.7, 0.8))])
+def test_the_tab_states_a_measurement_once_beside_its_normal_band(unit, pages, born, normal):
+    ash = person(unit, "Ash", born)
+    ash.bcm.create(measured_at=at(2), oh_l=3.3, ecw_l=13.3)
+    catch_up(ash)
+
+    page = pages.client.get(tab(ash))
+    assert [zone.y for zone in page.context["time_axis"].zones] == [normal]
+    assert "Overload" in text(page)
+    assert text(page).count("24.8% of ECW") == 1
 
 
 def test_what_followed_the_last_step(unit, pages):
