@@ -121,7 +121,9 @@ class FluidStatus:
 
         if normal_weight is None:
             return Direction.LOWER
-        is_hidden = target > normal_weight and POST_WEIGHT_TOLERANCE.is_exceeded(target - normal_weight, target)
+        is_hidden = target > normal_weight and POST_WEIGHT_TOLERANCE.is_exceeded(
+            target - normal_weight, target
+        )
         return Direction.LOWER if is_hidden else Direction.GAINS
 
     @property

@@ -99,10 +99,8 @@ def _x_axis(chart: StoredChart) -> Json:
 
 def _legends(count: int) -> dict[str, Json]:
     """By Plotly's names, each above its panel."""
-    return {
-        _legend(number): {"orientation": "h", "x": 0, "y": 1.005 - number / count, "yanchor": "bottom"}
-        for number in range(count)
-    }
+    style: Json = {"orientation": "h", "x": 0, "yanchor": "bottom", "tracegroupgap": 0}
+    return {_legend(number): style | {"y": 1.005 - number / count} for number in range(count)}
 
 
 def _legend(panel: int) -> str:

@@ -101,7 +101,9 @@ def test_the_direction_of_the_evidence(unit, pages, sessions, oh_l, said):
     assert said in pages.fluid_tab(ash)
 
 
-@pytest.mark.parametrize(("born", "normal"), [(date(1956, 3, 14), (-1.1, 1.1)), (date(2012, 1, 1), (-0.7, 0.8))])
+@pytest.mark.parametrize(
+    ("born", "normal"), [(date(1956, 3, 14), (-1.1, 1.1)), (date(2012, 1, 1), (-0.7, 0.8))]
+)
 def test_the_tab_states_a_measurement_once_beside_its_normal_band(unit, pages, born, normal):
     ash = person(unit, "Ash", born)
     ash.bcm.create(measured_at=at(2), oh_l=3.3, ecw_l=13.3)
