@@ -22,7 +22,7 @@ AIM_SECONDS = 0.1
 def run() -> list[Result]:
     with Installation() as installation:
         installation.open_here()
-        small, large = measure()
+        small, large = measure(TIMES)
 
     growth = {url: large[url] / small[url] for url in small}
     for url in sorted(growth, key=growth.__getitem__, reverse=True):
@@ -47,7 +47,7 @@ def run() -> list[Result]:
     ]
 
 
-def measure() -> tuple[dict[str, float], dict[str, float]]:
+def measure(times: int) -> tuple[dict[str, float], dict[str, float]]:
     from clinic.worker import runner
     from tests import furnished
 
@@ -57,10 +57,10 @@ def measure() -> tuple[dict[str, float], dict[str, float]]:
         pages = furnished.pages(patient)
         small = seconds_of(pages)
 
-        furnished.multiply(TIMES)
+        furnished.multiply(times)
         # Survival curves are drawn from the model's own cohort, so that must grow too.
         furnished.approve_new_model(
-            "mortality", replace(SMALL, current_patients=TIMES * SMALL.current_patients)
+            "mortality", replace(SMALL, current_patients=times * SMALL.current_patients)
         )
         runner.drain()
         return small, seconds_of(pages)

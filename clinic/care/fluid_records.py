@@ -45,7 +45,8 @@ def load(patient: Patient, since: datetime, bcm_since: datetime) -> FluidRecords
         col("doubt").is_not_null(), col("weighed_at") >= history.instant(since)
     )
 
-    finished = sessions.figures(history, patient.unit, timezone.now())
+    labelled = sessions.with_pressures(history, patient.unit)
+    finished = sessions.figures(labelled, history, patient.unit, timezone.now())
     # Today's weight matters most, though its session may still be running.
     running = history.sessions.join(finished, on="started_at", how="anti")
     every = pl.concat([finished, running], how="diagonal").sort("started_at")

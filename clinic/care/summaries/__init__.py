@@ -40,9 +40,10 @@ def are_stale(patient_ids: Collection[int]) -> bool:
 
 def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshed: Refreshed) -> None:
     now = timezone.now()
-    history = histories.load(patients, ["sessions", "readings", "bcm", "dry_weights"], time_zone).until(now)
-    history = doubtful_weights.screen(history).history
-    finished = sessions.figures(history, unit, now)
+    recorded = histories.load(patients, ["sessions", "readings", "bcm", "dry_weights"], time_zone).until(now)
+    history = doubtful_weights.screen(recorded).history
+    labelled = sessions.with_pressures(recorded, unit)
+    finished = sessions.figures(labelled, history, unit, now)
     measurements = bcm.measurements(history)
     results = reported(LabResult.objects.filter(patient__in=patients))
     results = with_adequacy(results, history.sessions, time_zone).drop_nulls("value")
@@ -62,9 +63,10 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
         refreshed.summaries.append(Summary(patient_id=pk, labs=latest_labs.get(identifier, {}), **fields))
         refreshed.schedules.append(Schedule(patient_id=pk, usual_week=weeks.get(identifier, "")))
 
+    # Months count the records as they stand, doubtful weights too, so that the exports give the same counts.
     by_month = [
-        sessions.by_month(finished, unit),
-        fluid.by_month(measurements, unit),
+        sessions.by_month(sessions.figures(labelled, recorded, unit, now), unit),
+        fluid.by_month(bcm.measurements(recorded), unit),
         labs.by_month(results, unit),
         *months.events(patients, unit),
     ]

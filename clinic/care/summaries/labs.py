@@ -98,10 +98,11 @@ def _judged(
 
 
 def _in_words(result: Result) -> str:
-    """Such as "8.9 g/dL on 3 May 2026: low"."""
+    """Such as "8.9 g/dL on 3 May 2026: low; range 10.0–12.0"."""
     test = result.test
     figure = " ".join(filter(None, [test.label if test.code in DOSE_TESTS else "", result.text, test.unit]))
-    verdict = result.flag_in_words.lower() or result.why_unjudged
+    limits = f"range {result.usual_in_words}" if result.usual.has_limits else result.why_unjudged
+    verdict = "; ".join(filter(None, [result.flag_in_words.lower(), limits]))
     return f"{figure} on {wording.day(result.day)}" + (f": {verdict}" if verdict else "")
 
 

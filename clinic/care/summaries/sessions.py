@@ -9,7 +9,7 @@ from predictors import clock
 from predictors.dialysis import ultrafiltration
 from predictors.dialysis.age import age_in_years
 from predictors.history import History
-from predictors.hypotension.labels import label_sessions
+from predictors.hypotension.labels import SESSION_KEY, label_sessions
 from predictors.hypotension.summaries import RECENT_SESSIONS
 from predictors.reporting.json_values import as_json
 from predictors.timeline import in_force
@@ -31,15 +31,22 @@ COUNTS = {
     "rate_sessions": col("uf_rate").count(),
     "fast_sessions": col("too_fast").sum(),
 }
+WEIGHTS = ("pre_weight_kg", "post_weight_kg")
 MEANS = ("pre_sbp", "nadir_sbp", "post_sbp", "gain_kg", "gain_percent", "uf_rate", "over_dry_weight_kg")
 
 
-def figures(history: History, unit: Unit, now: datetime) -> pl.DataFrame:
-    """A row for each finished session, in order of patient and time."""
-    labelled = label_sessions(
+def with_pressures(history: History, unit: Unit) -> pl.DataFrame:
+    """Every session, with what its cuff readings came to. This is the slow part, and needs no weights."""
+    return label_sessions(
         history.sessions, history.readings, history.patients, unit.time_zone, unit.nadir_limit
     )
-    rows = labelled.with_columns(
+
+
+def figures(labelled: pl.DataFrame, history: History, unit: Unit, now: datetime) -> pl.DataFrame:
+    """The finished sessions of `with_pressures`, in order of patient and time, by this history's weights."""
+    weights = history.sessions.select(*SESSION_KEY, *WEIGHTS)
+    rows = labelled.drop(WEIGHTS).join(weights, on=SESSION_KEY, maintain_order="left")
+    rows = rows.with_columns(
         at="started_at",
         day=history.local_date(col("started_at")),
         last_started_at=col("started_at").shift().over("patient_id"),

@@ -13,16 +13,18 @@ from clinic.models.patients import BY_NAME
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
 from clinic.web.common.requests import SignedInRequest
-from predictors.prognosis.factors import PUBLISHED_HIGH_RISK, PUBLISHED_RISKS
+from predictors.prognosis.factors import FACTORS, PUBLISHED_HIGH_RISK, PUBLISHED_RISKS, Factor
 
 EVERYONE, NO_CONVERSATION, UNPLACED = "all", "no-conversation", "unplaced"
 LISTS = {EVERYONE: "High risk", NO_CONVERSATION: "No conversation yet", UNPLACED: "In no group"}
+LARGEST_DRIVERS = 3
 
 
 class Row(NamedTuple):
     patient: Patient
     prediction: Prediction | None
     outlooks: list[prognosis.Outlook]
+    risk_factors: list[str]
     last_conversation: Conversation | None
 
 
@@ -65,11 +67,33 @@ def _rows(request: SignedInRequest, ids: list[int]) -> list[Row]:
     held = Conversation.objects.filter(patient__in=ids, struck_out_at=None).order_by("held_on", "pk")
     last_held = {conversation.patient_id: conversation for conversation in held}
 
+    factors = {code: factor.shown_by(request.unit.lab) for code, factor in FACTORS.items()}
     rows = []
     for pk in ids:
-        prediction = predictions.get(pk)
+        prediction, risk_factors = predictions.get(pk), []
         if prediction:
-            # Wording its reasons needs the unit's lab units.
+            # Wording a refusal needs the unit's lab units.
             prediction.patient = patients[pk]
-        rows.append(Row(patients[pk], prediction, prognosis.outlooks(prediction), last_held.get(pk)))
+            risk_factors = _risk_factors(prediction, factors)
+        rows.append(
+            Row(patients[pk], prediction, prognosis.outlooks(prediction), risk_factors, last_held.get(pk))
+        )
     return rows
+
+
+def _risk_factors(prediction: Prediction, factors: dict[str, Factor]) -> list[str]:
+    """What most raises the model's figure or, without one, the published factors that are present."""
+    details = prediction.mortality_details
+    if details and "drivers" in details:
+        codes = [driver["code"] for driver in details["drivers"] if (driver["ratio"] or 0) > 1][
+            :LARGEST_DRIVERS
+        ]
+    elif details and "published" in details:
+        codes = [code for code in PUBLISHED_RISKS if details["published"]["factors"].get(code)]
+    else:
+        return []
+
+    values = {code: factors[code].show(prediction.inputs_by_code[code]["value"]) for code in codes}
+    return [
+        value if factors[code].names else f"{factors[code].label} {value}" for code, value in values.items()
+    ]

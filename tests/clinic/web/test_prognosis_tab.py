@@ -45,6 +45,7 @@ def test_a_risk_comes_with_its_group_drivers_and_the_age_of_each_input(client_of
     assert "10 days before" in page
     assert "Cardiothoracic ratio not recorded" in page
     assert "last estimate" not in page
+    assert "Albumin 3.2 g/dL" in words(client_of(nephrologist).get(reverse("high-risk")))
 
 
 def test_a_dangerous_result_is_flagged_and_never_reads_as_lower_risk(client_of, nephrologist, patient):

@@ -91,7 +91,7 @@ def cells_for(figure, counts, before, is_finished):
     """What the page should say: the figure, the change, and how many were not measured."""
     now, was = value_of(counts, figure), value_of(before, figure) if before else None
     is_share = isinstance(now, float)
-    shown = f"{now:.1f}% {counts[figure, 'count']} of {counts[figure, 'of']} " if is_share else f"{now} "
+    shown = f"{now:.1f}% {counts[figure, 'count']} of {counts[figure, 'of']} " if is_share else f"{now}"
 
     change = "nothing to compare"
     if was is not None:
@@ -102,7 +102,7 @@ def cells_for(figure, counts, before, is_finished):
 
     due = "patients" if figure in OF_PATIENTS else "sessions" if figure in OF_SESSIONS else ""
     unmeasured = counts[due] - counts[figure, "of"]
-    return [shown, change, due and (f"{unmeasured} {due}" if unmeasured else "0")]
+    return [shown, change, due and str(unmeasured)]
 
 
 def test_every_figure_equals_a_count_from_the_exports(simulated, client_of, nurse):
@@ -188,7 +188,7 @@ def test_a_figure_leads_to_this_units_patients_including_those_who_have_died(war
 
     anaemic = rows(client.get(f"{PACK}hemoglobin/"))
     assert list(anaemic) == ["Ash"]
-    assert "8.9 g/dL on 25 Dec 2025: low" in anaemic["Ash"]
+    assert "8.9 g/dL on 25 Dec 2025: low; range 10.0–12.0" in anaemic["Ash"]
     assert AuditEntry.objects.latest("pk").patients.get().patient.name == "Ash"
 
     assert list(rows(client.get(f"{PACK}hemoglobin/", {"show": "unmeasured"}))) == ["Birch"]
