@@ -64,12 +64,12 @@ def add_accounts() -> None:
 
 
 def run(address: str) -> None:
-    """Fill the unit, then play its sessions through the feed at `address`. Every step can be repeated."""
-    unit = Unit.first()
-    simulated = simulate(seed=SEED, now=_began().astimezone(unit.zone))
+    """Fill the unit, and play its sessions through the feed at `address`. Every step can be repeated."""
     with STARTS.open("a") as file:
         file.write(f"{timezone.now().isoformat()}\n")
 
+    unit = Unit.first()
+    simulated = simulate(seed=SEED, now=_began().astimezone(unit.zone))
     if not FILLED.exists():
         _import(simulated)
         keep_plan_edits(simulated.plan_edits)

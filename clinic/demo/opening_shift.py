@@ -21,7 +21,7 @@ CHAIRS = 12
 REST = timedelta(hours=2)
 LONGEST = timedelta(minutes=LONGEST_MINUTES)
 # The low is measured on the last whole minute within this time of the start.
-LOW_WITHIN = timedelta(seconds=100)
+LOW_WITHIN = timedelta(seconds=80)
 # It follows a stretch of ordinary readings, and leaves time to see the recovery.
 LOW_BETWEEN_MINUTES = (60, 180)
 # A fall shows more than a patient who is always near the limit.

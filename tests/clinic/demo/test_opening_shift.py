@@ -32,7 +32,7 @@ def test_each_start_finds_a_full_ward_and_a_pressure_about_to_fall(began):
     first_lows = labelled.filter("is_low").unique(["patient_id", "started_at"], keep="first")
     for start in (pl.lit(start).dt.convert_time_zone("UTC") for start in starts):
         assert len(sessions.filter(pl.col("started_at") <= start, pl.col("ended_at") > start)) >= CHAIRS
-        soon = pl.col("measured_at").is_between(start + timedelta(seconds=30), start + timedelta(minutes=2))
+        soon = pl.col("measured_at").is_between(start + timedelta(seconds=15), start + timedelta(minutes=2))
         assert len(first_lows.filter(soon, pl.col("pre_sbp") - pl.col("sbp") > 15))
 
     assert overlapping(sessions, "chair").is_empty()
