@@ -64,8 +64,6 @@ def risk_beside(chair: Chair, prediction: Prediction | None, predicting: Predict
         return NOT_YET
     if prediction.at < chair.pressure.at:
         return NOT_YET
-    if prediction.refusal:
-        return prediction.refusal
     return _from_prediction(chair, chair.pressure, prediction, predicting.threshold)
 
 
@@ -80,6 +78,9 @@ def _from_prediction(
             return NOT_YET
     else:
         definition, limit = ACTED_ON, low_limit_for(chair.age, None)
+        # Beside a forecast, a refusal is only of the ten-minute risks.
+        if prediction.refusal:
+            return prediction.refusal
         if chair.now - prediction.at > HORIZON:
             return "It is unknown until the next reading."
         if not _was_made_from(prediction, pressure):

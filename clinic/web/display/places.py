@@ -1,6 +1,6 @@
 """Where each chair stands on the wall. Staff learn the places, so they must not move as sessions come and go."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from math import ceil, sqrt
 from typing import NamedTuple
@@ -24,12 +24,11 @@ class Place(NamedTuple):
     bedside: Bedside | None
 
 
-def places(bedsides: Sequence[Bedside], unit: Unit, now: datetime) -> list[Place]:
+def places(bedsides: Sequence[Bedside], labels: Mapping[str, str]) -> list[Place]:
     """Every chair of the unit. After them comes anyone with no chair, or whose chair another has since taken.
 
-    `bedsides` are in the order that their sessions started.
+    `bedsides` are in the order that their sessions started, and `labels` are from `chair_labels`.
     """
-    labels = _chair_labels(unit, now)
     seated = {bedside.chair.label.casefold(): bedside for bedside in bedsides}
     found = [Place(label, seated.get(key)) for key, label in labels.items()]
 
@@ -38,13 +37,18 @@ def places(bedsides: Sequence[Bedside], unit: Unit, now: datetime) -> list[Place
     return found + [Place(bedside.chair.label, bedside) for bedside in others]
 
 
-def grid_for(count: int) -> tuple[int, int]:
-    """The columns and rows that put so many places on one screen: 6 by 5 for 30, and still 6 across for 36."""
-    columns = max(MIN_COLUMNS, ceil(sqrt(count)))
-    return columns, max(columns - 1, ceil(count / columns))
+def grid_for(chairs: int, tiles: int) -> tuple[int, int]:
+    """The columns and rows that put so many tiles on one screen: 6 by 5 for 30 chairs.
+
+    The unit's chairs set the columns, so that a few tiles more move nobody sideways.
+    """
+    columns = max(MIN_COLUMNS, ceil(sqrt(chairs)))
+    while tiles > columns * (columns + 1):
+        columns += 1
+    return columns, max(columns - 1, ceil(tiles / columns))
 
 
-def _chair_labels(unit: Unit, now: datetime) -> dict[str, str]:
+def chair_labels(unit: Unit, now: datetime) -> dict[str, str]:
     """By their folded names: the usual chairs in order, and then any first used today, as they were taken."""
     midnight = clock.start_of_day(now.astimezone(unit.zone).date(), unit.time_zone)
     recent = Session.objects.filter(patient__unit=unit, started_at__gte=midnight - REMEMBERED_FOR)

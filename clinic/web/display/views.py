@@ -19,7 +19,7 @@ from clinic.models import Display, User
 from clinic.web.common.guard import ANYONE, allow
 from clinic.web.common.predicting import predicting_now
 from clinic.web.common.requests import PageRequest
-from clinic.web.display.places import grid_for, places
+from clinic.web.display.places import chair_labels, grid_for, places
 
 COOKIE = "display"
 # The longest that browsers allow. Each answer renews it.
@@ -79,8 +79,9 @@ def _wall(paired: Display) -> dict[str, object]:
     without_session = [call for call in called if call.alert.patient_id not in on_dialysis]
     displays.note_showing(paired, on_dialysis | {call.alert.patient_id for call in called})
 
-    shown = places(running, unit, now)
-    columns, rows = grid_for(len(shown) + len(without_session))
+    labels = chair_labels(unit, now)
+    shown = places(running, labels)
+    columns, rows = grid_for(len(labels), len(shown) + len(without_session))
     return {
         "unit": unit,
         "now": now,

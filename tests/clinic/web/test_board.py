@@ -65,6 +65,12 @@ def test_a_scored_reading_shows_one_risk_and_a_silent_feed_says_so(feed, nurse, 
     assert "No reading for 12 min" in client_of(nurse).get("/board/").text
 
 
+def test_the_forecast_shows_from_the_sessions_first_minutes(unit, patient, version, nurse, client_of):
+    open_session(patient, minutes=5)
+    score()
+    assert "risk of under 90 at the next reading" in client_of(nurse).get("/board/").text
+
+
 def test_a_model_with_no_forecast_shows_its_own_limit_and_not_the_units(feed, unit, nurse, client_of):
     unit.nadir_limit = 100
     unit.save()

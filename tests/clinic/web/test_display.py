@@ -117,6 +117,17 @@ def test_chairs_keep_their_places_as_patients_come_and_go(unit):
     assert layout(screen) == [("2", None), ("10", "Fir"), ("1", "Elm"), ("10", "Ash"), ("", "Cedar")]
 
 
+def test_a_patient_with_no_chair_moves_nobody_sideways(unit):
+    screen = paired_screen(unit)
+    for number in range(16):
+        seat(unit, f"Ash{number}", str(number))
+    before = poll(screen).context["columns"]
+
+    seat(unit, "Birch")
+    after = poll(screen).context
+    assert (before, after["columns"], after["rows"]) == (4, 4, 5)
+
+
 def test_a_low_with_no_session_open_is_on_the_wall(unit, patient):
     device(unit)(reading(1, sbp=71, dbp=40))
     page = poll(paired_screen(unit)).text
