@@ -71,7 +71,11 @@ class Triage:
         if course is None or self.status.patient.left_on:
             return []
 
-        found = list(fluid_changes.return_after_gap(course, self.reviewed_on, self.status.today))
+        found: list[Change] = []
+        # A recorded absence says the same as the gap, and more.
+        if self.status.return_concern is None:
+            found += fluid_changes.return_after_gap(course, self.reviewed_on, self.status.today)
+
         then = (review.levels if review else None) or course["earlier"]
         if then and self.levels:
             found += fluid_changes.between(then, self.levels)
@@ -91,7 +95,8 @@ class Triage:
 
     @property
     def change_count(self) -> int:
-        return len(self.changes) + len(self.new_reasons)
+        is_back = self.status.return_concern in self.status.concerns
+        return len(self.changes) + len(self.new_reasons) + is_back
 
     @cached_property
     def pointer(self) -> Pointer | None:

@@ -7,7 +7,7 @@ import pytest
 from django.urls import reverse
 
 from clinic.care import fluid_round
-from clinic.models import AuditEntry, DryWeight, FluidReview, Patient, Schedule
+from clinic.models import Absence, AuditEntry, DryWeight, FluidReview, Patient, Schedule
 from tests.clinic.care.pages import Pages
 from tests.clinic.ward_records import NOW, at, finished, person, summarise, text, thrice_weekly
 from tests.clinic.ward_records import set_clock as set_clock
@@ -62,6 +62,14 @@ def test_a_return_after_a_gap_leads_until_it_is_reviewed(unit, pages):
 
     opened(pages.client, tab(ash)).send("Keep")
     assert order(pages) == []
+
+
+def test_so_does_a_return_from_a_short_stay_in_hospital(unit, pages):
+    steady(unit, "Ash", nadirs=[80] * 18)
+    elm = steady(unit, "Elm")
+    Absence.objects.create(patient=elm, whereabouts="hospital", away_from=at(4).date(), ends_on=at(2).date())
+    catch_up(elm)
+    assert order(pages) == ["Elm", "Ash"]
 
 
 @pytest.mark.parametrize(
