@@ -66,7 +66,8 @@ def outlook_of(curves: Curves, goal_ml: float | None, minutes: float | None) -> 
         outlook.end_oh = curves.end_overhydration(goal_ml)
 
         if prescription := charted.patient.prescriptions.in_force(timezone.now()).first():
-            outlook.is_past_cap = prescription.caps.are_exceeded(goal_ml, outlook.rate and outlook.rate.value)
+            rate = outlook.rate.value if outlook.rate else None
+            outlook.is_past_cap = prescription.caps.are_exceeded(goal_ml, rate)
 
     return outlook
 

@@ -129,7 +129,8 @@ class Line:
     def is_past_cap(self) -> bool:
         if not (self.prescription and self.session and self.is_unfinished) or self.session.uf_goal_ml is None:
             return False
-        return self.prescription.caps.are_exceeded(self.session.uf_goal_ml, self.rate and self.rate.value)
+        rate = self.rate.value if self.rate else None
+        return self.prescription.caps.are_exceeded(self.session.uf_goal_ml, rate)
 
     @property
     def history_is_current(self) -> bool:

@@ -36,7 +36,8 @@ def today(request: SignedInRequest) -> HttpResponse:
     first = (page.number - 1) * SHEET_ROWS
     places = roster.places(shift, slice(first, first + SHEET_ROWS))
     absences = roster.absences(shift)
-    record_look(request, "Today", {each.patient_id for each in (*places, *absences)})
+    named = {place.patient_id for place in places} | {absence.patient_id for absence in absences}
+    record_look(request, "Today", named)
     lines = lines_of(places, unit, day, now)
 
     context = {
