@@ -78,7 +78,9 @@ class History:
     def of(cls, tables: Mapping[str, pl.DataFrame], time_zone: str = "UTC") -> Self:
         """Build a history from frames by kind. A time with no zone is the ward's, and an absent kind is empty."""
         return cls(
-            **{kind: conform(kind, tables.get(kind), time_zone) for kind in KINDS}, time_zone=time_zone
+            **{kind: conform(kind, tables.get(kind), time_zone) for kind in KINDS},
+            time_zone=time_zone,
+            adult_limits={},
         )
 
     @classmethod

@@ -16,10 +16,15 @@ from clinic.models.alerts import RiskPoint
 from clinic.web.common.guard import patient_view
 from clinic.web.common.hydration_chart import hydration_panel
 from clinic.web.common.requests import SignedInRequest
-from predictors.hypotension.definitions import SYSTOLIC_FALL
+from predictors.hypotension.definitions import NEXT_LOW, SYSTOLIC_FALL
 from predictors.reporting.report import Axis, Chart, Rule, Series
 
-SHORT_NAMES = {"fall20": "Fall of 20", "nadir90": "Low systolic", "fall20_map10": "Fall of 20, or MAP of 10"}
+SHORT_NAMES = {
+    NEXT_LOW: "Low at the next reading",
+    "fall20": "Fall of 20 in 10 min",
+    "nadir90": "Low in 10 min",
+    "fall20_map10": "Fall of 20, or MAP of 10, in 10 min",
+}
 
 
 class Step(NamedTuple):
@@ -107,7 +112,7 @@ def _chart(session: Session, cuffs: list[Cuff], points: list[RiskPoint], raised:
     risks = _risk_series(points, [alert for alert in raised if not alert.is_low])
     axes = [Axis("Systolic (mmHg)")]
     if risks:
-        axes.append(Axis("Risk in 10 min", (0, 1), percent=True))
+        axes.append(Axis("Risk", (0, 1), percent=True))
 
     rules = []
     if session.pre_sbp:
