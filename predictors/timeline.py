@@ -3,7 +3,8 @@
 `prediction_times` is a frame with `patient_id` and `at`. Its rows and their order are kept.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -49,24 +50,31 @@ def following_by_day(
 
 
 def _nearest(
-    prediction_times: pl.DataFrame, now: pl.Expr, records: pl.DataFrame, time: str, **search: Any
+    prediction_times: pl.DataFrame,
+    now: pl.Expr,
+    records: pl.DataFrame,
+    time: str,
+    by: Sequence[str] = ("patient_id",),
+    **search: Any,
 ) -> pl.DataFrame:
     """Join each row to the patient's record nearest to `now`. The join needs sorted rows, so order is restored."""
     return (
-        prediction_times.with_row_index("_row")
+        prediction_times.lazy()
+        .with_row_index("_row")
         .with_columns(_now=now)
         .sort("_now")
         .join_asof(
-            records.sort(time, maintain_order=True),
+            records.lazy().sort(time, maintain_order=True),
             left_on="_now",
             right_on=time,
-            by="patient_id",
+            by=by,
             check_sortedness=False,
             coalesce=False,
             **search,
         )
         .sort("_row")
         .drop("_row", "_now")
+        .collect()
     )
 
 
@@ -100,17 +108,25 @@ def with_labs(
     before: bool = False,
 ) -> pl.DataFrame:
     """Add each test's latest pre-dialysis value, null past its shelf life, and its time as `TEST_at`."""
-    labs = labs.filter(pl.col("timing").ne_missing("post"))
-    for test in tests:
-        sampled = f"{test}_at"
-        results = labs.filter(test=test).select(
-            "patient_id", pl.col("value").alias(test), pl.col("sampled_at").alias(sampled)
-        )
-        fresh = pl.col("at") - pl.col(sampled) <= pl.duration(days=LAB_TESTS[test].shelf_life_days)
-        prediction_times = latest(prediction_times, results, sampled, before=before).with_columns(
-            pl.when(fresh).then(test)
-        )
-    return prediction_times
+    shelf_lives = {test: timedelta(days=LAB_TESTS[test].shelf_life_days or 0) for test in tests}
+    wanted = pl.DataFrame({"test": list(shelf_lives), "shelf_life": list(shelf_lives.values())})
+    results = labs.filter(pl.col("timing").ne_missing("post")).select(
+        "patient_id", "test", "sampled_at", "value"
+    )
+
+    # One look-up serves every test: the prediction times are repeated, in a block for each.
+    asked = wanted.join(prediction_times.select("patient_id", "at"), how="cross", maintain_order="left_right")
+    found = _nearest(
+        asked, pl.col("at"), results, "sampled_at", by=["patient_id", "test"], allow_exact_matches=not before
+    )
+    is_fresh = pl.col("at") - pl.col("sampled_at") <= pl.col("shelf_life")
+    values, times = found.select(pl.when(is_fresh).then("value"), "sampled_at")
+
+    columns, size = [], len(prediction_times)
+    for block, test in enumerate(shelf_lives):
+        columns.append(values.slice(block * size, size).alias(test))
+        columns.append(times.slice(block * size, size).alias(f"{test}_at"))
+    return prediction_times.hstack(columns)
 
 
 def with_departure(

@@ -42,6 +42,25 @@ def test_a_lab_result_counts_from_its_sampling_until_its_shelf_life_ends():
     ]
 
 
+def test_each_test_keeps_its_own_results_and_shelf_life():
+    labs = [
+        {"patient_id": "A", "test": "albumin", "sampled_at": at(2026, 1, 5), "value": 3.9},
+        {"patient_id": "A", "test": "pth", "sampled_at": at(2026, 1, 6), "value": 300.0},
+    ]
+    prediction_times = pl.DataFrame(
+        {"patient_id": ["A", "B", "A"], "at": [at(2026, 7, 1), at(2026, 2, 1), at(2026, 2, 1)]}
+    )
+
+    found = timeline.with_labs(history(labs=labs).labs, prediction_times, ["pth", "albumin", "bun"])
+
+    assert found.select("pth", "albumin", "bun").rows() == [
+        (300, None, None),
+        (None, None, None),
+        (300, 3.9, None),
+    ]
+    assert found["albumin_at"].to_list() == [at(2026, 1, 5), None, at(2026, 1, 5)]
+
+
 def test_a_session_after_a_transfer_means_that_the_patient_came_back():
     record = history(
         outcomes=[{"patient_id": "A", "date": date(2026, 2, 1), "outcome": "transfer"}],
