@@ -21,6 +21,8 @@ MAX_FALL_SHARE, MAX_FALL_KG = 0.03, 2.5
 MIN_DAYS_OF_WEIGHTS = 56
 # No ward misjudges a patient by this share on the dry side, but a wheelchair adds it.
 MAX_ABOVE_PRESCRIPTION = 0.1
+# As far the other way, a mistyped OH is likelier than the overload, and neither is acted on unchecked.
+MAX_BELOW_PRESCRIPTION = 0.1
 # A suggestion and its interval stay this far below the latest pre-dialysis weight: one step of the scale.
 MIN_BELOW_WEIGHT_KG = 0.1
 
@@ -107,8 +109,14 @@ def impossible_answer() -> list[Check]:
         kilograms(pl.coalesce("bcm_weight", "weight")),
         kilograms(col("prescribed")),
     )
+    far_below = pl.format(
+        "The records point to a dry weight far below the prescribed {}. Check the last BCM measurement and "
+        f"the prescription for a typing slip. If both are right, the patient may be badly overloaded. {MEASURE}",
+        kilograms(col("prescribed")),
+    )
     return [
         (col("value") > (1 + MAX_ABOVE_PRESCRIPTION) * col("prescribed"), disagrees),
+        (col("value") < (1 - MAX_BELOW_PRESCRIPTION) * col("prescribed"), far_below),
         (col("value") > highest_possible(), not_below),
         (_unmeasured & (col("value") - col("width") > col("prescribed")), far_above),
     ]

@@ -83,7 +83,6 @@ def _sessions(history: History) -> pl.DataFrame:
     interval = hours(pl.coalesce("ended_at", "planned_end").shift().over("patient_id"), "started_at")
     unbroken = interval.is_between(VISIT_GAP_HOURS, LONGEST_INTERVAL_HOURS)
     planned = col("planned_minutes").fill_null(USUAL_MINUTES)
-    away = pl.when(interval > LONGEST_INTERVAL_HOURS).then(interval - USUAL_INTERVAL_HOURS).otherwise(0) / 24
 
     return (
         history.sessions.with_columns(
@@ -92,7 +91,9 @@ def _sessions(history: History) -> pl.DataFrame:
             left_at_kg=pl.coalesce("post_weight_kg", col("pre_weight_kg") - col("uf_removed_ml") / 1000),
         )
         .with_columns(
-            gain=pl.when(unbroken).then(gain), rate=pl.when(unbroken).then(gain / interval), away=away
+            gain=pl.when(unbroken).then(gain),
+            rate=pl.when(unbroken).then(gain / interval),
+            away=_days_away(interval),
         )
         .select(
             "patient_id",
@@ -114,6 +115,11 @@ def _sessions(history: History) -> pl.DataFrame:
             **_usual("pre_weight_kg", "session"),
         )
     )
+
+
+def _days_away(interval: pl.Expr) -> pl.Expr:
+    """How much of this many hours between sessions was an absence."""
+    return pl.when(interval > LONGEST_INTERVAL_HOURS).then(interval - USUAL_INTERVAL_HOURS).otherwise(0) / 24
 
 
 def _bcm_visits(history: History) -> pl.DataFrame:
@@ -146,6 +152,8 @@ def _with_session_progress(rows: pl.DataFrame) -> pl.DataFrame:
     ).with_columns(
         running=(col("at") < col("finish")).fill_null(False),
         at_session=(hours("finish") <= AFTERMATH_HOURS).fill_null(False),
+        # A BCM measurement on the day of return comes before the session, but after the absence.
+        days_away=col("days_away") + _days_away(hours("finish")),
     )
 
 

@@ -162,6 +162,13 @@ def test_a_wheelchair_on_every_scale_and_the_bcm_gives_no_number(model):
     assert "wheelchair" in answer.refusal
 
 
+def test_a_mistyped_oh_does_not_become_a_far_lower_dry_weight(model):
+    patient = unit().only([ADULT])
+    slip = 10 * (pl.col("measured_at").dt.date() == pl.col("measured_at").max().dt.date())
+    [answer] = answers(model, changed(patient, bcm=patient.bcm.with_columns(pl.col("oh_l") + slip)))
+    assert "Check the last BCM measurement" in answer.refusal
+
+
 def test_a_few_children_in_the_unit_are_no_evidence_for_a_child(model):
     [answer] = answers(model, unit().only([CHILD]))
     assert "children" in answer.refusal

@@ -74,7 +74,37 @@ def test_a_wheelchair_at_every_session_never_becomes_fluid():
 
 def test_lost_tissue_is_not_called_dehydration():
     history = ward(MEASURED, [*WEEK[:2], *(session(day, 66.0, 64.0) for day in range(20, 30, 2))])
-    assert "66.0 kg is well below" in at_hour(history, 24 * 28).refusal
+    assert "66.0 kg is below" in at_hour(history, 24 * 28).refusal
+
+
+def test_overload_that_has_gone_leaves_no_room_for_a_wheelchair():
+    overloaded = [(-0.2, {"oh_l": 7.0, "weight_kg": 78.0})]
+    drying = [session(2 * visit, 78.0 - visit, 75.0 - visit) for visit in range(6)]
+    in_a_chair = [session(day, 87.0, 85.0) for day in range(12, 24, 2)]
+    history = ward(overloaded, drying + in_a_chair)
+
+    assert at_hour(history, 24 * 10).values["oh_now"].value == pytest.approx(2)
+    assert all("87.0 kg" in at_hour(history, 24 * day).refusal for day in range(12, 24, 2))
+
+
+def test_an_amputation_is_not_called_dehydration():
+    history = ward(MEASURED, [*WEEK[:2], *(session(day, 68.0, 66.0) for day in range(4, 14, 2))])
+    assert "tissue has probably been lost" in at_hour(history, 24 * 12).refusal
+
+
+def test_weight_lost_in_hospital_is_not_read_as_fluid_removed():
+    overloaded = [(-0.2, {"oh_l": 4.0, "weight_kg": 72.0})]
+    stayed = [session(day, 72 - day / 7, 70 - day / 7) for day in range(0, 22, 2)]
+
+    assert at_hour(ward(overloaded, stayed), 24 * 20).values["oh_now"].value == pytest.approx(4 - 20 / 7)
+    assert "been away" in at_hour(ward(overloaded, [stayed[0], stayed[-1]]), 24 * 20).refusal
+
+
+def test_a_measurement_on_return_from_hospital_answers_for_the_absence():
+    measured = [*MEASURED, (24 * 20 - 0.2, {"oh_l": 4.0, "weight_kg": 71.0})]
+    drying = [session(20 + 2 * visit, 71.0 - visit, 68.0 - visit) for visit in range(4)]
+    history = ward(measured, [WEEK[0], *drying])
+    assert at_hour(history, 24 * 26).values["oh_now"].value == pytest.approx(1)
 
 
 def test_a_real_overload_after_a_missed_session_is_shown():
