@@ -65,6 +65,8 @@ UPGRADES: dict[int, dict[str, list[Step]]] = {
             # Every window in format 1 was 30 minutes long.
             add("n_features_in_", lambda state: 30 * state["shape_"][0] + state["shape_"][1]),
         ],
+        # Format 1 was trained on each plan as it was last edited.
+        "idh_pre.experience": [add("has_edited_goals", lambda _: True)],
         "idh_pre.recent_rate": [_add_zero_slopes],
         "idh_pre.risk_model": [add("simple_rule", lambda _: None)],
         "idh-live-baseline": [_add_zero_slopes, add("typical_fall", lambda _: 0.0)],

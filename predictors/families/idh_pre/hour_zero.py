@@ -17,6 +17,8 @@ from predictors.schema.variables import LAB_TESTS
 from predictors.timeline import in_force, latest, with_labs, with_patient
 
 BASELINE_SESSIONS = 12
+# A goal looks cut to fit where it is under this share of the excess weight, and this near to what was removed.
+SHORT_GOAL_SHARE, GOAL_ROUNDING_ML = 0.9, 100
 
 # Not inputs themselves, but needed for the baseline, the reasons and the what-if grid.
 CONTEXT = [
@@ -36,7 +38,7 @@ CONTEXT = [
 def features(history: History, prediction_times: pl.DataFrame) -> pl.DataFrame:
     """A prediction time takes the inputs of its session, as they were at the start."""
     known = session_features(history.only(prediction_times["patient_id"].unique().to_list()))
-    return current_session(prediction_times, known.drop("at", *DEFINITIONS))
+    return current_session(prediction_times, known.drop("at", "goal_looks_cut", *DEFINITIONS))
 
 
 def current_session(prediction_times: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
@@ -59,8 +61,16 @@ def session_features(history: History) -> pl.DataFrame:
     rows = rows.with_columns(
         **_against_the_record(),
         haemodiafiltration=pl.col("modality").str.contains("(?i)hdf|diafiltra").cast(pl.Float64),
+        goal_looks_cut=_goal_looks_cut(),
     )
-    return rows.select("patient_id", "at", "started_at", *FEATURES, *CONTEXT, *DEFINITIONS)
+    return rows.select("patient_id", "at", "started_at", *FEATURES, *CONTEXT, "goal_looks_cut", *DEFINITIONS)
+
+
+def _goal_looks_cut() -> pl.Expr:
+    """Known only afterwards, so it is no input: it shows whether training's goals were rewritten."""
+    goal = pl.col("uf_goal_ml")
+    was_met = (pl.col("uf_removed_ml") - goal).abs() < GOAL_ROUNDING_ML
+    return was_met & (goal < SHORT_GOAL_SHARE * pl.col("excess_ml"))
 
 
 def _midnights(history: History, rows: pl.DataFrame) -> pl.DataFrame:

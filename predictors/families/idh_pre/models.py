@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy.special import bdtrc, expit, logit
 
 from predictors.estimators.calibration import CalibratedClassifier
 from predictors.estimators.preparation import Preparation, ranges
 from predictors.estimators.signed_logistic import SignedLogistic
-from predictors.hypotension.definitions import ADULT_NADIR_LIMIT, DEFINITIONS
+from predictors.hypotension.definitions import ACTED_ON, ADULT_NADIR_LIMIT, DEFINITIONS
 from predictors.storage import storable
 
 HEADLINE = "fall20"
@@ -27,6 +27,8 @@ class Experience:
 
     ranges: dict[str, tuple[float, float]]
     event_rates: dict[str, float]
+    # Whether the goals may be those left after staff had lowered them, and not those that sessions began with.
+    has_edited_goals: bool = False
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
@@ -34,6 +36,7 @@ class Experience:
         return cls(
             ranges(rows, ["age", "pre_sbp", "uf_rate"]),
             {name: float(values.mean()) for name, values in labels.items() if len(values)},
+            _goals_look_edited(rows),
         )
 
     def recent_rates(self, rows: pl.DataFrame) -> np.ndarray:
@@ -45,6 +48,22 @@ class Experience:
             for name in DEFINITIONS
         )
         return _where_defined(rows, rates.to_numpy(writable=True))
+
+
+def _goals_look_edited(rows: pl.DataFrame) -> bool:
+    """Whether a short goal was met exactly more often, beyond chance, in sessions with a low than in the rest.
+
+    A low interrupts removal, so a goal that stands as it was set is then met less often.
+    """
+    known = rows.drop_nulls(["goal_looks_cut", ACTED_ON])
+    with_low = known.filter(pl.col(ACTED_ON))["goal_looks_cut"].to_numpy()
+    without = known.filter(~pl.col(ACTED_ON))["goal_looks_cut"].to_numpy()
+    if not with_low.any():
+        return False
+
+    usual_share = (without.sum() + 1) / (len(without) + 2)
+    chance_of_as_many = bdtrc(with_low.sum() - 1, len(with_low), usual_share)
+    return bool(chance_of_as_many < 0.05)
 
 
 @storable("idh_pre.recent_rate")

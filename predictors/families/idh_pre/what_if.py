@@ -20,6 +20,10 @@ TOO_FLAT = (
     "There is no what-if, because the records behind this model show too little rise in risk with faster "
     "removal. That does not make it harmless: a goal lowered after hypotension hides the rise."
 )
+EDITED_GOALS = (
+    "There is no what-if, because this model may have learned from goals that were lowered after hypotension. "
+    "That makes faster removal look safer than it is. Train again, on the goals that sessions began with."
+)
 # A curve counts as flat unless the odds rise by a twentieth for each mL/kg/h, on average.
 MIN_RISE = np.log(1.05)
 # In log-odds. Trees add up their leaves in single precision.
@@ -38,6 +42,8 @@ def what_if(model: RiskModel | SimpleRule, session: pl.DataFrame) -> WhatIf | st
     row = session.row(0, named=True)
     if "uf_rate" not in model.inputs:
         return RATE_NOT_USED
+    if model.experience.has_edited_goals:
+        return EDITED_GOALS
     if row["uf_rate"] is None:
         return NO_PLAN
 

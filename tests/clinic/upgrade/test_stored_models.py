@@ -12,9 +12,10 @@ from django.db import connection
 from clinic.accounts.actors import SYSTEM
 from clinic.backups import archive
 from clinic.management.base import EuvolemCommand
-from clinic.modelling import approval, predicting
+from clinic.modelling import approval, files, predicting
 from clinic.models import Job, ModelVersion, Prediction, User
 from clinic.refusal import Refusal
+from predictors import storage
 from tests import furnished
 from tests.clinic.upgrade.conftest import working_in
 
@@ -50,6 +51,12 @@ def test_verdicts_come_from_the_stored_figures(upgraded):
     }  # fmt: skip
     assert_stopped(ModelVersion.objects.get(family="idh-pre", method="xgboost"), "better than guessing")
     assert not ModelVersion.objects.filter(awaits_safety_check=True).exists()
+
+
+def test_a_pre_session_model_that_read_edited_goals_is_marked_so(upgraded):
+    version = ModelVersion.objects.get(family="idh-pre", method="xgboost")
+    version.spec.load()
+    assert storage.loads(files.read(version)).experience.has_edited_goals
 
 
 def test_only_barred_models_change_status_or_leave_the_screen(release, upgraded):

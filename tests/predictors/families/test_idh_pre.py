@@ -16,7 +16,7 @@ from predictors import clock
 from predictors.evaluation import train
 from predictors.families import idh_pre
 from predictors.families.idh_pre.reasons import reasons
-from predictors.families.idh_pre.what_if import TOO_FLAT, rises_until
+from predictors.families.idh_pre.what_if import EDITED_GOALS, TOO_FLAT, rises_until
 from predictors.family import CannotTrain, Options
 from predictors.history import History
 from predictors.reporting.json_values import as_json
@@ -235,16 +235,18 @@ def test_the_baseline_is_a_regression_on_the_recent_rate_and_todays_systolic(tra
     )
 
 
-def test_goals_lowered_after_hypotension_leave_risks_but_no_what_if():
-    imported = History.of(simulate(TINY, seed=3, now=NOW).tables, "Europe/London")
+@pytest.mark.parametrize(
+    ("unknown", "why"), [([], EDITED_GOALS), (["uf_removed_ml"], TOO_FLAT)], ids=["seen", "flat"]
+)
+def test_goals_lowered_after_hypotension_leave_risks_but_no_what_if(unknown, why):
+    tables = simulate(TINY, seed=3, now=NOW).tables
+    imported = History.of(tables | {"sessions": tables["sessions"].drop(unknown)}, "Europe/London")
     model = idh_pre.candidates(Options())["logistic"].fit(idh_pre.examples(imported, Options()))
 
     estimates = latest_estimates(model, imported)
 
     assert all(found.values for found in estimates)
-    assert {(found.details["what_if"], found.details["no_what_if"]) for found in estimates} == {
-        (None, TOO_FLAT)
-    }
+    assert {(found.details["what_if"], found.details["no_what_if"]) for found in estimates} == {(None, why)}
 
 
 @pytest.mark.parametrize(
