@@ -77,3 +77,8 @@ def test_an_uploaded_export_becomes_an_approved_prediction(demo, open_page, tmp_
     nephrologist.get_by_role("link", name="Survival").click()
     expect(drawn(nephrologist, "risk group")).to_be_attached(timeout=30_000)
     expect(nephrologist.get_by_text("Simulated data.")).to_be_visible()
+
+    staff.get_by_role("link", name="Live board").click()
+    expect(staff.get_by_role("region", name="Alerts")).to_contain_text("Low pressure", timeout=120_000)
+    reload_until(staff, staff.get_by_text("Early warnings at a risk of"))
+    assert staff.get_by_role("article").count() >= 12
