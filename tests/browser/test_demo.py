@@ -72,6 +72,7 @@ def test_an_uploaded_export_becomes_an_approved_prediction(demo, open_page, tmp_
     hydration = nephrologist.get_by_role("region", name="Hydration", exact=True)
     reload_until(nephrologist, hydration.locator(".badge", has_text="Personal"))
     expect(hydration.locator(".predicted").first).to_have_text(re.compile(r"−?\d\.\d L"))
+    nephrologist.locator("summary", has_text="Bland-Altman").click()
     expect(drawn(nephrologist, "Bland-Altman")).to_be_attached(timeout=30_000)
 
     nephrologist.get_by_role("link", name="Survival").click()
