@@ -23,6 +23,7 @@ from predictors.numerics.interval import Interval
 from predictors.prognosis.cohort import endings
 from predictors.prognosis.curves import compare
 from predictors.prognosis.factors import RISK_GROUPS
+from predictors.reporting.verdicts import Verdict
 from predictors.reporting.wording import with_interval
 from predictors.selection.swarm import search
 from validation.figures import Figure
@@ -130,15 +131,18 @@ def _noise(cohorts: int = 200) -> list[Figure]:
         in_sample = Concordance(*outcomes(examples))(trial.refit().predict(examples)[:, SCORE])
         groups = compare(*endings(trial.held_out), trial.proposed[:, GROUP], RISK_GROUPS, out_of_fold=True)
         assert groups.test
+
+        skill = Interval(c_index.value - 0.5, c_index.low - 0.5, c_index.high - 0.5)
+        could_be_approved = Verdict.judge("death", "Death", skill=skill, gain=None).shows_skill
         found.append(
-            (c_index.value, in_sample, c_index.low > 0.5, (groups.p or 0) < 0.05, groups.test.p < 0.05)
+            (c_index.value, in_sample, could_be_approved, (groups.p or 0) < 0.05, groups.test.p < 0.05)
         )
 
-    held_out, in_sample, called, differ, uncorrected = pl.DataFrame(found, orient="row").mean().row(0)
+    held_out, in_sample, approved, differ, uncorrected = pl.DataFrame(found, orient="row").mean().row(0)
     data = f"simulated noise, {cohorts} × 250"
     return [
         _figure(data, "Mean held-out C of the whale model", f"{held_out:.3f}", f"{in_sample:.3f} in-sample"),
-        _figure(data, "Called better than chance", f"{called:.1%}", "2.5% nominal"),
+        _figure(data, "Could be approved", f"{approved:.1%}", "0.5% nominal"),
         _figure(
             data, "Risk groups differ at p < 0.05", f"{differ:.1%}", f"{uncorrected:.1%} without halving χ²"
         ),
