@@ -297,10 +297,19 @@ function offerToDrop(entry) {
   return notice;
 }
 
-// The line rests on top of the strip of alerts.
-new ResizeObserver(([{ target }]) => status.style.setProperty("--alerts-height", `${target.offsetHeight}px`)).observe(
-  document.getElementById("alerts"),
-);
+// The line rests on top of the strip of alerts. As either grows, the box that is being typed in stays above both.
+const alerts = document.getElementById("alerts");
+const foot = new ResizeObserver(() => {
+  status.style.setProperty("--alerts-height", `${alerts.offsetHeight}px`);
+  document.documentElement.style.setProperty("--status-height", `${status.offsetHeight}px`);
+
+  // One that was scrolled out of sight stays there.
+  const box = document.activeElement.closest(".grid-rows input");
+  const top = box?.getBoundingClientRect().top;
+  if (top > 0 && top < innerHeight) box.scrollIntoView({ block: "nearest" });
+});
+foot.observe(alerts);
+foot.observe(status);
 
 // Only the grid sends what is waiting.
 document.addEventListener("click", (event) => {

@@ -202,3 +202,18 @@ def test_a_refresh_shows_another_nurses_work_and_leaves_alone_what_is_being_type
 
     row(page, "Ash").get_by_label("Pressure").press("Escape")
     all_is_saved(page)
+
+
+def test_alerts_never_cover_the_box_being_typed_in_on_a_phone(page_of, running, nurse):
+    for patient in running[1:3]:
+        patient.alerts.create(cause="low", at=NOW, sbp=78, low_limit=90)
+
+    page = page_of(nurse)
+    page.set_viewport_size(PHONE)
+    page.goto("/grid/")
+    expect(page.get_by_role("region", name="Alerts").get_by_role("listitem")).to_have_count(2)
+
+    box, status = row(page, "Yew").get_by_label("Pressure"), page.locator("#grid-status")
+    expect(box).to_be_focused()
+    page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+    assert box.bounding_box()["y"] + box.bounding_box()["height"] <= status.bounding_box()["y"]
