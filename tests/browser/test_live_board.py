@@ -35,7 +35,7 @@ def test_from_choosing_a_threshold_to_replaying_the_session(page_of, unit, patie
     session.ended_at = minutes_ago(1)
     session.save()
     tile.get_by_role("link", name="<b>Test</b>").click()
-    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    expect(page.get_by_text("Waiting to start")).to_be_visible()
     runner.drain(kind="risk-curve")
     page.get_by_role("slider").press("End")
     expect(page.locator(".step:visible")).to_contain_text("Systolic 92 mmHg")

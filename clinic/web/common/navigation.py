@@ -25,8 +25,9 @@ MAIN_MENU = {
     "explorer": "Survival",
     "uploads": "Uploads",
     "models": "Models",
-    "jobs": "Jobs",
 }
+# For those who train models or run the site. Staff follow an upload on its own page.
+JOBS = {"jobs": "Jobs"}
 ADMINISTRATION = {
     "users": "Users",
     "units": "Units",
@@ -68,9 +69,10 @@ def context(request: SignedInRequest) -> dict[str, object]:
 def _menus(request: SignedInRequest) -> dict[str, list[Link]]:
     """Administration folds away for an admin who also works on the ward."""
     if not request.user.is_clinician:
-        return {"main": _links(request, ADMINISTRATION | MAIN_MENU)}
+        return {"main": _links(request, ADMINISTRATION | MAIN_MENU | JOBS)}
 
-    main = _links(request, MAIN_MENU)
+    follows_jobs = request.user.is_nephrologist or request.user.has_role(*access.ADMINS)
+    main = _links(request, MAIN_MENU | JOBS if follows_jobs else MAIN_MENU)
     if request.user.is_nephrologist:
         waiting = {MAIN_MENU["models"]: approval.waiting(access.model_versions(request.user)).count()}
         main = [link._replace(waiting=waiting.get(link.label, 0)) for link in main]

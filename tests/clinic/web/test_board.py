@@ -157,7 +157,7 @@ def risks_before_and_after_a_fall(unit, version, patient, nurse, client_of):
     client, url = client_of(nurse), reverse("session-replay", args=[patient.pk, session.pk])
 
     def risks():
-        assert "Waiting for a worker" in client.get(url).text
+        assert "Waiting to start" in client.get(url).text
         runner.drain(kind="risk-curve")
         assert client.get(url).text.count('class="step"') == 121
         return [point["risks"].get("fall20") for point in RiskCurve.objects.get().points]
