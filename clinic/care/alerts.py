@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from clinic.models import Alert, Patient, Session, Unit
+from predictors.dialysis.session_span import LONGEST_SESSION
 
 # A call gets louder at each of these waits.
 LOUDER_AFTER = (timedelta(minutes=2), timedelta(minutes=5))
@@ -64,6 +65,39 @@ def calls(patients: QuerySet[Patient], now: datetime) -> list[Call]:
 
     found = [Call(waiting[pk], to_recheck.get(pk), now) for pk in sorted({*waiting, *to_recheck})]
     return sorted(found, key=lambda call: (not call.loudness, not call.alert.is_low, -call.waited))
+
+
+def lows_so_far(patients: QuerySet[Patient], now: datetime) -> dict[int, Alert]:
+    """The lowest low that each unfinished session has had since its start, by the session's id.
+
+    It takes the place of the risk from before the session, which the measurement has overtaken.
+    """
+    its_session = Session.objects.unfinished(now).filter(
+        patient=OuterRef("patient"), started_at__lt=OuterRef("at")
+    )
+    lows = Alert.objects.filter(
+        patient__in=patients, cause=Alert.Cause.LOW, withdrawn_at=None, at__gt=now - LONGEST_SESSION
+    ).annotate(session_pk=Subquery(its_session.values("pk")[:1]))
+
+    return {low.session_pk: low for low in lows.order_by("-sbp", "at") if low.session_pk}
+
+
+def low_so_far(session: Session, now: datetime) -> Alert | None:
+    return lows_so_far(Patient.objects.filter(pk=session.patient_id), now).get(session.pk)
+
+
+def questions_on_leaving(session: Session, post_sbp: float | None, now: datetime) -> list[str]:
+    """What to ask before a patient leaves the chair. Closing ends their alerts, so nothing else would call."""
+    questions = []
+    if post_sbp is not None and post_sbp < session.low_limit:
+        questions.append(
+            f"The systolic after dialysis, {post_sbp:.0f}, is low: under {session.low_limit:.0f}. "
+            "Has the patient been seen to?"
+        )
+
+    if unanswered := session.patient.alerts.waiting(now).order_by("at").last():
+        questions.append(f"An alert has no answer, and ends with the session. {unanswered.headline}.")
+    return questions
 
 
 def sessions_a_shift(unit: Unit, now: datetime) -> int:

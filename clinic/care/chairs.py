@@ -9,7 +9,6 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from clinic.models import Patient, Reading, Session, Unit
 from clinic.models.alerts import RECHECK_WITHIN
-from predictors.hypotension.definitions import low_limit_for
 
 # The cuff is taken at least hourly, whatever else a machine sends.
 CUFF_EVERY = timedelta(hours=1)
@@ -132,10 +131,9 @@ def in_natural_order(label: str) -> list[str | int]:
 def _chair(
     session: Session, unit: Unit, pressure: Pressure | None, last_fed_at: datetime | None, now: datetime
 ) -> Chair:
+    session.patient.unit = unit
     day = session.started_at.astimezone(unit.zone).date()
-    age = session.patient.age_on(day)
-    low_limit = low_limit_for(age, session.pre_sbp, unit.nadir_limit)
 
     schedule = getattr(session.patient, "schedule", None)
     label = session.chair or (schedule.chair_on(day) if schedule else "")
-    return Chair(session, label, pressure, age, low_limit, last_fed_at, now)
+    return Chair(session, label, pressure, session.age, session.low_limit, last_fed_at, now)

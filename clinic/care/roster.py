@@ -25,8 +25,9 @@ from django.db.models.functions import Cast, Coalesce, Round, Substr
 from django_stubs_ext import WithAnnotations
 
 from clinic.care import session_risk
+from clinic.care.alerts import lows_so_far
 from clinic.care.concerns.sessions import often_hypotensive, with_enough_pressures
-from clinic.models import Absence, MissedSession, Patient, Session, Shift, Unit
+from clinic.models import Absence, Alert, MissedSession, Patient, Session, Shift, Unit
 from clinic.models.schedules import WEEK_IN_FORCE
 from predictors import clock
 
@@ -37,11 +38,12 @@ WATCH_RISK = 0.2
 class Group(IntEnum):
     """The list's groups, in order. Those of whom little is known come early, since unknown is not low."""
 
-    WATCHED = 0
-    UNKNOWN = 1
-    OTHERS = 2
-    MISSED = 3
-    LEFT = 4
+    HAD_A_LOW = 0
+    WATCHED = 1
+    UNKNOWN = 2
+    OTHERS = 3
+    MISSED = 4
+    LEFT = 5
 
 
 class OnShift(TypedDict):
@@ -52,10 +54,12 @@ class Place(NamedTuple):
     patient_id: int
     session_id: int | None
     group: Group
+    # The lowest that has been measured, while the session runs.
+    low: Alert | None
 
     @property
     def is_watched(self) -> bool:
-        return self.group == Group.WATCHED
+        return self.group in (Group.HAD_A_LOW, Group.WATCHED)
 
     @property
     def is_missed(self) -> bool:
@@ -103,13 +107,15 @@ class Roster:
         order = ["group", *(["arrived"] if is_past else ["-low"]), "filed_as", "person"]
         columns = ["visit", *(name.removeprefix("-") for name in order)]
 
+        lows = {} if is_past else lows_so_far(self.patients, self.now)
+
         # Building a ranking costs more than running it, so an empty one is not built.
         rankings: list[QuerySet[Session | Patient, tuple[int, ...]]] = []
         if self.charted_counts[shift]:
             sessions = self.charted.filter(shift=shift).annotate(
                 person=F("patient"), visit=F("pk"), filed_as=F("patient__sort_name")
             )
-            came = self._by_arrival(sessions) if is_past else self._by_prediction(sessions)
+            came = self._by_arrival(sessions) if is_past else self._by_prediction(sessions, list(lows))
             rankings.append(came.values_list(*columns))
         if self.uncharted_counts[shift]:
             patients = self.uncharted.filter(shift=shift).annotate(
@@ -123,7 +129,7 @@ class Roster:
         first, *others = rankings
         everyone = first.union(*others, all=True) if others else first
         return [
-            Place(patient_id, session_id, Group(group))
+            Place(patient_id, session_id, Group(group), lows.get(session_id))
             for session_id, group, *_, patient_id in everyone.order_by(*order)[rows]
         ]
 
@@ -195,7 +201,7 @@ class Roster:
         )
         return patients.annotate(group=group, low=_as_shown(F("summary__nadir_share")))
 
-    def _by_prediction(self, sessions: QuerySet[Session]) -> QuerySet[Session]:
+    def _by_prediction(self, sessions: QuerySet[Session], with_a_low: list[int]) -> QuerySet[Session]:
         """A prediction belongs to the session that began at its time. Without one, recent sessions stand in."""
         is_its_own = Q(
             patient__predictions__family=session_risk.FAMILY,
@@ -211,6 +217,7 @@ class Roster:
         history = "patient__summary"
         group = Case(
             When(Q(patient__left_on__lte=self.day) & ~Q(pk__in=self.staying), then=Group.LEFT.value),
+            When(pk__in=with_a_low, then=Group.HAD_A_LOW.value),
             When(
                 often_hypotensive(history, self.unit, self.day) | Q(nadir__gte=WATCH_RISK),
                 then=Group.WATCHED.value,

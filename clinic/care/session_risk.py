@@ -12,6 +12,7 @@ from datetime import datetime
 from clinic.models import Correction, Prediction, Session, Stale
 from clinic.records.kinds import readings as reading_records
 from clinic.records.kinds import sessions as session_records
+from predictors.hypotension.definitions import low_limit_for
 from predictors.schema.kinds import BEFORE, PLAN, PRESCRIPTION
 
 FAMILY = "idh-pre"
@@ -24,6 +25,7 @@ LIVE_INPUTS = ("started_at", "pre_sbp", "pre_dbp", "pre_pulse")
 
 @dataclass(frozen=True)
 class SessionRisk:
+    session: Session
     prediction: Prediction
     # The session's columns that held something else when it was made.
     changed: frozenset[str]
@@ -36,6 +38,11 @@ class SessionRisk:
     def holds_but_for_plan(self) -> bool:
         """Whether its what-if curves still hold, which give the risk under any plan."""
         return self.changed <= set(PLAN)
+
+    @property
+    def limit(self) -> float:
+        """The systolic that this is the risk of going under. The model knows of no limit but 90 and a child's."""
+        return low_limit_for(self.session.age, None)
 
 
 def risks_of(sessions: Sequence[Session], now: datetime, *, brief: bool = False) -> dict[int, SessionRisk]:
@@ -52,7 +59,11 @@ def risks_of(sessions: Sequence[Session], now: datetime, *, brief: bool = False)
         for patient_id in checked.keys() - set(stale):
             del changed[checked[patient_id]]
 
-    return {pk: SessionRisk(prediction, changed.get(pk, frozenset())) for pk, prediction in latest.items()}
+    return {
+        session.pk: SessionRisk(session, latest[session.pk], changed.get(session.pk, frozenset()))
+        for session in sessions
+        if session.pk in latest
+    }
 
 
 def pressures_corrected_at(session: Session) -> datetime | None:

@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, Subquery
 from clinic.models.patients import Patient
 from clinic.models.units import Unit
 from predictors.dialysis.session_span import LONGEST_OPEN_SESSION, LONGEST_SESSION, Span
+from predictors.hypotension.definitions import low_limit_for
 
 
 def measurement() -> models.FloatField[float | None, float | None]:
@@ -117,6 +118,16 @@ class Session(Record):
     def last_session(self) -> tuple[datetime | None, float | None]:
         """When the patient's session before this one started, and their weight after it."""
         return self._of_neighbour("last_started_at"), self._of_neighbour("last_post_weight_kg")
+
+    @property
+    def age(self) -> int:
+        """The patient's, on the day that it started."""
+        return self.patient.age_on(self.started_at.astimezone(self.patient.unit.zone).date())
+
+    @property
+    def low_limit(self) -> float:
+        """The systolic under which its pressures are low."""
+        return low_limit_for(self.age, self.pre_sbp, self.patient.unit.nadir_limit)
 
     def state_at(self, at: datetime) -> State:
         if not self.patient.has_died:

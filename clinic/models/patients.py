@@ -56,7 +56,11 @@ class Patient(models.Model):
     @property
     def initials(self) -> str:
         """As in "W.A."; empty for a patient with no name, since a wall must never show an ID."""
-        return "".join(f"{name[0].upper()}." for name in (self.given_name, self.family_name) if name)
+        names = [name for name in (self.given_name, self.family_name) if name]
+        # A file may give the whole name in one column.
+        if len(names) == 1 and len(words := names[0].split()) > 1:
+            names = [words[0], words[-1]]
+        return "".join(f"{name[0].upper()}." for name in names)
 
     @property
     def has_died(self) -> bool:

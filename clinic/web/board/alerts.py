@@ -13,6 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from clinic.accounts import access
 from clinic.care.alerts import calls, sessions_a_shift
+from clinic.care.chairs import chairs
 from clinic.modelling import alerts
 from clinic.models import Alert, AlertThreshold, Patient
 from clinic.web.board.forms import AmendmentForm, PresetForm
@@ -33,12 +34,16 @@ def banner(request: SignedInRequest) -> HttpResponse:
         return HttpResponseClientRedirect(reverse("home"))
     timezone.activate(unit.zone)
 
-    found = calls(access.patients(request.user).filter(unit=unit), timezone.now())
-    if found:
-        record_look(request, "Alerts", [call.alert.patient_id for call in found])
+    patients, now = access.patients(request.user).filter(unit=unit), timezone.now()
+    found = calls(patients, now)
+
+    seats = {}
+    if called := [call.alert.patient_id for call in found]:
+        record_look(request, "Alerts", called)
+        seats = {chair.patient.pk: chair.label for chair in chairs(patients.filter(pk__in=called), unit, now)}
 
     context = {
-        "calls": found,
+        "calls": [(call, seats.get(call.alert.patient_id)) for call in found],
         "page": request.htmx.current_url_abs_path or "",
         "notice": request.user.is_nephrologist
         and alerts.notice(alerts.latest_choice(unit), alerts.serving()),

@@ -8,6 +8,7 @@ from django import forms
 from django.utils import timezone
 
 from clinic import records
+from clinic.care.alerts import questions_on_leaving
 from clinic.care.prescriptions import orders_at
 from clinic.care.sessions import ChartedSession
 from clinic.care.starting_plans import PLAN_CHANGED
@@ -149,6 +150,14 @@ class CloseForm(RecordForm):
 
         values.pop("ended_at", None)
         return values if self.session.ended_at else values | {"ended_at": self.cleaned_data["ended_at"]}
+
+    def write(self) -> Sequence[str]:
+        now = timezone.now()
+        if not self.session.is_unfinished_at(now):
+            return super().write()
+
+        questions = questions_on_leaving(self.session, self.cleaned_data["post_sbp"], now)
+        return [*questions, *super().write()]
 
     def store(self, values: dict[str, Value]) -> records.Saved:
         saved = super().store(values)

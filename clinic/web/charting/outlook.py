@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from clinic.care.alerts import low_so_far
 from clinic.care.session_figures import Rate
-from clinic.care.session_risk import FAMILY
+from clinic.care.session_risk import FAMILY, SessionRisk
 from clinic.care.sessions import ChartedSession
-from clinic.models import ModelVersion, Prediction
+from clinic.models import Alert, ModelVersion
 from clinic.web.charting.curves import Curves, EndOverhydration
 from predictors.dialysis.ultrafiltration import LARGEST_GOAL_SHARE, USUAL_MINUTES
 from predictors.schema.variables import VARIABLES
@@ -31,7 +32,9 @@ class Outlook:
     end_weight_kg: float | None = None
     end_oh: EndOverhydration | None = None
 
-    prediction: Prediction | None = None
+    # Once a low has been measured, it is shown in place of any risk.
+    low: Alert | None = None
+    risk: SessionRisk | None = None
     # The prediction's quantities under this plan. A value is None beyond the stored curves.
     risks: list[dict[str, object]] = field(default_factory=list)
     follows_plan: bool = False
@@ -49,11 +52,13 @@ def outlook_of(curves: Curves, goal_ml: float | None, minutes: float | None) -> 
     """The rate, the risks and the state at the end under a plan. A finished session has only its stored risk."""
     charted, risk = curves.charted, curves.risk
     outlook = Outlook(charted.figures.planned_rate(goal_ml, minutes), is_waiting=curves.is_waiting)
+    if charted.is_unfinished:
+        outlook.low = low_so_far(charted.session, timezone.now())
 
     if risk is None:
         outlook.absent = _why_absent(charted, is_stale=FAMILY in curves.stale_topics)
     else:
-        outlook.prediction = risk.prediction
+        outlook.risk = risk
         outlook.risks = risk.prediction.quantities
         if charted.is_unfinished and goal_ml is not None and minutes is not None:
             _follow_plan(outlook, curves, goal_ml, minutes)

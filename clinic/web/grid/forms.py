@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from clinic import records
+from clinic.care.alerts import questions_on_leaving
 from clinic.care.prescriptions import CAPS, in_words
 from clinic.care.sessions import SHORTENED_BY_MINUTES
 from clinic.care.starting_plans import PLAN_CHANGED
@@ -271,8 +272,11 @@ class CloseForm(SessionForm):
 
     def write(self) -> Sequence[str]:
         session, values = self.session_or_refuse(), self.values()
+        pressure = self.cleaned_data["pressure"] if self.touched("pressure") else None
+        questions = questions_on_leaving(session, pressure and pressure.sbp, timezone.now())
+
         if session.ended_at:
-            return self.amend(session, values, RETYPED)
+            return questions + self.amend(session, values, RETYPED)
         if not session.span.is_running(self.typed_at):
             raise records.Invalid(
                 ("", "The session was not running. Close it on its chart, with its end time.")
@@ -280,7 +284,7 @@ class CloseForm(SessionForm):
 
         minute = self.typed_at.replace(second=0, microsecond=0)
         values["ended_at"] = minute if minute > session.started_at else self.typed_at
-        questions = self.amend(session, values, "Session closed")
+        questions += self.amend(session, values, "Session closed")
 
         planned_end = self.row.planned_end
         minutes_early = (planned_end - minute).total_seconds() / 60 if planned_end else 0

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.care import changes, labs, summaries
+from clinic.care.alerts import low_so_far
 from clinic.care.changes import Change
 from clinic.care.concerns import fluid
 from clinic.care.concerns import labs as lab_concerns
@@ -103,6 +104,7 @@ def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "state": session.state_at(now) if session else None,
         "is_unfinished": is_unfinished,
         "risk": risk,
+        "low": low_so_far(session, now) if session and is_unfinished else None,
         "key_labs": _key_labs(review.lab_series, review.fluid.today),
     }
     return render(request, "patients/overview.html", _shared_context(review) | context)

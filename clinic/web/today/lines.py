@@ -110,8 +110,9 @@ class Line:
     @property
     def low_limit(self) -> float:
         """The systolic under which a reading of this session is low."""
-        pre_sbp = self.session.pre_sbp if self.session else None
-        return low_limit_for(self.patient.age_on(self.day), pre_sbp, self.patient.unit.nadir_limit)
+        if self.session:
+            return self.session.low_limit
+        return low_limit_for(self.patient.age_on(self.day), None, self.patient.unit.nadir_limit)
 
     @property
     def starts_low(self) -> bool:

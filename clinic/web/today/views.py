@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from clinic.accounts import access
 from clinic.care.roster import WATCH_RISK, Roster
-from clinic.models import Shift, Summary
+from clinic.models import ModelVersion, Shift, Summary
 from clinic.web.common.days import day_asked_for
 from clinic.web.common.guard import allow
 from clinic.web.common.paging import page_of
@@ -39,6 +39,7 @@ def today(request: SignedInRequest) -> HttpResponse:
     named = {place.patient_id for place in places} | {absence.patient_id for absence in absences}
     record_look(request, "Today", named)
     lines = lines_of(places, unit, day, now)
+    made_by = {pk for line in lines if line.risk and (pk := line.risk.prediction.version_id)}
 
     context = {
         "day": day,
@@ -56,6 +57,9 @@ def today(request: SignedInRequest) -> HttpResponse:
         "is_waiting": any(line.awaits_risk for line in lines),
         "has_patients": bool(places) or patients.exists(),
         "watch_risk": WATCH_RISK,
+        "starter": ModelVersion.objects.filter(pk__in=made_by, method=ModelVersion.STARTER)
+        .only("method")
+        .first(),
     }
     if not any(counts.values()):
         context |= Summary.objects.filter(patient__in=patients).aggregate(last_day=Max("last_session_on"))
