@@ -59,11 +59,13 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, 
         page.get_by_role("form", name="Pressure"),
         page.get_by_role("form", name="Symptom or action"),
     )
-    for minutes, sbp in ((30, 128), (90, 86)):
+
+    def add_pressure(minutes, sbp):
         clock = f"{timezone.localtime(start + timedelta(minutes=minutes), unit.zone):%H:%M}"
         fill(pressure, {"Time": clock, "Systolic (mmHg)": sbp, "Diastolic (mmHg)": 55})
         press(page, "Add the pressure")
-    expect(page.get_by_role("row", name="86/55 mmHg")).to_contain_text("Systolic under 90")
+
+    add_pressure(30, 128)
     for name in ("Cramps", "Ultrafiltration stopped"):
         event.get_by_label("Symptom or action").select_option(label=name)
         fill(event, {"Note": "<b>Left</b> calf"})
@@ -86,10 +88,17 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, 
     press(page, "Save the plan")
     expect(page.get_by_role("status")).to_have_text("The plan is saved.")
 
+    add_pressure(90, 86)
+    expect(page.get_by_role("row", name="86/55 mmHg")).to_contain_text("Systolic under 90")
+    expect(outlook).to_contain_text("86/55")
+    expect(risk).to_have_count(0)
+
     page.get_by_role("link", name="Close the session").click()
     fill(page, {"Post-dialysis weight (kg)": f"{dry + 1.5:.1f}", "Fluid removed (mL)": 500})
     fill(page, {"If it ended early, why?": "Cramps"})
     press(page, "Close the session")
+    expect(page.locator(".questions")).to_contain_text("An alert has no answer")
+    press(page, "Confirm")
     expect(page.get_by_role("heading", name="Session of")).to_contain_text("Shortened")
     expect(page.locator(".plot .point").first).to_be_visible()
     page.get_by_role("link", name="Sessions", exact=True).click()
