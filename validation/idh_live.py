@@ -13,7 +13,6 @@ from predictors.families import idh_live, idh_pre
 from predictors.families.idh_live.estimates import LiveModel, already_low
 from predictors.families.idh_live.forecast_assessment import errors
 from predictors.families.idh_live.moments import moments, not_yet_met
-from predictors.families.idh_live.presets import Replay
 from predictors.family import Options
 from predictors.history import History
 from predictors.hypotension import scoring
@@ -35,8 +34,8 @@ def run(data: Path) -> list[Figure]:
     simulation = f"Simulated, seed {SEED}"
 
     return [
-        *_forecast_figures("HEMOBP", on_hemobp, hemobp),
-        *_forecast_figures(simulation, on_simulated, simulated),
+        *_forecast_figures("HEMOBP", on_hemobp),
+        *_forecast_figures(simulation, on_simulated),
         *(
             Figure("starter", "HEMOBP, latest fifth", name, f"{value:.3f}")
             for name, value in starter_figures(hemobp, latest_fifth(hemobp, on_hemobp)).items()
@@ -71,7 +70,7 @@ def starter_figures(history: History, held_out: pl.DataFrame) -> dict[str, float
     return wanted | errors(during.forecast, rows)
 
 
-def _forecast_figures(source: str, trained: Trained, history: History) -> list[Figure]:
+def _forecast_figures(source: str, trained: Trained) -> list[Figure]:
     family, ours, rule = "idh-live, the forecast", trained.report.held_out, trained.report.baseline
     names = ["mae_next_sbp", "coverage_next_sbp"]
     names += [f"{metric}_{name}" for name in FORECASTS for metric in ("auroc", "within_patient_auroc")]
@@ -79,16 +78,9 @@ def _forecast_figures(source: str, trained: Trained, history: History) -> list[F
     figures = [Figure(family, source, name, f"{ours[name]:.3f}", f"{rule[name]:.3f}") for name in names]
     figures += hypotension_figures(family, source, trained.predictions, (NEXT_LOW, NEXT_FALL))
 
-    assert isinstance(trained.model, LiveModel)
-    assert trained.model.forecast
-    replay = Replay.of(history, latest_fifth(history, trained), trained.model.forecast)
     for name in FORECASTS:
         rates = msgspec.convert(trained.report.details, IdhLiveReportDetails)["alert_rates"][name]
         figures += [Figure(family, source, f"`{name}` preset", _in_words(rate)) for rate in rates]
-
-        # Not what a unit gets: the middle preset's alerts, spent exactly on these very sessions.
-        in_hindsight = replay.rate(name, replay.thresholds(name)[1])
-        figures.append(Figure(family, source, f"`{name}` in hindsight", _in_words(in_hindsight)))
     return figures
 
 

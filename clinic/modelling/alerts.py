@@ -15,10 +15,11 @@ from clinic.accounts.actors import Actor, author_of
 from clinic.models import Alert, AlertThreshold, ModelVersion, Prediction, Session, Unit
 from clinic.refusal import Refusal
 from predictors.hypotension.definitions import NEXT_LOW
-from predictors.hypotension.live_rules import is_due
+from predictors.hypotension.live_rules import Answered, is_due
 from predictors.reporting.details import AlertRate
 
 FAMILY = "idh-live"
+MINUTE = timedelta(minutes=1)
 Preset = AlertThreshold.Preset
 
 
@@ -145,17 +146,23 @@ def _alert_for(prediction: Prediction, threshold: AlertThreshold, last_alert: Al
     if threshold.risk is None or threshold.definition not in prediction.values:
         return None
 
-    minutes_since_alert = None
+    answered = None
     if last_alert:
         # An alert that is still waiting for someone says all that another would.
         if last_alert.acknowledged_at is None:
             return None
         # From the acknowledgement, or one answered late would be followed at once by the next.
-        minutes_since_alert = (prediction.at - last_alert.acknowledged_at) / timedelta(minutes=1)
+        answered = Answered((prediction.at - last_alert.acknowledged_at) / MINUTE, last_alert.risk)
+
+    details = prediction.idh_live_details
+    basis = details.get("forecast")
+    forecast_age = (prediction.at - basis["follows_at"]) / MINUTE if basis else None
 
     risk = prediction.values[threshold.definition]["value"]
-    already_low = threshold.definition in prediction.idh_live_details["already_low"]
-    if not is_due(risk, threshold.risk, already_low=already_low, minutes_since_alert=minutes_since_alert):
+    already_low = threshold.definition in details["already_low"]
+    if not is_due(
+        risk, threshold.risk, already_low=already_low, answered=answered, forecast_age=forecast_age
+    ):
         return None
     return Alert(
         patient_id=prediction.patient_id,

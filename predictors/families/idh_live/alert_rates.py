@@ -9,7 +9,7 @@ from predictors.families.idh_live.windows import features, in_groups
 from predictors.family import Model
 from predictors.history import History
 from predictors.hypotension.labels import SESSION_KEY, label_readings
-from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES, is_due
+from predictors.hypotension.live_rules import FOLLOW_UP_MINUTES, QUIET_MINUTES, Answered, is_due
 from predictors.reporting.details import AlertRate
 from predictors.reporting.report import Table
 
@@ -63,17 +63,24 @@ def _scored(model: Model, history: History, prediction_times: pl.DataFrame) -> p
     )
 
 
-def raised_at(clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float) -> np.ndarray:
-    """When the ward's own rule would raise an alert, were each one acknowledged at once."""
-    raised: list[float] = []
+def raised_at(
+    clock: np.ndarray, risk: np.ndarray, low: np.ndarray, threshold: float, ages: np.ndarray | None = None
+) -> np.ndarray:
+    """When the ward's own rule would raise an alert, were each one answered at once.
+
+    Where the risks are forecasts, `ages` has the minutes since the reading that each follows.
+    """
     over = risk >= threshold
-    for now, chance, is_low in zip(
-        clock[over].tolist(), risk[over].tolist(), low[over].tolist(), strict=True
-    ):
-        if is_due(
-            chance, threshold, already_low=is_low, minutes_since_alert=now - raised[-1] if raised else None
-        ):
+    times, chances, lows = (column[over].tolist() for column in (clock, risk, low))
+    forecast_ages = [None] * len(times) if ages is None else ages[over].tolist()
+
+    raised: list[float] = []
+    last_risk = None
+    for now, chance, is_low, age in zip(times, chances, lows, forecast_ages, strict=True):
+        answered = Answered(now - raised[-1], last_risk) if raised else None
+        if is_due(chance, threshold, already_low=is_low, answered=answered, forecast_age=age):
             raised.append(now)
+            last_risk = chance
     return np.array(raised)
 
 
@@ -112,6 +119,6 @@ def rates_table(title: str, rates: list[AlertRate], note: str) -> Table:
             ]
             for rate in rates
         ],
-        f"From {rates[0]['sessions']:,} held-out sessions with {rates[0]['onsets']:,} onsets. After an alert, "
-        f"the next waits {QUIET_MINUTES} minutes. {note}",
+        f"From {rates[0]['sessions']:,} held-out sessions with {rates[0]['onsets']:,} onsets. After an alert "
+        f"comes a quiet period of {QUIET_MINUTES} minutes. {note}",
     )

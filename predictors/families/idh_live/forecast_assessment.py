@@ -119,6 +119,7 @@ def presets_table(definition: str, rates: list[AlertRate]) -> Table:
     return rates_table(
         f"Alerts: {FORECASTS[definition]}",
         rates,
+        "A new reading with a higher risk ends it, and no forecast alerts twice. "
         "An alert is true if the next cuff reading meets the definition. "
         f"The thresholds were set inside the training part. {use}",
     )

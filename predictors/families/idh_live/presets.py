@@ -49,7 +49,7 @@ class Replay:
             wait=(pl.col("next_at") - pl.col("at")).dt.total_seconds() / 60,
         ).with_row_index("forecast")
 
-        # Each machine reading stores the standing forecast again, and so may raise an alert.
+        # Each machine reading stores the standing forecast again, which may alert once a quiet period is over.
         since = (pl.col("measured_at") - pl.col("at")).dt.total_seconds() / 60
         repeats = (
             history.readings.lazy()
@@ -71,9 +71,11 @@ class Replay:
 
     def alerts(self, definition: str, threshold: float) -> NDArray:
         """When each alert was raised, on the replay's clock."""
-        standing = self.forecasts.select(f"{definition}_risk", f"{definition}_met")[self.scored["forecast"]]
-        risk, already_low = (column.to_numpy() for column in standing)
-        return raised_at(self.scored["clock"].to_numpy(), risk, already_low, threshold)
+        forecasts = self.forecasts.select("clock", f"{definition}_risk", f"{definition}_met")
+        made_at, risk, already_low = (column.to_numpy() for column in forecasts[self.scored["forecast"]])
+
+        clock = self.scored["clock"].to_numpy()
+        return raised_at(clock, risk, already_low, threshold, ages=clock - made_at)
 
     def rate(self, definition: str, threshold: float) -> AlertRate:
         """An alert is true, and warns of an onset, only if the very next cuff reading is low."""
@@ -83,8 +85,7 @@ class Replay:
 
         behind = np.searchsorted(made_at, alerts, side="right") - 1
         true = is_onset[behind]
-        warned, first = np.unique(behind[true], return_index=True)
-        leads = (made_at + wait)[warned] - alerts[true][first]
+        leads = ((made_at + wait)[behind] - alerts)[true]
 
         return AlertRate(
             threshold=threshold,
@@ -94,7 +95,7 @@ class Replay:
             true_share=float(true.mean()) if len(alerts) else None,
             lead_minutes=float(np.median(leads)) if len(leads) else None,
             onsets=int(is_onset.sum()),
-            onsets_warned=float(len(warned) / is_onset.sum()) if is_onset.any() else None,
+            onsets_warned=float(true.sum() / is_onset.sum()) if is_onset.any() else None,
         )
 
     def thresholds(self, definition: str) -> list[float]:

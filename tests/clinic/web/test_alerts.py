@@ -25,8 +25,18 @@ def approve(definition="next_low", thresholds=(0.4, 0.2, 0.1)):
     return version
 
 
-def predict(patient, minutes, risk, definition="next_low"):
-    """Store a risk as scoring does, and say whether it raised an alert."""
+def predict(patient, minutes, risk, definition="next_low", cuff_minutes=None):
+    """Store a risk as scoring does, and say whether it raised an alert. A forecast follows a cuff reading."""
+    details = {"already_low": [], "reasons": {}}
+    if definition == "next_low":
+        follows_at = minutes_ago(cuff_minutes or minutes).isoformat()
+        details["forecast"] = {
+            "follows_at": follows_at,
+            "follows_sbp": 100,
+            "is_start": False,
+            "low_limit": 90,
+        }
+
     prediction = Prediction.objects.create(
         patient=patient,
         family="idh-live",
@@ -34,6 +44,7 @@ def predict(patient, minutes, risk, definition="next_low"):
         at=minutes_ago(minutes),
         is_current=False,
         quantities=[{"name": definition, "value": risk}],
+        details=details,
     )
     alerts.raise_due([prediction])
     return Alert.objects.filter(prediction=prediction).exists()
@@ -102,6 +113,27 @@ def test_a_warning_does_not_repeat_while_it_waits_soon_after_or_beside_a_low(uni
     device(unit)(reading(48, sbp=80))
     Alert.objects.update(acknowledged_at=minutes_ago(45))
     assert not predict(patient, 5, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "cuff_minutes", "risk", "is_raised"),
+    [
+        pytest.param(40, 90, 0.6, False, id="the same forecast"),
+        pytest.param(40, 87, 0.6, False, id="a reading from before the answer"),
+        pytest.param(80, 80, 0.4, False, id="a better recheck"),
+        pytest.param(80, 80, 0.6, True, id="a worse recheck"),
+        pytest.param(50, 80, 0.4, True, id="a better recheck, still standing after the quiet period"),
+    ],
+)
+def test_only_a_new_reading_warns_again_after_an_answer(
+    unit, patient, minutes, cuff_minutes, risk, is_raised
+):
+    open_session(patient)
+    alerts.choose(unit, approve(), "balanced", SYSTEM)
+    assert predict(patient, 90, 0.5)
+    Alert.objects.update(acknowledged_at=minutes_ago(85))
+
+    assert predict(patient, minutes, risk, cuff_minutes=cuff_minutes) == is_raised
 
 
 def test_the_strip_grows_louder_is_audited_once_and_stays_in_its_unit(low, nurse, outsider, client_of):

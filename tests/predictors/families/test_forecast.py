@@ -12,7 +12,7 @@ from predictors.families import idh_live
 from predictors.families.idh_live import forecast_training
 from predictors.families.idh_live.forecast import NextSystolic
 from predictors.families.idh_live.forecast_corrections import NetworkCorrection, TreeCorrection
-from predictors.families.idh_live.forecast_inputs import has_feed
+from predictors.families.idh_live.forecast_inputs import has_feed, latest_systolic
 from predictors.families.idh_live.moments import moments
 from predictors.families.idh_live.presets import Replay
 from predictors.family import Options
@@ -125,9 +125,32 @@ def test_the_replay_counts_what_the_wards_rule_would_raise():
 
     rate = Replay.of(history, moments(history), ExpectsALowFromMinute60()).rate("next_low", 0.5)
 
-    # At 60, again at 90 after the quiet period, not while low, then at 180. The low at 30 had no warning.
+    # At 60, at 90 for the reading at 75 once the quiet period is over, not while low, then at 180.
+    # The low at 30 had no warning.
     assert (rate["alerts"], rate["true_share"], rate["lead_minutes"]) == (3, 1 / 3, 30)
     assert (rate["onsets"], rate["onsets_warned"]) == (2, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("cuffs", "expected"),
+    [
+        ({20: 95}, [20]),
+        ({20: 95, 25: 92}, [20, 25]),
+        ({20: 95, 25: 97}, [20, 50]),
+        ({20: 95, 25: 97, 40: 130}, [20]),
+    ],
+)
+def test_a_fed_forecast_alerts_once_and_only_a_worse_reading_ends_the_quiet(cuffs, expected):
+    class ExpectsADropOf10:
+        def predict(self, rows):
+            scale = np.full(len(rows), 5.0)
+            return NextSystolic(latest_systolic(rows) - 10, scale, scale)
+
+    history = record({minute: {"sbp": cuffs.get(minute), "uf_rate": 600} for minute in range(1, 110)})
+
+    assert (
+        Replay.of(history, moments(history), ExpectsADropOf10()).alerts("next_low", 0.5).tolist() == expected
+    )
 
 
 def test_the_report_is_judged_by_the_next_low_with_three_presets():
@@ -177,7 +200,7 @@ def test_real_onsets_are_ranked_covered_and_warned_of_within_the_alert_rate(shar
     assert rate["onsets_warned"] > 0.38
 
 
-@pytest.mark.xfail(strict=True, reason="It warns of 40%.")
+@pytest.mark.xfail(strict=True, reason="It warns of 39%.")
 def test_real_falls_are_warned_of_as_often_as_aimed_for(shared_data):
     assert balanced_for_a_fall(shared_data)["onsets_warned"] >= 0.45
 
