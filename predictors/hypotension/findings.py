@@ -100,11 +100,14 @@ def counts(table: pl.DataFrame, rows_are: str) -> list[str]:
         f"the simple rule catches {theirs:,}."
     ]
 
-    within = auroc_within(rows["observed"], rows["predicted"], rows["patient_id"].rank("dense"))
+    patients = rows["patient_id"].rank("dense")
+    within = auroc_within(rows["observed"], rows["predicted"], patients)
+    within_by_rule = auroc_within(rows["observed"], rows["baseline"], patients)
     if not isnan(within):
         sentences.append(
             f"Given two {rows_are} of one patient, only one with {event}, it picks that one "
-            f"{100 * within:.0f} times in 100. Guessing would pick it 50 times."
+            f"{100 * within:.0f} times in 100. The simple rule picks it {100 * within_by_rule:.0f} times, "
+            "and guessing 50."
         )
     if too_few := scoring.too_few_patients(rows):
         sentences.append(too_few)
