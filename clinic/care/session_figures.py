@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from clinic.models import Session
+from clinic.models import Session, Summary
 from predictors import clock
 from predictors.dialysis import ultrafiltration
 
@@ -54,6 +54,18 @@ class SessionFigures:
         return self.session.pre_weight_kg - self.dry_weight_kg
 
     @property
+    def is_weight_doubtful(self) -> bool:
+        """Whether the weight before dialysis does not fit the patient's others, as with a wheelchair."""
+        return self._summary.doubts(self.session.started_at, self.session.pre_weight_kg)
+
+    @property
+    def is_gain_doubtful(self) -> bool:
+        """Whether either weight behind the gain is doubtful, so that no mean counts it."""
+        if self.gain_kg is None:
+            return False
+        return self.is_weight_doubtful or self._summary.doubts(*self.session.last_session)
+
+    @property
     def goal_ml(self) -> float | None:
         """The goal that was set, or else the volume that would bring the patient to their dry weight."""
         if self.session.uf_goal_ml is None and self.over_dry_weight_kg is not None:
@@ -78,6 +90,10 @@ class SessionFigures:
         if self.session.is_unfinished_at(now):
             return self.planned_rate(self.goal_ml, self.session.planned_minutes)
         return self.achieved_rate
+
+    @property
+    def _summary(self) -> Summary:
+        return getattr(self.session.patient, "summary", None) or Summary()
 
     def _flag(self, rate: float, minutes: float) -> ultrafiltration.Flag | None:
         patient = self.session.patient

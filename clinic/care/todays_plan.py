@@ -22,6 +22,8 @@ class TodaysPlan:
     recent: Sequence[ChartedSession]
     # Only for a patient whose pressure often falls, whose counts it has.
     hypotensive: Summary | None
+    # Every choice rests on today's weight.
+    is_weight_doubtful: bool
 
     @property
     def lows_at_tolerated_rate(self) -> int:
@@ -52,20 +54,21 @@ def worked_out(charted: ChartedSession) -> TodaysPlan | None:
         caps=unit.uf_limits.as_caps(dry_weight_kg, age).tightened(start.caps),
     )
 
-    summary = Summary.objects.defer("earlier", "trail", "labs").filter(patient=patient).first()
+    summary: Summary | None = getattr(patient, "summary", None)
     hypotensive = summary if summary and is_often_hypotensive(summary, unit, day) else None
     if not (situation.is_over_limit or hypotensive):
         return None
 
     earlier = patient.sessions.with_neighbours().filter(started_at__lt=session.started_at)
     recent = charted_sessions(patient, list(earlier.order_by("-started_at")[: prescriptions.RECENT_SESSIONS]))
-    gains = [each.figures.gain_kg for each in recent if each.figures.gain_kg is not None]
+    trusted = [each.figures for each in recent if not each.figures.is_gain_doubtful]
+    gains = [figures.gain_kg for figures in trusted if figures.gain_kg is not None]
     situation = replace(
         situation,
         usual_gain_kg=fmean(gains) if gains else None,
         tolerated_rate=_tolerated_rate(recent) if hypotensive else None,
     )
-    return TodaysPlan(situation, start.caps, recent, hypotensive)
+    return TodaysPlan(situation, start.caps, recent, hypotensive, charted.figures.is_weight_doubtful)
 
 
 def _tolerated_rate(sessions: Sequence[ChartedSession]) -> float | None:

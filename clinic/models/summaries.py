@@ -1,6 +1,7 @@
 """Figures worked out ahead by `clinic.care.summaries`, so that a list reads one row a patient."""
 
 from collections import Counter
+from datetime import datetime
 from typing import TypedDict
 
 from django.db import models
@@ -78,6 +79,8 @@ class Summary(SessionCounts):
     earlier = models.JSONField(null=True)
     # Session by session over both spans, oldest first: {"pre_sbp": [142, None, …], …}.
     trail = models.JSONField(null=True)
+    # The session weights that these figures leave out, each as [the session's start in epoch seconds, kg].
+    doubtful_weights = models.JSONField(null=True)
 
     last_bcm_on = models.DateField(null=True)
     # The latest measurement taken before a session, not during or just after one.
@@ -100,6 +103,10 @@ class Summary(SessionCounts):
     def is_worked_out(self) -> bool:
         """False for the empty summary that stands in until the worker has reached the patient."""
         return not self._state.adding
+
+    def doubts(self, started_at: datetime | None, kg: float | None) -> bool:
+        """Whether this weight of that session is left out. One that has since been corrected is not."""
+        return started_at is not None and [int(started_at.timestamp()), kg] in (self.doubtful_weights or [])
 
 
 class ReviewFlag(models.Model):

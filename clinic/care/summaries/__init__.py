@@ -52,6 +52,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     figures = pl.concat(parts, how="align").rows_by_key("patient_id", named=True, unique=True)
     recent = sessions.recent(finished)
     courses = fluid_course.by_patient(finished, measurements, history.dry_weights, unit.today())
+    doubted = sessions.left_out(recorded, history)
     latest_labs = labs.latest_to_store(results, unit)
     weeks = week.usual(history.sessions, unit)
 
@@ -60,6 +61,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     for identifier, pk in ids.items():
         fields = recent.get(identifier, {}) | figures.get(identifier, {})
         fields["fluid_course"] = courses.get(identifier)
+        fields["doubtful_weights"] = doubted.get(identifier)
         refreshed.summaries.append(Summary(patient_id=pk, labs=latest_labs.get(identifier, {}), **fields))
         refreshed.schedules.append(Schedule(patient_id=pk, usual_week=weeks.get(identifier, "")))
 

@@ -87,6 +87,16 @@ def recent(finished: pl.DataFrame) -> dict[str, SummaryFields]:
     }
 
 
+def left_out(recorded: History, screened: History) -> dict[str, list[tuple[int, float]]]:
+    """By patient, the session weights that screening took out, as `Summary.doubtful_weights` holds them."""
+    start = col("started_at").dt.epoch("s")
+    doubted = [
+        recorded.sessions.filter(screened.sessions[name].is_null()).select("patient_id", start, kg=name)
+        for name in WEIGHTS
+    ]
+    return dict(pl.concat(doubted).drop_nulls("kg").rows_by_key("patient_id"))
+
+
 def by_month(finished: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     """The counts of each patient's sessions in each calendar month, and the shift that had most of them."""
     rows = finished.with_columns(

@@ -141,7 +141,8 @@ def rows_of(patient_ids: Collection[int], unit: Unit, now: datetime) -> list[Row
     dry_weights = DryWeight.objects.in_force(today).filter(patient=OuterRef("pk")).values("dry_weight_kg")
     patients = list(
         Patient.objects.filter(pk__in=patient_ids)
-        .select_related("schedule")
+        .select_related("schedule", "summary")
+        .defer("summary__earlier", "summary__trail", "summary__fluid_course")
         .annotate(
             latest_id=Subquery(newest_first[:1]),
             previous_id=Subquery(newest_first[1:2]),

@@ -51,6 +51,7 @@ SUMMARY_FIELDS = (
     "last_session_on",
     "last_bcm_on",
     "last_labs_on",
+    "doubtful_weights",
 )
 
 

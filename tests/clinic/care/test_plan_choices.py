@@ -123,3 +123,29 @@ def test_no_choice_passes_a_limit_and_catching_up_gets_there(age, weight, needed
         assert choice.minutes >= minutes
         if choice.sessions:
             assert choice.sessions * choice.goal_ml >= needed + (choice.sessions - 1) * 1000 * gain - 1e-3
+
+
+@pytest.mark.parametrize("weighed", ["pre_weight_kg", "post_weight_kg"])
+def test_a_wheelchair_last_week_is_no_part_of_the_usual_gain(adult, weighed):
+    session = adult.sessions.order_by("-started_at")[2]
+    setattr(session, weighed, getattr(session, weighed) + 18)
+    session.save()
+    summarise(adult)
+
+    assert choices(opened(adult, at(0), pre_weight_kg=74.5))[Way.CATCH_UP] == (3250, 240, 11.6, 1.25, 2)
+
+
+def test_a_doubtful_weight_today_is_marked_wherever_its_gain_shows_until_corrected(adult, client_of, nurse):
+    session = opened(adult, at(0), pre_weight_kg=90)
+    summarise(adult)
+    client, sessions = client_of(nurse), f"/patients/{adult.pk}/sessions/"
+    chart = f"{sessions}{session.pk}/"
+    pages = ["/today/", "/grid/?step=round", sessions, chart]
+
+    assert [page for page in pages if "Doubtful weight" in text(client.get(page))] == pages
+    assert "before you use these choices" in text(client.get(chart))
+
+    session.pre_weight_kg = 74.5
+    session.save()
+    assert not [page for page in pages if "Doubtful weight" in text(client.get(page))]
+    assert "before you use these choices" not in text(client.get(chart))
