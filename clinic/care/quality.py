@@ -10,8 +10,8 @@ from django.db.models import F, Q
 
 from clinic.care.lab_results import LabTest
 from clinic.care.ranges import RangeSet
+from clinic.care.sessions import SHORTENED_BY_MINUTES
 from clinic.care.summaries.months import PROMPT_ANSWER
-from clinic.care.summaries.sessions import SHORTENED_BY
 from clinic.models import Alert, Unit, UnitMonth
 from clinic.models.alerts import actions_in_words
 from clinic.models.summaries import MONTH_COUNTS, TARGET_TESTS, action_count
@@ -260,7 +260,7 @@ def _attendance() -> list[Indicator]:
         Indicator(
             "shortened",
             "Shortened sessions",
-            f"More than {SHORTENED_BY // MINUTE} minutes shorter than the plan on record, of sessions with an "
+            f"At least {SHORTENED_BY_MINUTES} minutes shorter than the plan on record, of sessions with an "
             "end and a planned length.",
             "sessions",
             Headline.SHARE,

@@ -112,7 +112,7 @@ class Person:
 
             minutes = (end - start) / MINUTE if end else planned
             if end and planned:
-                self.tally(start, "shortened", planned - minutes > 10)
+                self.tally(start, "shortened", planned - minutes >= 15)
             self.tally(start, "ultrafiltration", self.is_rate_safe(row, minutes))
 
     def is_rate_safe(self, row, minutes):

@@ -46,7 +46,8 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     finished = sessions.figures(labelled, history, unit, now)
     measurements = bcm.measurements(history)
     results = reported(LabResult.objects.filter(patient__in=patients))
-    results = with_adequacy(results, history.sessions, time_zone).drop_nulls("value")
+    # The Labs tab and the exports work a dose out from the weight on record, doubtful or not.
+    results = with_adequacy(results, recorded.sessions, time_zone).drop_nulls("value")
 
     parts = [fluid.latest_figures(measurements), fluid.leaving_weight(finished), labs.last_drawn(results)]
     figures = pl.concat(parts, how="align").rows_by_key("patient_id", named=True, unique=True)

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from clinic.care.sessions import SHORTENED_BY_MINUTES
 from clinic.models import Unit
 from predictors import clock
 from predictors.dialysis import ultrafiltration
@@ -18,9 +19,6 @@ col = pl.col
 
 # Values by the name of their field in `Summary`.
 SummaryFields = dict[str, object]
-
-# A session that falls short of its plan by more than this was shortened.
-SHORTENED_BY = timedelta(minutes=10)
 
 COUNTS = {
     "sessions": pl.len(),
@@ -107,7 +105,8 @@ def by_month(finished: pl.DataFrame, unit: Unit) -> pl.DataFrame:
     rows = rows.with_columns(on_this_shift=pl.len().over("patient_id", "month", "shift"))
 
     planned = pl.duration(seconds=60 * col("planned_minutes"))
-    is_shortened = planned - (col("ended_at") - col("started_at")) > SHORTENED_BY
+    shortfall = planned - (col("ended_at") - col("started_at"))
+    is_shortened = shortfall >= timedelta(minutes=SHORTENED_BY_MINUTES)
     return rows.group_by("patient_id", "month").agg(
         # Of two shifts with as many sessions, the one that the patient ended the month on.
         col("shift").sort_by("on_this_shift", "started_at").last(),

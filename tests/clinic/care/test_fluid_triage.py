@@ -50,7 +50,7 @@ def test_one_who_changed_comes_before_one_who_is_urgent_as_ever(unit, pages):
 
     assert order(pages) == ["Elm", "Ash"]
     assert pages.changed_on_round() == {"Elm"}
-    assert "In four weeks: Arrives heavier, 72.0 → 74.0 kg." in pages.fluid_tab(elm)
+    assert "In the last four weeks: Arrives heavier, 72.0 → 74.0 kg." in pages.fluid_tab(elm)
 
 
 def test_a_return_after_a_gap_leads_until_it_is_reviewed(unit, pages):

@@ -140,7 +140,7 @@ def test_a_doubtful_weight_today_is_marked_wherever_its_gain_shows_until_correct
     summarise(adult)
     client, sessions = client_of(nurse), f"/patients/{adult.pk}/sessions/"
     chart = f"{sessions}{session.pk}/"
-    pages = ["/today/", "/grid/?step=round", sessions, chart]
+    pages = ["/today/", "/grid/?step=weigh-in", sessions, chart]
 
     assert [page for page in pages if "Doubtful weight" in text(client.get(page))] == pages
     assert "before you use these choices" in text(client.get(chart))

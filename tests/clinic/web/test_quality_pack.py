@@ -30,7 +30,7 @@ OF_SESSIONS = ("hypotension", "ultrafiltration", "shortened")
 
 @pytest.fixture
 def simulated(unit):
-    """A simulated unit, with what the simulator lacks: missed and shortened sessions, alerts and recent deaths."""
+    """A simulated unit, with what the simulator lacks: missed and shortened sessions, slips, alerts and deaths."""
     for kind, table in simulate(SIZE, seed=5, now=NOW).tables.items():
         records.store(records.check(kind, table, SYSTEM, unit))
 
@@ -41,7 +41,11 @@ def simulated(unit):
         MissedSession.objects.create(patient_id=session.patient_id, date=day, reason="No transport")
     for session in chance.sample(sessions, 40):
         lasted = (session.ended_at - session.started_at) / timedelta(minutes=1)
-        session.planned_minutes = chance.choice([lasted + 10, lasted + 11, lasted + 45])
+        session.planned_minutes = chance.choice([lasted + 14, lasted + 15, lasted + 45])
+        session.save()
+    for session in chance.sample([each for each in sessions if each.post_weight_kg], 60):
+        # A wheelchair on the scale.
+        session.post_weight_kg += 18
         session.save()
     Alert.objects.bulk_create(an_alert(session, chance) for session in chance.sample(sessions, 120))
 
@@ -194,6 +198,20 @@ def test_a_figure_leads_to_this_units_patients_including_those_who_have_died(war
     assert list(rows(client.get(f"{PACK}hemoglobin/", {"show": "unmeasured"}))) == ["Birch"]
     assert list(rows(client.get(f"{PACK}hemoglobin/", {"show": "unmeasured", "shift": "m"}))) == []
     assert "no range for this age" in rows(client.get(f"{PACK}albumin/", {"show": "unmeasured"}))["Cedar"]
+
+
+def test_a_doubtful_weight_gives_the_same_dose_on_every_page(unit, client_of, nurse):
+    patient = thrice_weekly(person(unit, "Elm"), uf_removed_ml=2000)
+    session = patient.sessions.filter(started_at__month=12).latest("started_at")
+    session.post_weight_kg += 18
+    session.save()
+    lab(patient, "bun", 60, session.started_at)
+    lab(patient, "bun", 18, session.ended_at, timing="post")
+    summarise(patient)
+
+    # Daugirdas: −ln(0.3 − 0.008 × 4) + (4 − 3.5 × 0.3) × 2 / 88.
+    for page in (f"/patients/{patient.pk}/labs/", "/unit/", f"{PACK}dose/?show=all"):
+        assert "1.38" in text(client_of(nurse).get(page)), page
 
 
 def test_the_spreadsheet_keeps_text_as_text_and_is_audited(ward, client_of, nurse):
