@@ -107,6 +107,12 @@ def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
         "low": low_so_far(session, now) if session and is_unfinished else None,
         "key_labs": _key_labs(review.lab_series, review.fluid.today),
     }
+    if not patient.left_on:
+        context |= {
+            "absent_now": patient.absences.covering(review.fluid.today),
+            "prescription": patient.prescriptions.in_force(now).first(),
+            "planned_steps": patient.dry_weights.planned(review.fluid.today),
+        }
     return render(request, "patients/overview.html", _shared_context(review) | context)
 
 

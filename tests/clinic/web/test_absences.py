@@ -64,6 +64,17 @@ def test_a_return_is_on_the_round_until_the_dry_weight_is_reviewed(client, patie
     assert concerns(patient) == []
 
 
+def test_the_overview_says_who_is_in_hospital_with_their_orders_and_steps(client, patient):
+    add("absences", away_from=at(6).date(), whereabouts="hospital")
+    add("prescriptions", prescribed_at=at(9), max_uf_goal_ml=2500, pinned_note="Lie flat")
+    patient.dry_weights.create(set_on=NOW.date() + timedelta(days=1), dry_weight_kg=69.5)
+
+    page = text(client.get(f"/patients/{patient.pk}/"))
+    for words in ("In hospital since 8 Jan 2026", "Lie flat Cap 2,500 mL", "Planned: 69.5 kg on 15 Jan 2026"):
+        assert words in page
+    assert "Dry weight 70.0 kg" in page
+
+
 def test_a_return_before_the_departure_is_refused(patient):
     row = {"away_from": at(2).date(), "whereabouts": "away", "back_on": at(3).date()}
     assert check("absences", row).problems["column"].to_list() == ["back_on"]
