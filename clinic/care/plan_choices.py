@@ -9,6 +9,8 @@ from predictors.dialysis import ultrafiltration
 from predictors.dialysis.ultrafiltration import ROUNDING, Caps
 
 MINUTES_STEP = 5
+# As long as a night's dialysis. No choice is longer, unless the patient's usual time is.
+LONGEST_MINUTES = 480
 # Two weeks of thrice-weekly dialysis. A longer catching up is no plan for today.
 MAX_CATCH_UP_SESSIONS = 6
 # Where the usual time would take longer than that, the sessions of one week are lengthened.
@@ -66,6 +68,15 @@ class Situation:
         return self._session_goal_ml == self.needed_ml
 
     @property
+    def longest_minutes(self) -> float:
+        return max(self.usual_minutes, LONGEST_MINUTES)
+
+    @property
+    def is_held_by_goal_cap(self) -> bool:
+        """Whether the longest session stops at the cap on the goal, before its time runs out."""
+        return self._session_goal_ml == self.caps.goal_ml
+
+    @property
     def needed_rate(self) -> float:
         return ultrafiltration.rate(self.needed_ml, self.usual_minutes, self.dry_weight_kg)
 
@@ -110,8 +121,7 @@ class Situation:
 
     @property
     def _session_goal_ml(self) -> float:
-        any_rate = Caps(goal_ml=self.caps.goal_ml)
-        return held_to_caps(self.needed_ml, any_rate, self.dry_weight_kg, self.usual_minutes)
+        return held_to_caps(self.needed_ml, self.caps, self.dry_weight_kg, self.longest_minutes)
 
     def _minutes_for(self, goal_ml: float) -> float:
         assert self.caps.rate, "A unit always limits the rate"

@@ -79,6 +79,16 @@ def test_a_cap_that_no_time_gets_round_is_said(adult, client_of, nurse):
     assert "With a usual gain of 2.0 kg, the next sessions cannot catch up" in page
 
 
+def test_no_choice_is_longer_than_a_night(adult, client_of, nurse):
+    Prescription.objects.create(patient=adult, prescribed_at=at(1), max_uf_rate=5)
+    session = opened(adult, at(0), pre_weight_kg=74.5)
+    # All of it would take 13 hours. Eight remove 5 × 70 × 8.
+    assert choices(session)[Way.LONGER] == (2800, 480, 5.0, 1.7, None)
+
+    page = text(client_of(nurse).get(f"/patients/{adult.pk}/sessions/{session.pk}/"))
+    assert "At that rate even 8 h does not remove it all" in page
+
+
 @pytest.mark.parametrize("weight", [None, 69, 73.6])
 def test_a_steady_patient_within_the_limit_is_offered_nothing(adult, weight):
     assert choices(opened(adult, at(0), pre_weight_kg=weight)) is None
@@ -120,7 +130,7 @@ def test_no_choice_passes_a_limit_and_catching_up_gets_there(age, weight, needed
         assert not limits.too_fast(choice.rate - 1e-6, choice.minutes, age)
         assert not own.are_exceeded(choice.goal_ml, choice.rate - 1e-6)
         assert choice.left_kg >= 0
-        assert choice.minutes >= minutes
+        assert minutes <= choice.minutes <= 480
         if choice.sessions:
             assert choice.sessions * choice.goal_ml >= needed + (choice.sessions - 1) * 1000 * gain - 1e-3
 
