@@ -31,6 +31,8 @@ def press(page, name):
 def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, monkeypatch):
     # In a unit this small, whether the what-if is steep enough to show depends on the day of the run.
     monkeypatch.setattr("predictors.families.idh_pre.what_if.MIN_RISE", -1)
+    # So does whether its few lows make the goals look edited.
+    monkeypatch.setattr("predictors.families.idh_pre.models._goals_look_edited", lambda rows: False)
     # The simulated record stops yesterday, so that today's session is the nurse's to open.
     now = timezone.localtime(timezone=unit.zone)
     for kind, rows in simulate(SIZE, seed=2, now=now - timedelta(days=1)).tables.items():
@@ -98,7 +100,7 @@ def test_a_nurse_charts_a_session_from_opening_to_closing(page_of, unit, nurse, 
     fill(page, {"If it ended early, why?": "Cramps"})
     press(page, "Close the session")
     expect(page.locator(".questions")).to_contain_text("An alert has no answer")
-    press(page, "Confirm")
+    page.get_by_role("button", name="Confirm").click()
     expect(page.get_by_role("heading", name="Session of")).to_contain_text("Shortened")
     expect(page.locator(".plot .point").first).to_be_visible()
     page.get_by_role("link", name="Sessions", exact=True).click()

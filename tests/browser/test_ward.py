@@ -94,7 +94,7 @@ def test_a_nephrologist_does_the_monthly_review_in_si_units(unit, nephrologist, 
     expect(page.locator(".plot .main-svg").first).to_be_visible()
 
     page.get_by_role("link", name="Monthly review").click()
-    page.get_by_role("link", name="Albumin").click()
+    page.get_by_role("link", name="Albumin", exact=True).click()
     expect(page.get_by_role("rowheader").first).to_contain_text("Birch")
     page.get_by_role("link", name="Birch").click()
     expect(page.get_by_text("36 to 28 g/L on 9 Jan 2026")).to_be_visible()
