@@ -99,7 +99,7 @@ def overview(request: SignedInRequest, patient: Patient) -> HttpResponse:
     # A risk is for one session, and says nothing once that is over.
     risk = risks_of([session], now, brief=True).get(session.pk) if session and is_unfinished else None
 
-    context = {
+    context: dict[str, object] = {
         "session": session,
         "state": session.state_at(now) if session else None,
         "is_unfinished": is_unfinished,
