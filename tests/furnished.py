@@ -130,8 +130,7 @@ def furnish(size):
     prescribe(patient, doctor)
     lab = patient.labs.latest("sampled_at", "pk")
     records.correct(lab, {"value": 0.99 * lab.value}, doctor, "Copied wrongly", records.fingerprint(lab))
-    record_conversation(patient, NOW.date(), "Patient and daughter", "Talk again in autumn", None, doctor)
-    displays.pair(SYSTEM, unit, "Main bay", "ABCD2345")
+    add_conversation_and_display(patient, doctor)
     tokens.issue_personal(doctor, doctor, "Notebook", Token.Scope.READ)
     for state, text in UPLOADS.items():
         file = ContentFile(text.encode(), f"{state}.csv")
@@ -148,6 +147,12 @@ def furnish(size):
         prediction=live, defaults={"patient": patient, "at": live.at, "threshold": threshold, "risk": 0.6}
     )
     return patient
+
+
+def add_conversation_and_display(patient, doctor):
+    today = patient.unit.today()
+    record_conversation(patient, today, "Patient and daughter", "Talk again in autumn", None, doctor)
+    displays.pair(SYSTEM, patient.unit, "Main bay", "ABCD2345")
 
 
 def prescribe(patient, doctor):
@@ -199,7 +204,11 @@ def pages(patient):
         *({"version": version.pk} for version in versions),
         *({"upload": upload.pk} for upload in Upload.objects.order_by("pk")[: len(UPLOADS)]),
         *(theirs | {"session": session.pk} for session in patient.sessions.order_by("-started_at")[:2]),
-        *(theirs | {"kind": kind, "record": getattr(patient, kind).latest("pk").pk} for kind in EDITING),
+        *(
+            theirs | {"kind": kind, "record": getattr(patient, kind).latest("pk").pk}
+            for kind in EDITING
+            if getattr(patient, kind).exists()
+        ),
         theirs | {"alert": patient.alerts.filter(cause="risk").earliest("pk").pk},
         theirs | {"conversation": patient.conversations.earliest("pk").pk},
         theirs | {"measurement": patient.bcm.latest("pk").pk},

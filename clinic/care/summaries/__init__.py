@@ -45,11 +45,18 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     labelled = sessions.with_pressures(recorded, unit)
     finished = sessions.figures(labelled, history, unit, now)
     measurements = bcm.measurements(history)
+    # A measured OH counts on every page until a person rejects it, so that a doubt never hides an overload.
+    every_measurement = bcm.measurements(recorded)
     results = reported(LabResult.objects.filter(patient__in=patients))
     # The Labs tab and the exports work a dose out from the weight on record, doubtful or not.
     results = with_adequacy(results, recorded.sessions, time_zone).drop_nulls("value")
 
-    parts = [fluid.latest_figures(measurements), fluid.leaving_weight(finished), labs.last_drawn(results)]
+    parts = [
+        fluid.latest_oh(every_measurement),
+        fluid.latest_normal_weight(measurements),
+        fluid.leaving_weight(finished),
+        labs.last_drawn(results),
+    ]
     figures = pl.concat(parts, how="align").rows_by_key("patient_id", named=True, unique=True)
     recent = sessions.recent(finished)
     courses = fluid_course.by_patient(finished, measurements, history.dry_weights, unit.today())
@@ -69,7 +76,7 @@ def _summarise(patients: QuerySet[Patient], unit: Unit, time_zone: str, refreshe
     # Months count the records as they stand, doubtful weights too, so that the exports give the same counts.
     by_month = [
         sessions.by_month(sessions.figures(labelled, recorded, unit, now), unit),
-        fluid.by_month(bcm.measurements(recorded), unit),
+        fluid.by_month(every_measurement, unit),
         labs.by_month(results, unit),
         *months.events(patients, unit),
     ]

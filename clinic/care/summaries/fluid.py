@@ -12,16 +12,21 @@ col = pl.col
 OH_COLUMNS = ("oh_l", "oh_percent", "normal_ecw_l")
 
 
-def latest_figures(measurements: pl.DataFrame) -> pl.DataFrame:
-    """The BCM fields of each patient's `Summary`, from the rows of `bcm.measurements`."""
-    is_weighed = col("normal_weight_kg").is_not_null()
+def latest_oh(measurements: pl.DataFrame) -> pl.DataFrame:
+    """The OH fields of each patient's `Summary`, from the rows of `bcm.measurements`."""
     return measurements.group_by("patient_id").agg(
         col(OH_COLUMNS).filter("pre_dialysis").last(),
         oh_on=col("day").filter("pre_dialysis").last(),
         oh_age=col("age").filter("pre_dialysis").last(),
-        normal_weight_kg=col("normal_weight_kg").filter(is_weighed).last(),
-        normal_weight_on=col("day").filter(is_weighed).last(),
         last_bcm_on=col("day").last(),
+    )
+
+
+def latest_normal_weight(measurements: pl.DataFrame) -> pl.DataFrame:
+    """Each patient's latest normohydration weight, with its day."""
+    weighed = measurements.drop_nulls("normal_weight_kg")
+    return weighed.group_by("patient_id").agg(
+        col("normal_weight_kg").last(), normal_weight_on=col("day").last()
     )
 
 

@@ -74,6 +74,9 @@ class Pages:
         """That month's counts, as (part, whole) by the table's headings."""
         page = self.client.get("/unit/trends/")
         headings = [words(each) for each in re.findall('<th scope="col">(.*?)</th>', page.text)][1:]
+        if month not in rows(page):
+            return {}
+
         cells = re.findall(r"\((\d+) of (\d+)\)|not recorded", rows(page)[month])
         return {
             name: (int(part or 0), int(whole or 0))

@@ -61,12 +61,16 @@ def test_a_whole_record_moves_and_comes_back(db):
         personal.save()
         before = contents()
 
+        alerts = retired.alerts.count()
+        assert alerts > 0
+        assert not survivor.alerts.exists()
+
         made = merge(retired, survivor, doctor)
         for table in apps.get_app_config("clinic").get_models():
             for field in table._meta.concrete_fields:
                 if field.related_model is Patient and table not in belongings.LEFT_IN_PLACE:
                     assert not table.objects.filter(**{field.name: retired.pk}).exists(), table
-        assert (survivor.alerts.count(), survivor.fluid_reviews.count()) == (1, 1)
+        assert (survivor.alerts.count(), survivor.fluid_reviews.count()) == (alerts, 1)
         assert survivor.model_versions.get().status == "withdrawn"
         assert all(event.session.patient == survivor for event in survivor.events.all())
         assert survivor.events.count() == 1

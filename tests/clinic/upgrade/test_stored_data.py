@@ -148,6 +148,8 @@ def test_every_page_answers_before_and_after_the_workers_catch_up(release, api):
     patient = Patient.objects.get(identifier=release.observed["patient"])
     unfinished = list(Job.objects.filter(finished_at=None).values_list("pk", flat=True))
     assert unfinished
+    # Some pages are of things that the release did not have.
+    furnished.add_conversation_and_display(patient, User.objects.get(username="nephrologist"))
 
     def visit_everything():
         browser = nephrologists_browser()

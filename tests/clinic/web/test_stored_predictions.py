@@ -10,7 +10,8 @@ import pytest
 from django.urls import reverse
 
 from clinic.demo.simulation import TINY
-from clinic.models import ModelVersion, Prediction, Unit
+from clinic.jobs import staleness
+from clinic.models import ModelVersion, Patient, Prediction, Unit
 from predictors.reporting.details import AlertRate
 from predictors.reporting.stored import StoredChart, StoredQuantity, StoredTable
 from tests import furnished
@@ -77,6 +78,7 @@ def test_no_page_of_an_si_unit_shows_a_conventional_unit(db):
         patient = furnished.furnish(TINY)
         # The setting changes after the reports and predictions were stored.
         Unit.objects.update(lab_units=Unit.LabUnits.SI)
+        staleness.mark([staleness.SUMMARIES], list(Patient.objects.values_list("pk", flat=True)))
         patient.predictions.update(reasons=["Albumin is 3.1 g/dL."])
         patient.predictions.filter(family="mortality").update(refusal="Out of range: Albumin 0.9 g/dL.")
         pages = [page for page in furnished.pages(patient) if not page.name.startswith(ABOUT_FILES)]
