@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn.utils.validation import check_is_fitted
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
@@ -34,19 +34,27 @@ def named(value):
     return type(value).__name__
 
 
-@parametrize_with_checks(
-    [
-        CalibratedBooster(trees=10, learning_rate=0.5),
-        SignedLogistic(),
-        RidgeRegressor(),
-        RVFL(n_hidden=10),
-        SLapRVFL(n_hidden=10),
-        ElasticNetGBR(n_estimators=5),
-        ElasticNetSVR(),
-        MultiKernelRidge(),
-        MultiKernelSVR(),
-    ]
-)
+ESTIMATORS = [
+    CalibratedBooster(trees=10, learning_rate=0.5),
+    SignedLogistic(),
+    RidgeRegressor(),
+    RVFL(n_hidden=10),
+    SLapRVFL(n_hidden=10),
+    ElasticNetGBR(n_estimators=5),
+    ElasticNetSVR(),
+    MultiKernelRidge(),
+    MultiKernelSVR(),
+]
+# No estimator here claims the array API, and scikit-learn would skip that check.
+CHECKS = [
+    pytest.param(estimator, check, id=f"{named(estimator)}-{check.func.__name__}")
+    for each in ESTIMATORS
+    for estimator, check in estimator_checks_generator(each)
+    if "array_api" not in check.func.__name__
+]
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
