@@ -27,9 +27,10 @@ def sort_name(family_name: str, given_name: str, identifier: str) -> str:
 class SortNameField(models.TextField):
     """A patient's `sort_name`, worked out whenever the row is saved."""
 
-    def db_type(self, connection: BaseDatabaseWrapper) -> str:
+    def db_parameters(self, connection: BaseDatabaseWrapper) -> dict[str, str | None]:
         # SQLite compares bytes. PostgreSQL would follow its server's language, unless told to do the same.
-        return 'text COLLATE "C"' if connection.vendor == "postgresql" else "text"
+        collation = "C" if connection.vendor == "postgresql" else None
+        return {**super().db_parameters(connection), "collation": collation}
 
     def pre_save(self, model_instance: models.Model, add: bool) -> str:
         parts = (getattr(model_instance, name) for name in ("family_name", "given_name", "identifier"))

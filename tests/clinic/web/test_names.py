@@ -9,7 +9,7 @@ from django.db import connection
 from clinic import records
 from clinic.models import Patient
 from clinic.models.patients import BY_NAME
-from tests.clinic.ward_records import at, opened, person, rows
+from tests.clinic.ward_records import at, opened, person, rows, text
 from tests.clinic.ward_records import set_clock as set_clock
 
 IN_ORDER = ["Åberg", "Adams", "Dean", "de la Cruz", "Dell", "Łukasz", "Müller", "O’Brien", "Ødegård", "Zed"]
@@ -20,7 +20,7 @@ def test_every_list_is_in_dictionary_order(unit, client_of, nephrologist, addres
     for name in reversed(IN_ORDER):
         opened(person(unit, name), at(0))
 
-    page = client_of(nephrologist).get(address).text
+    page = text(client_of(nephrologist).get(address))
     assert list(dict.fromkeys(re.findall("|".join(IN_ORDER), page))) == IN_ORDER
 
 
