@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 from django.http import HttpResponse
 from django.test import Client
+from django.utils import timezone
 
 from clinic.models import Patient, Unit, User
 
@@ -22,6 +23,12 @@ def pages_read_as_in_a_browser():
 
     with patch.object(HttpResponse, "text", property(text)):
         yield
+
+
+@pytest.fixture(autouse=True)
+def default_time_zone():
+    """A request leaves its unit's zone active in the thread, and the next test must not inherit it."""
+    timezone.deactivate()
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,8 @@ FIND_FAULTS = """async (checks) => {
     const { violations } = await axe.run(checks);
     return [...faults, ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`)];
 }"""
-UNFOLD_REPORT = "() => document.querySelectorAll('details.evidence').forEach((each) => (each.open = true))"
+UNFOLD = """() => document.querySelectorAll('details.evidence, details:has(.plot)')
+    .forEach((each) => (each.open = true))"""
 PLOTS_ARE_DRAWN = "() => !document.querySelector('.plot:not(:has(.main-svg))')"
 # These differ with what they show. The other pages look the same for each of their examples.
 VARIED = {"grid", "model", "session", "upload"}
@@ -46,7 +47,7 @@ def test_every_page_is_accessible_on_a_tablet(live_server, transactional_db, ope
                     tab.context.add_cookies([{"name": name, "value": cookie.value, "url": live_server.url}])
             tab = tabs[page.user]
             tab.goto(page.url)
-            tab.evaluate(UNFOLD_REPORT)
+            tab.evaluate(UNFOLD)
             tab.wait_for_function(PLOTS_ARE_DRAWN)
             faults += [f"{page.url} {fault}" for fault in tab.evaluate(FIND_FAULTS, CHECKS)]
         for tab in tabs.values():

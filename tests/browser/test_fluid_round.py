@@ -1,3 +1,4 @@
+import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
@@ -8,10 +9,18 @@ from clinic.modelling import approval
 from clinic.modelling.requests import TrainingRequest
 from clinic.models import FluidReview, ModelVersion, Patient, Prediction
 from clinic.worker.runner import drain
+from tests import furnished
 
 SIZE = Size(
     current_patients=32, children=1, past_patients=0, session_days=45, minute_days=0, dense_children=1
 )
+
+
+@pytest.fixture(autouse=True)
+def the_same_day_each_time():
+    """The simulated unit follows the date, and one child's few weeks do not prove a model on every date."""
+    with furnished.stopped_clock():
+        yield
 
 
 def test_a_nephrologist_reviews_a_patient_and_moves_on(page_of, unit, nephrologist):

@@ -26,9 +26,9 @@ def test_whichever_form_of_a_session_is_sent_the_others_keep_what_was_typed(page
     press(page, "Add the pressure")
     expect(page.get_by_text("Enter a number.")).to_be_visible()
 
-    systolic.fill("84")
+    systolic.fill("124")
     systolic.press("Enter")
-    expect(page.get_by_role("row", name="84")).to_be_visible()
+    expect(page.get_by_role("row", name="124")).to_be_visible()
     expect(goal).to_have_value("1500")
     expect(note).to_have_value("Left calf")
     assert (patient.sessions.get().uf_goal_ml, patient.events.count()) == (2000, 0)

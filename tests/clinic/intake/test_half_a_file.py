@@ -87,14 +87,12 @@ def server_says_full():
             cursor.execute("DROP FUNCTION no_room CASCADE")
 
 
+FULL_DISKS = {"sqlite": [few_more_pages, small_files], "postgresql": [server_says_full]}
+
+
 @pytest.mark.django_db(transaction=True)
-@pytest.mark.parametrize(
-    ("vendor", "full_disk"),
-    [("sqlite", few_more_pages), ("sqlite", small_files), ("postgresql", server_says_full)],
-)
-def test_an_import_waits_for_room_and_goes_on_by_itself(vendor, full_disk, monkeypatch, admin, client_of):
-    if connection.vendor != vendor:
-        pytest.skip(f"this limit is for {vendor}")
+@pytest.mark.parametrize("full_disk", FULL_DISKS[connection.vendor])
+def test_an_import_waits_for_room_and_goes_on_by_itself(full_disk, monkeypatch, admin, client_of):
     monkeypatch.setattr(storing, "CHUNK_VALUES", 25_000)
     monkeypatch.setattr(queue, "MAX_ATTEMPTS", 1)
     upload, browser = send(8000), client_of(admin)

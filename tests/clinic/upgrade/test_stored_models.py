@@ -87,12 +87,16 @@ def test_a_model_that_lacks_what_a_guard_needs_stops_and_keeps_its_past(upgraded
         predicting.load_model(version, version.sha256)
 
 
-def test_noise_and_a_restored_model_of_an_undone_upload_stop_serving(
-    release, tmp_path, django_db_setup, django_db_blocker
-):
+@pytest.fixture
+def sqlite():
     if connection.vendor != "sqlite":
         pytest.skip("It edits the release's SQLite file")
 
+
+@pytest.mark.usefixtures("sqlite")
+def test_noise_and_a_restored_model_of_an_undone_upload_stop_serving(
+    release, tmp_path, django_db_setup, django_db_blocker
+):
     with tarfile.open(release.archive) as packed:
         packed.extractall(tmp_path, filter="data")
     with closing(sqlite3.connect(tmp_path / "home/euvolem.sqlite3")) as old, old:
