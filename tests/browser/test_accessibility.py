@@ -20,6 +20,8 @@ FIND_FAULTS = """async (checks) => {
     const faults = document.documentElement.scrollWidth > innerWidth ? ["is wider than the screen"] : [];
     // Checking contrast is slow, and a long table's rows repeat. A plot's marks hold no text.
     document.querySelectorAll("tbody tr:nth-child(n + 9), .plot .overplot").forEach((each) => each.remove());
+    // A bar at the foot covers whichever row is scrolled under it, so targets are measured with it at rest.
+    document.querySelectorAll("#alerts, #grid-status").forEach((each) => (each.style.position = "static"));
     const { violations } = await axe.run(checks);
     return [...faults, ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`)];
 }"""
