@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from django.db import connection, transaction
 from django.utils import timezone
 
-from clinic.jobs import queue
-from clinic.models import Job, Lane, Patient, Session, Worker
+from clinic.jobs import queue, staleness
+from clinic.models import Job, Lane, ModelVersion, Patient, Session, Worker
 
 # SQLite has no queue for its write lock: others retry now and then, and must sometimes find it free.
 PAUSE_SHARE = 0.2
@@ -35,12 +35,17 @@ def one_of_many_transactions() -> Iterator[None]:
 
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
         time.sleep(PAUSE_SHARE * (time.monotonic() - began))
-        if Session.objects.running(timezone.now()).exists():
+        if _readings_are_being_scored():
             _give_way_to_the_ward()
 
 
+def _readings_are_being_scored() -> bool:
+    has_live_model = ModelVersion.objects.approved().filter(family__in=staleness.LIVE_FAMILIES).exists()
+    return has_live_model and Session.objects.running(timezone.now()).exists()
+
+
 def _give_way_to_the_ward() -> None:
-    """While patients are on machines, let waiting readings be stored and scored before the next long write."""
+    """Let waiting readings be stored and scored before the next long write."""
     time.sleep(LONGEST_RETRY_GAP)
     if not Worker.objects.alive().filter(duty=Lane.LIVE).exists():
         return
