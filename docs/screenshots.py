@@ -30,7 +30,7 @@ def main() -> None:
 
         def save(name: str) -> None:
             page.wait_for_load_state("networkidle")
-            expect(page.locator(".plot:not(.js-plotly-plot)")).to_have_count(0)
+            expect(page.locator(".plot:not(.js-plotly-plot):visible")).to_have_count(0)
             page.screenshot(path=FOLDER / f"{name}.png")
 
         for name, link in SCREENS.items():
